@@ -1,0 +1,1 @@
+"""CrowdRec: which open crowdfunding campaigns to show a backer or a group."""

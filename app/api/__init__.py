@@ -1,0 +1,1 @@
+"""The HTTP interface: routes parse, delegate to a service, and render."""

@@ -1,0 +1,1 @@
+"""The `crowdrec` command. Commands import what they need when run, so `--help` stays quick."""

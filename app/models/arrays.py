@@ -1,0 +1,37 @@
+"""Array types, and the decorator that compiles kernels."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+UNKNOWN = -1
+DAY = 86_400.0
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(**options: Any) -> Callable[[Function], Function]:
+    """Compile on first call, serial and without the GIL, caching on disk where a folder is writable."""
+
+    def compile_lazily(function: Function) -> Function:
+        chosen = {"nogil": True, "error_model": "numpy", **options}
+        try:
+            return cast(Function, numba.njit(cache=True, **chosen)(function))
+        except RuntimeError:  # numba found no writable cache folder
+            return cast(Function, numba.njit(**chosen)(function))
+
+    return compile_lazily
+
+
+def offsets_of(sorted_rows: NDArray[np.integer], count: int) -> Offsets:
+    """Where each of `count` rows starts in `sorted_rows`; shape (count + 1,)."""
+    return np.concatenate(([0], np.cumsum(np.bincount(sorted_rows, minlength=count)))).astype(np.int64)

@@ -1,0 +1,48 @@
+"""How independent shards of work are run: on threads here, or by any other `Runner`."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Protocol, TypeVar
+
+Shared = TypeVar("Shared")
+Shard = TypeVar("Shard")
+Result = TypeVar("Result")
+
+Progress = Callable[[str, float], None]
+"""Told the name of a stage and the part of it that is done. It may raise to abandon the work."""
+
+
+def silent(stage: str, done: float) -> None:
+    """The `Progress` of a caller that does not watch."""
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class Runner(Protocol):
+    def map(
+        self, function: Callable[[Shared, Shard], Result], shared: Shared, shards: Iterable[Shard]
+    ) -> Iterator[Result]:
+        """Results in the order of `shards`. `function` is module-level and changes neither argument."""
+
+
+@dataclass(frozen=True)
+class Threads:
+    count: int = field(default_factory=usable_cores)
+
+    def map(
+        self, function: Callable[[Shared, Shard], Result], shared: Shared, shards: Iterable[Shard]
+    ) -> Iterator[Result]:
+        # Unlike Executor.map, this holds only a few unread results at a time.
+        with ThreadPoolExecutor(self.count) as pool:
+            running: deque[Future[Result]] = deque()
+            for shard in shards:
+                running.append(pool.submit(function, shared, shard))
+                if len(running) > self.count:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()

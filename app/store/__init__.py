@@ -1,0 +1,1 @@
+"""All input and output: SQL, Redis, snapshot folders and data files."""

@@ -1,0 +1,1 @@
+"""The background process: status slices, refits and housekeeping."""
