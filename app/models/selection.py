@@ -30,7 +30,8 @@ def _eligible(
 @kernel()
 def _sift_down(heap: Offsets, size: int, at: int) -> None:
     key = heap[at]
-    while (child := 2 * at + 1) < size:
+    while 2 * at + 1 < size:
+        child = 2 * at + 1
         if child + 1 < size and heap[child + 1] < heap[child]:
             child += 1
         if key <= heap[child]:

@@ -26,7 +26,8 @@ def sigma(funded: Doubles, sold_out: Doubles, params: StatusParams) -> Doubles:
 
 def decay(times: Doubles, now: float) -> Doubles:
     """What a backer at each time adds to momentum now; shape (half-lives, times). No time, no momentum."""
-    return np.nan_to_num(np.exp2(-np.maximum(now - times, 0.0) / HALF_LIVES[:, None]))
+    weights: Doubles = np.exp2(-np.maximum(now - times, 0.0) / HALF_LIVES[:, None])
+    return np.nan_to_num(weights)
 
 
 def live_psi(sigmas: Doubles, backers: Doubles, momentum: Doubles, params: StatusParams) -> Doubles:
