@@ -1,0 +1,182 @@
+"""The three user priors (Eqs. 5.12 and 5.13), kept factored so that nothing is backers x projects.
+
+For a backer b and a project v:
+
+- category share: the part of b's history that is in v's category;
+- creator share: the part of b's history that v's creator made;
+- local share: if b and v have the same known place, the part of the backings in v's category that are local.
+
+gamma[b, v] is their sum, scaled to a set mass over v. Where all three are 0 for every v, it is uniform.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.models.dataset import Dataset
+from app.models.scoring import Board, Taste
+
+CATEGORY, CREATOR, PLACE = range(3)
+PSEUDO_BACKINGS = 10.0  # pulls the local share of a thinly backed category to the platform's
+
+
+@dataclass(frozen=True)
+class Priors:
+    """All that the priors learn from a dataset. The rest comes from the live history."""
+
+    local_share: Floats  # (categories + 1,) the last is the platform's, for unknown and newer categories
+
+    def local_share_of(self, categories: Rows) -> Floats:
+        return self.local_share[np.minimum(categories, len(self.local_share) - 1)]
+
+    def bind(self, board: Board) -> "BoundPriors":
+        return BoundPriors(self, board)
+
+
+def fit_priors(dataset: Dataset) -> Priors:
+    projects, backed = dataset.projects, dataset.backed
+    home = np.repeat(dataset.backer_location, np.diff(backed.starts))
+    place = projects.location[backed.project_rows]
+    placed = (home >= 0) & (place >= 0)
+    is_local = (home == place)[placed]
+    overall = is_local.sum() / max(len(is_local), 1)
+    slots = projects.category[backed.project_rows[placed]] + 1
+    count = int(projects.category.max(initial=-1)) + 2
+    local, total = np.bincount(slots, is_local, count)[1:], np.bincount(slots, minlength=count)[1:]
+    shares = (local + PSEUDO_BACKINGS * overall) / (total + PSEUDO_BACKINGS)
+    return Priors(np.append(shares, overall).astype(np.float32))
+
+
+@kernel()
+def _first_at_least(ascending: Rows, code: int) -> int:
+    low, high = 0, len(ascending)
+    while low < high:
+        middle = (low + high) >> 1
+        if ascending[middle] < code:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@kernel()
+def add_shares(out: Floats, index: Rows, codes: Rows, history_rows: Rows, tally: Rows) -> float:
+    """Add the category (or creator) share to `out`, and return its sum over the open positions.
+
+    `index` is `BoundPriors.index[CATEGORY]` (or `[CREATOR]`), and `codes` is the matching column of
+    `board.projects`. `tally` is scratch: positions + 1 zeros, which are zeros again on return.
+    """
+    ascending, positions, open_before = index[0, :-1], index[1], index[2]
+    for project_row in history_rows:
+        if codes[project_row] >= 0:
+            first = _first_at_least(ascending, codes[project_row])
+            tally[first] += index[0, first] == codes[project_row]
+    total = 0.0
+    for project_row in history_rows:
+        if codes[project_row] < 0:
+            continue
+        first = _first_at_least(ascending, codes[project_row])
+        if tally[first] and index[0, first] == codes[project_row]:
+            share = np.float32(tally[first] / len(history_rows))
+            stop = _first_at_least(ascending, codes[project_row] + 1)
+            for position in positions[first:stop]:
+                out[np.uint32(position)] += share
+            total += share * (open_before[stop] - open_before[first])
+            tally[first] = 0
+    return total
+
+
+@kernel()
+def add_local(out: Floats, index: Rows, local: Floats, is_open: Mask, location: int) -> float:
+    """Add the local share to `out`, and return its sum over the open positions. `index` is `[PLACE]`."""
+    total = 0.0
+    if location >= 0:
+        ascending = index[0, :-1]
+        first, stop = _first_at_least(ascending, location), _first_at_least(ascending, location + 1)
+        for position in index[1, first:stop]:
+            out[position] += local[position]
+            total += local[position] * is_open[position]
+    return total
+
+
+class BoundPriors:
+    """The priors over a board's positions. A part costs as much as the positions it touches.
+
+    Other kernels can call `add_shares` and `add_local` with `index` and `local`.
+    """
+
+    def __init__(self, priors: Priors, board: Board) -> None:
+        self._board = board
+        projects, rows = board.projects, board.project_rows
+        self.local = priors.local_share_of(projects.category[rows])
+        # For each kind: the codes in ascending order, the position of each, and the open ones before it.
+        self.index = np.full((3, 3, len(board) + 1), -1, np.int32)
+        self.index[:, 2, 0] = 0
+        for index, codes in zip(
+            self.index, (projects.category, projects.creator, projects.location), strict=True
+        ):
+            order = np.argsort(codes[rows])
+            index[0, :-1], index[1, :-1] = codes[rows[order]], order
+            index[2, 1:] = np.cumsum(board.is_open[order])
+
+    def category_share(self, taste: Taste) -> Floats:
+        """Shape (positions,), as for the other two parts."""
+        return self._shares(CATEGORY, self._board.projects.category, taste)
+
+    def creator_share(self, taste: Taste) -> Floats:
+        return self._shares(CREATOR, self._board.projects.creator, taste)
+
+    def local_share(self, taste: Taste) -> Floats:
+        out = np.zeros(len(self._board), np.float32)
+        add_local(out, self.index[PLACE], self.local, self._board.is_open, taste.location)
+        return out
+
+    def _shares(self, kind: int, codes: Rows, taste: Taste) -> Floats:
+        out, tally = np.zeros(len(self._board), np.float32), np.zeros(len(self._board) + 1, np.int32)
+        add_shares(out, self.index[kind], codes, taste.project_rows, tally)
+        return out
+
+
+@kernel()
+def _add_shares_of_others(starts: Offsets, codes: Rows, sizes: Offsets, own: Floats, total: Floats) -> None:
+    """For each edge: the share of its code in the rest of the history, and the sum of shares over projects."""
+    tally = np.zeros(len(sizes), np.int32)
+    for backer_row in range(len(starts) - 1):
+        start, stop = starts[backer_row], starts[backer_row + 1]
+        if stop - start < 2:
+            continue
+        reach = 0
+        for code in codes[start:stop]:
+            tally[code] += 1
+            reach += sizes[code]
+        for edge in range(start, stop):
+            if codes[edge] >= 0:
+                own[edge] += (tally[codes[edge]] - 1) / (stop - start - 1)
+            total[edge] += (reach - sizes[codes[edge]]) / (stop - start - 1)
+        for code in codes[start:stop]:
+            tally[code] = 0
+
+
+def _sums_by_code(codes: Rows, weights: Floats | None, count: int) -> Doubles:
+    """Shape (count + 1,), with a 0 at the end for UNKNOWN to read."""
+    return np.append(np.bincount(codes + 1, weights, count + 1)[1:], 0.0)
+
+
+def gamma_of_backings(priors: Priors, dataset: Dataset) -> Floats:
+    """gamma[b, v] / gamma[b, .] over all projects, for each edge of `dataset.backed`.
+
+    A backing is left out of its own prior. Otherwise every one would look like loyalty to its creator.
+    """
+    projects, backed = dataset.projects, dataset.backed
+    local = priors.local_share_of(projects.category)
+    home = np.repeat(dataset.backer_location, np.diff(backed.starts))
+    is_local = (home >= 0) & (home == projects.location[backed.project_rows])
+    own = local[backed.project_rows] * is_local
+    places = int(max(home.max(initial=-1), projects.location.max(initial=-1))) + 1
+    total = _sums_by_code(projects.location, local, places).astype(np.float32)[home]
+    for codes in (projects.category, projects.creator):
+        sizes = _sums_by_code(codes, None, 0).astype(np.int64)
+        _add_shares_of_others(backed.starts, codes[backed.project_rows], sizes, own, total)
+    gamma = np.full(len(own), 1 / max(len(projects), 1), np.float32)
+    return np.divide(own, total, out=gamma, where=total > 0)
