@@ -1,0 +1,113 @@
+"""Project-to-candidate tables: dense while they fit a memory budget, else each row's largest entries."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.models.arrays import Floats, Rows, kernel
+
+TABLE_BYTES = 1 << 30
+
+
+@kernel(fastmath=True)
+def add_row(values: Floats, positions: Rows, row: int, weight: float, scores: Floats) -> None:
+    """Add a multiple of one row of a `Table` to `scores`."""
+    factor = np.float32(weight)
+    if len(positions):
+        for entry in range(values.shape[1]):
+            scores[np.uint32(positions[row, entry])] += factor * values[row, entry]
+    else:
+        for position in range(values.shape[1]):
+            scores[position] += factor * values[row, position]
+
+
+@kernel()
+def _add_rows(values: Floats, positions: Rows, rows: Rows, weights: Floats, scores: Floats) -> None:
+    for at, row in enumerate(rows):
+        if 0 <= row < len(values):
+            add_row(values, positions, row, weights[at], scores)
+
+
+@kernel()
+def _column(values: Floats, positions: Rows, position: int) -> Floats:
+    column = np.zeros(len(values), np.float32)
+    for row in range(len(values)):
+        for entry in range(values.shape[1]):
+            if positions[row, entry] == position:
+                column[row] += values[row, entry]
+    return column
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows are the fitted projects and columns the fitted positions. Anything newer reads as zero."""
+
+    values: Floats  # (projects, width), or (projects, kept) when cut
+    positions: Rows  # (projects, kept) the column of each value; no rows when dense
+    width: int
+
+    def add_rows(self, project_rows: Rows, weights: Floats, scores: Floats) -> None:
+        """Add the weighted rows to `scores`, a float32 array over the positions of a bound board."""
+        if len(scores) < self.width or len(weights) != len(project_rows):
+            raise ValueError("scores must cover the table's columns, and each row needs one weight")
+        _add_rows(self.values, self.positions, project_rows, np.asarray(weights, np.float32), scores)
+
+    def column(self, position: int) -> Floats:
+        """One position's entry in every fitted row; shape (projects,)."""
+        if position >= self.width:
+            return np.zeros(len(self.values), np.float32)
+        if len(self.positions):
+            return _column(self.values, self.positions, position)
+        return self.values[:, position].copy()
+
+    def entries(self, project_rows: Rows, positions: Rows) -> Floats:
+        """The block of these rows and columns; shape (rows, positions)."""
+        block = np.zeros((len(project_rows), len(positions)), np.float32)
+        known, fitted = (
+            np.flatnonzero(project_rows < len(self.values)),
+            np.flatnonzero(positions < self.width),
+        )
+        if not len(self.positions):
+            block[np.ix_(known, fitted)] = self.values[np.ix_(project_rows[known], positions[fitted])]
+            return block
+        for at in known:
+            whole = np.zeros(self.width, np.float32)
+            add_row(self.values, self.positions, project_rows[at], 1.0, whole)
+            block[at, fitted] = whole[positions[fitted]]
+        return block
+
+
+@kernel()
+def _keep_largest(values: Floats, positions: Rows, first: int, block: Floats) -> None:
+    """Offer a block of columns to each row, which is a heap with its smallest entry first."""
+    kept = values.shape[1]
+    for row in range(len(block)):
+        heap, columns = values[row], positions[row]
+        for offset in range(block.shape[1]):
+            value, at = block[row, offset], 0
+            if value <= heap[0]:
+                continue
+            while 2 * at + 1 < kept:
+                child = 2 * at + 1
+                child += child + 1 < kept and heap[child + 1] < heap[child]
+                if value <= heap[child]:
+                    break
+                heap[at], columns[at] = heap[child], columns[child]
+                at = child
+            heap[at], columns[at] = value, first + offset
+
+
+class TableBuilder:
+    """Collects the arrays of a `Table` from blocks of columns, none of them negative."""
+
+    def __init__(self, projects: int, width: int, max_bytes: int) -> None:
+        self.is_dense = projects * width * 4 <= max_bytes
+        kept = width if self.is_dense else max(max_bytes // (projects * 8), 1)
+        self.values: Floats = np.zeros((projects, kept), np.float32)
+        self.positions: Rows = np.zeros((0 if self.is_dense else projects, kept), np.int32)
+
+    def add_columns(self, first: int, block: Floats) -> None:
+        if self.is_dense:
+            self.values[:, first : first + block.shape[1]] = block
+        else:
+            _keep_largest(self.values, self.positions, first, block)
