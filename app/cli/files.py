@@ -1,0 +1,5 @@
+"""Commands that read and write data files."""
+
+import typer
+
+commands = typer.Typer()

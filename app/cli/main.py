@@ -1,0 +1,25 @@
+"""The entry point: gathers the commands, and turns expected failures into one line."""
+
+import sys
+
+import typer
+
+from app.cli import files
+from app.domain.errors import CrowdRecError
+
+cli = typer.Typer(
+    help="Recommends open crowdfunding campaigns to backers and groups. Settings come from CROWDREC_* variables.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for part in (files,):
+    cli.add_typer(part.commands)
+
+
+def main() -> None:
+    try:
+        cli()
+    except (CrowdRecError, OSError) as error:
+        sys.exit(f"crowdrec: {error}")

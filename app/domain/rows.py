@@ -1,0 +1,99 @@
+"""Records as the store takes and returns them: plain tuples of checked values, key first, time last."""
+
+from enum import StrEnum
+from hashlib import blake2b, sha256
+from typing import NamedTuple
+
+from app.domain.values import Micros
+
+MAX_GROUP_SIZE = 5_000
+ERASED_PREFIX = "~erased~"
+"""Starts the random alias that stands in for an erased backer on a pledge."""
+
+
+class Outcome(StrEnum):
+    CREATED = "created"
+    UPDATED = "updated"
+    DUPLICATE = "duplicate"  # the stored record already says the same
+    STALE = "stale"  # the stored record is newer
+    ERASED = "erased"  # it is about a backer who was erased, so it was not kept
+
+
+class RewardRow(NamedTuple):
+    project_id: str
+    id: str
+    limit: int | None
+    claimed: int | None
+    updated_at: Micros | None
+
+
+class ProjectRow(NamedTuple):
+    id: str
+    title: str | None
+    category: str | None
+    creator_id: str | None
+    location: str | None
+    goal: str | None
+    currency: str | None
+    pledged: str | None
+    state: str
+    launched_at: Micros | None
+    deadline: Micros | None
+    updated_at: Micros | None
+
+    def is_open(self, now: Micros) -> bool:
+        launched = self.launched_at is None or self.launched_at <= now
+        return self.state == "live" and launched and (self.deadline is None or now < self.deadline)
+
+
+class PledgeRow(NamedTuple):
+    id: str
+    project_id: str
+    backer_id: str | None
+    group_id: str | None
+    amount: str | None
+    currency: str | None
+    reward_id: str | None
+    list_id: str | None
+    state: str
+    created_at: Micros | None
+    updated_at: Micros | None
+
+
+class BackerRow(NamedTuple):
+    id: str
+    location: str | None
+    social: bool | None
+    updated_at: Micros | None
+
+
+class GroupRow(NamedTuple):
+    id: str
+    members: tuple[str, ...]  # distinct and sorted
+    updated_at: Micros | None
+
+
+class MembershipRow(NamedTuple):
+    group_id: str
+    backer_id: str
+    updated_at: Micros | None
+
+
+def derive_pledge_id(
+    project_id: str,
+    backer_id: str | None,
+    group_id: str | None,
+    amount: str | None,
+    reward_id: str | None,
+    created_at: Micros | None,
+) -> str:
+    """The id of a pledge that came without one. State is left out, so its cancellation finds it."""
+    content = (
+        f"{project_id}\0{backer_id or ''}\0{group_id or ''}\0{amount or ''}\0{reward_id or ''}\0{created_at}"
+    )
+    return blake2b(content.encode(), digest_size=12).hexdigest()
+
+
+def backer_digest(backer_id: str) -> str:
+    """Recognises a backer without naming them."""
+    return sha256(backer_id.encode()).hexdigest()[:32]

@@ -1,0 +1,82 @@
+"""Writing and reading groups and their members."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from sqlalchemy import Connection, select
+
+from app.domain.rows import GroupRow, Outcome
+from app.store import tables
+from app.store.database import insert_rows
+from app.store.merge import Row, Stored, merge
+from app.store.records import rows_with
+from app.store.writes import Write
+
+
+def get_members(connection: Connection, group_ids: Collection[str]) -> dict[str, list[str]]:
+    """Sorted member ids by group. A group with none gives an empty list."""
+    members = defaultdict(list)
+    for group_id, backer_id in sorted(rows_with(connection, tables.memberships.c.group_id, group_ids)):
+        members[group_id].append(backer_id)
+    return members
+
+
+def _stored(connection: Connection, ids: Collection[str]) -> dict[str, Stored]:
+    members = get_members(connection, ids)
+    return {
+        row.id: Stored(GroupRow(row.id, tuple(members[row.id]), row.updated_at), row.received_at)
+        for row in rows_with(connection, tables.groups.c.id, ids)
+    }
+
+
+def get_group(connection: Connection, group_id: str) -> GroupRow | None:
+    """A group that only a pledge names exists too, with no members."""
+    if stored := _stored(connection, [group_id]):
+        return GroupRow(*stored[group_id].row)
+    named = select(tables.pledges).where(tables.pledges.c.group_id == group_id).exists()
+    return GroupRow(group_id, (), None) if connection.scalar(select(named)) else None
+
+
+def put_groups(write: Write, rows: Sequence[Row]) -> list[Outcome]:
+    """Each row is a group's whole membership. Erased backers are left out of it."""
+    erased = write.erased_among(member for row in rows for member in row[1])
+    rows = [(row[0], tuple(member for member in row[1] if member not in erased), row[2]) for row in rows]
+    ids = [row[0] for row in rows]
+    outcomes, winners = merge(ids, rows, _stored(write.connection, ids), write.arrival)
+    _date(write, {group_id: row[2] for group_id, row in winners.items()})
+    write.remove(tables.memberships.c.group_id, winners)
+    pairs = [(group_id, member) for group_id, row in winners.items() for member in row[1]]
+    insert_rows(write.connection, tables.memberships, pairs)
+    return outcomes
+
+
+def add_memberships(write: Write, rows: Sequence[Row]) -> list[Outcome]:
+    """Rows of a file only add members, and not to a group whose record is newer than they are."""
+    erased = write.erased_among(row[1] for row in rows)
+    stored = _stored(write.connection, {row[0] for row in rows})
+    present = {(group_id, member) for group_id, group in stored.items() for member in group.row[1]}
+    outcomes, added = [], []
+    times: dict[str, int | None] = {}
+    for group_id, backer_id, updated_at in rows:
+        group, time = stored.get(group_id), write.arrival.at if updated_at is None else updated_at
+        if backer_id in erased:
+            outcomes.append(Outcome.ERASED)
+        elif (group_id, backer_id) in present:
+            outcomes.append(Outcome.DUPLICATE)
+        elif group and (
+            time < group.row[2] or (updated_at is None and write.arrival.outdated_by(group.received_at))
+        ):
+            outcomes.append(Outcome.STALE)
+        else:
+            outcomes.append(Outcome.CREATED)
+            present.add((group_id, backer_id))
+            added.append((group_id, backer_id))
+            times[group_id] = max(time, times.get(group_id) or time)
+    _date(write, times)
+    insert_rows(write.connection, tables.memberships, added)
+    return outcomes
+
+
+def _date(write: Write, times: dict[str, int | None]) -> None:
+    write.remove(tables.groups.c.id, times)
+    insert_rows(write.connection, tables.groups, [write.stamped(dated) for dated in times.items()])

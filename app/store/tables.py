@@ -1,0 +1,249 @@
+"""The SQL schema. Times are microseconds since 1970; money is decimal text, so that it stays exact.
+
+`revision` on a row is the write that last changed it. Writes commit in revision order (see `writes.py`),
+so `revision > seen` finds every change.
+"""
+
+from typing import Any
+
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, MetaData, Table, Text, text
+
+SCHEMA_VERSION = "0001"
+
+metadata = MetaData()
+
+# Byte order, as in SQLite: the same results on both, and faster indexes.
+Key = Text().with_variant(Text(collation="C"), "postgresql")
+
+
+def _written() -> list[Column[Any]]:
+    return [
+        Column("updated_at", BigInteger, nullable=False),
+        Column("received_at", BigInteger),  # when it came over HTTP; null when it came from a file
+        Column("revision", BigInteger, nullable=False),
+    ]
+
+
+def _sparse_index(name: str, column: str) -> Index:
+    present = text(f"{column} IS NOT NULL")
+    return Index(name, column, sqlite_where=present, postgresql_where=present)
+
+
+head = Table(
+    "head",  # one row
+    metadata,
+    Column("database_id", Text, primary_key=True),  # tells this database's slices from another's in Redis
+    Column("revision", BigInteger, nullable=False),
+    Column("arrived_at", BigInteger, nullable=False),  # the last arrival time given to a write
+    Column("pledge_writes", BigInteger, nullable=False),
+    Column("controls_revision", BigInteger, nullable=False),  # the last change to keys or experiments
+    Column("scrub_revision", BigInteger, nullable=False),  # the last time erased backers left the snapshots
+    Column("snapshot_id", Text),
+    Column("pinned", Boolean, nullable=False),
+)
+
+projects = Table(
+    "projects",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("title", Text),
+    Column("category", Text),
+    Column("creator_id", Key),
+    Column("location", Text),
+    Column("goal", Text),
+    Column("currency", Text),
+    Column("pledged", Text),
+    Column("state", Text, nullable=False),
+    Column("launched_at", BigInteger),
+    Column("deadline", BigInteger),
+    *_written(),
+    Index("projects_revision", "revision"),
+    Index("projects_launched_at", "launched_at"),
+    Index("projects_deadline", "deadline"),
+)
+
+rewards = Table(
+    "rewards",
+    metadata,
+    Column("project_id", Key, primary_key=True),
+    Column("id", Key, primary_key=True),
+    Column("limit", BigInteger),
+    Column("claimed", BigInteger),
+    *_written(),
+)
+
+pledges = Table(
+    "pledges",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("project_id", Key, nullable=False),
+    Column("backer_id", Key),
+    Column("group_id", Key),
+    Column("amount", Text),
+    Column("currency", Text),
+    Column("reward_id", Key),
+    Column("list_id", Key),
+    Column("state", Text, nullable=False),
+    Column("created_at", BigInteger),
+    *_written(),
+    Column("counted_at", BigInteger),  # its time for momentum: never after arrival, null when unknown
+    Index("pledges_revision", "revision"),
+    Index("pledges_project", "project_id", "counted_at"),
+    _sparse_index("pledges_backer", "backer_id"),
+    _sparse_index("pledges_group", "group_id"),
+    _sparse_index("pledges_list", "list_id"),
+)
+
+backers = Table(
+    "backers",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("location", Text),
+    Column("social", Boolean),
+    *_written(),
+    Index("backers_revision", "revision"),
+)
+
+groups = Table(
+    "groups", metadata, Column("id", Key, primary_key=True), *_written(), Index("groups_revision", "revision")
+)
+
+memberships = Table(
+    "memberships",
+    metadata,
+    Column("group_id", Key, primary_key=True),
+    Column("backer_id", Key, primary_key=True),
+    Index("memberships_backer", "backer_id"),
+)
+
+opt_outs = Table("opt_outs", metadata, Column("backer_id", Key, primary_key=True))
+
+dismissals = Table(
+    "dismissals",
+    metadata,
+    Column("backer_id", Key, primary_key=True),
+    Column("project_id", Key, primary_key=True),
+)
+
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("digest", Key, primary_key=True),
+    Column("erased_at", BigInteger, nullable=False),
+    Column("backer_id", Key),  # kept only until the snapshots are scrubbed
+    _sparse_index("erasures_pending", "backer_id"),
+)
+
+rewrites = Table(
+    "rewrites",  # backers and groups whose state changed by more than a new pledge: views reload them
+    metadata,
+    Column("kind", Key, primary_key=True),
+    Column("id", Key, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Index("rewrites_revision", "revision"),
+)
+
+changes = Table(
+    "changes",  # replaced versions of pledges, until the status job has taken them out of its tallies
+    metadata,
+    Column("replaced_in", BigInteger, primary_key=True),
+    Column("id", Key, primary_key=True),
+    Column("project_id", Key, nullable=False),
+    Column("backer_id", Key),
+    Column("group_id", Key),
+    Column("amount", Text),
+    Column("currency", Text),
+    Column("reward_id", Key),
+    Column("state", Text, nullable=False),
+    Column("counted_at", BigInteger),
+    Column("revision", BigInteger, nullable=False),
+)
+
+statuses = Table(
+    "statuses",  # open projects only
+    metadata,
+    Column("project_id", Key, primary_key=True),
+    Column("status", Text, nullable=False),  # JSON
+    Column("tally", Text, nullable=False),  # JSON
+)
+
+status_points = Table(
+    "status_points",
+    metadata,
+    Column("project_id", Key, primary_key=True),
+    Column("as_of", BigInteger, primary_key=True),
+    Column("status", Text, nullable=False),  # JSON
+)
+
+slices = Table(
+    "slices",
+    metadata,
+    Column("version", BigInteger, primary_key=True, autoincrement=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("as_of", BigInteger, nullable=False),
+    Column("formula", Text, nullable=False),  # sigma's constants: when they change, every status does
+    Column("changes", Text, nullable=False),  # JSON
+)
+
+snapshots = Table(
+    "snapshots",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("folder", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("pledge_writes", BigInteger, nullable=False),
+    Column("refusal", Text),  # why it failed its checks
+    Column("figures", JSON, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("trigger", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("stage", Text),
+    Column("progress", Double, nullable=False),
+    Column("detail", Text),
+    Column("snapshot_id", Text),
+    Column("created_at", BigInteger, nullable=False),
+    Column("finished_at", BigInteger),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Key, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("expires_at", BigInteger, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("name", Text),
+    Column("scope", Text, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("created_at", BigInteger, nullable=False),
+    Column("expires_at", BigInteger),
+)
+
+experiments = Table(
+    "experiments",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("name", Text),
+    Column("arms", JSON, nullable=False),  # model name to weight
+    Column("started_at", BigInteger, nullable=False),
+    Column("stopped_at", BigInteger),
+)
+
+exposures = Table(
+    "exposures",  # the backers who were served in each arm
+    metadata,
+    Column("experiment_id", Key, primary_key=True),
+    Column("backer_digest", Key, primary_key=True),
+    Column("arm", Text, nullable=False),
+)

@@ -1,0 +1,55 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck
+from hypothesis import settings as hypothesis_settings
+
+from app.settings import Settings
+from app.store.database import Database
+from app.store.schema import migrate
+from tests.servers import MissingServerError, Postgres, Redis
+
+hypothesis_settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+hypothesis_settings.load_profile("seeded")
+
+
+def pytest_configure():
+    # A developer's own deployment must never be what a test writes to.
+    for name in [name for name in os.environ if name.startswith("CROWDREC_")]:
+        del os.environ[name]
+
+
+def required(server):
+    try:
+        return server()
+    except MissingServerError as missing:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(str(missing))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with required(Postgres) as server:
+        yield server
+
+
+@pytest.fixture
+def redis_server():
+    with required(Redis) as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def settings(request, tmp_path):
+    """Settings for an empty deployment, on each database in turn."""
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    return Settings(data_dir=tmp_path / "data", database_url=url, api_key="test-admin-key")
+
+
+@pytest.fixture
+def database(settings):
+    database = Database(settings)
+    migrate(database)
+    yield database
+    database.close()

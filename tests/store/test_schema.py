@@ -1,0 +1,58 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from sqlalchemy import inspect, select, text
+
+from app.domain.errors import ConflictError, UnavailableError
+from app.settings import Settings
+from app.store import tables
+from app.store.database import Database, among, chunks, insert_rows
+from app.store.schema import migrate, stored_version
+from tests.servers import free_port
+
+
+def test_migrations_build_exactly_the_declared_schema(database):
+    with database.reading() as connection:
+        assert stored_version(connection) == tables.SCHEMA_VERSION
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        for table in tables.metadata.sorted_tables:  # bulk inserts rely on the order
+            assert [
+                column["name"] for column in inspect(connection).get_columns(table.name)
+            ] == table.c.keys()
+
+
+def test_a_newer_schema_is_refused(database):
+    with database.writing() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(ConflictError, match="9999"):
+        migrate(database)
+
+
+def test_a_read_sees_one_moment(database):
+    def write():
+        with database.writing() as connection:
+            insert_rows(connection, tables.opt_outs, [("late",)])
+
+    with database.reading() as connection, ThreadPoolExecutor(1) as pool:
+        assert connection.execute(select(tables.opt_outs)).all() == []
+        pool.submit(write).result()
+        assert connection.execute(select(tables.opt_outs)).all() == []
+
+
+def test_any_number_of_awkward_ids_can_be_looked_up(database):
+    ids = [f"{n}" for n in range(60_000)] + ["007", "a'b", 'c"d', "e\\f", "%s", "NULL", "{é,}", "\\N"]
+    column = tables.opt_outs.c.backer_id
+    with database.writing() as connection:
+        insert_rows(connection, tables.opt_outs, [(backer_id,) for backer_id in [*ids, "other"]])
+    with database.reading() as connection:
+        query = select(column).where(among(connection, column, ids))
+        assert sorted(row[0] for rows in chunks(connection, query) for row in rows) == sorted(ids)
+
+
+def test_an_outage_is_named_without_the_password():
+    database = Database(Settings(database_url=f"postgresql://u:s3cr%25t@127.0.0.1:{free_port()}/none"))
+    with pytest.raises(UnavailableError, match="database is unavailable") as caught:
+        migrate(database)
+    assert "s3cr" not in str(caught.value)
