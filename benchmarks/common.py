@@ -1,0 +1,85 @@
+"""What the benchmarks share: platform sizes, the board of open projects, timing and the table of ratios."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import astuple, dataclass
+from statistics import median
+
+import numpy as np
+
+from app.models.board import board_of
+from app.models.dataset import Dataset
+from app.models.scoring import Board
+from app.models.status import StatusParams
+from app.models.synthetic import SIZES, PlatformSize, generate_platform
+
+NOW = 1_800_000_000.0
+PAPER, FULL = SIZES["paper"], SIZES["full"]
+
+
+def scaled(size: PlatformSize, factor: float) -> PlatformSize:
+    return PlatformSize(*(max(round(count * factor), 1) for count in astuple(size)))
+
+
+def platform(size: PlatformSize = PAPER, seed: int = 0) -> Dataset:
+    return generate_platform(size, seed, NOW)
+
+
+def open_board(dataset: Dataset, now: float = NOW) -> Board:
+    projects = dataset.projects
+    rows = np.flatnonzero((projects.opens <= now) & (now < projects.closes)).astype(np.int32)
+    return board_of(dataset, rows, now, StatusParams())
+
+
+def seconds(*works: Callable[[], object], rounds: int = 5, warm_up: bool = True) -> list[float]:
+    """The median wall time of each. They take turns, so that a noisy moment falls on all alike."""
+    taken: list[list[float]] = [[] for _ in works]
+    for _ in range(rounds + warm_up):
+        for work, times in zip(works, taken, strict=True):
+            start = time.perf_counter()
+            work()
+            times.append(time.perf_counter() - start)
+    return [median(times[warm_up:]) for times in taken]
+
+
+def peak_gigabytes() -> float:
+    """The most memory that this process has held."""
+    return (
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    )
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """Two costs of the same work, such as seconds or gigabytes. The ratio is theirs over ours."""
+
+    work: str
+    ours: float
+    against: str
+    theirs: float
+    target: float | None = None  # the least ratio that is good enough
+    unit: str = "s"
+
+
+def print_ratios(title: str, ratios: Iterable[Ratio]) -> None:
+    """A Markdown table, ready for the docs."""
+    rows = [("Work", "CrowdRec", "Against", "Theirs", "Ratio", "Target")]
+    for ratio in ratios:
+        gain = ratio.theirs / ratio.ours
+        verdict = (
+            "" if ratio.target is None else f"{ratio.target:g}x {'met' if gain >= ratio.target else 'MISSED'}"
+        )
+        ours, theirs = (_cost(cost, ratio.unit) for cost in (ratio.ours, ratio.theirs))
+        rows.append((ratio.work, ours, ratio.against, theirs, f"{gain:,.2f}x", verdict))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [" | ".join(map(str.ljust, row, widths)) for row in rows]
+    lines.insert(1, " | ".join("-" * width for width in widths))
+    print(f"\n### {title}\n", *(f"| {line} |" for line in lines), sep="\n", flush=True)
+
+
+def _cost(cost: float, unit: str) -> str:
+    if unit == "s" and cost < 1:
+        cost, unit = (cost * 1e3, "ms") if cost >= 1e-3 else (cost * 1e6, "us")
+    return f"{cost:,.0f} {unit}" if cost >= 100 else f"{cost:.3g} {unit}"
