@@ -140,7 +140,7 @@ class BoundPriors:
 
 @kernel()
 def _add_shares_of_others(starts: Offsets, codes: Rows, sizes: Offsets, own: Floats, total: Floats) -> None:
-    """For each edge: the share of its code in the rest of the history, and the sum of shares over projects."""
+    """For each edge: the share of its code in the rest of the history, and the shares' sum over projects."""
     tally = np.zeros(len(sizes), np.int32)
     for backer_row in range(len(starts) - 1):
         start, stop = starts[backer_row], starts[backer_row + 1]
@@ -163,20 +163,20 @@ def _sums_by_code(codes: Rows, weights: Floats | None, count: int) -> Doubles:
     return np.append(np.bincount(codes + 1, weights, count + 1)[1:], 0.0)
 
 
-def gamma_of_backings(priors: Priors, dataset: Dataset) -> Floats:
-    """gamma[b, v] / gamma[b, .] over all projects, for each edge of `dataset.backed`.
+def gamma_of_backings(priors: Priors, dataset: Dataset, starts: Offsets, project_rows: Rows) -> Floats:
+    """gamma[b, v] / gamma[b, .] over all projects, for each entry of some histories, laid out as in `Edges`.
 
     A backing is left out of its own prior. Otherwise every one would look like loyalty to its creator.
     """
-    projects, backed = dataset.projects, dataset.backed
+    projects = dataset.projects
     local = priors.local_share_of(projects.category)
-    home = np.repeat(dataset.backer_location, np.diff(backed.starts))
-    is_local = (home >= 0) & (home == projects.location[backed.project_rows])
-    own = local[backed.project_rows] * is_local
+    home = np.repeat(dataset.backer_location, np.diff(starts))
+    is_local = (home >= 0) & (home == projects.location[project_rows])
+    own = local[project_rows] * is_local
     places = int(max(home.max(initial=-1), projects.location.max(initial=-1))) + 1
     total = _sums_by_code(projects.location, local, places).astype(np.float32)[home]
     for codes in (projects.category, projects.creator):
         sizes = _sums_by_code(codes, None, 0).astype(np.int64)
-        _add_shares_of_others(backed.starts, codes[backed.project_rows], sizes, own, total)
+        _add_shares_of_others(starts, codes[project_rows], sizes, own, total)
     gamma = np.full(len(own), 1 / max(len(projects), 1), np.float32)
     return np.divide(own, total, out=gamma, where=total > 0)

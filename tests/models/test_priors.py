@@ -41,6 +41,10 @@ def platform(seed, projects=25, backers=30, pledges=90, codes=4):
     )
 
 
+def gamma_of(priors, dataset):
+    return gamma_of_backings(priors, dataset, dataset.backed.starts, dataset.backed.project_rows)
+
+
 def literal_parts(priors, projects, history, location):
     parts = np.zeros((3, len(projects)))
     for v in range(len(projects)):
@@ -96,18 +100,18 @@ def test_a_backing_is_left_out_of_its_own_prior(seed):
         others = [u for u in backed.row(b)[0] if u != v]
         gamma = literal_parts(priors, dataset.projects, others, dataset.backer_location[b]).sum(axis=0)
         expected.append(gamma[v] / gamma.sum() if gamma.any() else 1 / len(gamma))
-    assert gamma_of_backings(priors, dataset) == pytest.approx(expected, rel=1e-5)
+    assert gamma_of(priors, dataset) == pytest.approx(expected, rel=1e-5)
 
 
 def test_no_metadata_gives_a_uniform_gamma():
     dataset = platform(0, codes=0)
-    assert gamma_of_backings(fit_priors(dataset), dataset) == pytest.approx(1 / 25)
+    assert gamma_of(fit_priors(dataset), dataset) == pytest.approx(1 / 25)
 
 
 def test_no_pledges_and_no_candidates():
     dataset = replace(platform(0), pledges=platform(0, pledges=0).pledges)
     priors = fit_priors(dataset)
-    assert len(gamma_of_backings(priors, dataset)) == 0
+    assert len(gamma_of(priors, dataset)) == 0
     bound = priors.bind(board_of(dataset, np.zeros(0, np.int32), 5, StatusParams()))
     taste = Taste(0, np.arange(5, dtype=np.int32), np.zeros(5), 1)
     assert len(bound.category_share(taste)) == len(bound.local_share(taste)) == 0

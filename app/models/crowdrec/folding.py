@@ -1,0 +1,106 @@
+"""Folding in (Eq. 5.10): the topics of a group that the fit never saw."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.models.crowdrec.tokens import Topics
+
+BACKER_ROW, HISTORY_LENGTH, LOCATION = range(3)  # the columns of a table of members
+ROUNDS = 2
+
+
+class Memory(NamedTuple):
+    """The fitted arrays that folding in reads; `Tokens` and `Estimates` describe them."""
+
+    starts: Offsets
+    project_rows: Rows
+    inherited: Mask
+    topics: Topics
+    personal: Floats
+    project_starts: Offsets
+    project_topics: Topics
+    project_followers: Floats
+
+
+@kernel(fastmath=True)
+def recall(
+    memory: Memory, members: Rows, histories: Rows, counts: Floats, by_pledge: bool
+) -> tuple[Doubles, Rows, Floats]:
+    """Set each member's tokens beside their live history, adding n[k, b] to their row of `counts`.
+
+    A token whose pledge has been canceled is dropped. A pledge that has no token is spread over the
+    topics of its project. Returns (members, 3) of s[b, 1], s[b, .] and the end of the member's stretch
+    in the other two results, which are the projects and the values of p[b, v].
+
+    With `by_pledge` and one member, `counts` has a row for each pledge, and a last one for inherited tokens.
+    """
+    starts, project_rows, inherited, topics, personal, project_starts, project_topics, followers = memory
+    capacity = 0
+    for member in range(len(members)):
+        row = members[member, BACKER_ROW]
+        capacity += starts[row + 1] - starts[row] if 0 <= row < len(starts) - 1 else 0
+    habits = np.zeros((len(members), 3))
+    picked_rows, picks = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
+    entry = kept = 0
+    for member in range(len(members)):
+        row, last_entry = members[member, BACKER_ROW], entry + members[member, HISTORY_LENGTH]
+        token, last_token = (starts[row], starts[row + 1]) if 0 <= row < len(starts) - 1 else (0, 0)
+        matched = -1
+        while token < last_token or entry < last_entry:
+            if token < last_token and (entry == last_entry or project_rows[token] <= histories[entry]):
+                pledged = entry < last_entry and project_rows[token] == histories[entry]
+                if pledged or inherited[token]:
+                    counts[(entry if pledged else last_entry) if by_pledge else member, topics[token]] += 1
+                    habits[member, 0] += personal[token]
+                    habits[member, 1] += 1
+                    picked_rows[kept], picks[kept], matched = (
+                        project_rows[token],
+                        personal[token],
+                        project_rows[token],
+                    )
+                    kept += 1
+                token += 1
+                continue
+            project = histories[entry]
+            entry += 1
+            if project != matched and project < len(project_starts) - 1:
+                total = np.float32(0)
+                for cell in range(project_starts[project], project_starts[project + 1]):
+                    total += followers[cell]
+                for cell in range(project_starts[project], project_starts[project + 1]):
+                    counts[entry - 1 if by_pledge else member, project_topics[cell]] += (
+                        followers[cell] / total
+                    )
+        habits[member, 2] = kept
+    return habits, picked_rows, picks
+
+
+@kernel(fastmath=True)
+def fold_in(evidence: Floats, alpha: float) -> Doubles:
+    """theta, given each voice's likelihood of every topic, shape (voices, topics).
+
+    Every voice holds soft counts, and all are updated at once from the others' counts. That needs no
+    random numbers, does not depend on the order of the voices, and is exact for one or two of them.
+    """
+    voices, count = evidence.shape
+    shares = np.zeros((voices, count), np.float32)
+    totals, updated = np.zeros(count, np.float32), np.zeros(count, np.float32)
+    for _ in range(ROUNDS):
+        for voice in range(voices):
+            total = np.float32(0)
+            for topic in range(count):
+                others = max(totals[topic] - shares[voice, topic], np.float32(0))
+                shares[voice, topic] = evidence[voice, topic] * (others + np.float32(alpha))
+                total += shares[voice, topic]
+            scale = np.float32(1) / total
+            for topic in range(count):
+                shares[voice, topic] *= scale
+                updated[topic] += shares[voice, topic]
+        for topic in range(count):
+            totals[topic], updated[topic] = updated[topic], 0
+    theta = np.empty(count)
+    for topic in range(count):
+        theta[topic] = (totals[topic] + alpha) / (voices + count * alpha)
+    return theta

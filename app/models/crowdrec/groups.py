@@ -1,0 +1,106 @@
+"""Co-backer groups: backers of one project whose histories correlate."""
+
+import numpy as np
+
+from app.models.arrays import UNKNOWN, Mask, Offsets, Rows, kernel, offsets_of
+from app.models.dataset import Dataset, Members
+
+LEAST_PEARSON = 0.2
+WINDOW = 24  # how many of a project's next backers a group may consider
+ATTEMPTS = 48  # how often one backer is considered, which keeps the work linear in the pledges
+
+
+@kernel()
+def stable_order(keys: Rows, starts: Offsets) -> Rows:
+    """A stable argsort in linear time, given `offsets_of(keys, ...)`."""
+    order, filled = np.empty(len(keys), np.int32), starts.copy()
+    for at in range(len(keys)):
+        order[filled[keys[at]]] = at
+        filled[keys[at]] += 1
+    return order
+
+
+@kernel()
+def spans(starts: Offsets, owner_rows: Rows) -> Rows:
+    """The positions from `starts[row]` up to `starts[row + 1]`, for each row in turn."""
+    count = 0
+    for row in owner_rows:
+        count += starts[row + 1] - starts[row]
+    positions, count = np.empty(count, np.int32), 0
+    for row in owner_rows:
+        for position in range(starts[row], starts[row + 1]):
+            positions[count] = position
+            count += 1
+    return positions
+
+
+@kernel()
+def _grow(
+    starts: Offsets, histories: Rows, queue_starts: Offsets, queues: Rows, visits: Rows, least: int, most: int
+) -> Rows:
+    """Label each backer with a group, or UNKNOWN. `queues` holds the backers of each project.
+
+    With histories as 0/1 vectors of length V, holding a and b ones of which s are shared, Pearson's r is
+    (s - a b / V) / (spread(a) spread(b)). Summed over members, that needs one weight for each project.
+    """
+    projects = len(visits)
+    labels = np.full(len(starts) - 1, UNKNOWN, np.int32)
+    attempts = np.zeros(len(labels), np.int32)
+    weights, members = np.zeros(projects), np.empty(most, np.int32)
+    groups = 0
+    for project_row in visits:
+        queue = queues[queue_starts[project_row] : queue_starts[project_row + 1]]
+        for head in range(len(queue) - least + 1):
+            size, seen, expected = 0, 0, 0.0
+            for at in range(head, min(head + 8 * WINDOW, len(queue))):
+                backer = queue[at]
+                length = starts[backer + 1] - starts[backer]
+                if labels[backer] >= 0 or attempts[backer] >= ATTEMPTS or length == projects:
+                    if size == 0:
+                        break
+                    continue
+                attempts[backer] += 1
+                seen += 1
+                spread, shared = np.sqrt(length * (1 - length / projects)), 0.0
+                for edge in range(starts[backer], starts[backer + 1]):
+                    shared += weights[histories[edge]]
+                if size == 0 or shared - length * expected >= LEAST_PEARSON * size * spread:
+                    for edge in range(starts[backer], starts[backer + 1]):
+                        weights[histories[edge]] += 1 / spread
+                    expected += length / projects / spread
+                    members[size] = backer
+                    size += 1
+                if size == most or seen > WINDOW:
+                    break
+            for backer in members[:size]:
+                labels[backer] = groups if size >= least else UNKNOWN
+                for edge in range(starts[backer], starts[backer + 1]):
+                    weights[histories[edge]] = 0.0
+            groups += size >= least
+    return labels
+
+
+def co_backer_groups(
+    dataset: Dataset, *, least: int = 5, most: int = 5, seed: int = 0, among: Mask | None = None
+) -> Members:
+    """Disjoint groups of `least` to `most` backers of one project, whose mean Pearson is 0.2 or more.
+
+    Only backers of two or more projects take part, and of those only the ones that `among` allows.
+    Small projects go first, since sharing one says more about taste.
+    """
+    if not 1 <= least <= most:
+        raise ValueError(f"group sizes must satisfy 1 <= least <= most, not {least} and {most}")
+    backed = dataset.backed
+    lengths = np.diff(backed.starts)
+    allowed = lengths >= 2 if among is None else (lengths >= 2) & among
+    backer_rows = np.random.default_rng(seed).permutation(np.flatnonzero(allowed)).astype(np.int32)
+    histories = backed.project_rows[spans(backed.starts, backer_rows)]
+    lengths = lengths[backer_rows]
+    queue_starts = offsets_of(histories, len(dataset.projects))
+    queues = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)[
+        stable_order(histories, queue_starts)
+    ]
+    visits = np.argsort(np.diff(queue_starts), kind="stable").astype(np.int32)
+    labels = _grow(np.append(0, np.cumsum(lengths)), histories, queue_starts, queues, visits, least, most)
+    pairs = np.sort(labels[labels >= 0].astype(np.int64) << 32 | backer_rows[labels >= 0])
+    return Members(offsets_of(pairs >> 32, 0), (pairs & 0xFFFFFFFF).astype(np.int32))

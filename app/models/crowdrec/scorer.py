@@ -1,0 +1,177 @@
+"""A fitted topic model bound to a board: scores (Eq. 5.11) and the reasons for them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from app.models.arrays import UNKNOWN, Doubles, Floats, Rows
+from app.models.crowdrec.estimates import Estimates
+from app.models.crowdrec.folding import Memory, fold_in, recall
+from app.models.crowdrec.groups import spans
+from app.models.crowdrec.params import TopicParams
+from app.models.crowdrec.scores import AVERAGE, LEAST_MISERY, NOTHING, PRODUCT, TOPICS, combine, topic_term
+from app.models.crowdrec.tokens import Tokens
+from app.models.priors import CATEGORY, CREATOR, PLACE, Priors
+from app.models.scoring import Board, Party, Reason, ReasonKind, Taste
+
+AGGREGATIONS = {"product": PRODUCT, "average": AVERAGE, "least_misery": LEAST_MISERY}
+LEAST_PSI = 1e-30  # keeps a product of float32 factors above 0
+LEAST_WEIGHT = 1e-3  # a smaller rise of a log score is not worth a reason
+
+
+class Folded(NamedTuple):
+    """A party after folding in."""
+
+    theta: Doubles
+    topical: Floats  # (positions,) theta . phi2, before the psi term and the division by 1 + beta1
+    members: tuple[Rows, Rows, Doubles, Rows, Floats]  # as `combine` takes them
+    aggregation: int
+
+
+def _alone(taste: Taste) -> Party:
+    return Party([taste] if len(taste.project_rows) else [], taste.project_rows[:0], taste.times[:0])
+
+
+def _best_first(reasons: Sequence[Reason]) -> list[Reason]:
+    return sorted(
+        (reason for reason in reasons if reason.weight >= LEAST_WEIGHT), key=lambda one: -one.weight
+    )
+
+
+class TopicScorer:
+    floor = -np.inf
+
+    def __init__(
+        self, params: TopicParams, priors: Priors, tokens: Tokens, fit: Estimates, board: Board
+    ) -> None:
+        fitted = fit.ratios.shape[1]
+        if len(board) < fitted:
+            raise ValueError(f"the board has {len(board)} positions, but the model was fitted with {fitted}")
+        self._params, self._fit, self._alpha = params, fit, params.alpha_for(len(fit.room))
+        self._memory = Memory(
+            tokens.starts,
+            tokens.project_rows,
+            tokens.inherited,
+            tokens.topics,
+            tokens.personal,
+            fit.project_starts,
+            fit.project_topics,
+            fit.project_followers,
+        )
+        self._empty_topics = np.flatnonzero(fit.topic_followers == 0)
+        psi = np.maximum(board.psi, LEAST_PSI)
+        self._status = np.array([psi, params.status_weight * np.log(psi)], np.float32)
+        self._open_count = float(max(np.count_nonzero(board.is_open), 1))
+        position_of = np.full(len(board.projects), UNKNOWN, np.int32)
+        position_of[board.project_rows] = np.arange(len(board))
+        bound, projects = priors.bind(board), board.projects
+        self._board = (
+            self._status,
+            bound.index,
+            bound.local,
+            board.is_open,
+            projects.category,
+            projects.creator,
+            position_of,
+        )
+        self._settings = (
+            *map(float, (params.group_status, params.personal_status, params.rho_group, params.rho_personal)),
+            float(params.gamma_mass),
+            self._open_count,
+            bool(params.user_priors),
+        )
+        # A project that reopened since the fit has topic counts, but no column in the table.
+        late = fitted + np.flatnonzero(board.project_rows[fitted:] < len(fit.psi))
+        rows = board.project_rows[late]
+        cells = spans(fit.project_starts, rows)
+        self._late_positions = np.repeat(late, fit.project_starts[rows + 1] - fit.project_starts[rows])
+        self._late_topics = fit.project_topics[cells]
+        self._late_ratios = fit.project_followers[cells] / fit.topic_followers[self._late_topics]
+
+    def backer(self, taste: Taste) -> Floats | None:
+        return self.group(_alone(taste))
+
+    def group(self, party: Party) -> Floats | None:
+        folded = self.fold(party)
+        return None if folded is None else self._combine(folded, NOTHING)
+
+    def fold(self, party: Party) -> Folded | None:
+        """Each member is one voice in Eq. 5.10, and so is each of the group's own choices."""
+        members, choices = party.members, party.project_rows
+        if not members:
+            if not len(choices):
+                return None
+            members, choices = [Taste(UNKNOWN, choices, party.times, UNKNOWN)], choices[:0]
+        voices = [
+            number for one in members for number in (one.backer_row, len(one.project_rows), one.location)
+        ]
+        table = np.array(voices + [UNKNOWN, 1, UNKNOWN] * len(choices), np.int32).reshape(-1, 3)
+        histories = np.concatenate([*(one.project_rows for one in members), choices], dtype=np.int32)
+        counts = np.full((len(table), len(self._fit.room)), self._params.eta, np.float32)
+        recalled = recall(self._memory, table, histories, counts, False)
+        counts *= self._fit.room
+        theta = fold_in(counts, self._alpha)
+        scored = (table[: len(members)], histories, *recalled)
+        return Folded(theta, self._topical(theta), scored, AGGREGATIONS[party.aggregation])
+
+    def _topical(self, theta: Doubles) -> Floats:
+        topical = np.zeros(self._status.shape[1], np.float32)
+        topic_term(theta, self._fit.ratios, topical)
+        if len(self._late_positions):
+            topical += np.bincount(
+                self._late_positions, theta[self._late_topics] * self._late_ratios, len(topical)
+            )
+        if len(self._empty_topics):
+            topical += np.float32(theta[self._empty_topics].sum()) * self._status[0]
+        return topical
+
+    def _combine(self, folded: Folded, left_out: int) -> Floats:
+        return combine(
+            folded.topical, *self._board, *folded.members, self._settings, folded.aggregation, left_out
+        )
+
+    def _rises(self, folded: Folded, positions: Rows, terms: Sequence[int]) -> list[list[float]]:
+        """For each position: what status adds over an even psi, then what each of `terms` adds."""
+        scores = self._combine(folded, NOTHING)[positions]
+        status = self._status[1, positions] + self._params.status_weight * np.log(self._open_count)
+        rises = np.array([status, *(scores - self._combine(folded, term)[positions] for term in terms)])
+        return list(rises.T.tolist())
+
+    def group_reasons(self, party: Party, positions: Rows) -> list[list[Reason]]:
+        folded = self.fold(party)
+        if folded is None:
+            return [[] for _ in positions]
+        kinds: tuple[ReasonKind, ...] = ("momentum", "category", "group_taste")
+        return [
+            _best_first([Reason(kind, rise, UNKNOWN) for kind, rise in zip(kinds, rises, strict=True)])
+            for rises in self._rises(folded, positions, (CATEGORY, TOPICS))
+        ]
+
+    def backer_reasons(self, taste: Taste, positions: Rows) -> list[list[Reason]]:
+        folded = self.fold(_alone(taste))
+        if folded is None:
+            return [[] for _ in positions]
+        kinds: tuple[ReasonKind, ...] = ("momentum", "category", "creator", "place")
+        backed_rows, parts = self._strongest_pledges(taste, folded, positions)
+        rises = self._rises(folded, positions, (CATEGORY, CREATOR, PLACE, TOPICS))
+        lists = []
+        for (*others, by_topics), backed_row, part in zip(rises, backed_rows.tolist(), parts, strict=True):
+            backed = Reason("backed", float(-np.log1p(part * np.expm1(-by_topics))), backed_row)
+            reasons = [Reason(kind, rise, UNKNOWN) for kind, rise in zip(kinds, others, strict=True)]
+            lists.append(_best_first([backed, *reasons]))
+        return lists
+
+    def _strongest_pledges(self, taste: Taste, folded: Folded, positions: Rows) -> tuple[Rows, Doubles]:
+        """For each position, the pledge that holds the most of its topic term, and the part that it holds."""
+        fit, history = self._fit, taste.project_rows.astype(np.int32)
+        table = np.array([[taste.backer_row, len(history), UNKNOWN]], np.int32)
+        counts = np.zeros((len(history) + 1, len(fit.room)), np.float32)
+        recall(self._memory, table, history, counts, True)
+        phi1 = counts[:-1] * fit.room / ((counts.sum(axis=0) + self._params.eta) @ fit.room)
+        ratios = np.zeros((len(fit.room), len(positions)), np.float32)
+        fitted = positions < fit.ratios.shape[1]
+        ratios[:, fitted] = fit.ratios[:-1, positions[fitted]]
+        held = phi1 @ ratios / (1 + len(fit.room) * self._alpha)
+        parts = held.max(axis=0) / np.maximum(folded.topical[positions], LEAST_PSI)
+        return history[held.argmax(axis=0)], np.minimum(parts, 1.0)

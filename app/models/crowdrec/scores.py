@@ -1,0 +1,144 @@
+"""The kernels behind Eq. 5.11. Every loop over positions is written so that it compiles to vector code."""
+
+import numpy as np
+
+from app.models.arrays import Doubles, Floats, Mask, Rows, kernel
+from app.models.crowdrec.folding import HISTORY_LENGTH, LOCATION
+from app.models.priors import CATEGORY, CREATOR, PLACE, add_local, add_shares
+
+PRODUCT, AVERAGE, LEAST_MISERY = range(3)
+TOPICS, NOTHING = PLACE + 1, PLACE + 2  # with the three priors, the terms that `combine` can leave out
+FAINT = 0.005  # the largest theta that may be levelled
+
+
+@kernel(fastmath=True)
+def topic_term(theta: Doubles, ratios: Floats, out: Floats) -> None:
+    """theta . (m[k, v] / m[k, .]) over the fit's candidates, written to the front of `out`.
+
+    Most of theta is a near-flat floor that alpha and eta put there. Those faint topics are levelled to
+    their mean, so that the table's row of sums stands in for all of their rows.
+    """
+    count, width = len(theta), ratios.shape[1]
+    bar, level, faint = min(FAINT, 1 / count), 0.0, 0
+    for share in theta:
+        level += share if share < bar else 0.0
+        faint += share < bar
+    level /= max(faint, 1)
+    for position in range(width):
+        out[position] = np.float32(level) * ratios[count, position]
+    for topic in range(count):
+        if theta[topic] >= bar:
+            weight, row = np.float32(theta[topic] - level), ratios[topic]
+            for position in range(width):
+                out[position] += weight * row[position]
+
+
+@kernel(inline="always")
+def _split(value: np.float32) -> tuple[np.float32, np.int32]:
+    """The mantissa, in [sqrt(1/2), sqrt(2)), and the binary exponent of a positive number."""
+    bits = np.float32(value).view(np.int32)
+    exponent = np.int32(np.int32(bits - 0x3F3504F3) >> 23)
+    return np.int32(bits - (exponent << 23)).view(np.float32), exponent
+
+
+@kernel(inline="always")
+def _log(value: np.float32, twos: np.int32) -> np.float32:
+    """log(value 2^twos) to float32's precision, by the series for atanh; libm's log does not vectorise."""
+    mantissa, exponent = _split(value)
+    one = np.float32(1)
+    ratio = (mantissa - one) / (mantissa + one)
+    square = ratio * ratio
+    series = one + square * (np.float32(1 / 3) + square * (np.float32(1 / 5) + square * np.float32(1 / 7)))
+    return np.float32(2) * ratio * series + np.float32(np.int32(exponent + twos)) * np.float32(
+        0.6931471805599453
+    )
+
+
+@kernel(fastmath={"contract"})
+def combine(
+    topical: Floats,
+    status: Floats,
+    index: Rows,
+    local: Floats,
+    is_open: Mask,
+    categories: Rows,
+    creators: Rows,
+    position_of: Rows,
+    members: Rows,
+    histories: Rows,
+    habits: Doubles,
+    picked_rows: Rows,
+    picks: Floats,
+    settings: tuple[float, float, float, float, float, float, bool],
+    aggregation: int,
+    left_out: int,
+) -> Floats:
+    """Eq. 5.11's log score. `status` holds psi and w log psi; `habits` and the picks come from `recall`.
+
+    A term that is `left_out` adds nothing but keeps its place in every normaliser, so the fall in the
+    score is exactly what it contributed.
+    """
+    beta1, beta2, rho0, rho1, mass, open_count, use_priors = settings
+    count, psi = len(topical), status[0]
+    personal, unused, tally = (
+        np.zeros(count, np.float32),
+        np.zeros(count, np.float32),
+        np.zeros(count + 1, np.int32),
+    )
+    scores, twos = np.empty(count, np.float32), np.zeros(count, np.int32)
+    start = np.float32(0 if aggregation == AVERAGE else 1 if aggregation == PRODUCT else np.inf)
+    for position in range(count):
+        scores[position] = start
+    entry = pick = 0
+    for member in range(len(members)):
+        history = histories[entry : entry + members[member, HISTORY_LENGTH]]
+        entry += len(history)
+        total = 0.0
+        if use_priors:
+            out = unused if left_out == CATEGORY else personal
+            total += add_shares(out, index[CATEGORY], categories, history, tally)
+            out = unused if left_out == CREATOR else personal
+            total += add_shares(out, index[CREATOR], creators, history, tally)
+            out = unused if left_out == PLACE else personal
+            total += add_local(out, index[PLACE], local, is_open, members[member, LOCATION])
+        # `personal` times `unit`, plus `even`, is p[b, v] + gamma[b, v].
+        unit, even = (mass / total, 0.0) if total > 0 else (1.0, mass / open_count)
+        while pick < habits[member, 2]:
+            if position_of[picked_rows[pick]] >= 0:
+                personal[position_of[picked_rows[pick]]] += picks[pick] / unit
+            pick += 1
+        alone = (habits[member, 0] + rho1) / (habits[member, 1] + rho0 + rho1)
+        follow, own = (1 - alone) / (1 + beta1), alone / (1 + beta2)
+        by_psi, by_topic = (
+            np.float32(follow * beta1 + own * beta2),
+            np.float32(0 if left_out == TOPICS else follow),
+        )
+        own /= habits[member, 0] + mass
+        by_personal, constant = np.float32(own * unit), np.float32(own * even)
+        for position in range(count):
+            personal[position] = (
+                constant
+                + by_psi * psi[position]
+                + by_topic * topical[position]
+                + by_personal * personal[position]
+            )
+        if (
+            aggregation == PRODUCT
+        ):  # the exponent is kept apart, so one logarithm serves any number of members
+            for position in range(count):
+                scores[position], exponent = _split(scores[position] * personal[position])
+                twos[position] += exponent
+        elif aggregation == AVERAGE:
+            for position in range(count):
+                scores[position] += np.float32(1 / len(members)) * personal[position]
+        else:
+            for position in range(count):
+                scores[position] = (
+                    personal[position] if personal[position] < scores[position] else scores[position]
+                )
+        for position in range(count):
+            personal[position] = 0
+    root, weighted_log_psi = np.float32(1 / len(members) if aggregation == PRODUCT else 1), status[1]
+    for position in range(count):
+        scores[position] = weighted_log_psi[position] + root * _log(scores[position], twos[position])
+    return scores

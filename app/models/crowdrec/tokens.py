@@ -1,0 +1,196 @@
+"""The tokens (group, backer, project) that a dataset gives, and the state that they keep between fits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.models.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, kernel, offsets_of
+from app.models.crowdrec.groups import co_backer_groups, spans
+from app.models.crowdrec.params import TopicParams
+from app.models.dataset import Dataset, Edges, RowMaps
+
+Topics = NDArray[np.int16]
+
+VOICES = (
+    10  # a group's own choice is a token for at most this many members, so a large group cannot swamp a fit
+)
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """By backer, then by project. This is all that a fitted model knows about any backer."""
+
+    starts: Offsets  # (backers + 1,)
+    project_rows: Rows
+    groups: Rows  # a stored group's row, or `stored_groups` and up for a co-backer group
+    inherited: Mask  # the group's own choice, which the backer did not pledge to
+    topics: Topics  # UNKNOWN until one is drawn
+    personal: Floats  # P(d = 1) at the last draw
+    stored_groups: int
+
+    def __len__(self) -> int:
+        return len(self.project_rows)
+
+    def backer_rows(self) -> Rows:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+
+    def repeats(self) -> Mask:
+        """Whether each token has the backer and the project of the one before it."""
+        same = np.zeros(len(self) + 1, np.bool_)
+        np.equal(self.project_rows[1:], self.project_rows[:-1], out=same[1:-1])
+        same[self.starts] = False
+        return same[:-1]
+
+    def without(self, backer_rows: Rows) -> "Tokens":
+        owners = self.backer_rows()
+        keep = ~np.isin(owners, backer_rows)
+        columns = (self.project_rows, self.groups, self.inherited, self.topics, self.personal)
+        projects, groups, inherited, topics, personal = (column[keep] for column in columns)
+        starts = offsets_of(owners[keep], len(self.starts) - 1)
+        return Tokens(starts, projects, groups, inherited, topics, personal, self.stored_groups)
+
+
+def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
+    """Distinct (backer, project, group), in that order: credited pledges and groups' own choices."""
+    pledges, members = dataset.pledges.where(dataset.pledges.group_row >= 0), dataset.members
+    credited, own = pledges.where(pledges.backer_row >= 0), pledges.where(pledges.backer_row < 0)
+    choices = Edges.of(own.group_row, own.project_row, own.time, len(members))
+    choosers = choices.owner_rows()
+    sizes = np.diff(members.starts)[choosers]
+    choice, voice = np.nonzero(np.arange(VOICES) < sizes[:, None])
+    # The members of a large group take turns.
+    turn = (choice - choices.starts[choosers[choice]]) * VOICES + voice
+    speakers = members.backer_rows[members.starts[choosers[choice]] + turn % sizes[choice]]
+    triples = np.concatenate(
+        (
+            [credited.backer_row, credited.project_row, credited.group_row],
+            [speakers, choices.project_rows[choice], choosers[choice]],
+        ),
+        axis=1,
+    )
+    triples = triples[:, np.lexsort((triples[2], triples[0].astype(np.int64) << 32 | triples[1]))]
+    backer_rows, project_rows, group_rows = triples[:, np.diff(triples, prepend=-1).any(axis=0)]
+    return backer_rows, project_rows, group_rows
+
+
+def _stored_homes(dataset: Dataset, backer_rows: Rows, group_rows: Rows) -> Rows:
+    """Each backer's smallest stored group, where the pledges credited to no group go; else UNKNOWN."""
+    members = dataset.members
+    sizes = np.diff(members.starts)
+    backer_rows = np.concatenate((members.backer_rows, backer_rows))
+    group_rows = np.concatenate((np.repeat(np.arange(len(members)), sizes), group_rows))
+    nowhere = np.iinfo(np.int64).max  # its low half is UNKNOWN
+    best = np.full(dataset.backer_count, nowhere)
+    np.minimum.at(best, backer_rows, sizes[group_rows] << 32 | group_rows)
+    return best.astype(np.int32)
+
+
+def _earlier_labels(dataset: Dataset, earlier: Tokens, maps: RowMaps) -> Rows:
+    """Each backer's co-backer group at the last fit. One who was alone and has pledged since looks again."""
+    lengths = np.diff(earlier.starts)
+    rows = np.flatnonzero((lengths > 0) & (maps.backers >= 0))
+    labels = earlier.groups[earlier.starts[rows]] - earlier.stored_groups
+    rows, labels = rows[labels >= 0], labels[labels >= 0]
+    now, starts = maps.backers[rows], dataset.backed.starts
+    keep = (np.bincount(labels)[labels] > 1) | (starts[now + 1] - starts[now] == lengths[rows])
+    label_of = np.full(dataset.backer_count, UNKNOWN, np.int32)
+    label_of[now[keep]] = labels[keep]
+    return label_of
+
+
+def _add_co_backer_homes(homes: Rows, dataset: Dataset, labels: Rows, params: TopicParams) -> None:
+    """Place every other repeat backer: in last fit's group, in a new one, or else in a group of one."""
+    repeats = (homes < 0) & (np.diff(dataset.backed.starts) >= 2)
+    kept = repeats & (labels >= 0)
+    survives = np.bincount(labels[kept]) > 0
+    homes[kept] = len(dataset.members) + np.cumsum(survives)[labels[kept]] - 1
+    first = len(dataset.members) + survives.sum()
+    size = params.group_size
+    grown = co_backer_groups(dataset, least=min(2, size), most=size, seed=params.seed, among=repeats & ~kept)
+    homes[grown.backer_rows] = first + np.repeat(np.arange(len(grown)), np.diff(grown.starts))
+    alone = np.flatnonzero(repeats & (homes < 0))
+    homes[alone] = first + len(grown) + np.arange(len(alone))
+
+
+@kernel()
+def _find(starts: Offsets, project_rows: Rows, backer_row: int, project_row: int) -> int:
+    """The backer's first position whose project is not below `project_row`."""
+    low, high = starts[backer_row], starts[backer_row + 1]
+    while low < high:
+        middle = (low + high) >> 1
+        if project_rows[middle] < project_row:
+            low = middle + 1
+        else:
+            high = middle
+    return int(low)
+
+
+@kernel()
+def _places(starts: Offsets, project_rows: Rows, backers: Rows, projects: Rows) -> tuple[Rows, Mask]:
+    """Where each (backer, project) belongs among the edges, and whether it is there already."""
+    places, found = np.empty(len(backers), np.int32), np.empty(len(backers), np.bool_)
+    for at in range(len(backers)):
+        place = places[at] = _find(starts, project_rows, backers[at], projects[at])
+        found[at] = place < starts[backers[at] + 1] and project_rows[place] == projects[at]
+    return places, found
+
+
+def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowMaps] | None = None) -> Tokens:
+    """Each backing of a backer in some group is a token once, or once for each group credited with it."""
+    backed = dataset.backed
+    backers, projects, groups = _group_tokens(dataset)
+    homes = _stored_homes(dataset, backers, groups)
+    labels = _earlier_labels(dataset, *earlier) if earlier else np.full(len(homes), UNKNOWN, np.int32)
+    _add_co_backer_homes(homes, dataset, labels, params)
+
+    lengths = np.diff(backed.starts) * (homes >= 0)
+    starts = np.append(0, np.cumsum(lengths))
+    project_rows = backed.project_rows[spans(backed.starts, np.flatnonzero(lengths).astype(np.int32))]
+    group_rows = np.repeat(homes, lengths)
+    places, pledged = _places(starts, project_rows, backers, projects)
+    # The first group token of a backing takes its place; the others are inserted beside it.
+    replaces = pledged & (np.diff(backers, prepend=-1) | np.diff(projects, prepend=-1) != 0)
+    group_rows[places[replaces]] = groups[replaces]
+    extra = ~replaces
+    places = (places + pledged)[extra]
+    count = len(project_rows) + len(places)
+    return Tokens(
+        starts + offsets_of(backers[extra], len(homes)),
+        np.insert(project_rows, places, projects[extra]),
+        np.insert(group_rows, places, groups[extra]),
+        np.insert(np.zeros(len(project_rows), np.bool_), places, ~pledged[extra]),
+        np.full(count, UNKNOWN, np.int16),
+        np.full(count, params.rho_personal / (params.rho_group + params.rho_personal), np.float32),
+        len(dataset.members),
+    )
+
+
+@kernel()
+def _match(
+    starts: Offsets, project_rows: Rows, old_starts: Offsets, old_projects: Rows, backers: Rows
+) -> Rows:
+    """For each token, the earlier one of the same backer and project, or UNKNOWN."""
+    matches = np.full(len(project_rows), UNKNOWN, np.int32)
+    for old_backer in range(len(backers)):
+        backer = backers[old_backer]
+        if backer < 0:
+            continue
+        at, stop = starts[backer], starts[backer + 1]
+        for old in range(old_starts[old_backer], old_starts[old_backer + 1]):
+            project = old_projects[old]
+            if at == stop or project_rows[at] != project:
+                at = _find(starts, project_rows, backer, project)
+            if at < stop and project_rows[at] == project:
+                matches[at] = old
+                at += 1
+    return matches
+
+
+def carry_state(tokens: Tokens, earlier: Tokens, maps: RowMaps) -> None:
+    """Give every token that the earlier fit also had its topic and its switch from there."""
+    projects = maps.projects[earlier.project_rows]
+    matches = _match(tokens.starts, tokens.project_rows, earlier.starts, projects, maps.backers)
+    known = matches >= 0
+    matches = matches[known]
+    tokens.topics[known], tokens.personal[known] = earlier.topics[matches], earlier.personal[matches]
