@@ -1,8 +1,13 @@
 """Structured logs: one JSON object a line, on standard error."""
 
 import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import structlog
+
+from app.domain.errors import CrowdRecError
 
 log = structlog.stdlib.get_logger()
 
@@ -31,3 +36,35 @@ def configure_logging(level: str) -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("app").setLevel(level.upper())
+
+
+class Outage:
+    """Lets a background loop outlive failures, and logs when they start and end rather than each one."""
+
+    REST_SECONDS = 2.0
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._failed_at: float | None = None
+
+    @property
+    def ongoing(self) -> bool:
+        return self._failed_at is not None
+
+    def resting(self) -> bool:
+        """Whether the last failure is so recent that an optional step should not wait on another try."""
+        return self._failed_at is not None and time.monotonic() - self._failed_at < self.REST_SECONDS
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            if not self.ongoing:
+                expected = isinstance(error, CrowdRecError)
+                log.error("failing", part=self._name, cause=str(error), exc_info=not expected)
+            self._failed_at = time.monotonic()
+        else:
+            if self.ongoing:
+                log.info("recovered", part=self._name)
+            self._failed_at = None

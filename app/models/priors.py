@@ -38,12 +38,12 @@ def fit_priors(dataset: Dataset) -> Priors:
     projects, backed = dataset.projects, dataset.backed
     home = np.repeat(dataset.backer_location, np.diff(backed.starts))
     place = projects.location[backed.project_rows]
-    placed = (home >= 0) & (place >= 0)
-    is_local = (home == place)[placed]
-    overall = is_local.sum() / max(len(is_local), 1)
-    slots = projects.category[backed.project_rows[placed]] + 1
-    count = int(projects.category.max(initial=-1)) + 2
-    local, total = np.bincount(slots, is_local, count)[1:], np.bincount(slots, minlength=count)[1:]
+    count = len(projects)
+    # By project first, which spares a look-up of the category for each backing.
+    outcomes = np.bincount(backed.project_rows * 3 + (home >= 0) + (home == place), minlength=3 * count)
+    away, at_home = outcomes.reshape(count, 3).T[1:] * (projects.location >= 0)
+    overall = at_home.sum() / max((away + at_home).sum(), 1)
+    local, total = (_sums_by_code(projects.category, part, 0)[:-1] for part in (at_home, away + at_home))
     shares = (local + PSEUDO_BACKINGS * overall) / (total + PSEUDO_BACKINGS)
     return Priors(np.append(shares, overall).astype(np.float32))
 

@@ -42,6 +42,22 @@ def _sift_down(heap: Offsets, size: int, at: int) -> None:
 
 
 @kernel()
+def _magnitude(bits: int) -> int:
+    return ((bits & 0x7FFFFFFF) + (1 << NOISE_BITS - 1)) >> NOISE_BITS
+
+
+@kernel()
+def rounded(scores: Floats, positions: Rows) -> Floats:
+    """Scores as `top` compared them, so that those of a list never rise."""
+    picked = np.empty(len(positions), np.float32)
+    bits = picked.view(np.int32)
+    for place, position in enumerate(positions):
+        picked[place] = scores[position]
+        bits[place] = (bits[place] >> 31 << 31) | (_magnitude(bits[place]) << NOISE_BITS)
+    return picked
+
+
+@kernel()
 def top(scores: Floats, floor: float, mask: Mask, id_order: Rows, by_id: Rows, limit: int) -> Rows:
     """The best `limit` positions that `mask` allows and that score above `floor`; ties go by id."""
     bits = scores.view(np.int32)
@@ -51,7 +67,7 @@ def top(scores: Floats, floor: float, mask: Mask, id_order: Rows, by_id: Rows, l
     for position in range(len(scores) if limit else 0):
         if scores[position] <= bar or not mask[position] or np.isnan(scores[position]):
             continue
-        magnitude = ((bits[position] & 0x7FFFFFFF) + (1 << NOISE_BITS - 1)) >> NOISE_BITS
+        magnitude = _magnitude(bits[position])
         key = (np.int64(-magnitude if bits[position] < 0 else magnitude) << 32) + last - id_order[position]
         if size < len(heap):
             heap[size] = key

@@ -88,7 +88,7 @@ pledges = Table(
     *_written(),
     Column("counted_at", BigInteger),  # its time for momentum: never after arrival, null when unknown
     Index("pledges_revision", "revision"),
-    Index("pledges_project", "project_id", "counted_at"),
+    Index("pledges_project", "project_id"),
     _sparse_index("pledges_backer", "backer_id"),
     _sparse_index("pledges_group", "group_id"),
     _sparse_index("pledges_list", "list_id"),
@@ -155,6 +155,7 @@ changes = Table(
     Column("currency", Text),
     Column("reward_id", Key),
     Column("state", Text, nullable=False),
+    Column("created_at", BigInteger),
     Column("counted_at", BigInteger),
     Column("revision", BigInteger, nullable=False),
 )

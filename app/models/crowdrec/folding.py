@@ -8,7 +8,7 @@ from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.crowdrec.tokens import Topics
 
 BACKER_ROW, HISTORY_LENGTH, LOCATION = range(3)  # the columns of a table of members
-ROUNDS = 2
+ROUNDS = 5  # more only harden the counts, and take them further from the exact posterior
 
 
 class Memory(NamedTuple):
@@ -87,7 +87,7 @@ def fold_in(evidence: Floats, alpha: float) -> Doubles:
     voices, count = evidence.shape
     shares = np.zeros((voices, count), np.float32)
     totals, updated = np.zeros(count, np.float32), np.zeros(count, np.float32)
-    for _ in range(ROUNDS):
+    for _ in range(min(voices, ROUNDS)):
         for voice in range(voices):
             total = np.float32(0)
             for topic in range(count):

@@ -20,6 +20,7 @@ from app.models.status import StatusParams, sigma
 __all__ = ["TopicModel", "TopicParams", "fit_topics"]
 
 LEAST_SIGMA = 1e-9  # a sigma of 0 would make a project's only token impossible
+SETTLED = 0.03  # with a smaller part of its tokens new, a chain is back at its level after one sweep
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,10 @@ def _gamma(priors: Priors, dataset: Dataset, tokens: Tokens, params: TopicParams
     return gamma[np.cumsum(~repeats, dtype=np.int32) - 1]
 
 
-def _run(chain: Chain, params: TopicParams, threads: int, progress: Progress) -> list[float]:
+def _run(chain: Chain, sweeps: int, tolerance: float, threads: int, progress: Progress) -> list[float]:
     trace: list[float] = []
-    while len(trace) < params.max_sweeps and (len(trace) < 2 or trace[-1] - trace[-2] >= params.tolerance):
-        progress("topics: sweeps", len(trace) / params.max_sweeps)
+    while len(trace) < sweeps and (len(trace) < 2 or trace[-1] - trace[-2] >= tolerance):
+        progress("topics: sweeps", len(trace) / sweeps)
         trace.append(chain.sweep(threads))
     return trace
 
@@ -109,7 +110,8 @@ def fit_topics(
         carry_state(tokens, previous[0].tokens, previous[1])
     if len(tokens):
         chain = Chain(tokens, _gamma(priors, dataset, tokens, params), sigmas, params, progress)
-        trace = _run(chain, params, threads, progress)
+        sweeps = 1 if np.count_nonzero(tokens.topics < 0) < SETTLED * len(tokens) else params.max_sweeps
+        trace = _run(chain, sweeps, params.tolerance, threads, progress)
         chain.save(tokens)
         del chain  # its tables are as large as those of the estimates
     progress("topics: sweeps", 1.0)

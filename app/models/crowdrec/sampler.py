@@ -10,8 +10,10 @@ from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, ker
 from app.models.crowdrec.draws import new_counter
 from app.models.crowdrec.groups import stable_order
 from app.models.crowdrec.params import TopicParams
+from app.models.crowdrec.prefetch import prefetch
 from app.models.crowdrec.start import count_placed, move_groups
 from app.models.crowdrec.sweep import (
+    AHEAD,
     FIRST_SLOT,
     PERSONAL,
     SLOTS_USED,
@@ -50,7 +52,7 @@ def shared_pairs(repeats: Mask) -> Rows:
 def corpus_of(
     groups: Rows, backers: Rows, projects: Rows, pairs: Rows, gamma: Floats, mass: Floats, sigma: Doubles
 ) -> Corpus:
-    """Lay out tokens that are in the order of the scan. `mass` is by backer row, and `sigma` by project row."""
+    """Lay out tokens that are in the order of the scan. `mass` is by backer, and `sigma` by project."""
     new_group = _changes(groups)
     run_starts = _starts_of_stretches(new_group | _changes(backers))
     run_backers = backers[run_starts[:-1]]
@@ -72,6 +74,8 @@ def _count(corpus: Corpus, counts: Counts) -> None:
     for run in range(len(run_backers)):
         backer = run_backers[run]
         for token in range(run_starts[run], run_starts[run + 1]):
+            coming = min(token + AHEAD, len(topics) - 1)
+            prefetch(project_topics, project_rows[coming], topics[coming])
             topic, is_own = topics[token], switches[token]
             topic_tokens[topic] += 1
             topic_followers[topic] += 1 - is_own
@@ -156,13 +160,13 @@ class Chain:
         """Draw a topic for each group that has a token with none. The more is new, the more passes."""
         corpus, weights, is_new = self.corpus, self._weights, topics < 0
         groups = np.flatnonzero(np.logical_or.reduceat(is_new, self._group_starts[:-1])).astype(np.int32)
-        counts, sizes = np.zeros((len(corpus.psi), topic_count), np.int32), np.zeros(topic_count, np.int64)
+        counts, sizes = np.zeros((len(corpus.psi), topic_count), np.int32), np.zeros(topic_count, np.int32)
         count_placed(corpus.project_rows, topics, counts, sizes)
         passes = ceil(passes * is_new.mean())
         for done in range(passes):
             progress("topics: start", done / passes)
             move_groups(
-                self._rng.permutation(groups),
+                groups if done else self._rng.permutation(groups),
                 self._group_starts,
                 corpus.project_rows,
                 topics,

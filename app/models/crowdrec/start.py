@@ -6,19 +6,23 @@ settle on whatever topic a group had first. Drawing one topic for all of a group
 
 import numpy as np
 
-from app.models.arrays import Doubles, Offsets, Rows, kernel
+from app.models.arrays import Doubles, Floats, Offsets, Rows, kernel
 from app.models.crowdrec.draws import uniforms
+from app.models.crowdrec.prefetch import prefetch
 from app.models.crowdrec.tokens import Topics
 
 RESCALE_EVERY = 4  # this many factors cannot take a product out of float32's range
+TOPICS_PER_CACHE_LINE = 16
+AHEAD = 4  # tokens
 
 
-@kernel(fastmath=True)
-def _rescale(odds: np.ndarray) -> None:
-    total = np.float32(0)
+@kernel(fastmath=True, inline="always")
+def _rescale(odds: Floats, total: float) -> None:
+    """Make `odds` sum to `total`, keeping each far enough from 0 to stay a normal float."""
+    before = np.float32(0)
     for topic in range(len(odds)):
-        total += odds[topic]
-    scale = np.float32(1) / total
+        before += odds[topic]
+    scale = np.float32(total) / before
     for topic in range(len(odds)):
         odds[topic] = odds[topic] * scale + np.float32(1e-20)
 
@@ -30,7 +34,7 @@ def move_groups(
     project_rows: Rows,
     topics: Topics,
     counts: Rows,
-    sizes: Offsets,
+    sizes: Rows,
     smoothing: Doubles,
     backer_smoothing: float,
     counter: int,
@@ -40,32 +44,33 @@ def move_groups(
     `counts` (projects, topics) and `sizes` (topics,) cover the tokens that have a topic, all taken as d = 0.
     `smoothing` is beta1 psi, and `backer_smoothing` is B eta.
     """
-    count = len(sizes)
-    odds, inverse, room = (
-        np.empty(count, np.float32),
-        np.empty(count, np.float32),
-        np.empty(count, np.float32),
-    )
+    count, one = len(sizes), np.float32(1)
+    odds, room, slope = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
     for group in groups:
         start, stop = group_starts[group], group_starts[group + 1]
         for token in range(start, stop):
+            coming = min(token + 8 * AHEAD, len(topics) - 1)
+            prefetch(counts, project_rows[coming], topics[coming])
             if topics[token] >= 0:
                 counts[project_rows[token], topics[token]] -= 1
                 sizes[topics[token]] -= 1
+        # A topic grows as the group's tokens join it; its size halfway stands for all of them.
+        extra = np.float32(backer_smoothing + (stop - start) / 2)
         for topic in range(count):
-            odds[topic] = 1
-            inverse[topic] = np.float32(1) / np.float32(sizes[topic] + 1)
-            room[topic] = np.float32(1) / np.float32(sizes[topic] + backer_smoothing + (stop - start) / 2)
-        _rescale(room)
+            room[topic] = one / (np.float32(sizes[topic]) + extra)
+        _rescale(room, count)
+        for topic in range(count):
+            odds[topic], slope[topic] = one, room[topic] / (np.float32(sizes[topic]) + one)
         for token in range(start, stop):
+            ahead = project_rows[min(token + AHEAD, len(topics) - 1)]
+            for topic in range(0, count + TOPICS_PER_CACHE_LINE - 1, TOPICS_PER_CACHE_LINE):
+                prefetch(counts, ahead, topic)
             project = project_rows[token]
             lift = np.float32(1 / smoothing[project])
             for topic in range(count):
-                odds[topic] *= (
-                    np.float32(counts[project, topic]) * inverse[topic] * lift + np.float32(1)
-                ) * (room[topic] * np.float32(count))
+                odds[topic] *= np.float32(counts[project, topic]) * slope[topic] * lift + room[topic]
             if (stop - token) % RESCALE_EVERY == 1:
-                _rescale(odds)
+                _rescale(odds, 1)
         left, chosen = uniforms(counter + group)[0], 0
         while chosen < count - 1 and left >= odds[chosen]:
             left -= odds[chosen]
@@ -77,7 +82,7 @@ def move_groups(
 
 
 @kernel()
-def count_placed(project_rows: Rows, topics: Topics, counts: Rows, sizes: Offsets) -> None:
+def count_placed(project_rows: Rows, topics: Topics, counts: Rows, sizes: Rows) -> None:
     """Fill the two tables of `move_groups`."""
     for token in range(len(topics)):
         if topics[token] >= 0:

@@ -11,8 +11,10 @@ import numpy as np
 
 from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.crowdrec.draws import uniforms
+from app.models.crowdrec.prefetch import prefetch
 from app.models.crowdrec.tokens import Topics
 
+AHEAD = 16  # how many tokens ahead a cell of m[k, v] is fetched
 FIRST_SLOT, SLOTS_USED, PERSONAL, TOKENS = range(4)  # the columns of `Counts.backers`
 
 
@@ -116,6 +118,8 @@ def sweep(
                     np.uint32(topics[token]),
                     switches[token],
                 )
+                coming = min(np.int64(token) + AHEAD, len(topics) - 1)
+                prefetch(project_topics, project_rows[coming], topics[coming])
                 followed, psi = 1 - was_own, psis[project]
                 in_group[old] -= 1
                 in_backer[old] -= 1

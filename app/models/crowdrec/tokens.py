@@ -53,9 +53,10 @@ class Tokens:
 
 def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
     """Distinct (backer, project, group), in that order: credited pledges and groups' own choices."""
-    pledges, members = dataset.pledges.where(dataset.pledges.group_row >= 0), dataset.members
-    credited, own = pledges.where(pledges.backer_row >= 0), pledges.where(pledges.backer_row < 0)
-    choices = Edges.of(own.group_row, own.project_row, own.time, len(members))
+    pledges, members = dataset.pledges, dataset.members
+    of_groups = np.flatnonzero(pledges.group_row >= 0)
+    credited, own = of_groups[pledges.backer_row[of_groups] >= 0], of_groups[pledges.backer_row[of_groups] < 0]
+    choices = Edges.of(pledges.group_row[own], pledges.project_row[own], pledges.time[own], len(members))
     choosers = choices.owner_rows()
     sizes = np.diff(members.starts)[choosers]
     choice, voice = np.nonzero(np.arange(VOICES) < sizes[:, None])
@@ -64,7 +65,7 @@ def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
     speakers = members.backer_rows[members.starts[choosers[choice]] + turn % sizes[choice]]
     triples = np.concatenate(
         (
-            [credited.backer_row, credited.project_row, credited.group_row],
+            [pledges.backer_row[credited], pledges.project_row[credited], pledges.group_row[credited]],
             [speakers, choices.project_rows[choice], choosers[choice]],
         ),
         axis=1,

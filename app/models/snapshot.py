@@ -1,0 +1,63 @@
+"""What a refit leaves behind: the platform as of one revision, and the models fitted to it."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.models.arrays import UNKNOWN, Mask, Offsets, Rows
+from app.models.dataset import Edges, Members, Projects, RowMaps
+from app.models.suite import Models
+from app.models.vocabulary import Names, Vocabulary
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    revision: int
+    names: Names
+    projects: Projects  # one that is not live closes at -inf, so no clock can make it open
+    columns: Rows  # the project rows of the board that the models were fitted with
+    backed: Edges
+    chosen: Edges
+    members: Members
+    backer_location: Rows
+    models: Models | None
+
+    @classmethod
+    def empty(cls) -> "Snapshot":
+        """What serves before any training. Every record is a change since it."""
+        nobody, rows, times, starts = Vocabulary.of([]), np.empty(0, np.int32), np.empty(0), np.zeros(1, np.int64)
+        edges = Edges(starts, rows, times)
+        names = Names(nobody, nobody, nobody, nobody, nobody, nobody)
+        projects = Projects(rows, rows, rows, times, times, times)
+        return cls(0, names, projects, rows, edges, edges, Members(starts, rows), rows, None)
+
+    def rows_in(self, names: Names) -> RowMaps:
+        ours = self.names
+        return RowMaps(
+            ours.backers.rows_in(names.backers),
+            ours.projects.rows_in(names.projects),
+            ours.groups.rows_in(names.groups),
+        )
+
+    def forget(self, backer_rows: Rows) -> "Snapshot":
+        """Without those backers' ids, pledges, places, memberships and topics. Other rows stay."""
+        gone = np.zeros(len(self.backer_location), bool)
+        gone[backer_rows] = True
+        edges, members = ~gone[self.backed.owner_rows()], ~gone[self.members.backer_rows]
+        return replace(
+            self,
+            names=replace(self.names, backers=self.names.backers.without(backer_rows)),
+            backed=Edges(_kept(self.backed.starts, edges), self.backed.project_rows[edges], self.backed.times[edges]),
+            members=Members(_kept(self.members.starts, members), self.members.backer_rows[members]),
+            backer_location=np.where(gone, np.int32(UNKNOWN), self.backer_location),
+            models=self.models and self.models.forget(backer_rows),
+        )
+
+
+def _kept(starts: Offsets, keep: Mask) -> Offsets:
+    return np.append(0, np.cumsum(keep))[starts]
+
+
+def candidate_rows(projects: Projects, now: float) -> Rows:
+    """The projects that are open, or will open by the clock alone."""
+    return np.flatnonzero((projects.closes > now) & (projects.opens < np.inf)).astype(np.int32)

@@ -1,0 +1,84 @@
+"""Who may call: the admin key from the settings, and scoped keys that can be issued and rotated."""
+
+from hashlib import sha256
+from secrets import token_hex, token_urlsafe
+from typing import get_args
+
+from app.domain.errors import InvalidError, NotFoundError
+from app.domain.values import Clock, Micros
+from app.services.deployment import Deployment
+from app.settings import Settings
+from app.store import keys
+from app.store.database import Connection
+from app.store.keys import KeyRow, Scope
+from app.store.writes import Write
+
+KEY_FILE = "admin.key"
+STRENGTH: dict[Scope, int] = {scope: rank for rank, scope in enumerate(get_args(Scope), start=1)}
+NO_ACCESS = 0
+
+
+def _new_secret() -> str:
+    return f"cr_{token_urlsafe(32)}"
+
+
+def _digest(secret: bytes) -> str:
+    return sha256(secret).hexdigest()
+
+
+def admin_key(settings: Settings) -> tuple[str, bool]:
+    """The key, and whether this call generated it."""
+    if settings.api_key is not None:
+        return settings.api_key.get_secret_value(), False
+    candidate, path = _new_secret(), settings.data_dir / KEY_FILE
+    if not (kept := keys.keep_secret(path, candidate)):
+        raise InvalidError(f"{path} is empty: delete it to get a new key, or set CROWDREC_API_KEY")
+    return kept, kept == candidate
+
+
+class Keyring:
+    """Checks keys from memory. Digests are compared, so timing tells nothing about a key."""
+
+    def __init__(self, admin_secret: str, clock: Clock) -> None:
+        self._clock = clock
+        self._admin: dict[str, tuple[int, Micros | None]] = {_digest(admin_secret.encode()): (STRENGTH["admin"], None)}
+        self._keys = self._admin
+
+    def load(self, connection: Connection) -> None:
+        stored = {row.digest: (STRENGTH[row.scope], row.expires_at) for row in keys.list_keys(connection)}
+        self._keys = stored | self._admin
+
+    def strength(self, secret: bytes) -> int:
+        strength, expires_at = self._keys.get(_digest(secret), (NO_ACCESS, None))
+        return strength if expires_at is None or self._clock() * 1e6 < expires_at else NO_ACCESS
+
+
+def issued_keys(deployment: Deployment) -> list[KeyRow]:
+    with deployment.database.reading() as connection:
+        return keys.list_keys(connection)
+
+
+def issue_key(write: Write, name: str | None, scope: Scope) -> tuple[KeyRow, str]:
+    """The stored row, and the secret, which is never stored."""
+    secret = _new_secret()
+    row = KeyRow(token_hex(8), name, scope, _digest(secret.encode()), write.now, None)
+    keys.add_key(write, row)
+    return row, secret
+
+
+def _find(write: Write, key_id: str) -> KeyRow:
+    for row in keys.list_keys(write.connection):
+        if row.id == key_id:
+            return row
+    raise NotFoundError("no key has this id")
+
+
+def rotate_key(write: Write, key_id: str, grace: Micros) -> tuple[KeyRow, str]:
+    """Issue a successor. The old key works for `grace` more, and never longer than it would have."""
+    old, ends = _find(write, key_id), write.now + grace
+    keys.expire_key(write, key_id, min(ends, old.expires_at or ends))
+    return issue_key(write, old.name, old.scope)
+
+
+def revoke_key(write: Write, key_id: str) -> None:
+    keys.remove_key(write, _find(write, key_id).id)

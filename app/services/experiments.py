@@ -1,0 +1,110 @@
+"""A/B tests between models: stable arms, list ids that a pledge can carry, and conversion rates."""
+
+import math
+from bisect import bisect
+from hashlib import blake2b
+from itertools import accumulate, islice
+from secrets import token_hex
+from typing import NamedTuple
+
+from app.domain.errors import ConflictError, NotFoundError
+from app.domain.rows import backer_digest
+from app.services.deployment import Deployment
+from app.store import experiments
+from app.store.database import Connection
+from app.store.experiments import ExperimentRow
+from app.store.writes import Write
+
+MOST_UNSAVED = 500_000  # exposures held while SQL is down
+SAVED_AT_ONCE = 5_000
+Z_95 = 1.959964
+
+
+def _list_prefix(experiment_id: str, arm: str) -> str:
+    return f"{experiment_id}.{arm}."
+
+
+class Trial:
+    """The running experiment, as one process sees it. Assigning an arm touches only memory."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._running: tuple[str, list[str], list[float]] | None = None
+        self._unsaved: dict[tuple[str, str], str] = {}
+
+    def load(self, connection: Connection) -> None:
+        row = next((row for row in experiments.list_experiments(connection) if row.stopped_at is None), None)
+        if row is None:
+            self._running = None
+            return
+        arms, total = sorted(row.arms), sum(row.arms.values())
+        self._running = row.id, arms, list(accumulate(row.arms[arm] / total for arm in arms[:-1]))
+
+    def assign(self, backer_id: str) -> tuple[str, str] | None:
+        """The backer's model and the start of their lists' ids. Every replica gives the same answer."""
+        if (running := self._running) is None:
+            return None
+        experiment_id, arms, bounds = running
+        draw = blake2b(backer_id.encode(), digest_size=8, key=experiment_id.encode()).digest()
+        arm = arms[bisect(bounds, int.from_bytes(draw) / 2**64)]
+        if len(self._unsaved) < MOST_UNSAVED:
+            self._unsaved[experiment_id, backer_id] = arm
+        return arm, _list_prefix(experiment_id, arm)
+
+    def flush(self) -> None:
+        waiting = iter(self._unsaved.copy().items())
+        while batch := dict(islice(waiting, SAVED_AT_ONCE)):
+            with self._deployment.database.writing() as connection:
+                experiments.add_exposures(
+                    connection, {(key[0], backer_digest(key[1])): arm for key, arm in batch.items()}
+                )
+            for key in batch:
+                self._unsaved.pop(key, None)
+
+
+def start_experiment(write: Write, name: str | None, arms: dict[str, float]) -> ExperimentRow:
+    if any(row.stopped_at is None for row in experiments.list_experiments(write.connection)):
+        raise ConflictError("an experiment is already running; stop it first")
+    row = ExperimentRow(token_hex(4), name, arms, write.arrival.at, None)
+    experiments.add_experiment(write, row)
+    return row
+
+
+def stop_experiment(write: Write, experiment_id: str) -> None:
+    if all(row.id != experiment_id for row in experiments.list_experiments(write.connection)):
+        raise NotFoundError("no experiment has this id")
+    experiments.stop_experiment(write, experiment_id)
+
+
+class ArmResult(NamedTuple):
+    model: str
+    weight: float
+    backers: int
+    converted: int
+    pledges: int
+    rate: float | None
+    interval: tuple[float, float] | None
+
+
+def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
+    rate, spread = successes / trials, Z_95**2 / trials
+    centre = (rate + spread / 2) / (1 + spread)
+    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
+    return max(centre - half, 0.0), min(centre + half, 1.0)
+
+
+def _arm_result(connection: Connection, row: ExperimentRow, arm: str, served: int) -> ArmResult:
+    converted, pledges = experiments.conversions(connection, _list_prefix(row.id, arm))
+    served = max(served, converted)  # a pledge can arrive before its exposure is saved
+    rate, interval = (converted / served, wilson_interval(converted, served)) if served else (None, None)
+    return ArmResult(arm, row.arms[arm], served, converted, pledges, rate, interval)
+
+
+def results(deployment: Deployment) -> list[tuple[ExperimentRow, list[ArmResult]]]:
+    """Arms are assigned by backer, so a rate counts backers: those who pledged, of those who were served."""
+    found = []
+    with deployment.database.reading() as connection:
+        for row in experiments.list_experiments(connection):
+            served = experiments.served_backers(connection, row.id)
+            found.append((row, [_arm_result(connection, row, arm, served.get(arm, 0)) for arm in sorted(row.arms)]))
+    return found

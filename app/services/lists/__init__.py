@@ -1,0 +1,1 @@
+"""Answering for a list from a view. Every route and the export share one scoring path."""

@@ -1,0 +1,98 @@
+"""The backers most likely to back a project."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from app.domain.rows import ERASED_PREFIX
+from app.models.arrays import UNKNOWN, Floats, Rows, offsets_of
+from app.models.neighbours import history_scores, kinship
+from app.services.lists.asking import project_row
+from app.services.view.catalogue import Frame
+from app.services.view.histories import NO_ROWS
+from app.services.view.view import View
+
+SUMMARISED = 1_000
+SMALLEST_SEGMENT = 5  # fewer backers than this could be recognised
+
+
+class Prospect(NamedTuple):
+    backer_id: str
+    score: float
+
+
+def _affinity(view: View, frame: Frame, row: int) -> tuple[str, Floats]:
+    """What each project in a history says about backing this one, and the source of that."""
+    models, position, projects = view.snapshot.models, frame.selector.position_of[row], frame.board.projects
+    if models is not None and position != UNKNOWN:
+        visits = models.walk.column(position)
+        if np.count_nonzero(visits) > 1:
+            # By the walk's symmetry, d S[v] Q is d / degree(v) times a history's sum of column v.
+            degree = max(np.count_nonzero(view.snapshot.backed.project_rows == row), 1)
+            return "personalrank", np.pad(visits, (0, len(projects) - len(visits))) * np.float32(models.walk.damping / degree)
+    return "priors", sum(kinship(projects, row, slice(None)).values(), np.zeros(len(projects), np.float32))
+
+
+def _best_first(scores: Floats) -> Iterator[int]:
+    """Sorts only as many of the positive scores as are asked for."""
+    ceiling, size = np.inf, 2 * SUMMARISED
+    while len(rest := scores[(scores > 0) & (scores < ceiling)]):
+        floor = np.partition(rest, -size)[-size] if len(rest) > size else rest.min()
+        band = np.flatnonzero((scores >= floor) & (scores < ceiling))
+        yield from band[np.argsort(-scores[band], kind="stable")].tolist()
+        ceiling, size = floor, size * 4
+
+
+def audience(view: View, frame: Frame, project_id: str, limit: int) -> tuple[str, list[Prospect]]:
+    """The source, and the best backers: none who backed, own or dismissed it, opted out or were erased."""
+    row, people, snapshot = project_row(view, frame, project_id), view.people, view.snapshot
+    source, affinity = _affinity(view, frame, row)
+    share = source == "priors"
+    fitted = history_scores(snapshot.backed.starts, snapshot.backed.project_rows, affinity, row, share)
+
+    changed = sorted(people.backed.changes.copy())
+    changed_rows = np.array([snapshot.names.backers.row(backer_id) for backer_id in changed], np.int32)
+    fitted[changed_rows[changed_rows != UNKNOWN]] = 0.0
+    histories: list[Rows] = [
+        people.backed.of(backer_id, backer_row, len(affinity))[0]
+        for backer_id, backer_row in zip(changed, changed_rows.tolist(), strict=True)
+    ]
+    starts = offsets_of(np.repeat(np.arange(len(changed)), [len(rows) for rows in histories]), len(changed))
+    scores = np.concatenate((fitted, history_scores(starts, np.concatenate([NO_ROWS, *histories]), affinity, row, share)))
+
+    def may_ask(backer_id: str) -> bool:
+        creator = view.catalogue.creators.row(backer_id)
+        owns = creator != UNKNOWN and creator == frame.board.projects.creator[row]
+        refuses = backer_id in people.opted_out or row in people.dismissed.get(backer_id, NO_ROWS)
+        return not (owns or refuses or backer_id.startswith(ERASED_PREFIX))
+
+    ranked = (
+        Prospect(snapshot.names.backers.id(at) if at < len(fitted) else changed[at - len(fitted)], float(scores[at]))
+        for at in _best_first(scores)
+    )
+    return source, list(islice((prospect for prospect in ranked if may_ask(prospect.backer_id)), limit))
+
+
+class AudienceSummary(NamedTuple):
+    source: str
+    size: int
+    categories: dict[str, int]
+    locations: dict[str, int]
+
+
+def audience_summary(view: View, frame: Frame, project_id: str) -> AudienceSummary:
+    """Where the best prospects live and what they back, with nobody named."""
+    source, prospects = audience(view, frame, project_id, SUMMARISED)
+    categories, places = Counter[int](), Counter[int]()
+    for prospect in prospects:
+        taste = view.people.person(prospect.backer_id, frame).taste
+        categories.update(set(frame.board.projects.category[taste.project_rows].tolist()))
+        places[taste.location] += 1
+    named = [
+        {names.id(code): count for code, count in counts.most_common(10) if code != UNKNOWN and count >= SMALLEST_SEGMENT}
+        for counts, names in ((categories, view.catalogue.categories), (places, view.catalogue.places))
+    ]
+    return AudienceSummary(source, len(prospects), *named)

@@ -1,0 +1,137 @@
+"""From scores to a list: filters, paging, caps, slots for new campaigns, and labels."""
+
+import binascii
+import math
+from base64 import b64decode, urlsafe_b64encode
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from app.domain.errors import InvalidError
+from app.domain.options import MAX_LIMIT, NEW_HOURS, Filters, ListOptions
+from app.models.arrays import UNKNOWN, Mask, Rows
+from app.models.scoring import Reason
+from app.models.selection import rounded
+from app.services.lists.asking import Scored, bar, rows_of
+from app.services.view.catalogue import MARK
+from app.services.view.people import NO_TASTE
+
+FALLBACK = "trending"
+HOUR = 3600.0
+MOST_REASONS = 3
+
+
+class Listing(NamedTuple):
+    scored: Scored
+    positions: Rows
+    scores: list[float]
+    placed: int  # how many, from the front, the model placed; the fallback placed the rest
+    next_cursor: str | None
+
+    def project_ids(self) -> list[str]:
+        ids = self.scored.frame.layout.ids
+        return [ids[position] for position in self.positions.tolist()]
+
+    def sources(self) -> list[str]:
+        return [self.scored.model] * self.placed + [FALLBACK] * (len(self.scores) - self.placed)
+
+    def reasons(self) -> list[list[Reason]]:
+        placed, filled = self.positions[: self.placed], self.positions[self.placed :]
+        found = self.scored.explain(placed) if len(placed) else []
+        found += self.scored.frame.scorers[FALLBACK].backer_reasons(NO_TASTE, filled)
+        return [reasons[:MOST_REASONS] for reasons in found]
+
+
+def narrow(scored: Scored, filters: Filters) -> None:
+    """Take what the filters reject out of `scored.eligible`."""
+    view, frame, eligible = scored.view, scored.frame, scored.eligible
+    projects, rows = frame.board.projects, frame.board.project_rows
+    for wanted, names, codes in (
+        (filters.category, view.catalogue.categories, projects.category),
+        (filters.location, view.catalogue.places, projects.location),
+    ):
+        if wanted:
+            eligible &= np.isin(codes[rows], list({names.row(name.strip()) for name in wanted} - {UNKNOWN}))
+    if filters.ending_within_hours is not None:
+        eligible &= projects.closes[rows] <= scored.now + filters.ending_within_hours * HOUR
+    if filters.min_hours_left is not None:
+        eligible &= projects.closes[rows] >= scored.now + filters.min_hours_left * HOUR
+    if filters.exclude:
+        bar(frame, eligible, rows_of(view, frame, filters.exclude))
+
+
+def _listing(scored: Scored, positions: Rows, placed: int, next_cursor: str | None) -> Listing:
+    if scored.scores is None:
+        scores = rounded(scored.frame.selector.fallback_scores, positions).tolist()
+    else:
+        scores = rounded(scored.scores, positions).tolist()
+        if placed < len(scores):  # the model's own "no evidence", so that scores never rise
+            scores[placed:] = [min([0.0, *scores[:placed]])] * (len(scores) - placed)
+    return Listing(scored, positions, scores, placed, next_cursor)
+
+
+def cut(scored: Scored, options: ListOptions) -> Listing:
+    """Exactly min(limit, eligible) items, best first."""
+    if options.narrows:
+        narrow(scored, options)
+    frame, limit = scored.frame, options.limit
+    # A cursor names what has been shown, not an offset, so pledges between pages cannot repeat or skip.
+    shown = _skip_shown(scored, options.cursor) if options.cursor else b""
+    wanted = len(scored.eligible) if options.reshapes else limit
+    positions, placed = frame.selector.best(scored.scores, scored.floor, scored.eligible, wanted)
+    if options.reshapes:
+        kept = _reshaped(scored, positions, options)
+        positions, placed = positions[kept], int(np.searchsorted(kept, placed))
+    shown += frame.layout.marks[positions].tobytes()
+    more = len(positions) == limit and len(shown) < MAX_LIMIT * MARK.itemsize
+    return _listing(scored, positions, placed, urlsafe_b64encode(shown).rstrip(b"=").decode() if more else None)
+
+
+def rerank(scored: Scored, project_ids: Collection[str], filters: Filters) -> Listing:
+    """All of these projects that are eligible, in the order that a list would have them."""
+    others = np.ones_like(scored.eligible)
+    bar(scored.frame, others, rows_of(scored.view, scored.frame, project_ids))
+    scored.eligible[others] = False
+    narrow(scored, filters)
+    positions, placed = scored.frame.selector.best(scored.scores, scored.floor, scored.eligible, len(project_ids))
+    return _listing(scored, positions, placed, None)
+
+
+def _skip_shown(scored: Scored, cursor: str) -> bytes:
+    try:
+        shown = b64decode(cursor + "=" * (-len(cursor) % 4), altchars=b"-_", validate=True)
+        marks = np.frombuffer(shown, MARK)
+    except (binascii.Error, ValueError):
+        raise InvalidError("cursor: it is not the next_cursor of a list") from None
+    scored.eligible[np.isin(scored.frame.layout.marks, marks)] = False
+    return shown
+
+
+def _reshaped(scored: Scored, ranking: Rows, options: ListOptions) -> Rows:
+    """The places in a full ranking to keep, ascending."""
+    projects, rows = scored.frame.board.projects, scored.frame.board.project_rows[ranking]
+    caps = [
+        (cap, codes[rows].tolist(), Counter[int]())
+        for cap, codes in ((options.max_per_creator, projects.creator), (options.max_per_category, projects.category))
+        if cap
+    ]
+    kept: set[int] = set()
+
+    def take(allowed: Mask, up_to: int, capped: bool) -> None:
+        for place in np.flatnonzero(allowed).tolist():
+            if len(kept) >= up_to:
+                return
+            full = capped and any(codes[place] != UNKNOWN and used[codes[place]] >= cap for cap, codes, used in caps)
+            if not full and place not in kept:
+                kept.add(place)
+                for _, codes, used in caps:
+                    used[codes[place]] += 1
+
+    everything = np.ones(len(ranking), bool)
+    new_slots = math.ceil(round(options.new_share * options.limit, 6))
+    take(projects.opens[rows] >= scored.now - NEW_HOURS * HOUR, new_slots, capped=True)
+    take(everything, options.limit, capped=True)
+    take(everything, options.limit, capped=False)
+    return np.array(sorted(kept), np.int32)

@@ -1,0 +1,145 @@
+"""One refit: read, fit, check, publish."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from app.domain.errors import CrowdRecError, UnavailableError
+from app.models.board import board_of
+from app.models.parallel import Progress, silent
+from app.models.snapshot import Snapshot, candidate_rows
+from app.models.suite import Models, fit_models, regression
+from app.services.deployment import Deployment
+from app.services.shelving import prune, sweep
+from app.store import jobs
+from app.store.arrayfiles import DamagedError
+from app.store.extract import Extract, read_extract
+from app.store.head import read_head
+from app.store.jobs import JobRow, Trigger
+from app.store.leases import Lease
+from app.store.snapshots import SnapshotRow, add_snapshot, list_snapshots, new_name
+from app.store.writes import begin_write
+
+TOPICS_SHOWN = 24
+PROJECTS_PER_TOPIC = 5
+PROGRESS_SECONDS = 0.5
+
+
+def train(deployment: Deployment, progress: Progress = silent) -> JobRow:
+    """Refit now, after any refit that is already running."""
+    lease = Lease(deployment.database, deployment.clock, "refit")
+    while not lease.acquire():
+        progress("waiting for another refit", 0.0)
+        time.sleep(0.25)
+    with lease.kept():
+        return run_refit(deployment, lease, "command", progress)
+
+
+def run_refit(deployment: Deployment, lease: Lease, trigger: Trigger, progress: Progress = silent) -> JobRow:
+    """Run the queued job, or a new one, under a lease that the caller keeps."""
+    with deployment.database.writing() as connection:
+        lease.confirm(connection)
+        jobs.fail_running_jobs(connection, deployment.now())
+        job = jobs.queue_job(connection, trigger, deployment.now())
+        jobs.update_job(connection, job.id, state="running")
+    try:
+        sweep(deployment)
+        return _refit(deployment, lease, job.id, _recorded(deployment, lease, job.id, progress))
+    except BaseException as error:
+        detail = str(error) if isinstance(error, CrowdRecError) else f"stopped by {type(error).__name__}"
+        with suppress(UnavailableError), deployment.database.writing() as connection:
+            jobs.update_job(connection, job.id, state="failed", detail=detail, finished_at=deployment.now())
+        raise
+
+
+def _recorded(deployment: Deployment, lease: Lease, job_id: str, progress: Progress) -> Progress:
+    last = -np.inf
+
+    def record(stage: str, done: float) -> None:
+        nonlocal last
+        progress(stage, done)
+        if time.monotonic() - last >= PROGRESS_SECONDS:
+            with suppress(UnavailableError), deployment.database.writing() as connection:
+                lease.confirm(connection)
+                jobs.update_job(connection, job_id, stage=stage, progress=float(done))
+            last = time.monotonic()
+
+    return record
+
+
+def _active_snapshot(deployment: Deployment) -> Snapshot | None:
+    with deployment.database.reading() as connection:
+        active_id, rows = read_head(connection).snapshot_id, list_snapshots(connection)
+    with suppress(DamagedError):
+        return next((deployment.shelf.load(row.folder) for row in rows if row.id == active_id), None)
+    return None
+
+
+def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress) -> JobRow:
+    started = time.perf_counter()
+    progress("reading pledges", 0.0)
+    active = _active_snapshot(deployment)
+    with deployment.database.reading() as connection:
+        extract = read_extract(connection)
+    dataset, now, params = extract.dataset, deployment.clock(), deployment.model_params()
+    projects = replace(dataset.projects, closes=np.where(extract.is_live, dataset.projects.closes, -np.inf))
+    columns = candidate_rows(projects, now)
+
+    previous = (active.models, active.rows_in(extract.names)) if active and active.models else None
+    board = board_of(dataset, columns, now, params.status)
+    models = fit_models(
+        extract.learnable(), board, params, previous=previous, runner=deployment.runner(), progress=progress
+    )
+    refusal = regression(models, previous[0] if previous else models)
+
+    progress("writing the snapshot", 0.0)
+    name, head = new_name(deployment.now()), extract.head
+    graph = dataset.backed, dataset.chosen, dataset.members, dataset.backer_location
+    deployment.shelf.save(name, Snapshot(head.revision, extract.names, projects, columns, *graph, models))
+    figures = _figures(extract, models) | {
+        "open_projects": int(board.is_open.sum()),
+        "damping": params.damping,
+        "warm_start": previous is not None,
+        "seconds": round(time.perf_counter() - started, 2),
+    }
+    row = SnapshotRow(name, name, deployment.now(), head.revision, head.pledge_writes, refusal, figures)
+    return _publish(deployment, lease, job_id, row)
+
+
+def _publish(deployment: Deployment, lease: Lease, job_id: str, row: SnapshotRow) -> JobRow:
+    with begin_write(deployment.database, deployment.now()) as write:
+        lease.confirm(write.connection)
+        add_snapshot(write, row)
+        detail = row.refusal
+        if read_head(write.connection).pinned:
+            detail = detail or "stored but not activated, because another snapshot is pinned"
+        if detail is None:
+            write.set_head(snapshot_id=row.id)
+        prune(write, deployment.settings.keep_snapshots)
+        ending = {"stage": None, "progress": 1.0, "snapshot_id": row.id, "finished_at": write.now}
+        state = "refused" if row.refusal else "succeeded"
+        job = jobs.update_job(write.connection, job_id, state=state, detail=detail, **ending)
+    sweep(deployment)
+    return job
+
+
+def _figures(extract: Extract, models: Models) -> dict[str, Any]:
+    names = extract.names
+    shares, leaders = models.topics.topic_shares(), models.topics.top_projects(PROJECTS_PER_TOPIC)
+    topics = [
+        {"share": float(shares[k]), "project_ids": [names.projects.id(row) for row in leaders[k] if row >= 0]}
+        for k in np.argsort(-shares, kind="stable")[:TOPICS_SHOWN]
+        if shares[k] > 0
+    ]
+    return {
+        "projects": len(names.projects),
+        "backers": len(names.backers),
+        "groups": len(names.groups),
+        "pledges": len(extract.dataset.pledges),
+        "likelihood": [float(value) for value in models.topics.trace],
+        "validation": models.validation,
+        "topics": topics,
+    }

@@ -1,0 +1,140 @@
+"""Keeping a process's view current: from Redis as slices arrive, and from SQL in any case."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from app.domain.errors import UnavailableError
+from app.services.access import Keyring
+from app.services.deployment import Deployment
+from app.services.experiments import Trial
+from app.services.view.view import View, load_serving_snapshot, open_view
+from app.store.head import Head, read_head
+from app.store.writes import Write, begin_write
+from app.telemetry import Outage, log
+
+POLLS_PER_SLICE = 4
+RETRY_SECONDS = 30.0  # before a refused snapshot is tried again
+TURN_SECONDS = 15.0  # that a write waits for the ones ahead of it
+
+
+class Live:
+    def __init__(self, deployment: Deployment, keyring: Keyring, warm: Callable[[View], None]) -> None:
+        """Loads the first view. `warm` is given each view before it serves."""
+        self.deployment, self.keyring, self.trial = deployment, keyring, Trial(deployment)
+        self.database_outage, self.redis_outage = Outage("database"), Outage("redis")
+        self._warm = warm
+        self._changing, self._swapping, self._writing = threading.Lock(), threading.Lock(), threading.Lock()
+        self._stop, self._swap_wanted = threading.Event(), threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._loaded: tuple[str | None, int] | None = None
+        self._retry_at = float("inf")
+        self._controls_revision = -1
+        self.view: View
+        self.head: Head
+        self.adopt()
+        self._bus = deployment.bus()
+
+    def refresh(self, revision: int | None = None) -> None:
+        """Catch up with SQL, or only as far as `revision`."""
+        with self._changing:
+            if revision is None or self.head.revision < revision:
+                self._catch_up(self.view)
+
+    def _catch_up(self, view: View) -> None:
+        try:
+            with self.deployment.database.reading() as connection:
+                head = read_head(connection)
+                if head.controls_revision != self._controls_revision:
+                    self.keyring.load(connection)
+                    self.trial.load(connection)
+                    self._controls_revision = head.controls_revision
+                view.catch_up(connection, head)
+        finally:
+            view.catalogue.publish(self.deployment.clock())
+        self.head = head
+
+    def _wants_swap(self, head: Head) -> bool:
+        return (head.snapshot_id, head.scrub_revision) != self._loaded or time.monotonic() > self._retry_at
+
+    def adopt(self) -> None:
+        """Serve the active snapshot. The old view serves, and stays current, until the new one is whole."""
+        with self._swapping:
+            with self.deployment.database.reading() as connection:
+                head = read_head(connection)
+            if not self._wants_swap(head):
+                return
+            snapshot_id, snapshot = load_serving_snapshot(self.deployment)
+            sound, wanted = snapshot_id == head.snapshot_id, (head.snapshot_id, head.scrub_revision)
+            # What is mapped already beats a fallback, unless it holds a backer who has been scrubbed since.
+            if sound or self._loaded is None or self._loaded[1] != head.scrub_revision:
+                view = open_view(self.deployment, snapshot_id, snapshot)
+                self._warm(view)
+                with self._changing:
+                    self._catch_up(view)
+                    self.view = view
+                log.info("serving", snapshot=snapshot_id)
+            self._loaded, self._retry_at = wanted, float("inf") if sound else time.monotonic() + RETRY_SECONDS
+
+    @contextmanager
+    def write(self) -> Iterator[Write]:
+        """A write transaction. When the block is left it has committed, and this process reflects it."""
+        # Writes take turns in SQL anyway. Waiting here keeps connections free for the follower.
+        if not self._writing.acquire(timeout=TURN_SECONDS):
+            raise UnavailableError("too many writes are waiting for the database")
+        try:
+            with begin_write(self.deployment.database, self.deployment.now()) as write:
+                yield write
+        finally:
+            self._writing.release()
+        self.refresh(write.revision)
+
+    def start(self) -> None:
+        self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._follow, self._tend)]
+        for thread in self._threads:
+            thread.start()
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._swap_wanted.set()
+        for thread in self._threads:
+            thread.join(timeout=2)
+        with suppress(UnavailableError):
+            self.trial.flush()
+        if self._bus:
+            self._bus.close()
+
+    def _follow(self) -> None:
+        pause = min(self.deployment.settings.slice_seconds / POLLS_PER_SLICE, 0.5)
+        while not self._stop.is_set():
+            if not self._listen(pause):
+                self._stop.wait(pause)
+            with self.database_outage.watching():
+                self.refresh()
+                if self._wants_swap(self.head):
+                    self._swap_wanted.set()
+
+    def _listen(self, wait: float) -> bool:
+        """Whether the wait was spent on Redis."""
+        if self._bus is None or self.redis_outage.resting():
+            return False
+        with self.redis_outage.watching():
+            newer = self._bus.read_after(self.view.slice_version, wait)
+            with self._changing:
+                self.view.take_slices(newer)
+                self.view.catalogue.publish(self.deployment.clock())
+                return not newer or self.view.slice_version >= newer[-1].version
+        return False
+
+    def _tend(self) -> None:
+        """The slower chores, which must not hold up slices."""
+        outage = Outage("snapshot swap")
+        while not self._stop.is_set():
+            with outage.watching():
+                if self._swap_wanted.wait(1.0) and not self._stop.is_set():
+                    self._swap_wanted.clear()
+                    self.adopt()
+                self.trial.flush()
+            if outage.ongoing:
+                self._stop.wait(1.0)

@@ -1,0 +1,108 @@
+"""The backers and groups of a view."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from app.domain.values import Micros
+from app.models.arrays import UNKNOWN, Doubles, Rows
+from app.models.scoring import Taste
+from app.models.snapshot import Snapshot
+from app.services.view.catalogue import Catalogue, Frame
+from app.services.view.histories import NO_ROWS, NO_TIMES, Histories
+from app.store import feed
+from app.store.database import Connection
+from app.store.groups import get_members
+
+NO_TASTE = Taste(UNKNOWN, NO_ROWS, NO_TIMES, UNKNOWN)
+
+
+class Person(NamedTuple):
+    taste: Taste  # NO_TASTE after an opt-out
+    backed_rows: Rows
+    creator: int
+
+
+class People:
+    """One thread at a time changes it; any may read."""
+
+    def __init__(self, snapshot: Snapshot, catalogue: Catalogue) -> None:
+        self._snapshot, self._catalogue = snapshot, catalogue
+        self._backer_row, self._homes = snapshot.names.backers.row, snapshot.backer_location.data
+        self.backed, self.chosen = Histories(snapshot.backed), Histories(snapshot.chosen)
+        self.moved: dict[str, int] = {}
+        self.members: dict[str, list[str]] = {}
+        self.opted_out: set[str] = set()
+        self.dismissed: dict[str, Rows] = {}
+
+    def person(self, backer_id: str, frame: Frame) -> Person:
+        row = self._backer_row(backer_id)
+        rows, times = self.backed.of(backer_id, row, len(frame.selector.position_of))
+        creator = self._catalogue.creators.row(backer_id)
+        if backer_id in self.opted_out:
+            return Person(NO_TASTE, rows, creator)
+        home = self.moved.get(backer_id, UNKNOWN if row == UNKNOWN else self._homes[row])
+        # With no history left, as after an erasure, what the fit learned of them must not serve either.
+        return Person(Taste(row if len(rows) else UNKNOWN, rows, times, home), rows, creator)
+
+    def group(self, group_id: str, frame: Frame) -> tuple[Sequence[str], Rows, Doubles]:
+        """Its members' ids, and its own choices with their times."""
+        names = self._snapshot.names
+        row, members = names.groups.row(group_id), self.members.get(group_id)
+        if members is None:
+            rows = () if row == UNKNOWN else self._snapshot.members.row(row).tolist()
+            members = [names.backers.id(backer_row) for backer_row in rows]
+        return members, *self.chosen.of(group_id, row, len(frame.selector.position_of))
+
+    def catch_up(self, connection: Connection, seen: int) -> None:
+        """Applying a change twice does no harm, so a failure part of the way can simply be retried."""
+        project_rows: dict[str, int] = {}
+        for backings in feed.backings_since(connection, seen):
+            for backer_id, group_id, project_id, time in backings:
+                if (row := project_rows.get(project_id)) is None:
+                    row = project_rows[project_id] = self._catalogue.ids.add(project_id)
+                if backer_id is not None:
+                    self.backed.add(backer_id, row, time)
+                if group_id is not None:
+                    self.chosen.add(group_id, row, time)
+        for places in feed.places_since(connection, seen):
+            self.moved.update((backer_id, self._catalogue.places.add(place)) for backer_id, place in places)
+        for groups in feed.groups_since(connection, seen):
+            ids = [group_id for (group_id,) in groups]
+            members = get_members(connection, ids)
+            self.members.update((group_id, members[group_id]) for group_id in ids)
+        for rewrites in feed.rewrites_since(connection, seen):
+            if ids := [owner_id for kind, owner_id in rewrites if kind == "backer"]:
+                self._reload_backers(connection, ids)
+            if ids := [owner_id for kind, owner_id in rewrites if kind == "group"]:
+                self._replace(self.chosen, ids, (edge[1:] for edge in feed.backings_of_groups(connection, ids)))
+
+    def load_wishes(self, connection: Connection, ids: Collection[str] | None = None) -> None:
+        """Opt-outs and dismissals, which no snapshot holds: of these backers, or of all."""
+        opted_out, dismissed = feed.opted_out(connection, ids), defaultdict(list)
+        for backer_id, project_id in feed.dismissals(connection, ids):
+            dismissed[backer_id].append(self._catalogue.ids.add(project_id))
+        self.opted_out |= opted_out
+        self.dismissed.update((backer_id, np.array(rows, np.int32)) for backer_id, rows in dismissed.items())
+        for backer_id in ids or ():
+            if backer_id not in opted_out:
+                self.opted_out.discard(backer_id)
+            if backer_id not in dismissed:
+                self.dismissed.pop(backer_id, None)
+
+    def _reload_backers(self, connection: Connection, ids: list[str]) -> None:
+        self._replace(self.backed, ids, ((edge[0], *edge[2:]) for edge in feed.backings_of_backers(connection, ids)))
+        places = feed.places_of(connection, ids)
+        self.moved.update((backer_id, self._catalogue.places.add(places.get(backer_id))) for backer_id in ids)
+        self.load_wishes(connection, ids)
+
+    def _replace(
+        self, histories: Histories, ids: list[str], edges: Iterable[tuple[str | None, str, Micros | None]]
+    ) -> None:
+        by_owner = defaultdict(list)
+        for owner_id, project_id, time in edges:
+            by_owner[owner_id].append((self._catalogue.ids.add(project_id), time))
+        for owner_id in ids:
+            histories.replace(owner_id, by_owner[owner_id])

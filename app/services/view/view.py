@@ -1,0 +1,66 @@
+"""A view: one snapshot, kept current with the writes and slices that came after it."""
+
+from collections.abc import Iterable
+
+from app.domain.rows import ProjectRow
+from app.domain.status import Slice
+from app.models.snapshot import Snapshot
+from app.models.status import StatusParams
+from app.services.deployment import Deployment
+from app.services.shelving import earlier_than, stored_snapshots
+from app.services.view.catalogue import Catalogue
+from app.services.view.people import People
+from app.store import feed, slices
+from app.store.arrayfiles import DamagedError
+from app.store.database import Connection
+from app.store.head import Head, read_head
+from app.telemetry import log
+
+
+class View:
+    def __init__(self, snapshot_id: str | None, snapshot: Snapshot, params: StatusParams) -> None:
+        self.snapshot_id, self.snapshot = snapshot_id, snapshot
+        self.revision = snapshot.revision
+        self.slice_version = 0
+        self.catalogue = Catalogue(snapshot, params)
+        self.people = People(snapshot, self.catalogue)
+
+    def take_slices(self, newer: Iterable[Slice]) -> None:
+        """Apply those that follow on. `catch_up` mends a gap."""
+        for piece in newer:
+            if self.slice_version and piece.version == self.slice_version + 1:
+                self.catalogue.put_statuses(piece.changes, piece.as_of)
+                self.slice_version = piece.version
+
+    def catch_up(self, connection: Connection, head: Head) -> None:
+        if head.revision > self.revision:
+            for projects in feed.projects_since(connection, self.revision):
+                self.catalogue.put_projects(map(ProjectRow._make, projects))
+            self.people.catch_up(connection, self.revision)
+        if 0 < self.slice_version < head.slice_version:
+            self.take_slices(slices.slices_after(connection, self.slice_version))
+        if self.slice_version < head.slice_version and (latest := slices.latest_slice(connection)):
+            statuses = dict.fromkeys(self.catalogue.statuses) | slices.all_statuses(connection)
+            self.catalogue.put_statuses(statuses, latest.as_of)
+            self.slice_version = latest.version
+        self.revision = max(self.revision, head.revision)
+
+
+def open_view(deployment: Deployment, snapshot_id: str | None, snapshot: Snapshot) -> View:
+    view = View(snapshot_id, snapshot, deployment.status_params())
+    with deployment.database.reading() as connection:
+        view.people.load_wishes(connection)
+        view.catch_up(connection, read_head(connection))
+    view.catalogue.publish(deployment.clock())
+    return view
+
+
+def load_serving_snapshot(deployment: Deployment) -> tuple[str | None, Snapshot]:
+    """The active snapshot. If it is damaged, the newest sound one before it, or none."""
+    head, rows = stored_snapshots(deployment)
+    for row in [row for row in rows if row.id == head.snapshot_id] + earlier_than(rows, head.snapshot_id):
+        try:
+            return row.id, deployment.shelf.load(row.folder)
+        except DamagedError as error:
+            log.error("snapshot refused", cause=str(error))
+    return None, Snapshot.empty()

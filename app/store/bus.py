@@ -1,0 +1,83 @@
+"""Redis: the hash of sigmas and the stream of slices. Both are copies of what SQL holds."""
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import redis
+
+from app.domain.errors import InvalidError, UnavailableError
+from app.domain.status import Slice, Status, changes_from, to_json
+
+SIGMA = "crowdrec:sigma"
+SLICES = "crowdrec:slices"
+MARK = "crowdrec:mark"  # which slice the other two keys reflect, and how many sigmas that left
+KEPT_ENTRIES = 120
+LONGEST_BLOCK = 0.5
+TIMEOUT = 1.0
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except redis.RedisError as error:
+        raise UnavailableError(f"Redis is unavailable: {error}") from error
+
+
+class Bus:
+    def __init__(self, url: str, database_id: str) -> None:
+        self._database_id = database_id
+        try:
+            self._client: Any = redis.Redis.from_url(
+                url, decode_responses=True, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=None, protocol=2
+            )
+        except ValueError as error:
+            raise InvalidError(f"CROWDREC_REDIS_URL: {error}") from None
+
+    def push(self, latest: Slice, read_all: Callable[[], tuple[Slice, Mapping[str, Status]]]) -> None:
+        """Add a slice. Where Redis does not hold exactly the one before it, replace everything."""
+        with _translated(), self._client.pipeline() as step:
+            step.watch(MARK, SIGMA)
+            mark, size = step.hgetall(MARK), step.hlen(SIGMA)
+            changes: Mapping[str, Status | None] = latest.changes
+            follows = mark == self._mark(latest.version - 1, size)
+            if follows:
+                size -= sum(value is not None for value in step.hmget(SIGMA, list(changes))) if changes else 0
+            else:
+                (latest, changes), size = read_all(), 0
+            sigmas = {project_id: f"{status.sigma:.15f}" for project_id, status in changes.items() if status}
+            step.multi()
+            if not follows:
+                step.delete(SIGMA, SLICES)
+            if closed := changes.keys() - sigmas.keys():
+                step.hdel(SIGMA, *closed)
+            if sigmas:
+                step.hset(SIGMA, mapping=sigmas)
+            entry = {"database": self._database_id, "version": latest.version, "as_of": latest.as_of}
+            entry["changes"] = to_json(latest.changes)
+            step.xadd(SLICES, entry, id=f"{latest.version}-0", maxlen=KEPT_ENTRIES, approximate=False)
+            step.hset(MARK, mapping=self._mark(latest.version, size + len(sigmas)))
+            step.execute()
+
+    def _mark(self, version: int, size: int) -> dict[str, str]:
+        return {"database": self._database_id, "version": str(version), "open": str(size)}
+
+    def read_after(self, version: int, wait: float) -> list[Slice]:
+        """Waits for newer slices. They may not follow on from `version`: the caller must check."""
+        block = max(1, int(min(wait, LONGEST_BLOCK) * 1000))
+        with _translated():
+            streams = self._client.xread({SLICES: f"{version}-0"}, block=block)
+        return [
+            Slice(int(entry["version"]), int(entry["as_of"]), changes_from(entry["changes"]))
+            for _, entries in streams
+            for _, entry in entries
+            if entry.get("database") == self._database_id
+        ]
+
+    def ping(self) -> None:
+        with _translated():
+            self._client.ping()
+
+    def close(self) -> None:
+        self._client.close()

@@ -1,0 +1,97 @@
+"""A backer's wishes and rights: opt-out, dismissals, a copy of their data, and erasure."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import Connection, Table, bindparam, delete, select, update
+
+from app.domain.rows import PledgeRow, backer_digest
+from app.domain.values import Micros
+from app.store import tables
+from app.store.database import among, upsert
+from app.store.records import new_alias, retire_pledges, rows_with
+from app.store.writes import Write
+
+_erasure, _exposure = tables.erasures.c, tables.exposures.c
+
+
+def _set(write: Write, table: Table, present: bool, **key: str) -> None:
+    if write.erased_among(iter([key["backer_id"]])):
+        return
+    if present:
+        write.connection.execute(upsert(write.connection, table).values(key).on_conflict_do_nothing())
+    else:
+        write.connection.execute(delete(table).filter_by(**key))
+    write.rewrite("backer", [key["backer_id"]])
+
+
+def set_opt_out(write: Write, backer_id: str, opted_out: bool) -> None:
+    _set(write, tables.opt_outs, opted_out, backer_id=backer_id)
+
+
+def set_dismissed(write: Write, backer_id: str, project_id: str, dismissed: bool) -> None:
+    _set(write, tables.dismissals, dismissed, backer_id=backer_id, project_id=project_id)
+
+
+def _exposures_of(backer_id: str) -> list[Any]:
+    # Naming the experiments lets the primary key find the rows.
+    return [_exposure.experiment_id.in_(select(tables.experiments.c.id)), _exposure.backer_digest == backer_digest(backer_id)]
+
+
+def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
+    """Everything stored about a backer, apart from their own record."""
+
+    def rows(table: Table) -> list[Any]:
+        return sorted(rows_with(connection, table.c.backer_id, [backer_id]))
+
+    arms = connection.execute(select(_exposure.experiment_id, _exposure.arm).where(*_exposures_of(backer_id)))
+    created = select(tables.projects.c.id).where(tables.projects.c.creator_id == backer_id)
+    return {
+        "pledges": [PledgeRow(*row[: len(PledgeRow._fields)])._asdict() for row in rows(tables.pledges)],
+        "group_ids": [row.group_id for row in rows(tables.memberships)],
+        "dismissed_project_ids": [row.project_id for row in rows(tables.dismissals)],
+        "created_project_ids": sorted(connection.scalars(created)),
+        "opted_out": bool(rows(tables.opt_outs)),
+        "experiment_arms": {experiment_id: arm for experiment_id, arm in arms},
+    }
+
+
+def erase(write: Write, backer_id: str) -> None:
+    """Pledges stay, for the campaigns' totals, under a different alias in each campaign."""
+    connection, pledges = write.connection, tables.pledges
+    if write.erased_among(iter([backer_id])):
+        return
+    tombstone = {"digest": backer_digest(backer_id), "erased_at": write.now, "backer_id": backer_id}
+    connection.execute(upsert(connection, tables.erasures).values(tombstone))
+    if theirs := rows_with(connection, pledges.c.backer_id, [backer_id]):
+        retire_pledges(write, theirs)
+        aliases: defaultdict[str, str] = defaultdict(new_alias)
+        anonymous = {"backer_id": bindparam("alias"), "list_id": None, "revision": write.revision}
+        connection.execute(
+            update(pledges).where(pledges.c.id == bindparam("pledge")).values(anonymous),
+            [{"pledge": row.id, "alias": aliases[row.project_id]} for row in theirs],
+        )
+    memberships = rows_with(connection, tables.memberships.c.backer_id, [backer_id])
+    write.touch(tables.groups, [row.group_id for row in memberships])
+    for table in (tables.memberships, tables.opt_outs, tables.dismissals):
+        write.remove(table.c.backer_id, [backer_id])
+    write.remove(tables.backers.c.id, [backer_id])
+    connection.execute(delete(tables.exposures).where(*_exposures_of(backer_id)))
+    write.rewrite("backer", [backer_id])
+
+
+def unscrubbed(connection: Connection) -> dict[str, Micros]:
+    """Erased backers whom snapshots may still hold, with the time of erasure."""
+    query = select(_erasure.backer_id, _erasure.erased_at).where(_erasure.backer_id.is_not(None))
+    return {backer_id: erased_at for backer_id, erased_at in connection.execute(query)}
+
+
+def finish_scrub(write: Write, backer_ids: Collection[str]) -> None:
+    """No snapshot holds them now, so the last rows that name them can go, and every view starts afresh."""
+    connection, rewrite = write.connection, tables.rewrites.c
+    connection.execute(
+        update(tables.erasures).where(among(connection, _erasure.backer_id, backer_ids)).values(backer_id=None)
+    )
+    connection.execute(delete(tables.rewrites).where(rewrite.kind == "backer", among(connection, rewrite.id, backer_ids)))
+    write.set_head(scrub_revision=write.revision)

@@ -1,0 +1,75 @@
+"""Snapshots: their rows in SQL, and their folders."""
+
+import shutil
+from collections.abc import Collection
+from secrets import token_hex
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, insert, select, update
+
+from app.domain.values import Micros, to_datetime
+from app.models.snapshot import Snapshot
+from app.settings import Settings
+from app.store import tables
+from app.store.arrayfiles import check_tree, load_tree, save_tree
+from app.store.writes import Write
+
+
+class SnapshotRow(NamedTuple):
+    id: str
+    folder: str  # a new one after each scrub: a folder never changes
+    created_at: Micros
+    revision: int
+    pledge_writes: int
+    refusal: str | None
+    figures: dict[str, Any]
+
+
+def new_name(now: Micros) -> str:
+    return f"{to_datetime(now):%Y%m%dT%H%M%S}-{token_hex(3)}"
+
+
+def list_snapshots(connection: Connection) -> list[SnapshotRow]:
+    """Newest first."""
+    column = tables.snapshots.c
+    query = select(tables.snapshots).order_by(column.revision.desc(), column.created_at.desc())
+    return [SnapshotRow(*row) for row in connection.execute(query)]
+
+
+def add_snapshot(write: Write, row: SnapshotRow) -> None:
+    write.connection.execute(insert(tables.snapshots).values(row._asdict()))
+
+
+def move_snapshot(write: Write, snapshot_id: str, folder: str) -> None:
+    table = tables.snapshots
+    write.connection.execute(update(table).where(table.c.id == snapshot_id).values(folder=folder))
+
+
+def remove_snapshots(write: Write, ids: Collection[str]) -> None:
+    write.remove(tables.snapshots.c.id, ids)
+
+
+class Shelf:
+    """The snapshot folders."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._root = settings.data_dir / "snapshots"
+
+    def save(self, folder: str, snapshot: Snapshot) -> None:
+        save_tree(snapshot, self._root / folder)
+
+    def load(self, folder: str) -> Snapshot:
+        """Check every file, then map it. Raises DamagedError."""
+        return load_tree(Snapshot, self._root / folder)
+
+    def glance(self, folder: str) -> None:
+        """Raises DamagedError when a file is missing or has the wrong size."""
+        check_tree(self._root / folder, checksums=False)
+
+    def folders(self) -> set[str]:
+        return {path.name for path in self._root.glob("????????T??????-*")}
+
+    def remove(self, folders: Collection[str]) -> None:
+        """A process that has a folder mapped keeps its pages until it lets go."""
+        for folder in folders:
+            shutil.rmtree(self._root / folder, ignore_errors=True)
