@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from app.cli import files
+from app.cli import evaluate, files
 from app.domain.errors import CrowdRecError
 
 cli = typer.Typer(
@@ -14,7 +14,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for part in (files,):
+for part in (files, evaluate):
     cli.add_typer(part.commands)
 
 

@@ -1,0 +1,5 @@
+"""The command that measures the lists offline."""
+
+import typer
+
+commands = typer.Typer()
