@@ -1,0 +1,105 @@
+"""Writing columns to Parquet, CSV or JSON Lines, in bounded memory. A file appears whole or not at all."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from secrets import token_hex
+from typing import Any, Literal
+
+from app.domain.errors import InvalidError
+from app.store.files.engine import Column, Engine, identifier, iso_text, literal, open_engine, parquet_scan
+
+FileFormat = Literal["parquet", "csv", "jsonl"]
+ColumnType = Literal["text", "integer", "number", "boolean", "time"]
+"""A time is given as microseconds since 1970, and written as a timestamp in UTC."""
+Layout = Mapping[str, ColumnType]
+Batch = Mapping[str, Column]
+"""Equally long lists or arrays, by column name. None and NaN are null."""
+
+_SQL_TYPES = {
+    "text": "VARCHAR",
+    "integer": "BIGINT",
+    "number": "DOUBLE",
+    "boolean": "BOOLEAN",
+    "time": "BIGINT",
+}
+_COPY_OPTIONS = {
+    ".parquet": "FORMAT parquet, COMPRESSION zstd",
+    ".csv": "FORMAT csv, HEADER",
+    ".csv.gz": "FORMAT csv, HEADER, COMPRESSION gzip",
+    ".jsonl": "FORMAT json",
+    ".jsonl.gz": "FORMAT json, COMPRESSION gzip",
+}
+
+
+def ending_of(path: Path) -> str:
+    """The end of the name, which picks the format."""
+    for ending in _COPY_OPTIONS:
+        if path.name.lower().endswith(ending):
+            return ending
+    raise InvalidError(f"{path}: the name must end in one of {', '.join(_COPY_OPTIONS)}")
+
+
+def batch_of(layout: Layout, rows: Sequence[Sequence[Any]]) -> Batch:
+    return {name: [row[position] for row in rows] for position, name in enumerate(layout)}
+
+
+def write_file(path: Path, layout: Layout, batches: Iterable[Batch], *, formula_safe: bool = False) -> int:
+    """Write the batches in order, and give the number of rows.
+
+    `formula_safe` is for a CSV that people will open: text that a spreadsheet would run gets a leading
+    apostrophe. That changes the value, so leave it off for files that programs read back.
+    """
+    ending_of(path)
+    with open_engine() as engine:
+        create_table(engine, "written", layout)
+        for batch in batches:
+            engine.append("written", {name: batch[name] for name in layout})
+        return copy_out(engine, "written", path, layout, formula_safe=formula_safe)
+
+
+def join_files(path: Path, layout: Layout, parts: Sequence[Path], *, formula_safe: bool = False) -> int:
+    """Write Parquet files that `write_file` made with this layout as one file, in the given order."""
+    if not parts:
+        return write_file(path, layout, ())
+    with open_engine() as engine:
+        columns = ", ".join(
+            f"epoch_us({identifier(name)}) AS {identifier(name)}" if kind == "time" else identifier(name)
+            for name, kind in layout.items()
+        )
+        source = f"(SELECT {columns} FROM {parquet_scan(parts)})"
+        return copy_out(engine, source, path, layout, formula_safe=formula_safe)
+
+
+def create_table(engine: Engine, table: str, layout: Layout) -> None:
+    columns = ", ".join(f"{identifier(name)} {_SQL_TYPES[kind]}" for name, kind in layout.items())
+    engine.run(f"CREATE TABLE {table} ({columns})")
+
+
+def copy_out(engine: Engine, source: str, path: Path, layout: Layout, *, formula_safe: bool = False) -> int:
+    """Write a table or subquery of the engine."""
+    ending = ending_of(path)
+    columns = ", ".join(
+        f"{_written(identifier(name), kind, ending, formula_safe)} AS {identifier(name)}"
+        for name, kind in layout.items()
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.absolute().with_name(f".{token_hex(6)}.partial")
+    try:
+        options = f"{_COPY_OPTIONS[ending]}, USE_TMP_FILE false"
+        [(rows,)] = engine.run(f"COPY (SELECT {columns} FROM {source}) TO {literal(draft)} ({options})")
+        with draft.open("r+b") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return int(rows)
+
+
+def _written(column: str, kind: ColumnType, ending: str, formula_safe: bool) -> str:
+    if kind == "time":
+        moment = f"make_timestamp({column})"
+        return f"CAST({moment} AS TIMESTAMPTZ)" if ending == ".parquet" else f"{iso_text(moment)} || 'Z'"
+    if kind == "text" and formula_safe and ending.startswith(".csv"):
+        return rf"CASE WHEN regexp_matches({column}, '^(\s*[-=+@]|[\t\r])') THEN '''' || {column} ELSE {column} END"
+    return column
