@@ -1,0 +1,1 @@
+"""The methods that an evaluation compares: the served models, the papers' baselines, and ablations."""

@@ -1,0 +1,63 @@
+"""Item-based collaborative filtering: a project scores its mean similarity to those in the history.
+
+Each backed project speaks only for its K nearest candidates. The methods differ in their similarity.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.sparse as sp
+
+from app.models.arrays import Floats, Rows
+from app.models.baselines.lesson import Lesson, backings, served_models
+from app.models.baselines.members import ByMembers
+from app.models.crowdrec.groups import spans
+from app.models.neighbours import history_scores
+from app.models.scoring import Taste
+
+BLOCK_CELLS = 1 << 22
+
+Similarity = Callable[[Rows], Floats]
+"""From some project rows to a new array of shape (rows, positions), with nothing negative."""
+
+
+class ItemNeighbours(ByMembers):
+    def __init__(self, lesson: Lesson, similarity: Similarity) -> None:
+        self._backed, self._candidates = lesson.past.backed, lesson.board.project_rows
+        rows = np.arange(len(lesson.past.projects), dtype=np.int32)
+        blocks = np.array_split(rows, len(rows) * len(self._candidates) // BLOCK_CELLS + 1)
+        nearest = [self._nearest(block, similarity(block), lesson.neighbours) for block in blocks]
+        self._table = sp.vstack(nearest, format="csr")
+        self._starts, self._columns = self._table.indptr.astype(np.int64), self._table.tocsc()
+
+    def _nearest(self, rows: Rows, block: Floats, count: int) -> sp.csr_array:
+        """Those that tie with the last neighbour stay too, so that the order of ids decides nothing."""
+        block[rows[:, None] == self._candidates] = 0.0
+        if 0 < count < block.shape[1]:
+            block[block < np.partition(block, -count, axis=1)[:, -count, None]] = 0.0
+        return sp.csr_array(block)
+
+    def backer(self, taste: Taste) -> Floats | None:
+        if not len(taste.project_rows):
+            return None
+        cells = spans(self._starts, taste.project_rows)
+        sums = np.bincount(self._table.indices[cells], self._table.data[cells], len(self._candidates))
+        return (sums / len(taste.project_rows)).astype(np.float32)
+
+    def audience(self, position: int) -> Floats:
+        affinity, backed = self._columns[:, [position]].toarray().ravel(), self._backed
+        return history_scores(backed.starts, backed.project_rows, affinity, self._candidates[position], False)
+
+
+def cosine_cf(lesson: Lesson) -> ItemNeighbours:
+    """Similarity is shared backers over the geometric mean of the two projects' backers."""
+    matrix = lesson.once(backings)
+    unit = (matrix @ sp.diags_array(np.maximum(matrix.sum(axis=0), 1) ** -0.5)).tocsc()
+    by_project, candidates = unit.T, unit[:, lesson.board.project_rows].tocsr()
+    return ItemNeighbours(lesson, lambda rows: (by_project[rows] @ candidates).toarray())
+
+
+def graph_cf(lesson: Lesson) -> ItemNeighbours:
+    """Similarity is the walk from one project to the other. With no cut, this is PersonalRank."""
+    walk, positions = lesson.once(served_models).walk, np.arange(len(lesson.board), dtype=np.int32)
+    return ItemNeighbours(lesson, lambda rows: walk.entries(rows, positions) * np.float32(walk.damping))

@@ -1,0 +1,96 @@
+"""The served models as an evaluation asks them, and CrowdRec with one part changed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.models.arrays import Floats
+from app.models.baselines.lesson import Lesson, served_models, served_scorers
+from app.models.board import funding_of, make_board
+from app.models.crowdrec.model import LEAST_SIGMA, TopicParams, fit_topics
+from app.models.neighbours import history_scores, kinship
+from app.models.scoring import Board, Party, Scorer, Taste
+from app.models.status import DAILY, decay
+
+FAINT_STATUS = 1e-3  # the betas must be positive
+
+
+@dataclass(frozen=True)
+class Served:
+    """A served model, and the way that goes with it of ranking backers for a project."""
+
+    scorer: Scorer
+    audience: Callable[[int], Floats]
+
+    @property
+    def floor(self) -> float:
+        return self.scorer.floor
+
+    def backer(self, taste: Taste) -> Floats | None:
+        return self.scorer.backer(taste)
+
+    def group(self, party: Party) -> Floats | None:
+        return self.scorer.group(party)
+
+
+def _walk_audience(lesson: Lesson, position: int, *, or_metadata: bool) -> Floats:
+    backed, row = lesson.past.backed, int(lesson.board.project_rows[position])
+    affinity = lesson.once(served_models).walk.column(position)
+    by_metadata = or_metadata and np.count_nonzero(affinity) <= 1
+    if by_metadata:
+        affinity = sum(kinship(lesson.board.projects, row, slice(None)).values(), np.zeros_like(affinity))
+    return history_scores(backed.starts, backed.project_rows, affinity, row, by_metadata)
+
+
+def default(lesson: Lesson) -> Served:
+    scorer = lesson.once(served_scorers)["default"]
+    return Served(scorer, lambda position: _walk_audience(lesson, position, or_metadata=True))
+
+
+def personalrank(lesson: Lesson) -> Served:
+    scorer = lesson.once(served_scorers)["personalrank"]
+    return Served(scorer, lambda position: _walk_audience(lesson, position, or_metadata=False))
+
+
+def trending(lesson: Lesson) -> Served:
+    """Its audience is the backers with the most recent pledges."""
+    backed = lesson.past.backed
+    activity = np.bincount(backed.owner_rows(), decay(backed.times, lesson.board.now)[DAILY], len(backed))
+    return Served(lesson.once(served_scorers)["trending"], lambda position: activity.astype(np.float32))
+
+
+def crowdrec(lesson: Lesson) -> Scorer:
+    return lesson.once(served_scorers)["crowdrec"]
+
+
+def static_status(lesson: Lesson) -> Scorer:
+    topics = lesson.once(served_models).topics
+    return topics.bind(topics.with_static_psi(lesson.board))
+
+
+def _refitted(lesson: Lesson, board: Board, params: TopicParams) -> Scorer:
+    return fit_topics(lesson.past, board, params).bind(board)
+
+
+def no_status(lesson: Lesson) -> Scorer:
+    board = replace(lesson.board, psi=np.full(len(lesson.board), 1 / len(lesson.board)))
+    params = replace(lesson.params.topics, group_status=FAINT_STATUS, personal_status=FAINT_STATUS)
+    return _refitted(lesson, board, replace(params, status_weight=0.0))
+
+
+def no_priors(lesson: Lesson) -> Scorer:
+    return _refitted(lesson, lesson.board, replace(lesson.params.topics, user_priors=False))
+
+
+def with_printed_sigma(lesson: Lesson) -> Board:
+    """The board under Eq. 5.16: the sold-out share times pledged/goal, and 0 where either is undefined."""
+    board = lesson.board
+    funded, sold_out = funding_of(lesson.past)
+    sigmas = np.fmax(funded * sold_out, LEAST_SIGMA)[board.project_rows]
+    unchanged = board.now, board.projects, board.project_rows, board.id_order
+    return make_board(*unchanged, sigmas, board.backers, board.momentum, lesson.params.status)
+
+
+def printed_sigma(lesson: Lesson) -> Scorer:
+    return _refitted(lesson, with_printed_sigma(lesson), lesson.params.topics)

@@ -1,0 +1,1 @@
+"""An evaluation as terminal tables, as JSON, and as one self-contained HTML page."""

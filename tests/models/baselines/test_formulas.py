@@ -1,0 +1,201 @@
+"""Each method against a slow version that follows its definition."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import numpy as np
+import pytest
+
+from app.models.arrays import UNKNOWN
+from app.models.baselines import item_cf, members, simrank
+from app.models.baselines.methods import METHODS
+from app.models.baselines.served import with_printed_sigma
+from app.models.baselines.user_cf import UserNeighbours
+from app.models.dataset import Rewards
+from app.models.replay import party_of, taste_of
+from tests.models.evaluation.platforms import START, lesson_of, noise, platform, rows
+
+
+@pytest.fixture(scope="module")
+def lesson():
+    data = noise(1, backers=40, projects=18, pledges=110, groups=6)
+    data.projects.closes[[2, 9]] = START
+    return lesson_of(data, neighbours=0)
+
+
+def dense(edges, projects):
+    matrix = np.zeros((len(edges), projects))
+    matrix[edges.owner_rows(), edges.project_rows] = 1
+    return matrix
+
+
+def graph(lesson):
+    return dense(lesson.past.backed, len(lesson.past.projects))
+
+
+def cosine(one, other):
+    return one @ other / max(np.linalg.norm(one) * np.linalg.norm(other), 1e-30)
+
+
+def nearest(weights, count):
+    return np.where(weights >= sorted(weights)[-count] - 1e-9, weights, 0) if count else weights
+
+
+def walk(matrix, start, damping=0.8):
+    """The paper's iteration over all nodes; the values of the projects."""
+    owners, projects = matrix.shape
+    links = np.block([[np.zeros((owners, owners)), matrix], [matrix.T, np.zeros((projects, projects))]])
+    values = restart = np.eye(len(links))[start]
+    for _ in range(200):
+        values = (1 - damping) * restart + damping * links @ (values / np.maximum(links.sum(axis=0), 1))
+    return values[owners:]
+
+
+def check_backers(scorer, lesson, expected):
+    """On the projects that each backer could be shown."""
+    candidates = lesson.board.project_rows
+    for row, history in enumerate(graph(lesson)):
+        if history.any():
+            new, scores = history[candidates] == 0, scorer.backer(taste_of(lesson.past, row))
+            np.testing.assert_allclose(scores[new], expected(row, history)[candidates][new], 1e-3, 1e-6)
+
+
+def check_similarity(name, lesson, similarity):
+    scorer, matrix = METHODS[name].fit(lesson), graph(lesson)
+    check_backers(scorer, lesson, lambda row, history: history @ similarity / history.sum())
+    for position, project in enumerate(lesson.board.project_rows):
+        expected = matrix @ similarity[:, project] * (1 - matrix[:, project])
+        np.testing.assert_allclose(scorer.audience(position), expected, 1e-3, 1e-6)
+
+
+def cut(similarity, lesson):
+    kept = (
+        similarity
+        * (1 - np.eye(len(similarity)))
+        * np.isin(range(len(similarity)), lesson.board.project_rows)
+    )
+    return np.array([nearest(row, lesson.neighbours) for row in kept])
+
+
+@pytest.mark.parametrize("neighbours", [0, 3])
+def test_cosine_cf(lesson, neighbours, monkeypatch):
+    monkeypatch.setattr(item_cf, "BLOCK_CELLS", 70)
+    lesson, columns = replace(lesson, neighbours=neighbours), graph(lesson).T
+    similarity = np.array([[cosine(one, other) for other in columns] for one in columns])
+    check_similarity("cosine-cf", lesson, cut(similarity, lesson))
+
+
+def test_graph_cf_keeps_the_projects_that_the_walk_visits_most(lesson):
+    lesson, matrix = replace(lesson, neighbours=3), graph(lesson)
+    similarity = np.array([0.8 * walk(matrix, len(matrix) + project) for project in range(matrix.shape[1])])
+    check_similarity("graph-cf", lesson, cut(similarity, lesson))
+
+
+@pytest.mark.parametrize("name", ["graph-cf", "personalrank"])
+def test_graph_cf_with_no_cut_is_personalrank(lesson, name):
+    check_backers(METHODS[name].fit(lesson), lesson, lambda row, history: walk(graph(lesson), row))
+
+
+def test_the_audience_is_in_the_order_of_the_walk_from_the_project(lesson):
+    matrix, project = graph(lesson), lesson.board.project_rows[3]
+    visits = walk(matrix.T, project) * (1 - matrix[:, project])
+    scores = METHODS["personalrank"].fit(lesson).audience(3)
+    np.testing.assert_allclose(scores / scores.sum(), visits / visits.sum(), 1e-3, 1e-6)
+
+
+def test_the_papers_example_is_out_of_reach_for_cosine_cf():
+    e, f, g, h = range(4)
+    edges = [(0, h), (1, h), (1, e), (2, h), (2, g), (3, f), (3, g)]
+    data = platform([(backer, UNKNOWN, project, START) for backer, project in edges], 4, 4)
+    by_walk, by_cosine = (
+        METHODS[name].fit(lesson_of(data)).backer(taste_of(data, 0)) for name in ("graph-cf", "cosine-cf")
+    )
+    assert by_walk[g] > by_walk[e] > by_walk[f] > 0
+    assert by_cosine[f] == 0
+
+
+def test_simrank(lesson):
+    matrix = graph(lesson)
+
+    def step(links, inner):
+        sets = [np.flatnonzero(row) for row in links]
+        means = [[inner[np.ix_(a, b)].mean() if len(a) and len(b) else 0 for b in sets] for a in sets]
+        return np.where(np.eye(len(sets)), 1, simrank.DECAY * np.array(means))
+
+    similarity = np.eye(matrix.shape[1])
+    for _ in range(simrank.ROUNDS):
+        similarity = step(matrix.T, step(matrix, similarity))
+    check_similarity("simrank", lesson, cut(similarity, lesson))
+
+
+def test_content(lesson):
+    projects = lesson.past.projects
+    columns = projects.category, projects.creator, projects.location, np.log2(projects.goal).astype(int)
+    features = np.hstack([codes[:, None] == np.arange(10) for codes in columns]).astype(float)
+    check_similarity("content", lesson, np.array([[cosine(a, b) for b in features] for a in features]))
+
+
+@pytest.mark.parametrize("peers", [4, 40])
+def test_user_cf(lesson, peers):
+    matrix = graph(lesson)
+
+    def expected(row, history):
+        weights = nearest(np.array([cosine(history, one) * (one > history).any() for one in matrix]), peers)
+        return weights @ matrix / weights.sum()
+
+    check_backers(UserNeighbours(lesson, peers), lesson, expected)
+
+
+def test_group_cf_aggregates_its_members(lesson):
+    party = party_of(lesson.past, 0)
+    scores = np.array([UserNeighbours(lesson).backer(member) for member in party.members])
+    assert len(scores) == 3
+    disagreement = np.mean([abs(one - other) for one, other in combinations(scores, 2)], axis=0)
+    expected = {
+        "cf-average": scores.mean(axis=0),
+        "cf-least-misery": scores.min(axis=0),
+        "cf-disagreement": 0.8 * scores.mean(axis=0) - 0.2 * disagreement,
+    }
+    for name, values in expected.items():
+        np.testing.assert_allclose(METHODS[name].fit(lesson).group(party), values, atol=1e-6)
+
+
+def test_one_member_does_not_disagree():
+    np.testing.assert_allclose(members.relevance_disagreement(np.array([[0.5, 1]], np.float32)), [0.4, 0.8])
+
+
+def test_place_walk(lesson):
+    data, places = lesson.past, np.arange(8)
+    homes, sites = data.backer_location[:, None] == places, places[:, None] == data.projects.location
+    matrix = np.block([[graph(lesson), homes], [sites, np.eye(8)]])
+    check_backers(METHODS["place-walk"].fit(lesson), lesson, lambda row, history: walk(matrix, row))
+
+
+def test_choice_walk(lesson):
+    expected = walk(dense(lesson.past.chosen, len(lesson.past.projects)), 2)[lesson.board.project_rows]
+    scores = METHODS["choice-walk"].fit(lesson).group(party_of(lesson.past, 2))
+    np.testing.assert_allclose(scores, expected, 1e-3, 1e-6)
+
+
+def test_als_scores_a_history_as_the_package_does():
+    pytest.importorskip("implicit")
+    from implicit.cpu.als import AlternatingLeastSquares
+    from scipy.sparse import csr_matrix
+    from threadpoolctl import threadpool_limits
+
+    lesson = lesson_of(noise(2, backers=400, projects=20, pledges=3_000, groups=0))
+    matrix = csr_matrix(graph(lesson), dtype=np.float32)
+    with threadpool_limits(1, "blas"):
+        model = AlternatingLeastSquares(64, 50.0, 5.0, iterations=10, num_threads=1, random_state=0)
+        model.fit(matrix, show_progress=False)
+    projects, expected = model.recommend(7, matrix[7], N=5, recalculate_user=True)
+    scores = METHODS["als"].fit(lesson).backer(taste_of(lesson.past, 7))
+    np.testing.assert_allclose(scores[projects], expected, 1e-3)
+
+
+def test_printed_sigma_is_the_sold_out_share_times_the_funded_share():
+    data = platform([(backer, UNKNOWN, project, START) for backer in range(3) for project in range(3)], 3, 3)
+    data.projects.goal[:] = 2, 2, np.nan
+    data.pledges.reward_row[[0, 2]] = 0, 3
+    data = replace(data, rewards=Rewards(rows([0, 0, 1, 2]), np.ones(4)))
+    np.testing.assert_allclose(with_printed_sigma(lesson_of(data)).sigma, [0.5 * 1.5, 0, 0], atol=1e-8)
