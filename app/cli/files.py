@@ -1,5 +1,164 @@
 """Commands that read and write data files."""
 
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
 import typer
+from typer import Argument, Option
+
+from app.cli.console import open_deployment, progress_bar
+from app.domain.errors import ConflictError, InvalidError
+
+if TYPE_CHECKING:
+    from app.services.importing import FileSummary
+
+SOME_REJECTED = 3
 
 commands = typer.Typer()
+
+Format = Annotated[Literal["parquet", "csv", "jsonl"], Option("--format", help="The format of the files.")]
+
+
+@commands.command("import")
+def import_files(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files, or folders of files.")],
+    kind: Annotated[
+        str | None, Option(help="projects, pledges, rewards, backers or memberships, if it cannot be told.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None,
+        Option("--map", metavar="FIELD=COLUMN", help="Fill a field from a column. Repeatable."),
+    ] = None,
+    states: Annotated[
+        list[str] | None, Option("--state", metavar="WORD=STATE", help="Read a word as a state. Repeatable.")
+    ] = None,
+    dates: Annotated[
+        Literal["day-first", "month-first", "epoch", "spreadsheet"] | None,
+        Option(help="How to read 03/04/2024, or 45385."),
+    ] = None,
+    decimal: Annotated[Literal["point", "comma"] | None, Option(help="The decimal mark.")] = None,
+    timezone: Annotated[str, Option(help="Of times with no offset, such as Europe/Paris.")] = "UTC",
+    encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8",
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Report what would happen, and store nothing.")
+    ] = False,
+    rejects: Annotated[
+        Path | None,
+        Option(help="Where to list rejected rows. Default: rejected-rows.csv in the data folder."),
+    ] = None,
+) -> None:
+    """Load CSV, TSV, JSON, JSON Lines or Parquet files, gzipped or not.
+
+    Exit status: 0 all rows loaded, 3 some were rejected, 1 failure.
+    """
+    from app.services.importing import ImportOptions, import_paths
+
+    mapped, respelled = _pairs("--map", columns), _pairs("--state", states)
+    options = ImportOptions(kind, mapped, respelled, dates, decimal, timezone, encoding, dry_run, rejects)
+    deployment = open_deployment()
+    with progress_bar() as progress:
+        summary = import_paths(deployment, paths, options, progress)
+    for line in (*(line for file in summary.files for line in _report(file)), *summary.notes):
+        _say(line)
+    for rejection in summary.first_rejections:
+        _say(f"{rejection.file}, line {rejection.line}: {rejection.cause}", err=True)
+    if summary.rejected:
+        _say(f"Rejected rows ({summary.rejected:,}) are listed in {summary.rejects_path}", err=True)
+    if dry_run:
+        _say("This was a dry run: nothing was stored.")
+    else:
+        from app.services.slicing import slice_if_idle
+
+        with progress_bar() as progress:
+            progress("counting totals", 0.0)
+            slice_if_idle(deployment)
+    raise typer.Exit(SOME_REJECTED if summary.rejected else 0)
+
+
+@commands.command()
+def dump(
+    folder: Annotated[Path, Argument(help="A new or empty folder.")], file_format: Format = "parquet"
+) -> None:
+    """Write all stored data as files that `import` reads back, into either database."""
+    from app.services import dumping
+
+    with progress_bar() as progress:
+        written = dumping.dump(open_deployment(), folder, file_format, progress)
+    _list(written)
+
+
+@commands.command()
+def generate(
+    folder: Annotated[Path, Argument(help="Where to write the files.")],
+    size: Annotated[
+        Literal["demo", "paper", "full"], Option(help="24,000, 2.5 million or 22.5 million pledges.")
+    ] = "demo",
+    backers: Annotated[int | None, Option(min=1, help="Counts left out keep the size's proportions.")] = None,
+    projects: Annotated[int | None, Option(min=1)] = None,
+    open_projects: Annotated[int | None, Option(min=1)] = None,
+    pledges: Annotated[int | None, Option(min=1)] = None,
+    groups: Annotated[int | None, Option(min=0)] = None,
+    seed: Annotated[int, Option(min=0)] = 0,
+    now: Annotated[
+        datetime | None,
+        Option(help="The moment shown, in UTC. Default: the present. It only shifts the times."),
+    ] = None,
+    file_format: Format = "csv",
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Write even if the folder has data files.")
+    ] = False,
+) -> None:
+    """Write a seeded synthetic platform as files for `import`."""
+    from app.services import generating
+
+    counts = {
+        "backers": backers,
+        "projects": projects,
+        "open_projects": open_projects,
+        "pledges": pledges,
+        "groups": groups,
+    }
+    chosen = generating.sized(size, {name: count for name, count in counts.items() if count is not None})
+    if not overwrite and (present := generating.files_in_the_way(folder)):
+        raise ConflictError(f"{present[0]} exists; choose another folder, or give --overwrite")
+    moment = now.replace(tzinfo=UTC) if now else datetime.now(UTC)
+    with progress_bar() as progress:
+        written = generating.generate(folder, chosen, seed, moment.timestamp(), file_format, progress)
+    _list(written)
+
+
+def _pairs(option: str, entries: list[str] | None) -> dict[str, str]:
+    pairs = {}
+    for entry in entries or ():
+        left, equals, right = entry.partition("=")
+        if not (equals and left.strip()):
+            raise InvalidError(f"{option} takes two names with = between them, not {entry!r}")
+        pairs[left.strip()] = right.strip()
+    return pairs
+
+
+def _report(file: "FileSummary") -> Iterator[str]:
+    yield f"{file.path}: {file.kind}"
+    if file.mapping:
+        read = (
+            field if field == column else f"{field} <- {column}" for field, column in file.mapping.items()
+        )
+        yield f"  columns: {', '.join(read)}"
+    if file.ignored:
+        yield f"  ignored: {', '.join(file.ignored)}"
+    yield from (f"  note: {note}" for note in file.notes)
+    counts = f"{file.new:,} new, {file.updated:,} updated, {file.unchanged:,} unchanged, {file.rejected:,} rejected"
+    rare = {"outdated by a newer version": file.stale, "about erased backers": file.erased}
+    yield f"  {counts}" + "".join(f", {count:,} {what}" for what, count in rare.items() if count)
+
+
+def _say(line: str, err: bool = False) -> None:
+    """Names in a file must not steer the terminal."""
+    typer.echo("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), err=err)
+
+
+def _list(written: Mapping[Path, int]) -> None:
+    for path, rows in written.items():
+        _say(f"{path}: {rows:,} rows")

@@ -1,7 +1,7 @@
 """Writing a synthetic platform as files in the import layout."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from app.models.arrays import UNKNOWN, Doubles, Rows
 from app.models.dataset import Dataset
 from app.models.parallel import Progress, silent
 from app.models.synthetic import SIZES, PlatformSize, generate_platform
+from app.store.files.sources import is_data_file
 from app.store.files.writer import Batch, FileFormat, Layout, write_file
 
 ROWS_AT_ONCE = 500_000
@@ -79,6 +80,23 @@ _PLEDGES: Layout = {
 Names = NDArray[Any]
 
 
+def sized(name: str, counts: Mapping[str, int]) -> PlatformSize:
+    """A named size with some counts replaced. The people's counts follow each other, as do the projects'."""
+    if name not in SIZES:
+        raise InvalidError(f"the size is one of {', '.join(SIZES)}")
+    size = asdict(SIZES[name])
+    for related in (("pledges", "backers", "groups"), ("projects", "open_projects")):
+        leader = next((count for count in related[:2] if count in counts), None)
+        factor = counts[leader] / size[leader] if leader else 1
+        size |= {count: max(round(size[count] * factor), 1) for count in related}
+    return PlatformSize(**(size | dict(counts)))
+
+
+def files_in_the_way(folder: Path) -> list[Path]:
+    """Files that would be overwritten, or imported along with the synthetic ones."""
+    return sorted(filter(is_data_file, folder.iterdir())) if folder.is_dir() else []
+
+
 def generate(
     folder: Path,
     size: PlatformSize | str,
@@ -91,10 +109,10 @@ def generate(
 
     Projects are p1, p2, ...; backers b1, ...; groups g1, ...; creators who back nothing c1, ...
     """
-    if isinstance(size, str) and size not in SIZES:
-        raise InvalidError(f"the size is one of {', '.join(SIZES)}")
     progress("generating", 0.0)
-    platform = _Platform(generate_platform(SIZES[size] if isinstance(size, str) else size, seed, now), now)
+    platform = _Platform(
+        generate_platform(sized(size, {}) if isinstance(size, str) else size, seed, now), now
+    )
     files = {
         "projects": (_PROJECTS, platform.projects()),
         "rewards": (_REWARDS, platform.rewards()),
