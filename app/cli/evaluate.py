@@ -1,5 +1,118 @@
 """The command that measures the lists offline."""
 
+import os
+import sys
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from app.cli.console import open_deployment, progress_bar
+from app.domain.errors import InvalidError
+from app.models.evaluation.options import Cohort, Options, ProtocolName
+
 commands = typer.Typer()
+
+STANDARD_OUTPUT = Path("-")
+
+
+def _option(*names: str, text: str, **more: Any) -> Any:
+    return typer.Option(*names, help=text, **more)
+
+
+def _day(name: str, text: str) -> Any:
+    return _option(name, text=text, formats=["%Y-%m-%d"], metavar="YYYY-MM-DD")
+
+
+def _names(given: list[str] | None) -> tuple[str, ...]:
+    return tuple(name.strip() for text in given or () for name in text.split(",") if name.strip())
+
+
+def _check_writable(path: Path) -> None:
+    """A mistyped path should not cost a whole run."""
+    if path.is_dir():
+        raise InvalidError(f"{path} is a folder; name a file")
+    if not path.parent.is_dir():
+        raise InvalidError(f"{path}: the folder {path.parent} does not exist")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InvalidError(f"{path} cannot be written")
+
+
+@commands.command()
+def evaluate(
+    folder: Annotated[
+        Path | None, typer.Argument(help="Files as `crowdrec import` takes them. Default: the stored data.")
+    ] = None,
+    protocol: Annotated[
+        ProtocolName | None, _option(text="How pledges are hidden. Default: the one that suits the data.")
+    ] = None,
+    first_day: Annotated[datetime | None, _day("--from", "The first UTC day of a replay.")] = None,
+    last_day: Annotated[datetime | None, _day("--to", "The last UTC day of a replay.")] = None,
+    folds: Annotated[int | None, _option(text="How many days, or random draws.")] = None,
+    tasks: Annotated[
+        list[str] | None, _option(text="Some of backers,audience,groups,co-backers.", metavar="NAMES")
+    ] = None,
+    methods: Annotated[
+        list[str] | None,
+        _option(text="Names with commas between, or `all`. Default: all but the slow ones.", metavar="NAMES"),
+    ] = None,
+    against: Annotated[
+        str | None,
+        _option(text="Show lifts over this method. Default: trending, else popularity.", metavar="NAME"),
+    ] = None,
+    limit: Annotated[int, _option(text="The length of a list.")] = Options.limit,
+    negatives: Annotated[int | None, _option(text="Rank among this many sampled others, not all.")] = None,
+    max_cases: Annotated[int, _option(text="The most cases of a task in a fold.")] = Options.max_cases,
+    neighbours: Annotated[int, _option(text="K of item-based CF; 0 keeps all.")] = Options.neighbours,
+    cohort: Annotated[Cohort | None, _option(text="Only these backers.")] = None,
+    group_size: Annotated[int, _option(text="The members of a co-backer group.")] = Options.group_size,
+    quorum: Annotated[int, _option(text="How many of them must back a project for a hit.")] = Options.quorum,
+    json_path: Annotated[
+        Path | None, _option("--json", text="Write every figure here; - prints it in place of the tables.")
+    ] = None,
+    html_path: Annotated[Path | None, _option("--html", text="Write a self-contained report here.")] = None,
+) -> None:
+    """Hide some pledges, and measure how well each method finds them."""
+    options = Options(
+        protocol=protocol,
+        tasks=_names(tasks),
+        methods=_names(methods),
+        against=against,
+        limit=limit,
+        first_day=first_day.date() if first_day else None,
+        last_day=last_day.date() if last_day else None,
+        folds=folds,
+        negatives=negatives,
+        max_cases=max_cases,
+        neighbours=neighbours,
+        cohort=cohort,
+        group_size=group_size,
+        quorum=quorum,
+    )
+    if json_path and html_path and json_path.resolve() == html_path.resolve():
+        raise InvalidError("--json and --html name the same file")
+    for path in (json_path, html_path):
+        if path is not None and path != STANDARD_OUTPUT:
+            _check_writable(path)
+
+    from app.services.evaluating import evaluate_files, evaluate_stored
+    from app.services.report.document import as_json
+    from app.services.report.page import as_html
+    from app.services.report.terminal import print_tables
+    from app.settings import load_settings
+    from app.telemetry import configure_logging
+
+    with progress_bar() as progress:
+        if folder is None:
+            evaluation = evaluate_stored(open_deployment(), options, progress)
+        else:
+            settings = load_settings()
+            configure_logging(settings.log_level)
+            evaluation = evaluate_files(settings, folder, options, progress)
+    if STANDARD_OUTPUT not in (json_path, html_path):
+        print_tables(evaluation)
+    source = "Stored data" if folder is None else folder.resolve().name
+    for path, render in ((json_path, as_json), (html_path, lambda result: as_html(result, source))):
+        if path is not None:
+            (sys.stdout.buffer.write if path == STANDARD_OUTPUT else path.write_bytes)(render(evaluation))

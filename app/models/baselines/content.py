@@ -33,7 +33,7 @@ class Content(ByMembers):
             )
             profile[UNKNOWN + 1] = 0.0
             sums += profile[others]
-        return (sums * self._scale[other_rows]).astype(np.float32)
+        return np.asarray(sums * self._scale[other_rows], np.float32)
 
     def backer(self, taste: Taste) -> Floats | None:
         rows = taste.project_rows

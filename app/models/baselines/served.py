@@ -37,7 +37,7 @@ class Served:
 def _walk_audience(lesson: Lesson, position: int, *, or_metadata: bool) -> Floats:
     backed, row = lesson.past.backed, int(lesson.board.project_rows[position])
     affinity = lesson.once(served_models).walk.column(position)
-    by_metadata = or_metadata and np.count_nonzero(affinity) <= 1
+    by_metadata = or_metadata and int(np.count_nonzero(affinity)) <= 1
     if by_metadata:
         affinity = sum(kinship(lesson.board.projects, row, slice(None)).values(), np.zeros_like(affinity))
     return history_scores(backed.starts, backed.project_rows, affinity, row, by_metadata)

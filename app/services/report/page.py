@@ -24,7 +24,7 @@ GLOSSARY = {
     "Case": "One caller, and what they went on to back while it was hidden from every method.",
     "NDCG": "Hits weighted by how high they stand, as a share of the best possible list.",
     "Lift": "NDCG as a multiple of another method's, on the same cases.",
-    "P, R, S": "The share of a list that hit, of the hidden choices that were listed, and of lists with a hit.",
+    "P, R, S": "The share of a list that hit, of the hidden choices listed, and of lists with a hit.",
     "MRR": "The mean of one over the rank of the first hit.",
     "Filled": "The share of a list's places that the method had evidence for. The rest count as misses.",
     "Coverage": "The share of the candidates that appear in some list.",
@@ -64,7 +64,8 @@ def _verdict(result: TaskResult) -> str:
     if lift is None or lift.low is None or lift.high is None:
         return ""
     standing = "is ahead of" if lift.low > 1 else "is behind" if lift.high < 1 else "cannot be told from"
-    text = f"The default {standing} {rival}, the best other method: {figure(lift, '.2f', interval=True)} times its NDCG."
+    times = figure(lift, ".2f", interval=True)
+    text = f"The default {standing} {rival}, the best other method: {times} times its NDCG."
     return f'<p class="verdict">{escape(text)}</p>'
 
 

@@ -23,6 +23,11 @@ def _table(grid: Grid, width: int | None) -> Table:
     return table
 
 
+def _printable(text: str) -> str:
+    """A note may quote a file's name, which must not reach the terminal as a control sequence."""
+    return "".join(one if one.isprintable() else repr(one)[1:-1] for one in text)
+
+
 def print_tables(evaluation: Evaluation) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     width = console.width if console.is_terminal else None
@@ -35,4 +40,4 @@ def print_tables(evaluation: Evaluation) -> None:
         console.print(cases_line(task, result))
         console.print(_table(main_grid(result, evaluation.options.limit), width))
     if evaluation.notes:
-        console.print("", *evaluation.notes, sep="\n")
+        console.print("", *map(_printable, evaluation.notes), sep="\n")

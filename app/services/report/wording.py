@@ -45,7 +45,7 @@ def data_line(evaluation: Evaluation) -> str:
 
 def cases_line(task: str, result: TaskResult) -> str:
     subjects = counted(result.subjects, {"backers": "backer", "audience": "project"}.get(task, "group"))
-    return f"{counted(result.cases, 'case')} from {subjects}, with {result.candidates:,.0f} candidates on average."
+    return f"{counted(result.cases, 'case')} from {subjects}, with about {result.candidates:,.0f} candidates."
 
 
 def figure(estimate: Estimate | None, style: str = ".3f", *, interval: bool = False) -> str:

@@ -1,0 +1,111 @@
+import json
+import re
+import sys
+from html.parser import HTMLParser
+
+import pytest
+
+from app.cli.main import main
+from app.models.synthetic import PlatformSize
+from app.services.deployment import Deployment
+from app.services.generating import generate
+from app.services.importing import import_paths
+from app.settings import Settings
+from tests.models.evaluation.platforms import START
+
+MARKUP = "<img src=x onerror=alert(1)>[bold]"
+QUICK = ("--folds", "2", "--max-cases", "50")
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.links, self.texts = [], [], []
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("evaluate") / MARKUP
+    generate(folder, PlatformSize(1_500, 100, 40, 6_000, 60), 0, START)
+    return folder
+
+
+@pytest.fixture
+def evaluate(monkeypatch, capsys, tmp_path):
+    """Runs the command in an empty folder, and gives what it printed or the line that it failed with."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["crowdrec", "evaluate", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or capsys.readouterr().out
+
+    return run
+
+
+def test_the_table_the_json_and_the_page_agree(evaluate, folder, tmp_path):
+    printed = evaluate(folder, "--json", "out.json", "--html", "out.html", "--folds", 3)
+    result, page = json.loads((tmp_path / "out.json").read_text()), Page(tmp_path / "out.html")
+    assert result["protocol"] == "replay"
+    assert {"backers", "audience", "co-backers"} <= set(result["tasks"])
+    for task in result["tasks"].values():
+        for name, method in task["methods"].items():
+            cell = "{value:.3f}".format(**method["metrics"]["ndcg@10"])
+            assert re.search(rf"^{name} +{cell}", printed, re.MULTILINE)
+            assert any(text.startswith(cell) for text in page.texts)
+        assert sum(part["cases"] for part in task["slices"]["history"].values()) == task["cases"]
+    assert result["tasks"]["backers"]["methods"]["personalrank"]["lift"]["random"]["low"] > 1
+
+    assert page.tags.count("svg") >= 3 * len(result["tasks"])
+    assert not {"script", "img", "link"} & set(page.tags)
+    assert all(link.startswith("#") for link in page.links)
+    assert any(text.startswith(f"{MARKUP}: 100 projects") for text in page.texts)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out.html", "out.json"]
+
+
+def test_stored_data_gives_what_its_files_give(evaluate, folder):
+    deployment = Deployment.open(Settings())
+    import_paths(deployment, [folder])
+    deployment.database.close()
+    stored, from_files = (json.loads(evaluate(*where, *QUICK, "--json", "-")) for where in ((), (folder,)))
+    assert stored["tasks"] == from_files["tasks"]
+
+
+def test_a_folder_stays_out_of_the_configured_database(evaluate, folder, monkeypatch, tmp_path):
+    monkeypatch.setenv("CROWDREC_DATABASE_URL", f"sqlite:///{tmp_path / 'live.db'}")
+    monkeypatch.setenv("CROWDREC_DAMPING", "0.5")
+    assert json.loads(evaluate(folder, *QUICK, "--methods", "popularity", "--json", "-"))["damping"] == 0.5
+    assert not list(tmp_path.iterdir())
+
+
+def test_one_case_and_a_rejected_row_still_make_a_report(evaluate, tmp_path):
+    rows = ["a,p,2024-03-01", "b,q,2024-03-01", "a,q,2024-03-02", "b,p,never"]
+    (tmp_path / "pledges.csv").write_text("\n".join(["backer_id,project_id,created_at", *rows]))
+    printed = evaluate("pledges.csv", "--protocol", "replay", "--html", "out.html")
+    assert "1 case from 1 backer" in printed
+    assert "Rows of pledges.csv left out: 1." in printed
+    assert "svg" in Page(tmp_path / "out.html").tags
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ((), "no pledges to evaluate on"),
+        (("nowhere",), "no such file or folder"),
+        (("--methods", "default,best"), "no method 'best'"),
+        (("--html", "missing/out.html"), "the folder missing does not exist"),
+        (("--json", "."), "is a folder"),
+        (("--json", "out", "--html", "out"), "the same file"),
+    ],
+)
+def test_a_mistake_gets_one_line(evaluate, arguments, cause):
+    assert re.fullmatch(f"crowdrec: .*{cause}.*", evaluate(*arguments))
