@@ -49,8 +49,8 @@ def fit_priors(dataset: Dataset) -> Priors:
 
 
 @kernel()
-def _first_at_least(ascending: Rows, code: int) -> int:
-    low, high = 0, len(ascending)
+def first_at_least(ascending: Rows, code: int, low: int, high: int) -> int:
+    """Bisect from `low` up to `high`, with no slice and little to compile."""
     while low < high:
         middle = (low + high) >> 1
         if ascending[middle] < code:
@@ -61,25 +61,31 @@ def _first_at_least(ascending: Rows, code: int) -> int:
 
 
 @kernel()
+def _first_of(index: Rows, code: int) -> int:
+    """Where `code` starts, or would start, in one kind's index."""
+    return first_at_least(index[0], np.int32(code), np.int64(0), index.shape[1] - 1)
+
+
+@kernel()
 def add_shares(out: Floats, index: Rows, codes: Rows, history_rows: Rows, tally: Rows) -> float:
     """Add the category (or creator) share to `out`, and return its sum over the open positions.
 
     `index` is `BoundPriors.index[CATEGORY]` (or `[CREATOR]`), and `codes` is the matching column of
     `board.projects`. `tally` is scratch: positions + 1 zeros, which are zeros again on return.
     """
-    ascending, positions, open_before = index[0, :-1], index[1], index[2]
+    positions, open_before = index[1], index[2]
     for project_row in history_rows:
         if codes[project_row] >= 0:
-            first = _first_at_least(ascending, codes[project_row])
+            first = _first_of(index, codes[project_row])
             tally[first] += index[0, first] == codes[project_row]
     total = 0.0
     for project_row in history_rows:
         if codes[project_row] < 0:
             continue
-        first = _first_at_least(ascending, codes[project_row])
+        first = _first_of(index, codes[project_row])
         if tally[first] and index[0, first] == codes[project_row]:
             share = np.float32(tally[first] / len(history_rows))
-            stop = _first_at_least(ascending, codes[project_row] + 1)
+            stop = _first_of(index, codes[project_row] + 1)
             for position in positions[first:stop]:
                 out[np.uint32(position)] += share
             total += share * (open_before[stop] - open_before[first])
@@ -92,8 +98,7 @@ def add_local(out: Floats, index: Rows, local: Floats, is_open: Mask, location: 
     """Add the local share to `out`, and return its sum over the open positions. `index` is `[PLACE]`."""
     total = 0.0
     if location >= 0:
-        ascending = index[0, :-1]
-        first, stop = _first_at_least(ascending, location), _first_at_least(ascending, location + 1)
+        first, stop = _first_of(index, location), _first_of(index, location + 1)
         for position in index[1, first:stop]:
             out[position] += local[position]
             total += local[position] * is_open[position]

@@ -19,27 +19,41 @@ class Estimates:
     project_starts: Offsets  # (projects + 1,) into the next two, which hold m[k, v] where it is not 0
     project_topics: Topics
     project_followers: Floats
-    ratios: Floats  # (topics + 1, candidates) m[k, v] / m[k, .]: Eq. 5.9d without psi; then their sum
+    ratios: Floats  # (topics + 1, candidates) scale m[k, v] / m[k, .]: Eq. 5.9d without psi; then their sum
+    # The live psi and gamma spread over open projects alone, while m[k, .] counts years of ended ones.
+    scale: float = 1.0  # all followers over those of candidates, which puts the ratios on the same footing
 
 
 @kernel()
-def _count_followers(project_rows: Rows, topics: Topics, personal: Floats, followers: Floats) -> None:
+def _count(
+    project_rows: Rows,
+    topics: Topics,
+    personal: Floats,
+    followers: Floats,
+    by_topic: Doubles,
+    by_project: Doubles,
+) -> None:
     for token in range(len(topics)):
+        by_topic[topics[token]] += 1
+        by_project[project_rows[token]] += 1
         followers[project_rows[token], topics[token]] += 1 - personal[token]
 
 
 def estimate(tokens: Tokens, topic_count: int, sigma: Doubles, candidate_rows: Rows, eta: float) -> Estimates:
     followers = np.zeros((len(sigma), topic_count), np.float32)
-    _count_followers(tokens.project_rows, tokens.topics, tokens.personal, followers)
+    topic_tokens, project_tokens = np.zeros(topic_count), np.zeros(len(sigma))
+    _count(tokens.project_rows, tokens.topics, tokens.personal, followers, topic_tokens, project_tokens)
     topic_followers = followers.sum(axis=0, dtype=np.float64)
-    topic_tokens = np.bincount(tokens.topics, minlength=topic_count).astype(np.float64)
     backers = max(np.count_nonzero(np.diff(tokens.starts)), 1)
     ratios = np.empty((topic_count + 1, len(candidate_rows)), np.float32)
-    ratios[:-1] = followers[candidate_rows].T / np.where(topic_followers > 0, topic_followers, 1)[:, None]
+    ratios[:-1] = followers[candidate_rows].T
+    extra = max(len(candidate_rows), 1)  # one more follower each, so that a few pledges cannot hold it all
+    scale = float((topic_followers.sum() + extra) / (ratios[:-1].sum(dtype=np.float64) + extra))
+    ratios[:-1] *= scale / np.where(topic_followers > 0, topic_followers, 1)[:, None]
     ratios[-1] = ratios[:-1].sum(axis=0)
     cells = np.flatnonzero(followers > 0)
     return Estimates(
-        (np.bincount(tokens.project_rows, minlength=len(sigma)) + sigma) / (len(tokens) + sigma.sum()),
+        (project_tokens + sigma) / (len(tokens) + sigma.sum()),
         topic_tokens,
         topic_followers,
         (1 / (topic_tokens + backers * eta)).astype(np.float32),
@@ -47,4 +61,5 @@ def estimate(tokens: Tokens, topic_count: int, sigma: Doubles, candidate_rows: R
         (cells % topic_count).astype(np.int16),
         followers.ravel()[cells],
         ratios,
+        scale,
     )

@@ -55,11 +55,8 @@ def recall(
                     counts[(entry if pledged else last_entry) if by_pledge else member, topics[token]] += 1
                     habits[member, 0] += personal[token]
                     habits[member, 1] += 1
-                    picked_rows[kept], picks[kept], matched = (
-                        project_rows[token],
-                        personal[token],
-                        project_rows[token],
-                    )
+                    matched = project_rows[token]
+                    picked_rows[kept], picks[kept] = matched, personal[token]
                     kept += 1
                 token += 1
                 continue
@@ -69,10 +66,9 @@ def recall(
                 total = np.float32(0)
                 for cell in range(project_starts[project], project_starts[project + 1]):
                     total += followers[cell]
+                voice = entry - 1 if by_pledge else member
                 for cell in range(project_starts[project], project_starts[project + 1]):
-                    counts[entry - 1 if by_pledge else member, project_topics[cell]] += (
-                        followers[cell] / total
-                    )
+                    counts[voice, project_topics[cell]] += followers[cell] / total
         habits[member, 2] = kept
     return habits, picked_rows, picks
 

@@ -2,12 +2,16 @@
 
 import numpy as np
 
+from app.domain.errors import InvalidError
 from app.models.arrays import UNKNOWN, Mask, Offsets, Rows, kernel, offsets_of
+from app.models.crowdrec.prefetch import prefetch
 from app.models.dataset import Dataset, Members
 
 LEAST_PEARSON = 0.2
 WINDOW = 24  # how many of a project's next backers a group may consider
 ATTEMPTS = 48  # how often one backer is considered, which keeps the work linear in the pledges
+AHEAD = 12  # how far down a queue a backer is fetched
+START, LENGTH, LABEL, TRIED = range(4)  # a backer's columns, side by side to share a cache line
 
 
 @kernel()
@@ -36,36 +40,34 @@ def spans(starts: Offsets, owner_rows: Rows) -> Rows:
 
 @kernel()
 def _grow(
-    starts: Offsets, histories: Rows, queue_starts: Offsets, queues: Rows, visits: Rows, least: int, most: int
-) -> Rows:
-    """Label each backer with a group, or UNKNOWN. `queues` holds the backers of each project.
+    backers: Rows, histories: Rows, queue_starts: Offsets, queues: Rows, visits: Rows, least: int, most: int
+) -> None:
+    """Label backers with their groups. `queues` holds the backers of each project.
 
     With histories as 0/1 vectors of length V, holding a and b ones of which s are shared, Pearson's r is
     (s - a b / V) / (spread(a) spread(b)). Summed over members, that needs one weight for each project.
     """
-    projects = len(visits)
-    labels = np.full(len(starts) - 1, UNKNOWN, np.int32)
-    attempts = np.zeros(len(labels), np.int32)
+    projects, groups = len(visits), 0
     weights, members = np.zeros(projects), np.empty(most, np.int32)
-    groups = 0
     for project_row in visits:
-        queue = queues[queue_starts[project_row] : queue_starts[project_row + 1]]
-        for head in range(len(queue) - least + 1):
+        first, last = queue_starts[project_row], queue_starts[project_row + 1]
+        for head in range(first, last - least + 1):
             size, seen, expected = 0, 0, 0.0
-            for at in range(head, min(head + 8 * WINDOW, len(queue))):
-                backer = queue[at]
-                length = starts[backer + 1] - starts[backer]
-                if labels[backer] >= 0 or attempts[backer] >= ATTEMPTS or length == projects:
+            for at in range(head, min(head + 8 * WINDOW, last)):
+                prefetch(backers, queues[min(at + AHEAD, len(queues) - 1)], 0)
+                backer = queues[at]
+                start, length = backers[backer, START], backers[backer, LENGTH]
+                if backers[backer, LABEL] >= 0 or backers[backer, TRIED] >= ATTEMPTS or length == projects:
                     if size == 0:
                         break
                     continue
-                attempts[backer] += 1
+                backers[backer, TRIED] += 1
                 seen += 1
                 spread, shared = np.sqrt(length * (1 - length / projects)), 0.0
-                for edge in range(starts[backer], starts[backer + 1]):
+                for edge in range(start, start + length):
                     shared += weights[histories[edge]]
                 if size == 0 or shared - length * expected >= LEAST_PEARSON * size * spread:
-                    for edge in range(starts[backer], starts[backer + 1]):
+                    for edge in range(start, start + length):
                         weights[histories[edge]] += 1 / spread
                     expected += length / projects / spread
                     members[size] = backer
@@ -73,11 +75,10 @@ def _grow(
                 if size == most or seen > WINDOW:
                     break
             for backer in members[:size]:
-                labels[backer] = groups if size >= least else UNKNOWN
-                for edge in range(starts[backer], starts[backer + 1]):
+                backers[backer, LABEL] = groups if size >= least else UNKNOWN
+                for edge in range(backers[backer, START], backers[backer, START] + backers[backer, LENGTH]):
                     weights[histories[edge]] = 0.0
             groups += size >= least
-    return labels
 
 
 def co_backer_groups(
@@ -89,7 +90,7 @@ def co_backer_groups(
     Small projects go first, since sharing one says more about taste.
     """
     if not 1 <= least <= most:
-        raise ValueError(f"group sizes must satisfy 1 <= least <= most, not {least} and {most}")
+        raise InvalidError(f"group sizes must satisfy 1 <= least <= most, not {least} and {most}")
     backed = dataset.backed
     lengths = np.diff(backed.starts)
     allowed = lengths >= 2 if among is None else (lengths >= 2) & among
@@ -97,10 +98,12 @@ def co_backer_groups(
     histories = backed.project_rows[spans(backed.starts, backer_rows)]
     lengths = lengths[backer_rows]
     queue_starts = offsets_of(histories, len(dataset.projects))
-    queues = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)[
-        stable_order(histories, queue_starts)
-    ]
+    owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+    queues = owners[stable_order(histories, queue_starts)]
     visits = np.argsort(np.diff(queue_starts), kind="stable").astype(np.int32)
-    labels = _grow(np.append(0, np.cumsum(lengths)), histories, queue_starts, queues, visits, least, most)
+    backers = np.zeros((len(lengths), 4), np.int32)
+    backers[:, START], backers[:, LENGTH], backers[:, LABEL] = np.cumsum(lengths) - lengths, lengths, UNKNOWN
+    _grow(backers, histories, queue_starts, queues, visits, least, most)
+    labels = backers[:, LABEL]
     pairs = np.sort(labels[labels >= 0].astype(np.int64) << 32 | backer_rows[labels >= 0])
     return Members(offsets_of(pairs >> 32, 0), (pairs & 0xFFFFFFFF).astype(np.int32))

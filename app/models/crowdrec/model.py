@@ -1,6 +1,9 @@
 """Fitting CrowdRec, and the fitted model."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -12,7 +15,7 @@ from app.models.crowdrec.sampler import Chain
 from app.models.crowdrec.scorer import TopicScorer
 from app.models.crowdrec.tokens import Tokens, carry_state, tokens_of
 from app.models.dataset import Dataset, RowMaps
-from app.models.parallel import Progress, silent
+from app.models.parallel import Progress, Result, silent
 from app.models.priors import Priors, fit_priors, gamma_of_backings
 from app.models.scoring import Board
 from app.models.status import StatusParams, sigma
@@ -20,7 +23,7 @@ from app.models.status import StatusParams, sigma
 __all__ = ["TopicModel", "TopicParams", "fit_topics"]
 
 LEAST_SIGMA = 1e-9  # a sigma of 0 would make a project's only token impossible
-SETTLED = 0.03  # with a smaller part of its tokens new, a chain is back at its level after one sweep
+MOST_DRIFT = 0.1  # warm fits keep old groups and topics, and past this they fall measurably behind a cold one
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,9 @@ class TopicModel:
     sigma: Doubles  # (projects,) at the fit
     candidate_rows: Rows  # the positions of the fit's board
     trace: list[float]  # after each sweep, the mean of log P(v | k, b) with each token left out of its own
+    drift: float | None = (
+        None  # the part of the tokens placed by warm fits since the last cold one; None: cold
+    )
 
     def bind(self, board: Board) -> TopicScorer:
         return TopicScorer(self.params, self.priors, self.tokens, self.estimates, board)
@@ -69,13 +75,35 @@ class TopicModel:
         return replace(board, psi=np.maximum(psi, np.finfo(np.float32).tiny))
 
 
+def _sigmas(dataset: Dataset, board: Board) -> Doubles:
+    sigmas = sigma(*funding_of(dataset), StatusParams())
+    sigmas[board.project_rows] = board.sigma
+    return np.fmax(sigmas, LEAST_SIGMA)
+
+
 def _gamma(priors: Priors, dataset: Dataset, tokens: Tokens, params: TopicParams) -> Floats:
     if not params.user_priors:
         return np.full(len(tokens), 1 / len(dataset.projects), np.float32)
-    repeats = tokens.repeats()
-    starts = tokens.starts - np.searchsorted(np.flatnonzero(repeats), tokens.starts)
-    gamma = gamma_of_backings(priors, dataset, starts, tokens.project_rows[~repeats])
-    return gamma[np.cumsum(~repeats, dtype=np.int32) - 1]
+    distinct = ~tokens.repeats()
+    before = np.zeros(len(tokens) + 1, np.int64)
+    np.cumsum(distinct, out=before[1:])
+    gamma = gamma_of_backings(priors, dataset, before[tokens.starts], tokens.project_rows[distinct])
+    return gamma[before[1:] - 1]
+
+
+def _starting_tokens(
+    dataset: Dataset, params: TopicParams, previous: tuple[TopicModel, RowMaps] | None
+) -> tuple[Tokens, float | None]:
+    """The tokens, with the state of the previous fit if that is still a good start, and their drift."""
+    if previous and previous[0].params == params:
+        model, maps = previous
+        tokens = tokens_of(dataset, params, (model.tokens, maps))
+        if len(tokens) and params.topics_for(len(tokens)) == len(model.estimates.room):
+            carry_state(tokens, model.tokens, maps)
+            drift = (model.drift or 0.0) + int(np.count_nonzero(tokens.topics < 0)) / len(tokens)
+            if drift <= MOST_DRIFT:
+                return tokens, drift
+    return tokens_of(dataset, params), None
 
 
 def _run(chain: Chain, sweeps: int, tolerance: float, threads: int, progress: Progress) -> list[float]:
@@ -95,25 +123,27 @@ def fit_topics(
     threads: int = 1,
     progress: Progress = silent,
 ) -> TopicModel:
-    """Fit the model, starting from the groups and the state of `previous` if there is one.
+    """Fit the model, starting from the groups and the state of `previous` unless too much has changed.
 
     A seed gives one fit on one thread, and one fit on any greater number of threads.
     """
     progress("topics: groups", 0.0)
-    sigmas = sigma(*funding_of(dataset), StatusParams())
-    sigmas[board.project_rows] = board.sigma
-    sigmas = np.fmax(sigmas, LEAST_SIGMA)
-    earlier = (previous[0].tokens, previous[1]) if previous else None
-    tokens, priors, trace = tokens_of(dataset, params, earlier), fit_priors(dataset), []
-    topics = params.topics_for(len(tokens))
-    if previous and len(previous[0].estimates.room) == topics:
-        carry_state(tokens, previous[0].tokens, previous[1])
-    if len(tokens):
-        chain = Chain(tokens, _gamma(priors, dataset, tokens, params), sigmas, params, progress)
-        sweeps = 1 if np.count_nonzero(tokens.topics < 0) < SETTLED * len(tokens) else params.max_sweeps
-        trace = _run(chain, sweeps, params.tolerance, threads, progress)
-        chain.save(tokens)
-        del chain  # its tables are as large as those of the estimates
+    trace: list[float] = []
+    with ThreadPoolExecutor(1) as helper:
+
+        def aside(work: Callable[[], Result]) -> Callable[[], Result]:
+            return helper.submit(work).result if threads > 1 else cache(work)
+
+        sigmas, priors = aside(lambda: _sigmas(dataset, board)), aside(lambda: fit_priors(dataset))
+        tokens, drift = _starting_tokens(dataset, params, previous)
+        if len(tokens):
+            gamma = aside(lambda: _gamma(priors(), dataset, tokens, params))
+            chain = Chain(tokens, gamma, sigmas(), params, progress)
+            # A warm chain is back at its level after one sweep.
+            sweeps = params.max_sweeps if drift is None else 1
+            trace = _run(chain, sweeps, params.tolerance, threads, progress)
+            chain.save(tokens)
+            del chain  # its tables are as large as those of the estimates
     progress("topics: sweeps", 1.0)
-    estimates = estimate(tokens, topics, sigmas, board.project_rows, params.eta)
-    return TopicModel(params, priors, tokens, estimates, sigmas, board.project_rows.copy(), trace)
+    estimates = estimate(tokens, params.topics_for(len(tokens)), sigmas(), board.project_rows, params.eta)
+    return TopicModel(params, priors(), tokens, estimates, sigmas(), board.project_rows.copy(), trace, drift)

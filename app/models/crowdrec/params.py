@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from app.domain.errors import InvalidError
+
 MOST_TOPICS = 10_000  # topics are stored as 16-bit integers
 TOKENS_PER_TOPIC = 100
 
@@ -29,12 +31,12 @@ class TopicParams:
         for name in (*positive, "gamma_mass", "group_size", "start_passes", "max_sweeps"):
             value = getattr(self, name)
             if value is not None and not 0 < value < float("inf"):
-                raise ValueError(f"{name} must be a positive number, not {value}")
+                raise InvalidError(f"{name} must be a positive number, not {value}")
         for name in ("status_weight", "seed"):
             if not 0 <= getattr(self, name) < float("inf"):
-                raise ValueError(f"{name} must be 0 or more, not {getattr(self, name)}")
+                raise InvalidError(f"{name} must be 0 or more, not {getattr(self, name)}")
         if self.topics > MOST_TOPICS:
-            raise ValueError(f"topics must be at most {MOST_TOPICS}, not {self.topics}")
+            raise InvalidError(f"topics must be at most {MOST_TOPICS}, not {self.topics}")
 
     def topics_for(self, tokens: int) -> int:
         """K, halved until each topic has enough tokens. It changes rarely, as a change forces a cold fit."""

@@ -1,4 +1,4 @@
-"""A cache hint for kernels. On a large platform, m[k, v] is far larger than the processor's caches."""
+"""A cache hint for kernels, whose tables on a large platform are far larger than the processor's caches."""
 
 from typing import Any
 
@@ -19,7 +19,9 @@ def _prefetch(typing_context: Any, table: Any, row: Any, column: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
         for_reading, keep_close, is_data = word(0), word(3), word(1)
-        builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), for_reading, keep_close, is_data])
+        builder.call(
+            function, [builder.bitcast(pointer, cgutils.voidptr_t), for_reading, keep_close, is_data]
+        )
         return context.get_dummy_value()
 
     return types.void(table, row, column), generate

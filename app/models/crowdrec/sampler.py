@@ -1,17 +1,18 @@
 """A Gibbs chain over the tokens: its layout in memory, its start, and its sweeps on one or more threads."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
-from math import ceil
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel, offsets_of
 from app.models.crowdrec.draws import new_counter
 from app.models.crowdrec.groups import stable_order
 from app.models.crowdrec.params import TopicParams
 from app.models.crowdrec.prefetch import prefetch
-from app.models.crowdrec.start import count_placed, move_groups
+from app.models.crowdrec.start import place_groups
 from app.models.crowdrec.sweep import (
     AHEAD,
     FIRST_SLOT,
@@ -30,11 +31,7 @@ from app.models.parallel import Progress
 SHARD_TOKENS = 50_000  # fewer are not worth a hand-over to another thread
 
 
-def _starts_of_stretches(changes: Mask) -> Offsets:
-    return np.append(np.flatnonzero(changes), len(changes))
-
-
-def _changes(values: Rows) -> Mask:
+def _changes(values: NDArray[np.integer]) -> Mask:
     """Whether each value differs from the one before it."""
     changes = np.ones(len(values), np.bool_)
     np.not_equal(values[1:], values[:-1], out=changes[1:])
@@ -50,11 +47,18 @@ def shared_pairs(repeats: Mask) -> Rows:
 
 
 def corpus_of(
-    groups: Rows, backers: Rows, projects: Rows, pairs: Rows, gamma: Floats, mass: Floats, sigma: Doubles
+    group_starts: Offsets,
+    backers: Rows,
+    projects: Rows,
+    pairs: Rows,
+    gamma: Floats,
+    mass: Floats,
+    sigma: Doubles,
 ) -> Corpus:
     """Lay out tokens that are in the order of the scan. `mass` is by backer, and `sigma` by project."""
-    new_group = _changes(groups)
-    run_starts = _starts_of_stretches(new_group | _changes(backers))
+    new_run = _changes(backers)
+    new_run[group_starts[:-1]] = True
+    run_starts = np.append(np.flatnonzero(new_run), len(backers))
     run_backers = backers[run_starts[:-1]]
     # Backers are renumbered along the scan, so that their tables are read in order.
     last_run = np.empty(len(mass), np.int32)
@@ -63,7 +67,7 @@ def corpus_of(
     numbers = (np.cumsum(is_last, dtype=np.int32) - 1)[last_run[run_backers]]
     others = np.maximum(np.bincount(projects, minlength=len(sigma)) - 1, 0)
     psi = (others + sigma) / (max(len(projects) - 1, 0) + sigma.sum())
-    group_runs = _starts_of_stretches(new_group[run_starts[:-1]])
+    group_runs = np.searchsorted(run_starts, group_starts)
     return Corpus(group_runs, run_starts, numbers, projects, pairs, gamma, mass[run_backers[is_last]], psi)
 
 
@@ -127,55 +131,44 @@ def weights_of(corpus: Corpus, sigma: Doubles, params: TopicParams, topic_count:
 
 
 class Chain:
-    """A chain over at least one token, started from the state they carry. `gamma` sums to 1 for a backer."""
+    """A chain over at least one token, started from the state they carry.
+
+    `gamma` gives each token's gamma[b, v] / gamma[b, .]. It is called last, so it can be computed meanwhile.
+    """
 
     def __init__(
-        self, tokens: Tokens, gamma: Floats, sigma: Doubles, params: TopicParams, progress: Progress
+        self,
+        tokens: Tokens,
+        gamma: Callable[[], Floats],
+        sigma: Doubles,
+        params: TopicParams,
+        progress: Progress,
     ) -> None:
-        self._rng = np.random.default_rng(params.seed)
-        topic_count = params.topics_for(len(tokens))
-        self._order = order = stable_order(tokens.groups, offsets_of(tokens.groups, 0))
-        groups = tokens.groups[order]
-        self.corpus = corpus_of(
-            groups,
-            tokens.backer_rows()[order],
-            tokens.project_rows[order],
-            shared_pairs(tokens.repeats())[order],
-            gamma[order] * np.float32(params.gamma_mass),
+        self._rng = rng = np.random.default_rng(params.seed)
+        topic_count, offsets = params.topics_for(len(tokens)), offsets_of(tokens.groups, tokens.stored_groups)
+        self._order = order = stable_order(tokens.groups, offsets).astype(np.intp)
+        self._group_starts = starts = offsets[_changes(offsets)]
+        self.corpus = corpus = corpus_of(
+            starts,
+            tokens.backer_rows().take(order),
+            tokens.project_rows.take(order),
+            shared_pairs(tokens.repeats()).take(order),
+            np.empty(len(tokens), np.float32),
             np.full(len(tokens.starts) - 1, params.gamma_mass, np.float32),
             sigma,
         )
-        self._weights = weights_of(self.corpus, sigma, params, topic_count)
-        self._group_starts = self.corpus.run_starts[self.corpus.group_runs]
+        self._weights = weights = weights_of(corpus, sigma, params, topic_count)
         # Stored groups may share backers, so they stay in one shard; no backer is in two co-backer groups.
-        cuts = np.arange(np.searchsorted(groups, tokens.stored_groups), len(tokens), SHARD_TOKENS)
-        edges = np.unique([0, *np.searchsorted(self._group_starts, cuts), len(self._group_starts) - 1])
-        self._shards = list(pairwise(edges.tolist()))
-        topics = tokens.topics[order]
-        self._place_new(topics, topic_count, params.start_passes, progress)
-        switches = self._rng.random(len(tokens), np.float32) < tokens.personal[order]
-        self.counts = counts_of(self.corpus, topics, switches, topic_count)
-
-    def _place_new(self, topics: Topics, topic_count: int, passes: int, progress: Progress) -> None:
-        """Draw a topic for each group that has a token with none. The more is new, the more passes."""
-        corpus, weights, is_new = self.corpus, self._weights, topics < 0
-        groups = np.flatnonzero(np.logical_or.reduceat(is_new, self._group_starts[:-1])).astype(np.int32)
-        counts, sizes = np.zeros((len(corpus.psi), topic_count), np.int32), np.zeros(topic_count, np.int32)
-        count_placed(corpus.project_rows, topics, counts, sizes)
-        passes = ceil(passes * is_new.mean())
-        for done in range(passes):
-            progress("topics: start", done / passes)
-            move_groups(
-                groups if done else self._rng.permutation(groups),
-                self._group_starts,
-                corpus.project_rows,
-                topics,
-                counts,
-                sizes,
-                weights.beta1 * corpus.psi,
-                weights.backer_smoothing,
-                new_counter(self._rng),
-            )
+        cuts = np.arange(offsets[tokens.stored_groups], len(tokens), SHARD_TOKENS)
+        edges = sorted({0, *np.searchsorted(starts, cuts).tolist(), len(starts) - 1})
+        self._shards = list(pairwise(edges))
+        topics, smoothing = tokens.topics.take(order), (weights.beta1 * corpus.psi, weights.backer_smoothing)
+        place_groups(
+            starts, corpus.project_rows, topics, topic_count, *smoothing, params.start_passes, rng, progress
+        )
+        switches = (rng.random(len(tokens), np.float32) < tokens.personal).take(order)
+        self.counts = counts_of(corpus, topics, switches, topic_count)
+        np.multiply(gamma().take(order), np.float32(params.gamma_mass), out=corpus.gamma)
 
     def sweep(self, threads: int) -> float:
         """Redraw every token once, and return the mean of log P(v | k, b)."""

@@ -33,6 +33,14 @@ def _alone(taste: Taste) -> Party:
     return Party([taste] if len(taste.project_rows) else [], taste.project_rows[:0], taste.times[:0])
 
 
+def _in_one_order(members: Sequence[Taste]) -> list[Taste]:
+    """Each fitted backer once, then the newcomers, so that not even rounding depends on the given order."""
+    fitted = {one.backer_row: one for one in members if one.backer_row >= 0}
+    newcomers = [one for one in members if one.backer_row < 0]
+    newcomers.sort(key=lambda one: (one.project_rows.tobytes(), one.location))
+    return [fitted[row] for row in sorted(fitted)] + newcomers
+
+
 def _best_first(reasons: Sequence[Reason]) -> list[Reason]:
     return sorted(
         (reason for reason in reasons if reason.weight >= LEAST_WEIGHT), key=lambda one: -one.weight
@@ -87,7 +95,7 @@ class TopicScorer:
         cells = spans(fit.project_starts, rows)
         self._late_positions = np.repeat(late, fit.project_starts[rows + 1] - fit.project_starts[rows])
         self._late_topics = fit.project_topics[cells]
-        self._late_ratios = fit.project_followers[cells] / fit.topic_followers[self._late_topics]
+        self._late_ratios = fit.scale * fit.project_followers[cells] / fit.topic_followers[self._late_topics]
 
     def backer(self, taste: Taste) -> Floats | None:
         return self.group(_alone(taste))
@@ -98,7 +106,7 @@ class TopicScorer:
 
     def fold(self, party: Party) -> Folded | None:
         """Each member is one voice in Eq. 5.10, and so is each of the group's own choices."""
-        members, choices = party.members, party.project_rows
+        members, choices = _in_one_order(party.members), party.project_rows
         if not members:
             if not len(choices):
                 return None

@@ -9,6 +9,7 @@ from app.models.priors import CATEGORY, CREATOR, PLACE, add_local, add_shares
 PRODUCT, AVERAGE, LEAST_MISERY = range(3)
 TOPICS, NOTHING = PLACE + 1, PLACE + 2  # with the three priors, the terms that `combine` can leave out
 FAINT = 0.005  # the largest theta that may be levelled
+LOG_2 = 0.6931471805599453
 
 
 @kernel(fastmath=True)
@@ -49,9 +50,7 @@ def _log(value: np.float32, twos: np.int32) -> np.float32:
     ratio = (mantissa - one) / (mantissa + one)
     square = ratio * ratio
     series = one + square * (np.float32(1 / 3) + square * (np.float32(1 / 5) + square * np.float32(1 / 7)))
-    return np.float32(2) * ratio * series + np.float32(np.int32(exponent + twos)) * np.float32(
-        0.6931471805599453
-    )
+    return np.float32(2) * ratio * series + np.float32(np.int32(exponent + twos)) * np.float32(LOG_2)
 
 
 @kernel(fastmath={"contract"})
@@ -80,11 +79,8 @@ def combine(
     """
     beta1, beta2, rho0, rho1, mass, open_count, use_priors = settings
     count, psi = len(topical), status[0]
-    personal, unused, tally = (
-        np.zeros(count, np.float32),
-        np.zeros(count, np.float32),
-        np.zeros(count + 1, np.int32),
-    )
+    personal, unused = np.zeros(count, np.float32), np.zeros(count, np.float32)
+    tally = np.zeros(count + 1, np.int32)
     scores, twos = np.empty(count, np.float32), np.zeros(count, np.int32)
     start = np.float32(0 if aggregation == AVERAGE else 1 if aggregation == PRODUCT else np.inf)
     for position in range(count):
@@ -109,10 +105,8 @@ def combine(
             pick += 1
         alone = (habits[member, 0] + rho1) / (habits[member, 1] + rho0 + rho1)
         follow, own = (1 - alone) / (1 + beta1), alone / (1 + beta2)
-        by_psi, by_topic = (
-            np.float32(follow * beta1 + own * beta2),
-            np.float32(0 if left_out == TOPICS else follow),
-        )
+        by_psi = np.float32(follow * beta1 + own * beta2)
+        by_topic = np.float32(0 if left_out == TOPICS else follow)
         own /= habits[member, 0] + mass
         by_personal, constant = np.float32(own * unit), np.float32(own * even)
         for position in range(count):
@@ -122,9 +116,8 @@ def combine(
                 + by_topic * topical[position]
                 + by_personal * personal[position]
             )
-        if (
-            aggregation == PRODUCT
-        ):  # the exponent is kept apart, so one logarithm serves any number of members
+        if aggregation == PRODUCT:
+            # The exponent is kept apart, so one logarithm serves any number of members.
             for position in range(count):
                 scores[position], exponent = _split(scores[position] * personal[position])
                 twos[position] += exponent
@@ -133,9 +126,8 @@ def combine(
                 scores[position] += np.float32(1 / len(members)) * personal[position]
         else:
             for position in range(count):
-                scores[position] = (
-                    personal[position] if personal[position] < scores[position] else scores[position]
-                )
+                mine, least = personal[position], scores[position]
+                scores[position] = mine if mine < least else least
         for position in range(count):
             personal[position] = 0
     root, weighted_log_psi = np.float32(1 / len(members) if aggregation == PRODUCT else 1), status[1]

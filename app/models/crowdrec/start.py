@@ -4,16 +4,24 @@ A token's topic is held in place twice over, by its group and by its backer, so 
 settle on whatever topic a group had first. Drawing one topic for all of a group's tokens has no such trap.
 """
 
+from math import ceil
+
 import numpy as np
+from numpy.typing import NDArray
 
 from app.models.arrays import Doubles, Floats, Offsets, Rows, kernel
-from app.models.crowdrec.draws import uniforms
+from app.models.crowdrec.draws import new_counter, uniforms
 from app.models.crowdrec.prefetch import prefetch
 from app.models.crowdrec.tokens import Topics
+from app.models.parallel import Progress
+
+# A pass reads a whole row for each token, so narrow cells halve its traffic to memory. One that passes
+# 65,535 wraps round and back, which can only make this start a little worse: the sweeps count afresh.
+Cells = NDArray[np.uint16]
 
 RESCALE_EVERY = 4  # this many factors cannot take a product out of float32's range
-TOPICS_PER_CACHE_LINE = 16
-AHEAD = 4  # tokens
+CELLS_PER_CACHE_LINE = 32
+ROWS_AHEAD, CELLS_AHEAD = 12, 64  # in tokens
 
 
 @kernel(fastmath=True, inline="always")
@@ -28,12 +36,12 @@ def _rescale(odds: Floats, total: float) -> None:
 
 
 @kernel(fastmath=True)
-def move_groups(
-    groups: Rows,
+def _move_groups(
+    groups: Offsets,
     group_starts: Offsets,
     project_rows: Rows,
     topics: Topics,
-    counts: Rows,
+    counts: Cells,
     sizes: Rows,
     smoothing: Doubles,
     backer_smoothing: float,
@@ -42,14 +50,13 @@ def move_groups(
     """Redraw the topic of each of `groups` from the product of Eq. 5.5 over its tokens.
 
     `counts` (projects, topics) and `sizes` (topics,) cover the tokens that have a topic, all taken as d = 0.
-    `smoothing` is beta1 psi, and `backer_smoothing` is B eta.
     """
-    count, one = len(sizes), np.float32(1)
+    count, one, last = len(sizes), np.float32(1), len(topics) - 1
     odds, room, slope = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
     for group in groups:
         start, stop = group_starts[group], group_starts[group + 1]
         for token in range(start, stop):
-            coming = min(token + 8 * AHEAD, len(topics) - 1)
+            coming = min(token + CELLS_AHEAD, last)
             prefetch(counts, project_rows[coming], topics[coming])
             if topics[token] >= 0:
                 counts[project_rows[token], topics[token]] -= 1
@@ -62,8 +69,8 @@ def move_groups(
         for topic in range(count):
             odds[topic], slope[topic] = one, room[topic] / (np.float32(sizes[topic]) + one)
         for token in range(start, stop):
-            ahead = project_rows[min(token + AHEAD, len(topics) - 1)]
-            for topic in range(0, count + TOPICS_PER_CACHE_LINE - 1, TOPICS_PER_CACHE_LINE):
+            ahead = project_rows[min(token + ROWS_AHEAD, last)]
+            for topic in range(0, count + CELLS_PER_CACHE_LINE - 1, CELLS_PER_CACHE_LINE):
                 prefetch(counts, ahead, topic)
             project = project_rows[token]
             lift = np.float32(1 / smoothing[project])
@@ -82,9 +89,36 @@ def move_groups(
 
 
 @kernel()
-def count_placed(project_rows: Rows, topics: Topics, counts: Rows, sizes: Rows) -> None:
-    """Fill the two tables of `move_groups`."""
+def _count_placed(project_rows: Rows, topics: Topics, counts: Cells, sizes: Rows) -> None:
     for token in range(len(topics)):
         if topics[token] >= 0:
             counts[project_rows[token], topics[token]] += 1
             sizes[topics[token]] += 1
+
+
+def place_groups(
+    group_starts: Offsets,
+    project_rows: Rows,
+    topics: Topics,
+    topic_count: int,
+    smoothing: Doubles,
+    backer_smoothing: float,
+    most_passes: int,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> None:
+    """Draw a topic for each group that has a token with none. The more is new, the more passes.
+
+    `smoothing` is beta1 psi, by project, and `backer_smoothing` is B eta.
+    """
+    is_new = topics < 0
+    groups = np.flatnonzero(np.logical_or.reduceat(is_new, group_starts[:-1]))
+    counts, sizes = np.zeros((len(smoothing), topic_count), np.uint16), np.zeros(topic_count, np.int32)
+    _count_placed(project_rows, topics, counts, sizes)
+    passes = ceil(most_passes * np.count_nonzero(is_new) / len(topics))
+    for done in range(passes):
+        progress("topics: start", done / passes)
+        # The first groups seed the topics, so they must not all be alike, as neighbours in the scan are.
+        turns = groups if done else rng.permutation(groups)
+        state = (project_rows, topics, counts, sizes)
+        _move_groups(turns, group_starts, *state, smoothing, backer_smoothing, new_counter(rng))

@@ -113,11 +113,8 @@ def sweep(
                     held[holding], is_held[topic] = topic, True
                     holding += 1
             for token in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
-                project, old, was_own = (
-                    np.uint32(project_rows[token]),
-                    np.uint32(topics[token]),
-                    switches[token],
-                )
+                project, old = np.uint32(project_rows[token]), np.uint32(topics[token])
+                was_own = switches[token]
                 coming = min(np.int64(token) + AHEAD, len(topics) - 1)
                 prefetch(project_topics, project_rows[coming], topics[coming])
                 followed, psi = 1 - was_own, psis[project]

@@ -9,12 +9,12 @@ from app.models.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, kernel, offs
 from app.models.crowdrec.groups import co_backer_groups, spans
 from app.models.crowdrec.params import TopicParams
 from app.models.dataset import Dataset, Edges, RowMaps
+from app.models.priors import first_at_least
 
 Topics = NDArray[np.int16]
+_State = tuple[Offsets, Rows, Topics, Floats]
 
-VOICES = (
-    10  # a group's own choice is a token for at most this many members, so a large group cannot swamp a fit
-)
+VOICES = 10  # at most this many members get a token for a group's own choice, so no group can swamp a fit
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,9 @@ class Tokens:
         return len(self.project_rows)
 
     def backer_rows(self) -> Rows:
-        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int32), np.diff(self.starts))
+        lengths = np.diff(self.starts)
+        owners = np.flatnonzero(lengths > 0)  # most backers have no token, and `repeat` pays for each
+        return np.repeat(owners.astype(np.int32), lengths[owners])
 
     def repeats(self) -> Mask:
         """Whether each token has the backer and the project of the one before it."""
@@ -55,7 +57,10 @@ def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
     """Distinct (backer, project, group), in that order: credited pledges and groups' own choices."""
     pledges, members = dataset.pledges, dataset.members
     of_groups = np.flatnonzero(pledges.group_row >= 0)
-    credited, own = of_groups[pledges.backer_row[of_groups] >= 0], of_groups[pledges.backer_row[of_groups] < 0]
+    credited, own = (
+        of_groups[pledges.backer_row[of_groups] >= 0],
+        of_groups[pledges.backer_row[of_groups] < 0],
+    )
     choices = Edges.of(pledges.group_row[own], pledges.project_row[own], pledges.time[own], len(members))
     choosers = choices.owner_rows()
     sizes = np.diff(members.starts)[choosers]
@@ -70,8 +75,12 @@ def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
         ),
         axis=1,
     )
-    triples = triples[:, np.lexsort((triples[2], triples[0].astype(np.int64) << 32 | triples[1]))]
-    backer_rows, project_rows, group_rows = triples[:, np.diff(triples, prepend=-1).any(axis=0)]
+    # Two plain sorts are much quicker than a lexsort: the pairs are ranked, then each rank takes its group.
+    pairs, ranks = np.unique(triples[0].astype(np.int64) << 32 | triples[1], return_inverse=True)
+    keys = np.sort(ranks << 32 | triples[2])
+    keys = keys[np.diff(keys, prepend=-1) != 0]
+    pairs = pairs[keys >> 32]
+    backer_rows, project_rows, group_rows = np.array([pairs >> 32, pairs, keys]).astype(np.int32)
     return backer_rows, project_rows, group_rows
 
 
@@ -103,28 +112,15 @@ def _earlier_labels(dataset: Dataset, earlier: Tokens, maps: RowMaps) -> Rows:
 def _add_co_backer_homes(homes: Rows, dataset: Dataset, labels: Rows, params: TopicParams) -> None:
     """Place every other repeat backer: in last fit's group, in a new one, or else in a group of one."""
     repeats = (homes < 0) & (np.diff(dataset.backed.starts) >= 2)
-    kept = repeats & (labels >= 0)
+    kept = np.flatnonzero(repeats & (labels >= 0))
     survives = np.bincount(labels[kept]) > 0
     homes[kept] = len(dataset.members) + np.cumsum(survives)[labels[kept]] - 1
     first = len(dataset.members) + survives.sum()
     size = params.group_size
-    grown = co_backer_groups(dataset, least=min(2, size), most=size, seed=params.seed, among=repeats & ~kept)
+    grown = co_backer_groups(dataset, least=min(2, size), most=size, seed=params.seed, among=homes < 0)
     homes[grown.backer_rows] = first + np.repeat(np.arange(len(grown)), np.diff(grown.starts))
     alone = np.flatnonzero(repeats & (homes < 0))
     homes[alone] = first + len(grown) + np.arange(len(alone))
-
-
-@kernel()
-def _find(starts: Offsets, project_rows: Rows, backer_row: int, project_row: int) -> int:
-    """The backer's first position whose project is not below `project_row`."""
-    low, high = starts[backer_row], starts[backer_row + 1]
-    while low < high:
-        middle = (low + high) >> 1
-        if project_rows[middle] < project_row:
-            low = middle + 1
-        else:
-            high = middle
-    return int(low)
 
 
 @kernel()
@@ -132,8 +128,9 @@ def _places(starts: Offsets, project_rows: Rows, backers: Rows, projects: Rows) 
     """Where each (backer, project) belongs among the edges, and whether it is there already."""
     places, found = np.empty(len(backers), np.int32), np.empty(len(backers), np.bool_)
     for at in range(len(backers)):
-        place = places[at] = _find(starts, project_rows, backers[at], projects[at])
-        found[at] = place < starts[backers[at] + 1] and project_rows[place] == projects[at]
+        start, stop = starts[backers[at]], starts[backers[at] + 1]
+        place = places[at] = first_at_least(project_rows, projects[at], start, stop)
+        found[at] = place < stop and project_rows[place] == projects[at]
     return places, found
 
 
@@ -147,8 +144,9 @@ def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowM
 
     lengths = np.diff(backed.starts) * (homes >= 0)
     starts = np.append(0, np.cumsum(lengths))
-    project_rows = backed.project_rows[spans(backed.starts, np.flatnonzero(lengths).astype(np.int32))]
-    group_rows = np.repeat(homes, lengths)
+    homed = np.flatnonzero(lengths > 0).astype(np.int32)
+    project_rows = backed.project_rows[spans(backed.starts, homed)]
+    group_rows = np.repeat(homes[homed], lengths[homed])
     places, pledged = _places(starts, project_rows, backers, projects)
     # The first group token of a backing takes its place; the others are inserted beside it.
     replaces = pledged & (np.diff(backers, prepend=-1) | np.diff(projects, prepend=-1) != 0)
@@ -168,30 +166,24 @@ def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowM
 
 
 @kernel()
-def _match(
-    starts: Offsets, project_rows: Rows, old_starts: Offsets, old_projects: Rows, backers: Rows
-) -> Rows:
-    """For each token, the earlier one of the same backer and project, or UNKNOWN."""
-    matches = np.full(len(project_rows), UNKNOWN, np.int32)
-    for old_backer in range(len(backers)):
-        backer = backers[old_backer]
+def _carry(now: _State, earlier: _State, backer_map: Rows, project_map: Rows) -> None:
+    starts, project_rows, topics, personal = now
+    old_starts, old_projects, old_topics, old_personal = earlier
+    for old_backer in range(len(backer_map)):
+        backer = backer_map[old_backer]
         if backer < 0:
             continue
         at, stop = starts[backer], starts[backer + 1]
         for old in range(old_starts[old_backer], old_starts[old_backer + 1]):
-            project = old_projects[old]
+            project = project_map[old_projects[old]]
             if at == stop or project_rows[at] != project:
-                at = _find(starts, project_rows, backer, project)
+                at = first_at_least(project_rows, project, starts[backer], stop)
             if at < stop and project_rows[at] == project:
-                matches[at] = old
+                topics[at], personal[at] = old_topics[old], old_personal[old]
                 at += 1
-    return matches
 
 
 def carry_state(tokens: Tokens, earlier: Tokens, maps: RowMaps) -> None:
     """Give every token that the earlier fit also had its topic and its switch from there."""
-    projects = maps.projects[earlier.project_rows]
-    matches = _match(tokens.starts, tokens.project_rows, earlier.starts, projects, maps.backers)
-    known = matches >= 0
-    matches = matches[known]
-    tokens.topics[known], tokens.personal[known] = earlier.topics[matches], earlier.personal[matches]
+    now, before = ((each.starts, each.project_rows, each.topics, each.personal) for each in (tokens, earlier))
+    _carry(now, before, maps.backers, maps.projects)

@@ -1,0 +1,247 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from app.models.crowdrec.folding import fold_in
+from app.models.dataset import Projects
+from tests.models.crowdrec.platforms import NOW, board_for, fit, newcomer, party, rows, tastes
+from tests.models.test_priors import literal_parts
+
+LEVELLING = 0.03  # what levelling the faint topics may move a log score, at K 200
+
+
+class Literal:
+    """Eqs. 5.9 and 5.11 with dense tables, counted from the tokens alone."""
+
+    def __init__(self, model, board):
+        self.model, self.board, self.params = model, board, model.params
+        tokens, self.count = model.tokens, len(model.topic_shares())
+        self.owners = tokens.backer_rows()
+        self.m = np.zeros((self.count, len(board.projects)))
+        np.add.at(self.m, (tokens.topics, tokens.project_rows), 1 - tokens.personal)
+        self.sizes = (
+            np.bincount(tokens.topics, minlength=self.count) + len(set(self.owners)) * self.params.eta
+        )
+        extra, totals = len(model.candidate_rows), self.m.sum(axis=1, keepdims=True)
+        scale = (self.m.sum() + extra) / (self.m[:, model.candidate_rows].sum() + extra)
+        ratios = np.where(
+            totals > 0, scale * self.m[:, board.project_rows] / np.maximum(totals, 1e-99), board.psi
+        )
+        self.phi2 = (ratios + self.params.group_status * board.psi) / (1 + self.params.group_status)
+
+    def own_tokens(self, taste):
+        tokens = self.model.tokens
+        stands = np.isin(tokens.project_rows, taste.project_rows) | tokens.inherited
+        mine = (self.owners == taste.backer_row) & stands
+        return tokens.project_rows[mine], tokens.topics[mine], tokens.personal[mine].astype(float)
+
+    def phi1(self, taste):
+        projects, topics, _ = self.own_tokens(taste)
+        spread = [
+            self.m[:, v] / self.m[:, v].sum()
+            for v in set(taste.project_rows) - set(projects)
+            if self.m[:, v].any()
+        ]
+        return (np.bincount(topics, minlength=self.count) + sum(spread) + self.params.eta) / self.sizes
+
+    def chance(self, taste, theta, without):
+        params, board, (projects, _, personal) = self.params, self.board, self.own_tokens(taste)
+        parts = literal_parts(self.model.priors, board.projects, taste.project_rows, taste.location)
+        parts = parts[:, board.project_rows] * params.user_priors
+        total = parts[:, board.is_open].sum()
+        kept = parts[[kind != without for kind in ("category", "creator", "place")]].sum(axis=0)
+        gamma = params.gamma_mass * (kept / total if total else 1 / board.is_open.sum())
+        picks = np.bincount(projects, personal, len(board.projects))[board.project_rows]
+        omega = (picks + gamma) / (personal.sum() + params.gamma_mass) + params.personal_status * board.psi
+        alone = (personal.sum() + params.rho_personal) / (
+            len(personal) + params.rho_group + params.rho_personal
+        )
+        topical = theta @ self.phi2
+        if without == "group_taste":
+            topical = params.group_status * board.psi / (1 + params.group_status)
+        return alone * omega / (1 + params.personal_status) + (1 - alone) * topical
+
+    def scores(self, group, without=None):
+        voices = [*group.members, *map(newcomer, group.project_rows)]
+        theta = fold_in(np.array([self.phi1(one) for one in voices], np.float32), 1 / self.count)
+        chances = np.array([self.chance(one, theta, without) for one in group.members])
+        together = {
+            "product": np.log(chances).mean(axis=0),
+            "average": np.log(chances.mean(axis=0)),
+            "least_misery": np.log(chances.min(axis=0)),
+        }
+        return self.params.status_weight * np.log(self.board.psi) + together[group.aggregation]
+
+
+@pytest.fixture(scope="module")
+def board(generated):
+    return board_for(generated)
+
+
+def some_members(dataset, count, seed=0):
+    """Stored groups' members, who have inherited and repeated tokens, among others."""
+    rng = np.random.default_rng(seed)
+    drawn = [*rng.choice(dataset.members.backer_rows, count // 2), *rng.choice(dataset.backer_count, count)]
+    return tastes(dataset, list(dict.fromkeys(drawn))[:count])
+
+
+@pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
+@pytest.mark.parametrize("size", [1, 2, 7, 40])
+def test_scores_match_a_literal_equation(generated, fitted, board, size, aggregation):
+    group = party(some_members(generated, size, seed=size), aggregation=aggregation)
+    assert fitted.bind(board).group(group) == pytest.approx(Literal(fitted, board).scores(group), abs=2e-3)
+
+
+@pytest.mark.parametrize("settings", [{}, {"user_priors": False}])
+def test_scores_match_with_many_faint_topics(generated, board, settings):
+    model = fit(generated, **settings)
+    scorer, literal = model.bind(board), Literal(model, board)
+    assert len(model.topic_shares()) == 200
+    for seed in range(12):
+        group = party(some_members(generated, 1 + seed % 4, seed))
+        assert scorer.group(group) == pytest.approx(literal.scores(group), abs=LEVELLING)
+
+
+def test_a_topic_with_no_followers_stands_for_psi(generated, fitted, board):
+    model = fitted.forget(np.unique(fitted.tokens.backer_rows()[fitted.tokens.topics == 0]))
+    group = party([newcomer(3)])
+    assert model.topic_shares()[0] == 0
+    assert model.bind(board).group(group) == pytest.approx(Literal(model, board).scores(group), abs=2e-3)
+
+
+def test_histories_and_projects_newer_than_the_fit(generated, fitted, board):
+    old, count = generated.projects, len(generated.projects)
+    launched = (
+        [old.category[0], 99],
+        [old.creator[0], 9_999],
+        [-1, 999],
+        [1.0, 1.0],
+        [0.0, 0.0],
+        [np.inf] * 2,
+    )
+    projects = Projects(
+        *(
+            np.append(had, new).astype(had.dtype)
+            for had, new in zip(vars(old).values(), launched, strict=True)
+        )
+    )
+    reopened = next(row for row in fitted.top_projects(9).ravel() if row not in board.project_rows)
+    projects.closes[[reopened, board.project_rows[0]]] = np.inf, NOW - 1
+    later = board_for(
+        replace(generated, projects=projects), rows(*board.project_rows, count, reopened, count + 1)
+    )
+    keen = next(one for one in some_members(generated, 40) if len(one.project_rows) > 4)
+    changed = keen._replace(project_rows=rows(*sorted({0, *keen.project_rows[2:], count + 1})))
+    scorer, literal = fitted.bind(later), Literal(fitted, later)
+    for members in ([changed], [newcomer(0, 7, count, location=999)], [changed, newcomer(count + 1)]):
+        assert scorer.group(party(members)) == pytest.approx(literal.scores(party(members)), abs=2e-3)
+    fan, stranger = scorer.backer(newcomer(0)), scorer.backer(newcomer(count + 1))
+    assert fan[len(board)] > stranger[len(board)] + 1
+    assert len(scorer.backer_reasons(changed, np.arange(len(later), dtype=np.int32))) == len(later)
+
+
+def test_a_groups_own_choices_count(generated, fitted, board):
+    scorer, members = fitted.bind(board), some_members(generated, 3)
+    choices = sorted(fitted.top_projects(4)[5])
+    group = party(members, choices)
+    assert scorer.group(group) == pytest.approx(Literal(fitted, board).scores(group), abs=2e-3)
+    assert scorer.fold(group).theta[5] > scorer.fold(party(members)).theta[5] + 0.2
+    assert np.array_equal(scorer.group(party([], choices)), scorer.backer(newcomer(*choices)))
+
+
+def test_member_order_and_repeats_change_nothing(generated, fitted, board):
+    scorer, members = fitted.bind(board), [*some_members(generated, 9), newcomer(4), newcomer(2, 8)]
+    expected = scorer.group(party(members))
+    assert np.array_equal(scorer.group(party(members[::-1])), expected)
+    assert np.array_equal(scorer.group(party([*members[4:], *members[:7]])), expected)
+
+
+@pytest.mark.parametrize("size", [1, 8, 300, 5_000])
+def test_aggregations_are_finite_and_ordered_at_any_size(generated, fitted, board, size):
+    scorer, members = fitted.bind(board), tastes(generated, range(size))
+    least, product, average = (
+        scorer.group(party(members, aggregation=name)) for name in ("least_misery", "product", "average")
+    )
+    assert np.isfinite([least, product, average]).all()
+    assert (least <= product + 1e-4).all()
+    assert (product <= average + 1e-4).all()
+    assert len(set(product)) == len(board)
+
+
+def test_thousands_of_like_members_score_as_the_literal_equation(fitted, board):
+    literal, one = Literal(fitted, board), newcomer(5, 9)
+    scorer, group = fitted.bind(board), party([one] * 5_000)
+    expected = 0.7 * np.log(board.psi) + np.log(literal.chance(one, scorer.fold(group).theta, None))
+    assert scorer.group(group) == pytest.approx(expected, abs=5e-3)
+
+
+def test_nothing_known_gives_no_scores_and_no_reasons(fitted, board):
+    scorer = fitted.bind(board)
+    assert scorer.backer(newcomer()) is None
+    assert scorer.group(party([])) is None
+    assert (
+        scorer.backer_reasons(newcomer(), rows(0, 1))
+        == scorer.group_reasons(party([]), rows(0, 1))
+        == [[], []]
+    )
+
+
+def test_a_board_shorter_than_the_fits_is_refused(generated, fitted, board):
+    with pytest.raises(ValueError, match="5 positions"):
+        fitted.bind(board_for(generated, board.project_rows[:5]))
+
+
+def test_threads_can_share_a_scorer(generated, fitted, board):
+    scorer, groups = fitted.bind(board), [party(some_members(generated, 200, seed)) for seed in range(12)]
+    with ThreadPoolExecutor(4) as pool:
+        assert np.array_equal(list(pool.map(scorer.group, groups)), [scorer.group(one) for one in groups])
+
+
+def check_reasons(lists, literal, group, kinds):
+    """Each weight is the fall in the literal score when that term is taken out, and none is missing."""
+    scores, board = literal.scores(group), literal.board
+    rises = {kind: scores - literal.scores(group, kind) for kind in kinds}
+    rises["momentum"] = literal.params.status_weight * np.log(board.psi * board.is_open.sum())
+    for position, reasons in enumerate(lists):
+        weights = [reason.weight for reason in reasons]
+        assert weights == sorted(weights, reverse=True)
+        given = {reason.kind: reason.weight for reason in reasons}
+        for kind, rise in rises.items():
+            assert given.get(kind, 0) == pytest.approx(max(rise[position], 0), abs=3e-3)
+
+
+@pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
+@pytest.mark.parametrize("size", [1, 6])
+def test_group_reasons_are_true_and_name_nothing_that_a_member_backed(
+    generated, fitted, board, size, aggregation
+):
+    group = party(some_members(generated, size), aggregation=aggregation)
+    lists = fitted.bind(board).group_reasons(group, np.arange(len(board), dtype=np.int32))
+    check_reasons(lists, Literal(fitted, board), group, ("category", "group_taste"))
+    told = {(reason.kind, reason.project_row) for reasons in lists for reason in reasons}
+    assert told <= {("momentum", -1), ("category", -1), ("group_taste", -1)}
+
+
+def test_a_backers_reasons_are_true_and_name_the_pledge_that_adds_most(generated, fitted, board):
+    scorer, literal, kinds = fitted.bind(board), Literal(fitted, board), set()
+    for row in board.project_rows[:4]:
+        taste = newcomer(row, 100, 200, location=int(generated.projects.location[row]))
+        lists = scorer.backer_reasons(taste, np.arange(len(board), dtype=np.int32))
+        check_reasons(lists, literal, party([taste]), ("category", "creator", "place"))
+        kinds |= {reason.kind for reasons in lists for reason in reasons}
+        phi1, scores = literal.phi1(taste), scorer.backer(taste)
+        theta, falls = (phi1 / phi1.sum() + 1 / literal.count) / 2, {}
+        for v in taste.project_rows:
+            held = literal.m[:, v] / literal.m[:, v].sum() / literal.sizes / phi1.sum() / 2
+            psi_term = held.sum() * 0.3 * board.psi / 1.3 * 0.9 / 1.4
+            less = literal.chance(taste, theta - held, None) + psi_term
+            falls[v] = scores - 0.7 * np.log(board.psi) - np.log(less)
+        for position, reasons in enumerate(lists):
+            for reason in (reason for reason in reasons if reason.kind == "backed"):
+                assert reason.weight == pytest.approx(falls[reason.project_row][position], abs=3e-3)
+                assert reason.weight == pytest.approx(
+                    max(fall[position] for fall in falls.values()), abs=3e-3
+                )
+    assert kinds == {"backed", "category", "creator", "place", "momentum"}
