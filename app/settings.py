@@ -43,6 +43,8 @@ class Settings(BaseSettings):
     ) = None
     redis_url: Annotated[SecretStr, _scheme("redis", "rediss", "unix")] | None = None
     api_key: Annotated[SecretStr, AfterValidator(_header_safe)] | None = None
+    snapshot_url: Annotated[SecretStr, _scheme("s3")] | None = None
+    ray_address: str | None = None
 
     damping: Share = 0.8
     seed: int = Field(0, ge=0, lt=2**31)

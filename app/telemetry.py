@@ -65,6 +65,9 @@ class Outage:
                 log.error("failing", part=self._name, cause=str(error), exc_info=not expected)
             self._failed_at = time.monotonic()
         else:
-            if self.ongoing:
-                log.info("recovered", part=self._name)
-            self._failed_at = None
+            self.end()
+
+    def end(self) -> None:
+        if self.ongoing:
+            log.info("recovered", part=self._name)
+        self._failed_at = None

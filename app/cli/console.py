@@ -11,8 +11,11 @@ if TYPE_CHECKING:
 def open_deployment() -> "Deployment":
     from app.services.deployment import Deployment
     from app.settings import load_settings
+    from app.telemetry import configure_logging
 
-    return Deployment.open(load_settings())
+    settings = load_settings()
+    configure_logging(settings.log_level)
+    return Deployment.open(settings)
 
 
 @contextmanager

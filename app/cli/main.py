@@ -4,21 +4,24 @@ import sys
 
 import typer
 
-from app.cli import evaluate, files
+from app.cli import evaluate, export, files, serving, upkeep
 from app.domain.errors import CrowdRecError
+from app.services.signals import interrupt_on_sigterm
 
 cli = typer.Typer(
-    help="Recommends open crowdfunding campaigns to backers and groups. Settings come from CROWDREC_* variables.",
+    help="Recommends open crowdfunding campaigns to backers and groups. "
+    "Settings come from CROWDREC_* variables.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for part in (files, evaluate):
+for part in (serving, files, upkeep, export, evaluate):
     cli.add_typer(part.commands)
 
 
 def main() -> None:
+    interrupt_on_sigterm()
     try:
         cli()
     except (CrowdRecError, OSError) as error:

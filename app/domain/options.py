@@ -22,7 +22,9 @@ class Filters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     category: list[Label] = Field([], max_length=MAX_FILTER_VALUES, description="Only these categories.")
-    location: list[Label] = Field([], max_length=MAX_FILTER_VALUES, description="Only projects in these places.")
+    location: list[Label] = Field(
+        [], max_length=MAX_FILTER_VALUES, description="Only projects in these places."
+    )
     ending_within_hours: Hours | None = Field(None, description="Only projects whose deadline is this close.")
     min_hours_left: Hours | None = Field(None, description="Only projects that stay open this long.")
     exclude: list[Id] = Field([], max_length=MAX_LIMIT, description="Project ids to leave out.")
@@ -36,12 +38,21 @@ class Filters(BaseModel):
 
 class ListOptions(Filters):
     limit: int = Field(10, ge=1, le=MAX_LIMIT)
-    max_per_creator: Cap | None = Field(None, description="Exceeded only when the list would otherwise be short.")
-    max_per_category: Cap | None = Field(None, description="Exceeded only when the list would otherwise be short.")
-    new_share: float = Field(
-        0.0, ge=0, le=1, description=f"The share of slots kept for campaigns launched in the last {NEW_HOURS} hours."
+    max_per_creator: Cap | None = Field(
+        None, description="Exceeded only when the list would otherwise be short."
     )
-    cursor: str | None = Field(None, max_length=MAX_CURSOR_LENGTH, description="`next_cursor` of the page before.")
+    max_per_category: Cap | None = Field(
+        None, description="Exceeded only when the list would otherwise be short."
+    )
+    new_share: float = Field(
+        0.0,
+        ge=0,
+        le=1,
+        description=f"The share of slots kept for campaigns launched in the last {NEW_HOURS} hours.",
+    )
+    cursor: str | None = Field(
+        None, max_length=MAX_CURSOR_LENGTH, description="`next_cursor` of the page before."
+    )
 
     @cached_property
     def reshapes(self) -> bool:

@@ -6,9 +6,20 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, GetPydanticSchema, PlainSerializer, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    Field,
+    GetPydanticSchema,
+    PlainSerializer,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+)
 from pydantic_core import ErrorDetails, core_schema
 
+from app.domain.errors import InvalidError
+
+MOST_ERRORS = 5
 MAX_ID_LENGTH = 256
 MAX_TEXT_LENGTH = 2_000
 MAX_MONEY_DIGITS = 60
@@ -139,3 +150,16 @@ def describe(error: ErrorDetails) -> str:
     field = ".".join(str(part) for part in error["loc"]).encode(errors="replace").decode()[:200]
     cause = error["msg"].removeprefix("Value error, ").encode(errors="replace").decode()[:400]
     return f"{field}: {cause}" if field else cause
+
+
+def causes(failure: ValidationError) -> str:
+    errors = failure.errors(include_url=False, include_context=False, include_input=False)
+    more = f"; and {len(errors) - MOST_ERRORS} more" if len(errors) > MOST_ERRORS else ""
+    return "; ".join(map(describe, errors[:MOST_ERRORS])) + more
+
+
+def checked(kind: Any, value: Any, name: str) -> Any:
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as failure:
+        raise InvalidError(f"{name}: {causes(failure)}") from None

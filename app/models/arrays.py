@@ -32,6 +32,14 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     return compile_lazily
 
 
+def caches_kernels() -> bool:
+    try:
+        numba.njit(cache=True)(offsets_of)
+    except RuntimeError:
+        return False
+    return True
+
+
 def offsets_of(sorted_rows: NDArray[np.integer], count: int) -> Offsets:
     """Where each of `count` rows starts in `sorted_rows`; shape (count + 1,)."""
     return np.concatenate(([0], np.cumsum(np.bincount(sorted_rows, minlength=count)))).astype(np.int64)

@@ -55,7 +55,9 @@ class Likeness:
 
 
 @kernel()
-def history_scores(starts: Offsets, project_rows: Rows, affinity: Floats, project_row: int, share: bool) -> Floats:
+def history_scores(
+    starts: Offsets, project_rows: Rows, affinity: Floats, project_row: int, share: bool
+) -> Floats:
     """Each history's sum of `affinity`, or 0 where it holds the project itself.
 
     With `share`, the sum is divided by one more than the history's length, so that three of three

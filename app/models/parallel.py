@@ -30,6 +30,17 @@ class Runner(Protocol):
         """Results in the order of `shards`. `function` is module-level and changes neither argument."""
 
 
+def in_order(started: Iterable[Future[Result]], ahead: int) -> Iterator[Result]:
+    """Unlike Executor.map, this starts only a few shards ahead of the reader, so results do not pile up."""
+    running: deque[Future[Result]] = deque()
+    for future in started:
+        running.append(future)
+        if len(running) > ahead:
+            yield running.popleft().result()
+    while running:
+        yield running.popleft().result()
+
+
 @dataclass(frozen=True)
 class Threads:
     count: int = field(default_factory=usable_cores)
@@ -37,12 +48,5 @@ class Threads:
     def map(
         self, function: Callable[[Shared, Shard], Result], shared: Shared, shards: Iterable[Shard]
     ) -> Iterator[Result]:
-        # Unlike Executor.map, this holds only a few unread results at a time.
         with ThreadPoolExecutor(self.count) as pool:
-            running: deque[Future[Result]] = deque()
-            for shard in shards:
-                running.append(pool.submit(function, shared, shard))
-                if len(running) > self.count:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+            yield from in_order((pool.submit(function, shared, shard) for shard in shards), self.count)

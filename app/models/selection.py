@@ -1,91 +1,116 @@
-"""The one eligibility rule and the one top-N routine."""
+"""The one eligibility rule, and the cut of what it allows to a list."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, kernel
+from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.scoring import Board
+from app.models.topn import rounded, top
 
 ExcludeBacked = Literal["all", "any"]
 
-NOISE_BITS = 7  # scores that agree to about five digits are a tie, so float noise cannot reorder them
+_NO_SCORES = np.empty(0, np.float32)
+
+
+@kernel(inline="always")
+def _strike(mask: Mask, position_of: Rows, project_rows: Rows) -> None:
+    for project_row in project_rows:
+        if project_row < len(position_of) and position_of[project_row] >= 0:
+            mask[position_of[project_row]] = False
+
+
+@kernel(inline="always")
+def _for_caller(mask: Mask, creators: Rows, position_of: Rows, barred_rows: Rows, creator: int) -> None:
+    if creator != UNKNOWN:
+        for position in range(len(mask)):
+            mask[position] &= creators[position] != creator
+    _strike(mask, position_of, barred_rows)
 
 
 @kernel()
 def _eligible(
-    window: np.ndarray, creators: Rows, position_of: Rows, now: float, backed_rows: Rows, creator: int
+    window: Doubles, creators: Rows, position_of: Rows, now: float, barred_rows: Rows, creator: int
 ) -> Mask:
     opens, closes = window[0], window[1]
     mask = np.empty(len(creators), np.bool_)
     for position in range(len(mask)):
-        mask[position] = (opens[position] <= now) & (now < closes[position]) & (creators[position] != creator)
-    for project_row in backed_rows:
-        if position_of[project_row] >= 0:
-            mask[position_of[project_row]] = False
+        mask[position] = (opens[position] <= now) & (now < closes[position])
+    _for_caller(mask, creators, position_of, barred_rows, creator)
     return mask
 
 
 @kernel()
-def _sift_down(heap: Offsets, size: int, at: int) -> None:
-    key = heap[at]
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        if child + 1 < size and heap[child + 1] < heap[child]:
-            child += 1
-        if key <= heap[child]:
-            break
-        heap[at] = heap[child]
-        at = child
-    heap[at] = key
+def _best(
+    scores: Floats, floor: float, fallback: Floats, mask: Mask, id_order: Rows, by_id: Rows, limit: int
+) -> tuple[Rows, Floats, int]:
+    """Empty `scores` say that the model knows nothing."""
+    placed = top(scores, floor, mask, id_order, by_id, limit)
+    if len(placed) == limit:
+        return placed, rounded(scores, placed), limit
+    rest = mask.copy()
+    for position in placed:
+        rest[position] = False
+    filled = top(fallback, 0.0, rest, id_order, by_id, limit - len(placed))
+    if not len(placed):
+        return filled, rounded(fallback, filled) * np.float32(len(scores) == 0), 0
+    # The fallback's items get the model's own "no evidence", so that the scores of a list never rise.
+    values = rounded(scores, placed)
+    lowest = np.full(len(filled), min(values[-1], np.float32(0.0)), np.float32)
+    return np.concatenate((placed, filled)), np.concatenate((values, lowest)), len(placed)
+
+
+class Lists(NamedTuple):
+    """The lists of many callers. Those that are short end in UNKNOWN."""
+
+    positions: Rows  # (callers, limit)
+    scores: Floats  # (callers, limit)
+    placed: Rows  # (callers,)
+
+    @classmethod
+    def blank(cls, callers: int, limit: int) -> "Lists":
+        shape = callers, limit
+        return cls(
+            np.full(shape, UNKNOWN, np.int32), np.zeros(shape, np.float32), np.zeros(callers, np.int32)
+        )
+
+
+class Callers(NamedTuple):
+    """What eligibility needs to know of many callers."""
+
+    starts: Offsets  # (callers + 1,)
+    barred_rows: Rows
+    creators: Rows  # (callers,)
 
 
 @kernel()
-def _magnitude(bits: int) -> int:
-    return ((bits & 0x7FFFFFFF) + (1 << NOISE_BITS - 1)) >> NOISE_BITS
-
-
-@kernel()
-def rounded(scores: Floats, positions: Rows) -> Floats:
-    """Scores as `top` compared them, so that those of a list never rise."""
-    picked = np.empty(len(positions), np.float32)
-    bits = picked.view(np.int32)
-    for place, position in enumerate(positions):
-        picked[place] = scores[position]
-        bits[place] = (bits[place] >> 31 << 31) | (_magnitude(bits[place]) << NOISE_BITS)
-    return picked
-
-
-@kernel()
-def top(scores: Floats, floor: float, mask: Mask, id_order: Rows, by_id: Rows, limit: int) -> Rows:
-    """The best `limit` positions that `mask` allows and that score above `floor`; ties go by id."""
-    bits = scores.view(np.int32)
-    heap = np.empty(min(limit, len(scores)), np.int64)
-    size, last = 0, len(scores) - 1
-    bar = np.float32(floor)
-    for position in range(len(scores) if limit else 0):
-        if scores[position] <= bar or not mask[position] or np.isnan(scores[position]):
-            continue
-        magnitude = _magnitude(bits[position])
-        key = (np.int64(-magnitude if bits[position] < 0 else magnitude) << 32) + last - id_order[position]
-        if size < len(heap):
-            heap[size] = key
-            size += 1
-            if size < len(heap):
-                continue
-            for at in range(size // 2 - 1, -1, -1):
-                _sift_down(heap, size, at)
-        elif key > heap[0]:
-            heap[0] = key
-            _sift_down(heap, size, 0)
-        # Only a score that could still tie with the worst one kept is worth a look.
-        worst = scores[by_id[last - (heap[0] & 0xFFFFFFFF)]]
-        bar = max(np.float32(floor), np.float32(worst - abs(worst) * 1e-4 - 1e-37))
-    best = np.empty(size, np.int32)
-    for place, key in enumerate(np.sort(heap[:size])):
-        best[size - 1 - place] = by_id[last - (key & 0xFFFFFFFF)]
-    return best
+def _best_of_many(
+    scores: Floats,
+    known: Mask,
+    floor: float,
+    offered: Mask,
+    callers: Callers,
+    first: int,
+    lists: Lists,
+    selector: Any,
+) -> None:
+    creators, position_of, fallback, id_order, by_id = selector
+    mask, (starts, barred_rows, own) = np.empty_like(offered), callers
+    for at in range(len(known)):
+        caller = first + at
+        for position in range(len(mask)):
+            mask[position] = offered[position]
+        _for_caller(
+            mask, creators, position_of, barred_rows[starts[caller] : starts[caller + 1]], own[caller]
+        )
+        theirs = scores[at, : len(mask) if known[at] else 0]
+        positions, values, placed = _best(
+            theirs, floor, fallback, mask, id_order, by_id, lists.positions.shape[1]
+        )
+        lists.placed[caller] = placed
+        for place in range(len(positions)):
+            lists.positions[caller, place], lists.scores[caller, place] = positions[place], values[place]
 
 
 class Selector:
@@ -95,10 +120,9 @@ class Selector:
         rows, projects = board.project_rows, board.projects
         self.position_of = np.full(len(projects), UNKNOWN, np.int32)
         self.position_of[rows] = np.arange(len(rows))
-        self.fallback_scores = board.psi.astype(np.float32)
+        self._fallback = board.psi.astype(np.float32)
         self._window = np.array([projects.opens[rows], projects.closes[rows]])
-        # A project with no creator is nobody's own, not even an unknown caller's.
-        self._creators = np.where(projects.creator[rows] == UNKNOWN, UNKNOWN - 1, projects.creator[rows])
+        self._creators = projects.creator[rows]
         self._by_id = np.argsort(board.id_order).astype(np.int32)
         self._id_order = np.argsort(self._by_id).astype(np.int32)
 
@@ -131,17 +155,31 @@ class Selector:
         mask &= barred < (len(members) if exclude_backed == "all" else 1)
         return mask
 
-    def best(self, scores: Floats | None, floor: float, mask: Mask, limit: int) -> tuple[Rows, int]:
-        """Exactly min(limit, eligible) positions, and how many of them, from the front, the model placed.
+    def strike(self, mask: Mask, project_rows: Rows) -> None:
+        """Take these projects out of a mask."""
+        _strike(mask, self.position_of, project_rows)
+
+    def best(self, scores: Floats | None, floor: float, mask: Mask, limit: int) -> tuple[Rows, Floats, int]:
+        """Exactly min(limit, eligible) positions, their scores, and how many of them the model placed.
 
         Live psi places the rest.
         """
-        if scores is None:
-            return top(self.fallback_scores, 0.0, mask, self._id_order, self._by_id, limit), 0
-        placed = top(scores, floor, mask, self._id_order, self._by_id, limit)
-        if len(placed) == limit:
-            return placed, limit
-        rest = mask.copy()
-        rest[placed] = False
-        filled, _ = self.best(None, floor, rest, limit - len(placed))
-        return np.concatenate((placed, filled)), len(placed)
+        known = _NO_SCORES if scores is None else scores
+        return _best(known, float(floor), self._fallback, mask, self._id_order, self._by_id, limit)
+
+    def best_of_many(
+        self,
+        scores: Floats,
+        known: Mask,
+        floor: float,
+        offered: Mask,
+        callers: Callers,
+        first: int,
+        lists: Lists,
+    ) -> None:
+        """Fill in the lists of the callers from `first` on, given their rows of scores.
+
+        `offered` is what a caller who has backed nothing would be eligible for.
+        """
+        arrays = self._creators, self.position_of, self._fallback, self._id_order, self._by_id
+        _best_of_many(scores, known, float(floor), offered, callers, first, lists, arrays)

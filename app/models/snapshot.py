@@ -8,6 +8,7 @@ from app.models.arrays import UNKNOWN, Mask, Offsets, Rows
 from app.models.dataset import Edges, Members, Projects, RowMaps
 from app.models.suite import Models
 from app.models.vocabulary import Names, Vocabulary
+from app.models.walk import WalkTable
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,20 @@ class Snapshot:
     @classmethod
     def empty(cls) -> "Snapshot":
         """What serves before any training. Every record is a change since it."""
-        nobody, rows, times, starts = Vocabulary.of([]), np.empty(0, np.int32), np.empty(0), np.zeros(1, np.int64)
+        nobody, rows, times, starts = (
+            Vocabulary.of([]),
+            np.empty(0, np.int32),
+            np.empty(0),
+            np.zeros(1, np.int64),
+        )
         edges = Edges(starts, rows, times)
         names = Names(nobody, nobody, nobody, nobody, nobody, nobody)
         projects = Projects(rows, rows, rows, times, times, times)
         return cls(0, names, projects, rows, edges, edges, Members(starts, rows), rows, None)
+
+    @property
+    def walk(self) -> WalkTable | None:
+        return self.models.walk if self.models else None
 
     def rows_in(self, names: Names) -> RowMaps:
         ours = self.names
@@ -47,7 +57,9 @@ class Snapshot:
         return replace(
             self,
             names=replace(self.names, backers=self.names.backers.without(backer_rows)),
-            backed=Edges(_kept(self.backed.starts, edges), self.backed.project_rows[edges], self.backed.times[edges]),
+            backed=Edges(
+                _kept(self.backed.starts, edges), self.backed.project_rows[edges], self.backed.times[edges]
+            ),
             members=Members(_kept(self.members.starts, members), self.members.backer_rows[members]),
             backer_location=np.where(gone, np.int32(UNKNOWN), self.backer_location),
             models=self.models and self.models.forget(backer_rows),

@@ -60,8 +60,9 @@ class Vocabulary:
         text, starts, _ = self._views
         return str(text[starts[row] : starts[row + 1] - 1], "utf-8")
 
-    def ids(self) -> list[str]:
-        return self.text.tobytes().decode().split("\0")[:-1]
+    def ids(self, first: int = 0, stop: int | None = None) -> list[str]:
+        last = len(self) if stop is None else min(stop, len(self))
+        return self.text[self.starts[first] : self.starts[last]].tobytes().decode().split("\0")[:-1]
 
     def rows_in(self, other: "Vocabulary") -> Rows:
         """For each of our rows, the row of the same id in `other`."""

@@ -41,7 +41,9 @@ class Keyring:
 
     def __init__(self, admin_secret: str, clock: Clock) -> None:
         self._clock = clock
-        self._admin: dict[str, tuple[int, Micros | None]] = {_digest(admin_secret.encode()): (STRENGTH["admin"], None)}
+        self._admin: dict[str, tuple[int, Micros | None]] = {
+            _digest(admin_secret.encode()): (STRENGTH["admin"], None)
+        }
         self._keys = self._admin
 
     def load(self, connection: Connection) -> None:

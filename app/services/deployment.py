@@ -1,9 +1,12 @@
 """What every use case needs: the settings, the database and the clock."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from app.domain.errors import InvalidError
 from app.domain.values import Clock, Micros, micros_at, system_clock
 from app.models.parallel import Runner, Threads
 from app.settings import Settings
@@ -17,6 +20,16 @@ if TYPE_CHECKING:
     from app.models.suite import ModelParams
     from app.store.bus import Bus
     from app.store.snapshots import Shelf
+
+
+@contextmanager
+def _extra(setting: str, name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise InvalidError(
+            f"{setting} needs {error.name}: install CrowdRec with its [{name}] extra"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -39,7 +52,12 @@ class Deployment:
     def shelf(self) -> "Shelf":
         from app.store.snapshots import Shelf
 
-        return Shelf(self.settings)
+        root, url = self.settings.data_dir / "snapshots", self.settings.snapshot_url
+        if url is None:
+            return Shelf(root)
+        with _extra("CROWDREC_SNAPSHOT_URL", "s3"):
+            from app.store.buckets import BucketShelf
+        return BucketShelf(root, url.get_secret_value())
 
     def bus(self) -> "Bus | None":
         from app.store.bus import Bus
@@ -50,17 +68,26 @@ class Deployment:
             return Bus(self.settings.redis_url.get_secret_value(), read_head(connection).database_id)
 
     def runner(self) -> Runner:
-        return Threads()
+        if self.settings.ray_address is None:
+            return Threads()
+        with _extra("CROWDREC_RAY_ADDRESS", "ray"):
+            from app.store.cluster import Cluster
+        return Cluster(self.settings.ray_address)
 
     def status_params(self) -> "StatusParams":
         from app.models.status import StatusParams
 
         chosen = self.settings
         return StatusParams(
-            chosen.sigma_floor, chosen.sigma_sold_out_penalty, chosen.sigma_neutral_funding, chosen.sigma_share
+            chosen.sigma_floor,
+            chosen.sigma_sold_out_penalty,
+            chosen.sigma_neutral_funding,
+            chosen.sigma_share,
         )
 
     def model_params(self) -> "ModelParams":
         from app.models.suite import ModelParams
 
-        return ModelParams(damping=self.settings.damping, seed=self.settings.seed, status=self.status_params())
+        return ModelParams(
+            damping=self.settings.damping, seed=self.settings.seed, status=self.status_params()
+        )

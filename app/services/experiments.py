@@ -24,12 +24,23 @@ def _list_prefix(experiment_id: str, arm: str) -> str:
     return f"{experiment_id}.{arm}."
 
 
+class _Running(NamedTuple):
+    id: str
+    arms: list[str]
+    bounds: list[float]
+
+    def arm(self, backer_id: str) -> str:
+        """Every replica gives the same answer."""
+        draw = blake2b(backer_id.encode(), digest_size=8, key=self.id.encode()).digest()
+        return self.arms[bisect(self.bounds, int.from_bytes(draw) / 2**64)]
+
+
 class Trial:
     """The running experiment, as one process sees it. Assigning an arm touches only memory."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
-        self._running: tuple[str, list[str], list[float]] | None = None
+        self._running: _Running | None = None
         self._unsaved: dict[tuple[str, str], str] = {}
 
     def load(self, connection: Connection) -> None:
@@ -38,15 +49,21 @@ class Trial:
             self._running = None
             return
         arms, total = sorted(row.arms), sum(row.arms.values())
-        self._running = row.id, arms, list(accumulate(row.arms[arm] / total for arm in arms[:-1]))
+        self._running = _Running(row.id, arms, list(accumulate(row.arms[arm] / total for arm in arms[:-1])))
 
-    def assign(self, backer_id: str) -> tuple[str, str] | None:
-        """The backer's model and the start of their lists' ids. Every replica gives the same answer."""
+    def arm(self, backer_id: str) -> str | None:
+        running = self._running
+        return None if running is None else running.arm(backer_id)
+
+    @property
+    def is_running(self) -> bool:
+        return self._running is not None
+
+    def serve(self, backer_id: str) -> tuple[str, str]:
+        """Note that the backer is served. Gives their model and the start of their lists' ids."""
         if (running := self._running) is None:
-            return None
-        experiment_id, arms, bounds = running
-        draw = blake2b(backer_id.encode(), digest_size=8, key=experiment_id.encode()).digest()
-        arm = arms[bisect(bounds, int.from_bytes(draw) / 2**64)]
+            return "default", ""
+        experiment_id, arm = running.id, running.arm(backer_id)
         if len(self._unsaved) < MOST_UNSAVED:
             self._unsaved[experiment_id, backer_id] = arm
         return arm, _list_prefix(experiment_id, arm)
@@ -70,10 +87,15 @@ def start_experiment(write: Write, name: str | None, arms: dict[str, float]) -> 
     return row
 
 
+def _find(connection: Connection, experiment_id: str) -> ExperimentRow:
+    for row in experiments.list_experiments(connection):
+        if row.id == experiment_id:
+            return row
+    raise NotFoundError("no experiment has this id")
+
+
 def stop_experiment(write: Write, experiment_id: str) -> None:
-    if all(row.id != experiment_id for row in experiments.list_experiments(write.connection)):
-        raise NotFoundError("no experiment has this id")
-    experiments.stop_experiment(write, experiment_id)
+    experiments.stop_experiment(write, _find(write.connection, experiment_id).id)
 
 
 class ArmResult(NamedTuple):
@@ -100,11 +122,15 @@ def _arm_result(connection: Connection, row: ExperimentRow, arm: str, served: in
     return ArmResult(arm, row.arms[arm], served, converted, pledges, rate, interval)
 
 
-def results(deployment: Deployment) -> list[tuple[ExperimentRow, list[ArmResult]]]:
+def results(deployment: Deployment, experiment_id: str | None) -> list[tuple[ExperimentRow, list[ArmResult]]]:
     """Arms are assigned by backer, so a rate counts backers: those who pledged, of those who were served."""
     found = []
     with deployment.database.reading() as connection:
-        for row in experiments.list_experiments(connection):
+        for row in (
+            [_find(connection, experiment_id)] if experiment_id else experiments.list_experiments(connection)
+        ):
             served = experiments.served_backers(connection, row.id)
-            found.append((row, [_arm_result(connection, row, arm, served.get(arm, 0)) for arm in sorted(row.arms)]))
+            found.append(
+                (row, [_arm_result(connection, row, arm, served.get(arm, 0)) for arm in sorted(row.arms)])
+            )
     return found

@@ -29,7 +29,9 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
         backer_rows = np.array([snapshot.names.backers.row(backer_id) for backer_id in backer_ids], np.int32)
         if (backer_rows != UNKNOWN).any():
             moved[row.id] = new_name(deployment.now())
-            deployment.shelf.save(moved[row.id], snapshot.forget(np.sort(backer_rows[backer_rows != UNKNOWN])))
+            deployment.shelf.save(
+                moved[row.id], snapshot.forget(np.sort(backer_rows[backer_rows != UNKNOWN]))
+            )
     with begin_write(deployment.database, deployment.now()) as write:
         lease.confirm(write.connection)
         for snapshot_id, folder in moved.items():

@@ -15,7 +15,9 @@ def stored_snapshots(deployment: Deployment) -> tuple[Head, list[SnapshotRow]]:
 def earlier_than(rows: list[SnapshotRow], snapshot_id: str | None) -> list[SnapshotRow]:
     """The snapshots before that one which passed their checks, newest first."""
     ids = [row.id for row in rows]
-    return [row for row in rows[ids.index(snapshot_id) + 1 :] if not row.refusal] if snapshot_id in ids else []
+    return (
+        [row for row in rows[ids.index(snapshot_id) + 1 :] if not row.refusal] if snapshot_id in ids else []
+    )
 
 
 def activate(deployment: Deployment, snapshot_id: str, *, pin: bool) -> None:
@@ -30,11 +32,11 @@ def activate(deployment: Deployment, snapshot_id: str, *, pin: bool) -> None:
         write.set_head(snapshot_id=snapshot_id, pinned=pin)
 
 
-def roll_back(deployment: Deployment, *, pin: bool) -> None:
+def roll_back(deployment: Deployment) -> None:
     head, rows = stored_snapshots(deployment)
     if not (earlier := earlier_than(rows, head.snapshot_id)):
         raise ConflictError("there is no earlier snapshot to go back to")
-    activate(deployment, earlier[0].id, pin=pin)
+    activate(deployment, earlier[0].id, pin=True)
 
 
 def unpin(deployment: Deployment) -> None:
@@ -45,7 +47,9 @@ def unpin(deployment: Deployment) -> None:
 def prune(write: Write, keep: int) -> None:
     """Keep the active snapshot and the newest `keep`. `sweep` then removes the others' folders."""
     active_id = read_head(write.connection).snapshot_id
-    remove_snapshots(write, [row.id for row in list_snapshots(write.connection)[keep:] if row.id != active_id])
+    remove_snapshots(
+        write, [row.id for row in list_snapshots(write.connection)[keep:] if row.id != active_id]
+    )
 
 
 def prune_now(deployment: Deployment, keep: int) -> None:

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
 
-
-
 from app.domain.rows import ProjectRow
 from app.domain.status import Slice, Status
 from app.domain.values import Micros
@@ -85,9 +83,13 @@ def _advance(
     connection: Connection, last: SliceHead, revision: int, now: Micros, params: StatusParams
 ) -> tuple[dict[str, tuple[Status, Tally]], set[str]]:
     ids = ledger.projects_changed_since(connection, last.revision, last.as_of + 1, now)
-    written = ledger.written_since(connection, last.revision, MOST_CHANGES) if revision > last.revision else []
+    written = (
+        ledger.written_since(connection, last.revision, MOST_CHANGES) if revision > last.revision else []
+    )
     if len(written) == MOST_CHANGES:
-        return _recount(connection, ids | ledger.projects_pledged_since(connection, last.revision), now, params)
+        return _recount(
+            connection, ids | ledger.projects_pledged_since(connection, last.revision), now, params
+        )
     replaced = ledger.replaced_since(connection, last.revision) if written else []
     ids |= {pledge.project_id for pledge in (*written, *replaced)}
     if not ids:
@@ -97,14 +99,23 @@ def _advance(
     followed = projects.keys() & tallies.keys()
     pairs = {(p.project_id, pledger(p)) for p in (*written, *replaced) if p.project_id in followed}
     backer_ids, group_ids = ({who[side] or "" for _, who in pairs} - {""} for side in (0, 1))
-    standing = [p for p in ledger.of_pledgers(connection, backer_ids, group_ids) if (p.project_id, pledger(p)) in pairs]
+    standing = [
+        p
+        for p in ledger.of_pledgers(connection, backer_ids, group_ids)
+        if (p.project_id, pledger(p)) in pairs
+    ]
     after = _by_project(standing)
     before = _by_project([*replaced, *(p for p in standing if p.revision <= last.revision)])
 
-    current = count_from_nothing(connection, {key: projects[key] for key in projects.keys() - followed}, now, params)
+    current = count_from_nothing(
+        connection, {key: projects[key] for key in projects.keys() - followed}, now, params
+    )
     rewards = get_rewards(connection, followed)
     for key in followed:
-        tally, basis = tallies[key].with_crowd(before[key], after[key], now), Basis.of(projects[key], rewards[key])
+        tally, basis = (
+            tallies[key].with_crowd(before[key], after[key], now),
+            Basis.of(projects[key], rewards[key]),
+        )
         if basis == tally.basis:
             tally = tally.with_funds(before[key], after[key])
         else:

@@ -58,14 +58,20 @@ def save_tree(tree: Any, folder: Path) -> None:
         draft.mkdir(mode=0o700, parents=True)
         files: dict[str, Any] = {}
         content = {"tree": _save(tree, "", draft, files), "files": files}
-        manifest = {"format_version": FORMAT_VERSION, "sha256": _content_checksum(content), "content": content}
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "sha256": _content_checksum(content),
+            "content": content,
+        }
         (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
         for path in (*draft.iterdir(), draft):
             _sync(path)
         draft.rename(folder)
         _sync(folder.parent)
     except OSError as error:
-        raise UnavailableError(f"cannot write a snapshot in {folder.parent}: {error.strerror or error}") from error
+        raise UnavailableError(
+            f"cannot write a snapshot in {folder.parent}: {error.strerror or error}"
+        ) from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

@@ -30,7 +30,12 @@ class Bus:
         self._database_id = database_id
         try:
             self._client: Any = redis.Redis.from_url(
-                url, decode_responses=True, socket_timeout=TIMEOUT, socket_connect_timeout=TIMEOUT, retry=None, protocol=2
+                url,
+                decode_responses=True,
+                socket_timeout=TIMEOUT,
+                socket_connect_timeout=TIMEOUT,
+                retry=None,
+                protocol=2,
             )
         except ValueError as error:
             raise InvalidError(f"CROWDREC_REDIS_URL: {error}") from None

@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import orjson
@@ -10,7 +10,6 @@ from sqlalchemy import (
     JSON,
     URL,
     ColumnElement,
-    Connection,
     Select,
     Table,
     Text,
@@ -23,11 +22,13 @@ from sqlalchemy import (
     make_url,
     select,
 )
+from sqlalchemy import Connection as Connection  # services pass it on without importing SQLAlchemy
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.domain.errors import UnavailableError
 from app.settings import Settings
 
+SQLITE_FILE = "crowdrec.db"
 WAIT_SECONDS = 30  # for a lock or a pooled connection
 POOL_SIZE = 8
 CHUNK_ROWS = 50_000
@@ -49,7 +50,7 @@ _SCHEMA_LOCK = 0x63726F7764  # any number that other users of the database are u
 
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
-        return URL.create("sqlite", database=str(settings.data_dir.resolve() / "crowdrec.db"))
+        return URL.create("sqlite", database=str(settings.data_dir.resolve() / SQLITE_FILE))
     url = make_url(settings.database_url.get_secret_value())
     return url if url.drivername == "sqlite" else url.set(drivername="postgresql+psycopg")
 
@@ -138,18 +139,10 @@ def upsert(connection: Connection, table: Table) -> sqlite.Insert | postgresql.I
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
 
 
-def chunks(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterator[Sequence[Any]]:
-    """A result of any size, in lists of the driver's own tuples. Booleans may come as 0 and 1."""
-    compiled = query.compile(connection, compile_kwargs={"render_postcompile": True})
-    driver: Any = connection.connection
-    if connection.dialect.name == "sqlite":
-        cursor, values = driver.cursor(), [compiled.params[name] for name in compiled.positiontup or ()]
-    else:
-        cursor, values = driver.cursor(name="chunks", binary=True), compiled.params
-    with closing(cursor):
-        cursor.execute(str(compiled), values)
-        while rows := cursor.fetchmany(CHUNK_ROWS):
-            yield rows
+def chunks(connection: Connection, query: Select[*tuple[Any, ...]], **values: Any) -> Iterator[Sequence[Any]]:
+    """A result of any size in bounded memory. It costs PostgreSQL three more round trips."""
+    with connection.execute(query, values, execution_options={"stream_results": True}) as result:
+        yield from result.partitions(CHUNK_ROWS)
 
 
 def lock_schema(connection: Connection) -> None:

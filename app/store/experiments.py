@@ -41,7 +41,9 @@ def stop_experiment(write: Write, experiment_id: str) -> None:
 def add_exposures(connection: Connection, arms: Mapping[tuple[str, str], str]) -> None:
     """`arms` is keyed by experiment id and backer digest. Erased backers leave no trace here either."""
     digest = tables.erasures.c.digest
-    erased = set(connection.scalars(select(digest).where(among(connection, digest, [key[1] for key in arms]))))
+    erased = set(
+        connection.scalars(select(digest).where(among(connection, digest, [key[1] for key in arms])))
+    )
     rows = [
         {"experiment_id": experiment_id, "backer_digest": backer, "arm": arm}
         for (experiment_id, backer), arm in sorted(arms.items())
@@ -53,12 +55,14 @@ def add_exposures(connection: Connection, arms: Mapping[tuple[str, str], str]) -
 
 def served_backers(connection: Connection, experiment_id: str) -> dict[str, int]:
     query = select(_exposure.arm, func.count()).where(_exposure.experiment_id == experiment_id)
-    return {arm: count for arm, count in connection.execute(query.group_by(_exposure.arm))}
+    return dict(connection.execute(query.group_by(_exposure.arm)).all())
 
 
 def conversions(connection: Connection, list_prefix: str) -> tuple[int, int]:
     """How many backers, and how many pledges, stand from lists whose ids start like this."""
     pledge = tables.pledges.c
     ours = pledge.list_id >= list_prefix, pledge.list_id < f"{list_prefix}~", pledge.state == "active"
-    backers, pledges = connection.execute(select(func.count(distinct(pledge.backer_id)), func.count()).where(*ours)).one()
+    backers, pledges = connection.execute(
+        select(func.count(distinct(pledge.backer_id)), func.count()).where(*ours)
+    ).one()
     return backers, pledges

@@ -14,7 +14,6 @@ from app.models.arrays import UNKNOWN, Doubles, Mask, Rows, offsets_of
 from app.models.dataset import Dataset, Members, Pledges, Projects, Rewards
 from app.models.vocabulary import Names, Vocabulary
 from app.store import tables
-from app.store.database import chunks
 from app.store.head import Head, read_head
 
 PLEDGES_AT_ONCE = 500_000
@@ -40,7 +39,9 @@ class _Coder:
     """Numbers names as they come, then renumbers them in sorted order. "" and None are UNKNOWN."""
 
     def __init__(self) -> None:
-        self._codes: defaultdict[str | None, int] = defaultdict(count().__next__, {"": UNKNOWN, None: UNKNOWN})
+        self._codes: defaultdict[str | None, int] = defaultdict(
+            count().__next__, {"": UNKNOWN, None: UNKNOWN}
+        )
 
     def code(self, names: Iterable[str | None]) -> Rows:
         return np.fromiter(map(self._codes.__getitem__, names), np.int32)
@@ -65,7 +66,7 @@ def schedule_of(project: ProjectRow) -> tuple[float, float, float]:
 
 
 def _columns(connection: Connection, *columns: ColumnElement[Any]) -> list[Sequence[Any]]:
-    rows = [row for chunk in chunks(connection, select(*columns)) for row in chunk]
+    rows = connection.execute(select(*columns)).all()
     return list(zip(*rows, strict=True)) or [() for _ in columns]
 
 
@@ -126,13 +127,15 @@ def _pair(high: Rows, low: Rows) -> Any:
 
 
 def read_extract(connection: Connection) -> Extract:
-    projects, backers, groups, rewards, currencies, categories, creators, places = (_Coder() for _ in range(8))
+    projects, backers, groups, rewards, currencies, categories, creators, places = (
+        _Coder() for _ in range(8)
+    )
     head = read_head(connection)
     to_project, to_backer, to_group, to_reward, paid_in, times, amounts = _read_pledges(
         connection, (projects, backers, groups, rewards, currencies)
     )
     stored = select(*(tables.projects.c[name] for name in ProjectRow._fields))
-    records = [ProjectRow(*row) for chunk in chunks(connection, stored) for row in chunk]
+    records = list(map(ProjectRow._make, connection.execute(stored)))
     recorded = projects.code(record.id for record in records)
     category = categories.code(record.category for record in records)
     creator = creators.code(record.creator_id for record in records)
@@ -179,7 +182,9 @@ def read_extract(connection: Connection) -> Extract:
     limit = np.array(limits, float)
     limited = ~np.isnan(limit)
     tier_keys = _pair(project_row[tier_project], reward_code[tier_reward])
-    tiers, to_tier = _limited_tiers(tier_keys[limited], limit[limited], _pair(to_project, reward_code[to_reward]))
+    tiers, to_tier = _limited_tiers(
+        tier_keys[limited], limit[limited], _pair(to_project, reward_code[to_reward])
+    )
     order = _canonical_order(_pair(to_backer, to_project), to_group, times)
     columns = (to_backer, to_group, to_project, to_tier, times, np.minimum(amounts, 1e38).astype(np.float32))
 

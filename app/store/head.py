@@ -25,4 +25,4 @@ _QUERY = select(
 
 
 def read_head(connection: Connection) -> Head:
-    return Head(*connection.execute(_QUERY).one())
+    return Head._make(connection.execute(_QUERY).one())

@@ -48,7 +48,7 @@ def queue_job(connection: Connection, trigger: Trigger, now: Micros) -> JobRow:
 
 def update_job(connection: Connection, job_id: str, **values: Any) -> JobRow:
     change = update(tables.jobs).where(_job.id == job_id).values(**values).returning(tables.jobs)
-    return JobRow(*connection.execute(change).one())
+    return JobRow._make(connection.execute(change).one())
 
 
 def fail_running_jobs(connection: Connection, now: Micros) -> None:

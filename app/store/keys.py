@@ -26,7 +26,9 @@ class KeyRow(NamedTuple):
 
 
 def list_keys(connection: Connection) -> list[KeyRow]:
-    return [KeyRow(*row) for row in connection.execute(select(tables.api_keys).order_by(_key.created_at, _key.id))]
+    return [
+        KeyRow(*row) for row in connection.execute(select(tables.api_keys).order_by(_key.created_at, _key.id))
+    ]
 
 
 def add_key(write: Write, row: KeyRow) -> None:

@@ -70,4 +70,6 @@ class Lease:
 
 
 def is_held(connection: Connection, name: LeaseName, now: Micros) -> bool:
-    return connection.scalar(select(_lease.name).where(_lease.name == name, _lease.expires_at > now)) is not None
+    return (
+        connection.scalar(select(_lease.name).where(_lease.name == name, _lease.expires_at > now)) is not None
+    )

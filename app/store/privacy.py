@@ -36,7 +36,10 @@ def set_dismissed(write: Write, backer_id: str, project_id: str, dismissed: bool
 
 def _exposures_of(backer_id: str) -> list[Any]:
     # Naming the experiments lets the primary key find the rows.
-    return [_exposure.experiment_id.in_(select(tables.experiments.c.id)), _exposure.backer_digest == backer_digest(backer_id)]
+    return [
+        _exposure.experiment_id.in_(select(tables.experiments.c.id)),
+        _exposure.backer_digest == backer_digest(backer_id),
+    ]
 
 
 def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
@@ -53,7 +56,7 @@ def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
         "dismissed_project_ids": [row.project_id for row in rows(tables.dismissals)],
         "created_project_ids": sorted(connection.scalars(created)),
         "opted_out": bool(rows(tables.opt_outs)),
-        "experiment_arms": {experiment_id: arm for experiment_id, arm in arms},
+        "experiment_arms": dict(arms.all()),
     }
 
 
@@ -67,7 +70,11 @@ def erase(write: Write, backer_id: str) -> None:
     if theirs := rows_with(connection, pledges.c.backer_id, [backer_id]):
         retire_pledges(write, theirs)
         aliases: defaultdict[str, str] = defaultdict(new_alias)
-        anonymous = {"backer_id": bindparam("alias"), "list_id": None, "revision": write.revision}
+        anonymous: dict[str, Any] = {
+            "backer_id": bindparam("alias"),
+            "list_id": None,
+            "revision": write.revision,
+        }
         connection.execute(
             update(pledges).where(pledges.c.id == bindparam("pledge")).values(anonymous),
             [{"pledge": row.id, "alias": aliases[row.project_id]} for row in theirs],
@@ -84,14 +91,18 @@ def erase(write: Write, backer_id: str) -> None:
 def unscrubbed(connection: Connection) -> dict[str, Micros]:
     """Erased backers whom snapshots may still hold, with the time of erasure."""
     query = select(_erasure.backer_id, _erasure.erased_at).where(_erasure.backer_id.is_not(None))
-    return {backer_id: erased_at for backer_id, erased_at in connection.execute(query)}
+    return dict(connection.execute(query).all())
 
 
 def finish_scrub(write: Write, backer_ids: Collection[str]) -> None:
     """No snapshot holds them now, so the last rows that name them can go, and every view starts afresh."""
     connection, rewrite = write.connection, tables.rewrites.c
     connection.execute(
-        update(tables.erasures).where(among(connection, _erasure.backer_id, backer_ids)).values(backer_id=None)
+        update(tables.erasures)
+        .where(among(connection, _erasure.backer_id, backer_ids))
+        .values(backer_id=None)
     )
-    connection.execute(delete(tables.rewrites).where(rewrite.kind == "backer", among(connection, rewrite.id, backer_ids)))
+    connection.execute(
+        delete(tables.rewrites).where(rewrite.kind == "backer", among(connection, rewrite.id, backer_ids))
+    )
     write.set_head(scrub_revision=write.revision)

@@ -62,7 +62,10 @@ def history(connection: Connection, project_id: str) -> list[Status]:
 
 
 def save_slice(
-    connection: Connection, head: SliceHead, current: Mapping[str, tuple[Status, Tally]], closed: Collection[str]
+    connection: Connection,
+    head: SliceHead,
+    current: Mapping[str, tuple[Status, Tally]],
+    closed: Collection[str],
 ) -> Slice:
     """Store the next slice, and drop what it makes unnecessary."""
     changes = dict.fromkeys(closed) | {project_id: status for project_id, (status, _) in current.items()}
@@ -70,7 +73,9 @@ def save_slice(
     connection.execute(delete(tables.slices).where(_slice.version <= head.version - KEPT_SLICES))
     connection.execute(delete(tables.changes).where(tables.changes.c.replaced_in <= head.revision))
     if changes:
-        connection.execute(delete(tables.statuses).where(among(connection, tables.statuses.c.project_id, changes)))
+        connection.execute(
+            delete(tables.statuses).where(among(connection, tables.statuses.c.project_id, changes))
+        )
         same_moment = among(connection, _point.project_id, current), _point.as_of == head.as_of
         connection.execute(delete(tables.status_points).where(*same_moment))
         statuses, points = [], []
@@ -98,4 +103,6 @@ def _thin(connection: Connection, project_id: str) -> int:
 def drop_old_histories(connection: Connection, now: Micros) -> None:
     """Of projects that are no longer open, points go when they are a month old."""
     still_open = select(tables.statuses).where(tables.statuses.c.project_id == _point.project_id).exists()
-    connection.execute(delete(tables.status_points).where(_point.as_of < now - HISTORY_AFTER_CLOSE, ~still_open))
+    connection.execute(
+        delete(tables.status_points).where(_point.as_of < now - HISTORY_AFTER_CLOSE, ~still_open)
+    )

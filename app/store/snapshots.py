@@ -2,17 +2,19 @@
 
 import shutil
 from collections.abc import Collection
+from pathlib import Path
 from secrets import token_hex
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from app.domain.values import Micros, to_datetime
 from app.models.snapshot import Snapshot
-from app.settings import Settings
 from app.store import tables
 from app.store.arrayfiles import check_tree, load_tree, save_tree
 from app.store.writes import Write
+
+FOLDER_NAMES = "????????T??????-*"  # nothing else is ever removed
 
 
 class SnapshotRow(NamedTuple):
@@ -46,14 +48,17 @@ def move_snapshot(write: Write, snapshot_id: str, folder: str) -> None:
 
 
 def remove_snapshots(write: Write, ids: Collection[str]) -> None:
+    """With them go the notes of rewrites that every remaining snapshot already reflects."""
     write.remove(tables.snapshots.c.id, ids)
+    oldest = select(func.min(tables.snapshots.c.revision)).scalar_subquery()
+    write.connection.execute(delete(tables.rewrites).where(tables.rewrites.c.revision <= oldest))
 
 
 class Shelf:
-    """The snapshot folders."""
+    """The snapshot folders, on a disk that every process can reach."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._root = settings.data_dir / "snapshots"
+    def __init__(self, root: Path) -> None:
+        self._root = root
 
     def save(self, folder: str, snapshot: Snapshot) -> None:
         save_tree(snapshot, self._root / folder)
@@ -67,7 +72,7 @@ class Shelf:
         check_tree(self._root / folder, checksums=False)
 
     def folders(self) -> set[str]:
-        return {path.name for path in self._root.glob("????????T??????-*")}
+        return {path.name for path in self._root.glob(FOLDER_NAMES)}
 
     def remove(self, folders: Collection[str]) -> None:
         """A process that has a folder mapped keeps its pages until it lets go."""

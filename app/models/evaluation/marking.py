@@ -8,7 +8,7 @@ from app.models.arrays import DAY, Doubles, Floats, Rows
 from app.models.evaluation.options import DEPTH, Options
 from app.models.evaluation.questions import Question
 from app.models.metrics import dcg, ndcg, ranks_of
-from app.models.selection import rounded, top
+from app.models.topn import rounded, top
 
 AT_CUTOFF = ("precision", "recall", "success", "dcg", "ndcg")
 AGE_BANDS = {"under 3 days": 3 * DAY, "3 to 14 days": 14 * DAY, "14 to 60 days": 60 * DAY, "older": np.inf}

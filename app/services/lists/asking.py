@@ -11,16 +11,12 @@ from app.models.arrays import UNKNOWN, Floats, Mask, Rows
 from app.models.neighbours import Likeness
 from app.models.scoring import Aggregation, Party, Reason, Taste
 from app.models.selection import ExcludeBacked
-from app.services.view.catalogue import Frame
 from app.services.view.histories import NO_ROWS, NO_TIMES
-from app.services.view.people import Person
-from app.services.view.view import View
+from app.services.view.view import Moment
 
 
 class Scored(NamedTuple):
-    view: View
-    frame: Frame
-    now: float
+    at: Moment
     model: str
     scores: Floats | None  # None: the model knows nothing of the caller
     floor: float
@@ -29,79 +25,73 @@ class Scored(NamedTuple):
     members: tuple[int, int] | None = None  # how many there are, and how many had a history
 
 
-def rows_of(view: View, frame: Frame, project_ids: Iterable[str]) -> Rows:
+def rows_of(at: Moment, project_ids: Iterable[str]) -> Rows:
     """Of those that the frame knows; distinct and ascending."""
-    rows = np.unique(np.fromiter(map(view.catalogue.ids.row, project_ids), np.int32))
-    return rows[(rows != UNKNOWN) & (rows < len(frame.board.projects))]
+    rows = set(map(at.view.catalogue.ids.row, project_ids))
+    known = len(at.frame.board.projects)
+    return np.array(sorted(row for row in rows if 0 <= row < known), np.int32)
 
 
-def bar(frame: Frame, eligible: Mask, project_rows: Rows) -> None:
-    position_of = frame.selector.position_of
-    positions = position_of[project_rows[project_rows < len(position_of)]]
-    eligible[positions[positions != UNKNOWN]] = False
+def project_row(at: Moment, project_id: str) -> int:
+    if not len(rows := rows_of(at, [project_id])):
+        raise NotFoundError("no project has this id")
+    return int(rows[0])
 
 
-def _eligible_for(view: View, frame: Frame, now: float, backer_id: str, person: Person) -> Mask:
-    eligible = frame.selector.eligible(now, person.backed_rows, person.creator)
-    if (dismissed := view.people.dismissed.get(backer_id)) is not None:
-        bar(frame, eligible, dismissed)
-    return eligible
+def for_taste(at: Moment, model: str, taste: Taste, eligible: Mask) -> Scored:
+    scorer = at.frame.scorers[model]
+    return Scored(
+        at, model, scorer.backer(taste), scorer.floor, eligible, partial(scorer.backer_reasons, taste)
+    )
 
 
-def for_taste(view: View, frame: Frame, now: float, model: str, taste: Taste, eligible: Mask) -> Scored:
-    scorer = frame.scorers[model]
-    explain = partial(scorer.backer_reasons, taste)
-    return Scored(view, frame, now, model, scorer.backer(taste), scorer.floor, eligible, explain)
+def for_backer(at: Moment, model: str, backer_id: str) -> Scored:
+    person = at.view.people.person(backer_id, at.frame)
+    return for_taste(
+        at, model, person.taste, at.frame.selector.eligible(at.now, person.barred_rows, person.creator)
+    )
 
 
-def for_backer(view: View, frame: Frame, now: float, model: str, backer_id: str) -> Scored:
-    person = view.people.person(backer_id, frame)
-    return for_taste(view, frame, now, model, person.taste, _eligible_for(view, frame, now, backer_id, person))
-
-
-def for_visitor(view: View, frame: Frame, now: float, model: str, viewed: Collection[str], place: str | None) -> Scored:
+def for_visitor(at: Moment, model: str, viewed: Collection[str], place: str | None) -> Scored:
     """What they viewed stands in for pledges made just now, and is left out likewise."""
-    rows = rows_of(view, frame, viewed)
-    home = UNKNOWN if place is None else view.catalogue.places.row(place)
-    taste = Taste(UNKNOWN, rows, np.full(len(rows), frame.board.now), home)
-    return for_taste(view, frame, now, model, taste, frame.selector.eligible(now, rows))
+    rows = rows_of(at, viewed)
+    home = UNKNOWN if place is None else at.view.catalogue.places.row(place)
+    taste = Taste(UNKNOWN, rows, np.full(len(rows), at.frame.board.now), home)
+    return for_taste(at, model, taste, at.frame.selector.eligible(at.now, rows))
 
 
 def for_group(
-    view: View,
-    frame: Frame,
-    now: float,
+    at: Moment,
     model: str,
     group: str | Collection[str],
     aggregation: Aggregation = "product",
     exclude_backed: ExcludeBacked = "all",
 ) -> Scored:
     """`group` is a stored group's id, or the members' ids."""
-    member_ids, chosen, times = view.people.group(group, frame) if isinstance(group, str) else (group, NO_ROWS, NO_TIMES)
-    people = [view.people.person(member_id, frame) for member_id in sorted(set(member_ids))]
+    known, frame = at.view.people, at.frame
+    member_ids, chosen, times = (
+        known.group(group, frame) if isinstance(group, str) else (group, NO_ROWS, NO_TIMES)
+    )
+    people = [known.person(member_id, frame) for member_id in sorted(set(member_ids))]
     barred = [(person.backed_rows, person.creator) for person in people]
-    eligible = frame.selector.eligible_for_group(now, chosen, barred, exclude_backed)
-    party = Party([person.taste for person in people if len(person.taste.project_rows)], chosen, times, aggregation)
+    eligible = frame.selector.eligible_for_group(at.now, chosen, barred, exclude_backed)
+    party = Party(
+        [person.taste for person in people if len(person.taste.project_rows)], chosen, times, aggregation
+    )
     scorer = frame.scorers[model]
-    scores = scorer.group(party) if party.members or len(chosen) or model == "trending" else None
+    scores = scorer.group(party) if party.members or len(chosen) else None
     explain = partial(scorer.group_reasons, party)
-    return Scored(view, frame, now, model, scores, scorer.floor, eligible, explain, (len(people), len(party.members)))
+    return Scored(at, model, scores, scorer.floor, eligible, explain, (len(people), len(party.members)))
 
 
-def project_row(view: View, frame: Frame, project_id: str) -> int:
-    row = view.catalogue.ids.row(project_id)
-    if not 0 <= row < len(frame.board.projects):
-        raise NotFoundError("no project has this id")
-    return row
-
-
-def for_project(view: View, frame: Frame, now: float, project_id: str, viewer_id: str | None) -> Scored:
+def for_project(at: Moment, project_id: str, viewer_id: str | None) -> Scored:
     """Open campaigns like this one. A viewer changes what is eligible, not the order."""
-    row, models = project_row(view, frame, project_id), view.snapshot.models
-    likeness = Likeness(models and models.walk, frame.board, row)
+    row, frame = project_row(at, project_id), at.frame
+    likeness = Likeness(at.view.snapshot.walk, frame.board, row)
     if viewer_id is None:
-        eligible = frame.selector.eligible(now, NO_ROWS)
+        eligible = frame.selector.eligible(at.now, NO_ROWS)
     else:
-        eligible = _eligible_for(view, frame, now, viewer_id, view.people.person(viewer_id, frame))
-    bar(frame, eligible, np.array([row], np.int32))
-    return Scored(view, frame, now, "similar", likeness.scores, 0.0, eligible, likeness.reasons)
+        viewer = at.view.people.person(viewer_id, frame)
+        eligible = frame.selector.eligible(at.now, viewer.barred_rows, viewer.creator)
+    frame.selector.strike(eligible, np.array([row], np.int32))
+    return Scored(at, "similar", likeness.scores, 0.0, eligible, likeness.reasons)

@@ -13,7 +13,7 @@ from app.models.neighbours import history_scores, kinship
 from app.services.lists.asking import project_row
 from app.services.view.catalogue import Frame
 from app.services.view.histories import NO_ROWS
-from app.services.view.view import View
+from app.services.view.view import Moment, View
 
 SUMMARISED = 1_000
 SMALLEST_SEGMENT = 5  # fewer backers than this could be recognised
@@ -31,8 +31,9 @@ def _affinity(view: View, frame: Frame, row: int) -> tuple[str, Floats]:
         visits = models.walk.column(position)
         if np.count_nonzero(visits) > 1:
             # By the walk's symmetry, d S[v] Q is d / degree(v) times a history's sum of column v.
-            degree = max(np.count_nonzero(view.snapshot.backed.project_rows == row), 1)
-            return "personalrank", np.pad(visits, (0, len(projects) - len(visits))) * np.float32(models.walk.damping / degree)
+            degree = max(int(np.count_nonzero(view.snapshot.backed.project_rows == row)), 1)
+            visits *= models.walk.damping / degree
+            return "personalrank", np.pad(visits, (0, len(projects) - len(visits)))
     return "priors", sum(kinship(projects, row, slice(None)).values(), np.zeros(len(projects), np.float32))
 
 
@@ -46,9 +47,10 @@ def _best_first(scores: Floats) -> Iterator[int]:
         ceiling, size = floor, size * 4
 
 
-def audience(view: View, frame: Frame, project_id: str, limit: int) -> tuple[str, list[Prospect]]:
+def audience(at: Moment, project_id: str, limit: int) -> tuple[str, list[Prospect]]:
     """The source, and the best backers: none who backed, own or dismissed it, opted out or were erased."""
-    row, people, snapshot = project_row(view, frame, project_id), view.people, view.snapshot
+    view, frame, _ = at
+    row, people, snapshot = project_row(at, project_id), view.people, view.snapshot
     source, affinity = _affinity(view, frame, row)
     share = source == "priors"
     fitted = history_scores(snapshot.backed.starts, snapshot.backed.project_rows, affinity, row, share)
@@ -61,7 +63,9 @@ def audience(view: View, frame: Frame, project_id: str, limit: int) -> tuple[str
         for backer_id, backer_row in zip(changed, changed_rows.tolist(), strict=True)
     ]
     starts = offsets_of(np.repeat(np.arange(len(changed)), [len(rows) for rows in histories]), len(changed))
-    scores = np.concatenate((fitted, history_scores(starts, np.concatenate([NO_ROWS, *histories]), affinity, row, share)))
+    scores = np.concatenate(
+        (fitted, history_scores(starts, np.concatenate([NO_ROWS, *histories]), affinity, row, share))
+    )
 
     def may_ask(backer_id: str) -> bool:
         creator = view.catalogue.creators.row(backer_id)
@@ -70,8 +74,11 @@ def audience(view: View, frame: Frame, project_id: str, limit: int) -> tuple[str
         return not (owns or refuses or backer_id.startswith(ERASED_PREFIX))
 
     ranked = (
-        Prospect(snapshot.names.backers.id(at) if at < len(fitted) else changed[at - len(fitted)], float(scores[at]))
-        for at in _best_first(scores)
+        Prospect(
+            snapshot.names.backers.id(place) if place < len(fitted) else changed[place - len(fitted)],
+            float(scores[place]),
+        )
+        for place in _best_first(scores)
     )
     return source, list(islice((prospect for prospect in ranked if may_ask(prospect.backer_id)), limit))
 
@@ -83,16 +90,21 @@ class AudienceSummary(NamedTuple):
     locations: dict[str, int]
 
 
-def audience_summary(view: View, frame: Frame, project_id: str) -> AudienceSummary:
+def audience_summary(at: Moment, project_id: str) -> AudienceSummary:
     """Where the best prospects live and what they back, with nobody named."""
-    source, prospects = audience(view, frame, project_id, SUMMARISED)
+    view, frame, _ = at
+    source, prospects = audience(at, project_id, SUMMARISED)
     categories, places = Counter[int](), Counter[int]()
     for prospect in prospects:
         taste = view.people.person(prospect.backer_id, frame).taste
         categories.update(set(frame.board.projects.category[taste.project_rows].tolist()))
         places[taste.location] += 1
     named = [
-        {names.id(code): count for code, count in counts.most_common(10) if code != UNKNOWN and count >= SMALLEST_SEGMENT}
+        {
+            names.id(code): count
+            for code, count in counts.most_common(10)
+            if code != UNKNOWN and count >= SMALLEST_SEGMENT
+        }
         for counts, names in ((categories, view.catalogue.categories), (places, view.catalogue.places))
     ]
     return AudienceSummary(source, len(prospects), *named)

@@ -13,14 +13,20 @@ from app.domain.errors import InvalidError
 from app.domain.options import MAX_LIMIT, NEW_HOURS, Filters, ListOptions
 from app.models.arrays import UNKNOWN, Mask, Rows
 from app.models.scoring import Reason
-from app.models.selection import rounded
-from app.services.lists.asking import Scored, bar, rows_of
+from app.models.trending import Trending
+from app.services.lists.asking import Scored, rows_of
 from app.services.view.catalogue import MARK
 from app.services.view.people import NO_TASTE
+from app.services.view.view import Moment
 
 FALLBACK = "trending"
 HOUR = 3600.0
 MOST_REASONS = 3
+
+
+def source_of(at: Moment, model: str) -> str:
+    """The default is the trending list when that validates best, and must then say so."""
+    return FALLBACK if type(at.frame.scorers.get(model)) is Trending else model
 
 
 class Listing(NamedTuple):
@@ -31,22 +37,26 @@ class Listing(NamedTuple):
     next_cursor: str | None
 
     def project_ids(self) -> list[str]:
-        ids = self.scored.frame.layout.ids
+        ids = self.scored.at.frame.layout.ids
         return [ids[position] for position in self.positions.tolist()]
 
     def sources(self) -> list[str]:
-        return [self.scored.model] * self.placed + [FALLBACK] * (len(self.scores) - self.placed)
+        personal = 0 if self.is_fallback() else self.placed
+        return [self.scored.model] * personal + [FALLBACK] * (len(self.scores) - personal)
+
+    def is_fallback(self) -> bool:
+        return not self.placed or source_of(self.scored.at, self.scored.model) == FALLBACK
 
     def reasons(self) -> list[list[Reason]]:
         placed, filled = self.positions[: self.placed], self.positions[self.placed :]
         found = self.scored.explain(placed) if len(placed) else []
-        found += self.scored.frame.scorers[FALLBACK].backer_reasons(NO_TASTE, filled)
+        found += self.scored.at.frame.scorers[FALLBACK].backer_reasons(NO_TASTE, filled)
         return [reasons[:MOST_REASONS] for reasons in found]
 
 
-def narrow(scored: Scored, filters: Filters) -> None:
-    """Take what the filters reject out of `scored.eligible`."""
-    view, frame, eligible = scored.view, scored.frame, scored.eligible
+def narrow(at: Moment, eligible: Mask, filters: Filters) -> None:
+    """Take what the filters reject out of `eligible`."""
+    view, frame, now = at
     projects, rows = frame.board.projects, frame.board.project_rows
     for wanted, names, codes in (
         (filters.category, view.catalogue.categories, projects.category),
@@ -55,48 +65,39 @@ def narrow(scored: Scored, filters: Filters) -> None:
         if wanted:
             eligible &= np.isin(codes[rows], list({names.row(name.strip()) for name in wanted} - {UNKNOWN}))
     if filters.ending_within_hours is not None:
-        eligible &= projects.closes[rows] <= scored.now + filters.ending_within_hours * HOUR
+        eligible &= projects.closes[rows] <= now + filters.ending_within_hours * HOUR
     if filters.min_hours_left is not None:
-        eligible &= projects.closes[rows] >= scored.now + filters.min_hours_left * HOUR
+        eligible &= projects.closes[rows] >= now + filters.min_hours_left * HOUR
     if filters.exclude:
-        bar(frame, eligible, rows_of(view, frame, filters.exclude))
-
-
-def _listing(scored: Scored, positions: Rows, placed: int, next_cursor: str | None) -> Listing:
-    if scored.scores is None:
-        scores = rounded(scored.frame.selector.fallback_scores, positions).tolist()
-    else:
-        scores = rounded(scored.scores, positions).tolist()
-        if placed < len(scores):  # the model's own "no evidence", so that scores never rise
-            scores[placed:] = [min([0.0, *scores[:placed]])] * (len(scores) - placed)
-    return Listing(scored, positions, scores, placed, next_cursor)
+        frame.selector.strike(eligible, rows_of(at, filters.exclude))
 
 
 def cut(scored: Scored, options: ListOptions) -> Listing:
     """Exactly min(limit, eligible) items, best first."""
     if options.narrows:
-        narrow(scored, options)
-    frame, limit = scored.frame, options.limit
+        narrow(scored.at, scored.eligible, options)
+    frame, limit = scored.at.frame, options.limit
     # A cursor names what has been shown, not an offset, so pledges between pages cannot repeat or skip.
     shown = _skip_shown(scored, options.cursor) if options.cursor else b""
     wanted = len(scored.eligible) if options.reshapes else limit
-    positions, placed = frame.selector.best(scored.scores, scored.floor, scored.eligible, wanted)
+    positions, scores, placed = frame.selector.best(scored.scores, scored.floor, scored.eligible, wanted)
     if options.reshapes:
         kept = _reshaped(scored, positions, options)
-        positions, placed = positions[kept], int(np.searchsorted(kept, placed))
-    shown += frame.layout.marks[positions].tobytes()
+        positions, scores, placed = positions[kept], scores[kept], int(np.searchsorted(kept, placed))
+    shown += frame.layout.marks.take(positions).tobytes()
     more = len(positions) == limit and len(shown) < MAX_LIMIT * MARK.itemsize
-    return _listing(scored, positions, placed, urlsafe_b64encode(shown).rstrip(b"=").decode() if more else None)
+    next_cursor = urlsafe_b64encode(shown).rstrip(b"=").decode() if more else None
+    return Listing(scored, positions, scores.tolist(), placed, next_cursor)
 
 
 def rerank(scored: Scored, project_ids: Collection[str], filters: Filters) -> Listing:
     """All of these projects that are eligible, in the order that a list would have them."""
-    others = np.ones_like(scored.eligible)
-    bar(scored.frame, others, rows_of(scored.view, scored.frame, project_ids))
+    selector, others = scored.at.frame.selector, np.ones_like(scored.eligible)
+    selector.strike(others, rows_of(scored.at, project_ids))
     scored.eligible[others] = False
-    narrow(scored, filters)
-    positions, placed = scored.frame.selector.best(scored.scores, scored.floor, scored.eligible, len(project_ids))
-    return _listing(scored, positions, placed, None)
+    narrow(scored.at, scored.eligible, filters)
+    positions, scores, placed = selector.best(scored.scores, scored.floor, scored.eligible, len(project_ids))
+    return Listing(scored, positions, scores.tolist(), placed, None)
 
 
 def _skip_shown(scored: Scored, cursor: str) -> bytes:
@@ -105,16 +106,19 @@ def _skip_shown(scored: Scored, cursor: str) -> bytes:
         marks = np.frombuffer(shown, MARK)
     except (binascii.Error, ValueError):
         raise InvalidError("cursor: it is not the next_cursor of a list") from None
-    scored.eligible[np.isin(scored.frame.layout.marks, marks)] = False
+    scored.eligible[np.isin(scored.at.frame.layout.marks, marks)] = False
     return shown
 
 
 def _reshaped(scored: Scored, ranking: Rows, options: ListOptions) -> Rows:
     """The places in a full ranking to keep, ascending."""
-    projects, rows = scored.frame.board.projects, scored.frame.board.project_rows[ranking]
+    projects, rows = scored.at.frame.board.projects, scored.at.frame.board.project_rows[ranking]
     caps = [
         (cap, codes[rows].tolist(), Counter[int]())
-        for cap, codes in ((options.max_per_creator, projects.creator), (options.max_per_category, projects.category))
+        for cap, codes in (
+            (options.max_per_creator, projects.creator),
+            (options.max_per_category, projects.category),
+        )
         if cap
     ]
     kept: set[int] = set()
@@ -123,7 +127,9 @@ def _reshaped(scored: Scored, ranking: Rows, options: ListOptions) -> Rows:
         for place in np.flatnonzero(allowed).tolist():
             if len(kept) >= up_to:
                 return
-            full = capped and any(codes[place] != UNKNOWN and used[codes[place]] >= cap for cap, codes, used in caps)
+            full = capped and any(
+                codes[place] != UNKNOWN and used[codes[place]] >= cap for cap, codes, used in caps
+            )
             if not full and place not in kept:
                 kept.add(place)
                 for _, codes, used in caps:
@@ -131,7 +137,7 @@ def _reshaped(scored: Scored, ranking: Rows, options: ListOptions) -> Rows:
 
     everything = np.ones(len(ranking), bool)
     new_slots = math.ceil(round(options.new_share * options.limit, 6))
-    take(projects.opens[rows] >= scored.now - NEW_HOURS * HOUR, new_slots, capped=True)
+    take(projects.opens[rows] >= scored.at.now - NEW_HOURS * HOUR, new_slots, capped=True)
     take(everything, options.limit, capped=True)
     take(everything, options.limit, capped=False)
     return np.array(sorted(kept), np.int32)

@@ -26,20 +26,26 @@ class Diagnosis(NamedTuple):
 
 def diagnose(scored: Scored, backer_id: str, project_id: str) -> Diagnosis:
     """The rank comes from the real list. The obstacles only name why a project is missing from it."""
-    view, frame = scored.view, scored.frame
-    row, projects, person = project_row(view, frame, project_id), frame.board.projects, view.people.person(backer_id, frame)
+    view, frame, now = scored.at
+    row, projects, person = (
+        project_row(scored.at, project_id),
+        frame.board.projects,
+        view.people.person(backer_id, frame),
+    )
     listing = rerank(scored, frame.layout.ids, Filters())
     ids = listing.project_ids()
     found = Diagnosis([], backer_id in view.people.opted_out, len(person.backed_rows), len(ids))
     if project_id in ids:
         at = ids.index(project_id)
         one = listing._replace(positions=listing.positions[at : at + 1], placed=int(at < listing.placed))
-        return found._replace(rank=at + 1, score=listing.scores[at], source=listing.sources()[at], reasons=one.reasons()[0])
+        return found._replace(
+            rank=at + 1, score=listing.scores[at], source=listing.sources()[at], reasons=one.reasons()[0]
+        )
     live = projects.closes[row] > -np.inf and projects.opens[row] < np.inf
     checks: dict[Obstacle, object] = {
         "not_live": not live,
-        "not_launched": live and scored.now < projects.opens[row],
-        "past_deadline": live and projects.closes[row] <= scored.now,
+        "not_launched": live and now < projects.opens[row],
+        "past_deadline": live and projects.closes[row] <= now,
         "already_backed": row in person.backed_rows,
         "own_project": person.creator >= 0 and person.creator == projects.creator[row],
         "dismissed": row in view.people.dismissed.get(backer_id, NO_ROWS),

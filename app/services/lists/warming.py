@@ -20,9 +20,13 @@ def warm(view: View) -> None:
     taste = Taste(UNKNOWN, *histories.of("", UNKNOWN, len(frame.board.projects)), UNKNOWN)
     for model, scorer in frame.scorers.items():
         eligible = frame.selector.eligible(now, NO_ROWS)
-        cut(for_taste(view, frame, now, model, taste, eligible), ListOptions()).reasons()
-        for party in (Party([taste, taste], NO_ROWS, NO_TIMES), Party([taste], taste.project_rows, taste.times)):
+        cut(for_taste(view.at(now), model, taste, eligible), ListOptions()).reasons()
+        for party in (
+            Party([taste, taste], NO_ROWS, NO_TIMES),
+            Party([taste], taste.project_rows, taste.times),
+        ):
             if scorer.group(party) is not None and len(frame.board):
                 scorer.group_reasons(party, np.zeros(1, np.int32))
-    Likeness(snapshot.models and snapshot.models.walk, frame.board, 0)
+    frame.selector.strike(eligible, NO_ROWS)
+    Likeness(snapshot.walk, frame.board, 0)
     history_scores(np.zeros(1, np.int64), NO_ROWS, np.zeros(1, np.float32), 0, False)

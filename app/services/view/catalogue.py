@@ -68,7 +68,7 @@ class Catalogue:
         self._status = np.tile(_NO_STATUS, (len(self._projects), 1))
         self._pending: dict[int, tuple[Any, ...]] = {}
         self._labels: dict[int, tuple[str, bytes]] = {}
-        self._as_of: Micros | None = None
+        self.as_of: Micros | None = None
         self._changed = True
         self._layout: Layout | None = None
         self.frame: Frame
@@ -95,7 +95,7 @@ class Catalogue:
             else:
                 self.statuses[project_id] = status
                 self._status[row] = (status.sigma, status.backers, status.as_of / 1e6, *status.momentum)
-        self._as_of = as_of
+        self.as_of = as_of
         self._changed |= bool(changes)
 
     def _grow_status(self) -> None:
@@ -105,7 +105,7 @@ class Catalogue:
     def publish(self, now: float) -> None:
         if self._pending or len(self.ids) > len(self._projects):
             self._projects, self._changed = self._with_pending(), True
-        as_of = None if self._as_of is None else to_iso(self._as_of)
+        as_of = None if self.as_of is None else to_iso(self.as_of)
         if self._changed or abs(now - self.frame.board.now) >= FRAME_SECONDS:
             self.frame, self._changed = self._frame_at(now, as_of), False
         elif as_of != self.frame.status_as_of:
@@ -131,7 +131,9 @@ class Catalogue:
             self._labels = {row: self._labels.get(row) or self._label(row) for row in rows.tolist()}
             ids = [project_id for project_id, _ in self._labels.values()]
             id_order = np.argsort(sorted(range(len(ids)), key=ids.__getitem__)).astype(np.int32)
-            self._layout = Layout(rows, ids, id_order, np.array([mark for _, mark in self._labels.values()], MARK))
+            self._layout = Layout(
+                rows, ids, id_order, np.array([mark for _, mark in self._labels.values()], MARK)
+            )
         return self._layout
 
     def _label(self, row: int) -> tuple[str, bytes]:
@@ -146,6 +148,8 @@ class Catalogue:
         unbacked = sigma(0.0 * projects.goal[rows], np.zeros(len(rows)), params)
         sigmas = np.where(np.isnan(status[:, _SIGMA]), unbacked, status[:, _SIGMA])
         momentum = np.ascontiguousarray(status[:, _MOMENTUM].T * decay(status[:, _AS_OF], now))
-        board = make_board(now, projects, rows, layout.id_order, sigmas, status[:, _BACKERS].copy(), momentum, params)
+        board = make_board(
+            now, projects, rows, layout.id_order, sigmas, status[:, _BACKERS].copy(), momentum, params
+        )
         models = self._snapshot.models
         return Frame(layout, board, Selector(board), models.bind(board) if models else unfitted(board), as_of)

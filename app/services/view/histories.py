@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from app.domain.values import Micros
-from app.models.arrays import UNKNOWN, Doubles, Rows, kernel
+from app.models.arrays import UNKNOWN, Doubles, Offsets, Rows, kernel
 from app.models.dataset import Edges
 
 NO_ROWS: Rows = np.empty(0, np.int32)
@@ -21,7 +21,9 @@ def _packed(project_row: int, time: Micros | None) -> bytes:
 
 
 @kernel()
-def _merged(rows: Rows, times: Doubles, added: Doubles, order: Rows, projects: int) -> tuple[Rows, Doubles]:
+def _merged(
+    rows: Rows, times: Doubles, added: Doubles, order: Offsets, projects: int
+) -> tuple[Rows, Doubles]:
     """Ascending distinct rows below `projects`, with the latest time of each."""
     all_rows, all_times = np.empty(len(rows) + len(order), np.int32), np.empty(len(rows) + len(order))
     size = old = new = 0
@@ -45,7 +47,9 @@ class Histories:
 
     def __init__(self, base: Edges) -> None:
         self._starts, self._rows, self._times = base.starts.data, base.project_rows, base.times
-        self.changes: dict[str, tuple[bool, bytes]] = {}  # whether the snapshot's edges still hold, and more edges
+        self.changes: dict[
+            str, tuple[bool, bytes]
+        ] = {}  # whether the snapshot's edges still hold, and more edges
 
     def add(self, owner_id: str, project_row: int, time: Micros | None) -> None:
         holds, edges = self.changes.get(owner_id, (True, b""))

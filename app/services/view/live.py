@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from app.domain.errors import UnavailableError
+from app.domain.values import Micros, micros_at
 from app.services.access import Keyring
 from app.services.deployment import Deployment
 from app.services.experiments import Trial
-from app.services.view.view import View, load_serving_snapshot, open_view
+from app.services.view.view import Moment, View, load_serving_snapshot, open_view
 from app.store.head import Head, read_head
 from app.store.writes import Write, begin_write
 from app.telemetry import Outage, log
@@ -35,6 +36,15 @@ class Live:
         self.head: Head
         self.adopt()
         self._bus = deployment.bus()
+
+    def moment(self) -> Moment:
+        return self.view.at(self.deployment.clock())
+
+    def model_for(self, backer_id: str, asked: str | None) -> tuple[str, str]:
+        """The model for a backer's list, and the start of the list's id."""
+        if asked or backer_id in self.view.people.opted_out:
+            return asked or "default", ""
+        return self.trial.serve(backer_id)
 
     def refresh(self, revision: int | None = None) -> None:
         """Catch up with SQL, or only as far as `revision`."""
@@ -94,6 +104,15 @@ class Live:
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._follow, self._tend)]
         for thread in self._threads:
             thread.start()
+
+    def wait_for_status(self, since: Micros, seconds: float) -> None:
+        """Until the view has a slice that is current for that time, or the seconds are up."""
+        wanted, give_up = (
+            since - micros_at(self.deployment.settings.slice_seconds),
+            time.monotonic() + seconds,
+        )
+        while (self.view.catalogue.as_of or 0) < wanted and time.monotonic() < give_up:
+            time.sleep(0.02)
 
     def stop(self) -> None:
         self._stop.set()

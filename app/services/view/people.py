@@ -22,6 +22,7 @@ NO_TASTE = Taste(UNKNOWN, NO_ROWS, NO_TIMES, UNKNOWN)
 class Person(NamedTuple):
     taste: Taste  # NO_TASTE after an opt-out
     backed_rows: Rows
+    barred_rows: Rows  # backed or dismissed
     creator: int
 
 
@@ -41,11 +42,16 @@ class People:
         row = self._backer_row(backer_id)
         rows, times = self.backed.of(backer_id, row, len(frame.selector.position_of))
         creator = self._catalogue.creators.row(backer_id)
+        barred = (
+            rows
+            if (dismissed := self.dismissed.get(backer_id)) is None
+            else np.concatenate((rows, dismissed))
+        )
         if backer_id in self.opted_out:
-            return Person(NO_TASTE, rows, creator)
+            return Person(NO_TASTE, rows, barred, creator)
         home = self.moved.get(backer_id, UNKNOWN if row == UNKNOWN else self._homes[row])
         # With no history left, as after an erasure, what the fit learned of them must not serve either.
-        return Person(Taste(row if len(rows) else UNKNOWN, rows, times, home), rows, creator)
+        return Person(Taste(row if len(rows) else UNKNOWN, rows, times, home), rows, barred, creator)
 
     def group(self, group_id: str, frame: Frame) -> tuple[Sequence[str], Rows, Doubles]:
         """Its members' ids, and its own choices with their times."""
@@ -56,10 +62,17 @@ class People:
             members = [names.backers.id(backer_row) for backer_row in rows]
         return members, *self.chosen.of(group_id, row, len(frame.selector.position_of))
 
-    def catch_up(self, connection: Connection, seen: int) -> None:
+    def group_size(self, group_id: str) -> int:
+        if (members := self.members.get(group_id)) is not None:
+            return len(members)
+        row = self._snapshot.names.groups.row(group_id)
+        return 0 if row == UNKNOWN else len(self._snapshot.members.row(row))
+
+    def catch_up(self, changes: feed.Feed) -> None:
         """Applying a change twice does no harm, so a failure part of the way can simply be retried."""
+        connection = changes.connection
         project_rows: dict[str, int] = {}
-        for backings in feed.backings_since(connection, seen):
+        for backings in changes.batches("backings"):
             for backer_id, group_id, project_id, time in backings:
                 if (row := project_rows.get(project_id)) is None:
                     row = project_rows[project_id] = self._catalogue.ids.add(project_id)
@@ -67,17 +80,19 @@ class People:
                     self.backed.add(backer_id, row, time)
                 if group_id is not None:
                     self.chosen.add(group_id, row, time)
-        for places in feed.places_since(connection, seen):
+        for places in changes.batches("places"):
             self.moved.update((backer_id, self._catalogue.places.add(place)) for backer_id, place in places)
-        for groups in feed.groups_since(connection, seen):
+        for groups in changes.batches("groups"):
             ids = [group_id for (group_id,) in groups]
             members = get_members(connection, ids)
             self.members.update((group_id, members[group_id]) for group_id in ids)
-        for rewrites in feed.rewrites_since(connection, seen):
+        for rewrites in changes.batches("rewrites"):
             if ids := [owner_id for kind, owner_id in rewrites if kind == "backer"]:
                 self._reload_backers(connection, ids)
             if ids := [owner_id for kind, owner_id in rewrites if kind == "group"]:
-                self._replace(self.chosen, ids, (edge[1:] for edge in feed.backings_of_groups(connection, ids)))
+                self._replace(
+                    self.chosen, ids, (edge[1:] for edge in feed.backings_of_groups(connection, ids))
+                )
 
     def load_wishes(self, connection: Connection, ids: Collection[str] | None = None) -> None:
         """Opt-outs and dismissals, which no snapshot holds: of these backers, or of all."""
@@ -93,7 +108,9 @@ class People:
                 self.dismissed.pop(backer_id, None)
 
     def _reload_backers(self, connection: Connection, ids: list[str]) -> None:
-        self._replace(self.backed, ids, ((edge[0], *edge[2:]) for edge in feed.backings_of_backers(connection, ids)))
+        self._replace(
+            self.backed, ids, ((edge[0], *edge[2:]) for edge in feed.backings_of_backers(connection, ids))
+        )
         places = feed.places_of(connection, ids)
         self.moved.update((backer_id, self._catalogue.places.add(places.get(backer_id))) for backer_id in ids)
         self.load_wishes(connection, ids)

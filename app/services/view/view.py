@@ -1,6 +1,7 @@
 """A view: one snapshot, kept current with the writes and slices that came after it."""
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from app.domain.rows import ProjectRow
 from app.domain.status import Slice
@@ -8,7 +9,7 @@ from app.models.snapshot import Snapshot
 from app.models.status import StatusParams
 from app.services.deployment import Deployment
 from app.services.shelving import earlier_than, stored_snapshots
-from app.services.view.catalogue import Catalogue
+from app.services.view.catalogue import Catalogue, Frame
 from app.services.view.people import People
 from app.store import feed, slices
 from app.store.arrayfiles import DamagedError
@@ -25,6 +26,9 @@ class View:
         self.catalogue = Catalogue(snapshot, params)
         self.people = People(snapshot, self.catalogue)
 
+    def at(self, now: float) -> "Moment":
+        return Moment(self, self.catalogue.frame, now)
+
     def take_slices(self, newer: Iterable[Slice]) -> None:
         """Apply those that follow on. `catch_up` mends a gap."""
         for piece in newer:
@@ -34,9 +38,10 @@ class View:
 
     def catch_up(self, connection: Connection, head: Head) -> None:
         if head.revision > self.revision:
-            for projects in feed.projects_since(connection, self.revision):
+            changes = feed.Feed(connection, self.revision)
+            for projects in changes.batches("projects"):
                 self.catalogue.put_projects(map(ProjectRow._make, projects))
-            self.people.catch_up(connection, self.revision)
+            self.people.catch_up(changes)
         if 0 < self.slice_version < head.slice_version:
             self.take_slices(slices.slices_after(connection, self.slice_version))
         if self.slice_version < head.slice_version and (latest := slices.latest_slice(connection)):
@@ -44,6 +49,14 @@ class View:
             self.catalogue.put_statuses(statuses, latest.as_of)
             self.slice_version = latest.version
         self.revision = max(self.revision, head.revision)
+
+
+class Moment(NamedTuple):
+    """All that one request reads, so that a swap or a slice cannot give it a mixed reply."""
+
+    view: View
+    frame: Frame
+    now: float
 
 
 def open_view(deployment: Deployment, snapshot_id: str | None, snapshot: Snapshot) -> View:

@@ -1,0 +1,74 @@
+"""Health and traffic in Prometheus's text format."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+
+from prometheus_client import ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+
+from app.api.traffic import BOUNDS, Traffic
+from app.services.health import Health
+
+
+def _gauges(health: Health) -> Iterator[tuple[str, str, float | None]]:
+    yield "status_lag_seconds", "Age of the status that this process serves.", health.status_lag_seconds
+    yield "open_projects", "Open campaigns.", health.open_projects
+    yield "database_up", "Whether SQL answers.", health.database == "up"
+    yield "redis_up", "Whether Redis answers.", None if health.redis == "unset" else health.redis == "up"
+    if not (worker := health.worker):
+        return
+    yield (
+        "snapshot_current",
+        "Whether this process serves the active snapshot.",
+        health.snapshot == worker.active_snapshot,
+    )
+    yield "snapshot_age_seconds", "Age of the active snapshot.", worker.snapshot_age_seconds
+    yield "snapshot_pinned", "Whether the active snapshot is pinned.", worker.pinned
+    yield (
+        "pledges_since_snapshot",
+        "Pledge writes that the active snapshot lacks.",
+        worker.pledges_since_snapshot,
+    )
+    yield "worker_heartbeat_age_seconds", "Time since a worker made a slice.", worker.heartbeat_age_seconds
+    yield "worker_slice_version", "The number of the last slice.", worker.slice_version
+    yield "worker_writes_behind", "Write transactions that no slice reflects yet.", worker.writes_behind
+    yield "worker_refitting", "Whether a refit or a scrub is running.", worker.refitting
+    yield (
+        "worker_refit_failed",
+        "Whether the last refit failed or was refused.",
+        worker.last_refit_state not in (None, "succeeded"),
+    )
+    yield "worker_refit_seconds", "How long the newest snapshot took to fit.", worker.last_refit_seconds
+    yield (
+        "erasure_age_seconds",
+        "Age of the oldest erasure that snapshots still hold.",
+        worker.erasure_age_seconds,
+    )
+
+
+@dataclass(frozen=True)
+class _Scrape:
+    health: Health
+    traffic: Traffic
+
+    def collect(self) -> Iterable[Metric]:
+        requests = HistogramMetricFamily(
+            "crowdrec_request_seconds", "Time to answer.", labels=["method", "route", "status"]
+        )
+        for (method, route, status), durations in self.traffic.requests.items():
+            buckets = list(zip([*map(str, BOUNDS), "+Inf"], accumulate(durations.counts), strict=True))
+            requests.add_metric([method, route, str(status)], buckets, durations.seconds)
+        lists = CounterMetricFamily("crowdrec_lists", "Lists served.", labels=["model", "fallback"])
+        for (model, fallback), count in self.traffic.lists.items():
+            lists.add_metric([model, str(fallback).lower()], count)
+        gauges = [
+            GaugeMetricFamily(f"crowdrec_{name}", about, float(value))
+            for name, about, value in _gauges(self.health)
+            if value is not None
+        ]
+        return [requests, lists, *gauges, *ProcessCollector(registry=None).collect()]
+
+
+def exposition(health: Health, traffic: Traffic) -> bytes:
+    return generate_latest(_Scrape(health, traffic))

@@ -1,0 +1,1 @@
+"""The endpoints, by subject. They parse, delegate and shape the reply."""

@@ -1,0 +1,142 @@
+"""Campaigns' live status, and finding campaigns."""
+
+from functools import partial
+from typing import Annotated, Self
+
+from fastapi import Query
+from pydantic import BaseModel, Field
+
+from app.api.questions import example
+from app.api.routing import READ, Call, PathId, new_router
+from app.domain.options import MAX_LIMIT
+from app.domain.rows import ProjectRow
+from app.domain.status import Status
+from app.domain.values import Id, StoredTime
+from app.services import campaigns
+from app.services.campaigns import Order, live_status
+
+router = new_router("Campaigns")
+
+
+class Momentum(BaseModel):
+    """Backers, each counting half as much with every half-life since their pledge."""
+
+    six_hours: float
+    day: float
+    week: float
+
+
+class StatusPoint(BaseModel):
+    sigma: float = Field(description="(floor + min(funded, 1)) (1 - penalty x sold_out)", examples=[0.45])
+    funded: float | None = Field(description="pledged/goal; null with no goal.", examples=[0.4])
+    pledged: str = Field(description="In the project's currency.", examples=["4800"])
+    sold_out: float = Field(description="The share of limited reward tiers that are gone.")
+    backers: int
+    momentum: Momentum
+    as_of: StoredTime
+
+    @classmethod
+    def of(cls, status: Status, **more: object) -> Self:
+        momentum = dict(zip(Momentum.model_fields, status.momentum, strict=True))
+        return cls.model_validate(vars(status) | {"momentum": momentum} | more)
+
+
+class ProjectStatus(StatusPoint):
+    project_id: str
+    open: bool
+
+
+class StatusHistory(BaseModel):
+    project_id: str
+    points: list[StatusPoint] = Field(description="Oldest first; thinned to at most 200.")
+
+
+class ProjectIds(BaseModel):
+    model_config = example(project_ids=["p1", "p2"])
+
+    project_ids: list[Id] = Field(max_length=MAX_LIMIT)
+
+
+class Statuses(BaseModel):
+    items: list[ProjectStatus]
+    missing: list[str] = Field(description="Unknown, not open, or too new to have been in a slice.")
+
+
+class Campaign(BaseModel):
+    id: str
+    title: str | None
+    category: str | None
+    location: str | None
+    goal: str | None
+    currency: str | None
+    state: str
+    deadline: StoredTime | None
+    status: StatusPoint | None = Field(description="Null unless it is open.")
+
+
+class Campaigns(BaseModel):
+    items: list[Campaign]
+    total: int
+
+
+class Search(BaseModel, extra="forbid"):
+    q: str = Field("", max_length=200, description="Words to find in the id, title, category or place.")
+    order: Order = "momentum"
+    limit: int = Field(25, ge=1, le=MAX_LIMIT)
+    offset: int = Field(0, ge=0, le=10**9)
+
+
+@router.get("/v1/projects/{project_id}/status", openapi_extra=READ)
+async def get_status(call: Call, project_id: PathId) -> ProjectStatus:
+    """Sigma and its parts: from the last slice, or counted now for a project that was not in it."""
+    deployment = call.live.deployment
+    is_open, status = True, live_status(call.live.view, project_id, deployment.clock())
+    if status is None:
+        is_open, status = await call.with_sql(partial(campaigns.counted_status, deployment, project_id))
+    return ProjectStatus.of(status, project_id=project_id, open=is_open)
+
+
+@router.get("/v1/projects/{project_id}/status/history", openapi_extra=READ)
+def get_status_history(call: Call, project_id: PathId) -> StatusHistory:
+    """A point for each slice that changed the project. Kept for a month after it closes."""
+    history = campaigns.status_history(call.live.deployment, project_id)
+    return StatusHistory(project_id=project_id, points=[StatusPoint.of(status) for status in history])
+
+
+@router.post("/v1/projects/status", openapi_extra=READ)
+async def get_statuses(call: Call, body: ProjectIds) -> Statuses:
+    """The status of many open projects, from the last slice."""
+    view, now = call.live.view, call.live.deployment.clock()
+
+    def answer() -> Statuses:
+        found = {project_id: live_status(view, project_id, now) for project_id in body.project_ids}
+        items = [
+            ProjectStatus.of(status, project_id=key, open=True) for key, status in found.items() if status
+        ]
+        return Statuses(items=items, missing=[key for key, status in found.items() if status is None])
+
+    return await call.aside(answer)
+
+
+def _campaigns(call: Call, projects: list[ProjectRow], total: int) -> Campaigns:
+    view, now = call.live.view, call.live.deployment.clock()
+    statuses = (live_status(view, project.id, now) for project in projects)
+    items = [
+        Campaign.model_validate(project._asdict() | {"status": status and StatusPoint.of(status)})
+        for project, status in zip(projects, statuses, strict=True)
+    ]
+    return Campaigns(items=items, total=total)
+
+
+@router.get("/v1/projects", openapi_extra=READ)
+def search_campaigns(call: Call, query: Annotated[Search, Query()]) -> Campaigns:
+    """Open campaigns with their status."""
+    found = campaigns.search_open(call.live.deployment, call.live.view, query.q, query.order)
+    return _campaigns(call, found[query.offset : query.offset + query.limit], len(found))
+
+
+@router.post("/v1/projects/lookup", openapi_extra=READ)
+def look_up_campaigns(call: Call, body: ProjectIds) -> Campaigns:
+    """Titles and status for the ids of a list. Unknown ids are left out."""
+    found = campaigns.look_up(call.live.deployment, body.project_ids)
+    return _campaigns(call, found, len(found))

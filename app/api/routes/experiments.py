@@ -1,0 +1,78 @@
+"""A/B tests between models."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, Field
+
+from app.api.questions import example
+from app.api.routing import ADMIN, READ, Call, PathId, new_router
+from app.domain.options import ModelName
+from app.domain.values import StoredTime, Text
+from app.services import experiments
+
+router = new_router("Experiments")
+
+
+class NewExperiment(BaseModel):
+    model_config = example(name="Default against trending", arms={"default": 1, "trending": 1})
+
+    name: Text = None
+    arms: dict[ModelName, Annotated[float, Field(ge=1e-6, le=1e6)]] = Field(
+        min_length=2, description="Each model's weight: its share of the backers."
+    )
+
+
+class Arm(BaseModel):
+    model: str
+    weight: float
+    backers: int = Field(description="How many were served a list.")
+    converted: int = Field(description="How many of them have an active pledge that carries a list's id.")
+    pledges: int
+    rate: float | None
+    interval: tuple[float, float] | None = Field(description="The rate's 95% Wilson interval.")
+
+
+class Experiment(BaseModel):
+    id: str
+    name: str | None
+    started_at: StoredTime
+    stopped_at: StoredTime | None
+    arms: list[Arm]
+
+
+class Experiments(BaseModel):
+    items: list[Experiment] = Field(description="Newest first.")
+
+
+def _results(call: Call, experiment_id: str | None = None) -> list[Experiment]:
+    call.live.trial.flush()
+    return [
+        Experiment.model_validate(row._asdict() | {"arms": [arm._asdict() for arm in arms]})
+        for row, arms in experiments.results(call.live.deployment, experiment_id)
+    ]
+
+
+@router.post("/v1/experiments", status_code=201, openapi_extra=ADMIN, responses={409: {}})
+def start_experiment(call: Call, body: NewExperiment) -> Experiment:
+    """From now on, a backer's list with no `model` comes from their arm. One experiment runs at a time."""
+    with call.live.write() as write:
+        row = experiments.start_experiment(write, body.name, dict(body.arms.items()))
+    return get_experiment(call, row.id)
+
+
+@router.get("/v1/experiments", openapi_extra=READ)
+def list_experiments(call: Call) -> Experiments:
+    return Experiments(items=_results(call))
+
+
+@router.get("/v1/experiments/{experiment_id}", openapi_extra=READ)
+def get_experiment(call: Call, experiment_id: PathId) -> Experiment:
+    return _results(call, experiment_id)[0]
+
+
+@router.post("/v1/experiments/{experiment_id}/stop", openapi_extra=ADMIN)
+def stop_experiment(call: Call, experiment_id: PathId) -> Experiment:
+    """Pledges that carry its lists' ids still count afterwards."""
+    with call.live.write() as write:
+        experiments.stop_experiment(write, experiment_id)
+    return get_experiment(call, experiment_id)

@@ -1,0 +1,195 @@
+"""Writing and reading projects, pledges, backers and groups."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+
+from fastapi import Response
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
+
+from app.api.questions import example
+from app.api.routing import READ, WRITE, Call, PathId, json_reply, new_router
+from app.domain.errors import InvalidError, NotFoundError
+from app.domain.records import Backer, Group, Pledge, Project, Reward
+from app.domain.rows import Outcome
+from app.domain.values import causes
+from app.services.recording import AnyRecord, put_records, set_member
+from app.store import groups, records
+
+MAX_EVENTS = 5_000
+
+Row = TypeVar("Row")
+
+router = new_router("Records")
+
+
+class Written(BaseModel):
+    id: str = Field(examples=["p1"])
+    outcome: Outcome = Field(
+        description="`duplicate`: already stored. `stale`: the stored record is newer. "
+        "`erased`: not kept, because the backer was erased."
+    )
+
+
+def _put(call: Call, record_id: str, record: AnyRecord) -> Written:
+    if record.id not in (None, record_id):
+        raise InvalidError("id: it differs from the id in the URL")
+    with call.live.write() as write:
+        (outcome,) = put_records(write, [(record_id, record)])
+    return Written(id=record_id, outcome=outcome)
+
+
+def found(row: Row | None, kind: str) -> Row:
+    if row is None:
+        raise NotFoundError(f"no {kind} has this id")
+    return row
+
+
+@router.put("/v1/pledges/{pledge_id}", openapi_extra=WRITE)
+def put_pledge(call: Call, pledge_id: PathId, body: Pledge) -> Written:
+    """The pledge's whole state. It may arrive before its project."""
+    return _put(call, pledge_id, body)
+
+
+@router.put("/v1/projects/{project_id}", openapi_extra=WRITE)
+def put_project(call: Call, project_id: PathId, body: Project) -> Written:
+    """The project's whole state, rewards included."""
+    return _put(call, project_id, body)
+
+
+@router.put("/v1/backers/{backer_id}", openapi_extra=WRITE)
+def put_backer(call: Call, backer_id: PathId, body: Backer) -> Written:
+    """Optional: a backer also comes into being when a pledge or a group names them."""
+    return _put(call, backer_id, body)
+
+
+@router.put("/v1/groups/{group_id}", openapi_extra=WRITE)
+def put_group(call: Call, group_id: PathId, body: Group) -> Written:
+    """The group's whole membership."""
+    return _put(call, group_id, body)
+
+
+@router.get("/v1/pledges/{pledge_id}", openapi_extra=READ)
+def get_pledge(call: Call, pledge_id: PathId) -> Pledge:
+    with call.live.deployment.database.reading() as connection:
+        return Pledge.model_construct(**found(records.get_pledge(connection, pledge_id), "pledge")._asdict())
+
+
+@router.get("/v1/projects/{project_id}", openapi_extra=READ)
+def get_project(call: Call, project_id: PathId) -> Project:
+    with call.live.deployment.database.reading() as connection:
+        row = found(records.get_projects(connection, [project_id]).get(project_id), "project")
+        tiers = records.get_rewards(connection, [project_id])[project_id]
+    rewards = [Reward(id=tier.id, limit=tier.limit, claimed=tier.claimed) for tier in tiers]
+    return Project.model_construct(**row._asdict(), rewards=rewards)
+
+
+@router.get("/v1/backers/{backer_id}", openapi_extra=READ)
+def get_backer(call: Call, backer_id: PathId) -> Backer:
+    with call.live.deployment.database.reading() as connection:
+        return Backer.model_construct(**found(records.get_backer(connection, backer_id), "backer")._asdict())
+
+
+@router.get("/v1/groups/{group_id}", openapi_extra=READ)
+def get_group(call: Call, group_id: PathId) -> Group:
+    with call.live.deployment.database.reading() as connection:
+        row = found(groups.get_group(connection, group_id), "group")
+    return Group.model_construct(id=row.id, members=list(row.members), updated_at=row.updated_at)
+
+
+@router.put("/v1/groups/{group_id}/members/{backer_id}", openapi_extra=WRITE, responses={409: {}})
+def add_member(call: Call, group_id: PathId, backer_id: PathId) -> Written:
+    with call.live.write() as write:
+        return Written(id=group_id, outcome=set_member(write, group_id, backer_id, True))
+
+
+@router.delete("/v1/groups/{group_id}/members/{backer_id}", openapi_extra=WRITE)
+def remove_member(call: Call, group_id: PathId, backer_id: PathId) -> Written:
+    with call.live.write() as write:
+        return Written(id=group_id, outcome=set_member(write, group_id, backer_id, False))
+
+
+class _Event(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class PledgeEvent(_Event):
+    type: Literal["pledge"]
+    data: Pledge
+
+
+class ProjectEvent(_Event):
+    type: Literal["project"]
+    data: Project
+
+
+class BackerEvent(_Event):
+    type: Literal["backer"]
+    data: Backer
+
+
+class GroupEvent(_Event):
+    type: Literal["group"]
+    data: Group
+
+
+class _Rejected(NamedTuple):
+    cause: str
+
+
+def _one_by_one(value: Any, check: Callable[[Any], Any]) -> Any:
+    """A bad event must not take the rest of its batch with it."""
+    try:
+        event = check(value)
+    except ValidationError as failure:
+        return _Rejected(causes(failure))
+    return _Rejected("data.id: Field required") if event.data.id is None and event.type != "pledge" else event
+
+
+Event = Annotated[
+    PledgeEvent | ProjectEvent | BackerEvent | GroupEvent,
+    Field(discriminator="type"),
+    WrapValidator(_one_by_one),
+]
+
+
+class Events(BaseModel):
+    model_config = example(
+        events=[
+            {"type": "project", "data": {"id": "p1", "title": "A pocket synthesiser", "goal": "12000"}},
+            {"type": "pledge", "data": {"id": "c1", "project_id": "p1", "backer_id": "u7", "amount": "25"}},
+        ]
+    )
+
+    events: list[Event] = Field(max_length=MAX_EVENTS)
+
+
+class EventResult(BaseModel):
+    id: str | None = Field(description="For a pledge sent without one, the id derived from its content.")
+    outcome: Outcome | Literal["rejected"]
+    error: str | None = Field(None, description="Why it was rejected.")
+
+
+class EventResults(BaseModel):
+    results: list[EventResult] = Field(description="One for each event, in their order.")
+    rejected: int
+
+
+@router.post("/v1/events", response_model=EventResults, openapi_extra=WRITE)
+def post_events(call: Call, body: Events) -> Response:
+    """Many writes in one transaction. A rejected one leaves the others standing, so check `rejected`."""
+    events: list[Any] = body.events
+    valid = [
+        (event.data.id or event.data.derived_id(), event.data)
+        for event in events
+        if type(event) is not _Rejected
+    ]
+    with call.live.write() as write:
+        outcomes = put_records(write, valid)
+    written = ({"id": record[0], "outcome": outcome} for record, outcome in zip(valid, outcomes, strict=True))
+    results = [
+        {"id": None, "outcome": "rejected", "error": event.cause}
+        if type(event) is _Rejected
+        else next(written)
+        for event in events
+    ]
+    return json_reply({"results": results, "rejected": len(events) - len(valid)})

@@ -1,0 +1,110 @@
+"""The FastAPI application, and the process that serves it."""
+
+import gc
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import uvicorn
+from fastapi_offline import FastAPIOffline
+from starlette.requests import Request
+from starlette.responses import Response
+
+from app.api import openapi
+from app.api.gateway import Gateway
+from app.api.problems import EXPECTED, answer_failure, problem
+from app.api.routes import (
+    audience,
+    campaigns,
+    dashboard,
+    experiments,
+    health,
+    keys,
+    lists,
+    privacy,
+    records,
+    snapshots,
+)
+from app.services.access import Keyring
+from app.services.deployment import Deployment
+from app.services.lists.warming import warm
+from app.services.view.live import Live
+from app.telemetry import Outage
+
+# Routes are tried in order, so the busiest come first.
+_PARTS = (lists, records, campaigns, audience, privacy, snapshots, experiments, keys, health, dashboard)
+SHUTDOWN_SECONDS = 5
+SWITCH_SECONDS = 0.0005  # how long the event loop waits for a thread that is making a large list
+
+
+async def _answer_bug(request: Request, _: Exception) -> Response:
+    return problem(
+        500, "an unexpected failure; the log has it under this request id", request.scope["request_id"]
+    )
+
+
+def create_app(log_every_request: bool = False) -> Gateway:
+    """It answers under /v1 once it is given a `live`."""
+    app = FastAPIOffline(
+        title="CrowdRec",
+        version=version("crowdrec"),
+        description=openapi.DESCRIPTION,
+        routes=[route for part in _PARTS for route in part.router.routes],
+        exception_handlers={**dict.fromkeys(EXPECTED, answer_failure), Exception: _answer_bug},
+        redirect_slashes=False,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
+    )
+    draft = app.openapi
+
+    def document() -> dict[str, Any]:
+        if app.openapi_schema is None:
+            openapi.complete(draft())
+        return draft()
+
+    app.openapi = document  # type: ignore[method-assign]
+    return Gateway(app, log_every_request)
+
+
+def run_api(
+    deployment: Deployment,
+    admin_key: str,
+    listener: socket.socket,
+    prepare: Callable[[Live], None],
+    on_ready: Callable[[], None],
+) -> None:
+    """Serve until a signal. /healthz answers while the first view is still loading."""
+    gateway = create_app(deployment.settings.log_level == "debug")
+
+    def load() -> None:
+        outage = Outage("start")
+        while gateway.live is None:
+            with outage.watching():
+                live = Live(deployment, Keyring(admin_key, deployment.clock), warm)
+                live.start()
+                prepare(live)
+                gc.freeze()  # or each full collection would walk all of numba, with requests waiting
+                gateway.live = live
+            time.sleep(outage.ongoing)
+        on_ready()
+
+    sys.setswitchinterval(SWITCH_SECONDS)
+    threading.Thread(target=load, daemon=True).start()
+    quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
+    config = uvicorn.Config(
+        gateway,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        **quiet,
+    )
+    try:
+        uvicorn.Server(config).run([listener])
+    finally:
+        if gateway.live:
+            gateway.live.stop()

@@ -1,0 +1,81 @@
+"""Counts of this process's requests. Only the event loop writes them, so a request takes no lock."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict, deque
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+BOUNDS = (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
+STEP_SECONDS = 5
+KEPT_STEPS = 60
+
+
+@dataclass(slots=True)
+class Durations:
+    counts: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS) + 1))
+    seconds: float = 0.0
+
+    def quantile(self, share: float) -> float | None:
+        """Interpolated within a bucket, as Prometheus does."""
+        below = np.cumsum([0, *self.counts])
+        return float(np.interp(share * below[-1], below, [0, *BOUNDS, BOUNDS[-1]])) if below[-1] else None
+
+
+@dataclass(slots=True)
+class _Step:
+    number: int
+    durations: Durations = field(default_factory=Durations)
+    errors: int = 0
+    lists: int = 0
+    fallbacks: int = 0
+
+
+class Moment(NamedTuple):
+    start: int  # epoch seconds
+    requests: int
+    errors: int
+    lists: int
+    fallbacks: int
+    p50: float | None
+    p99: float | None
+
+
+class Traffic:
+    def __init__(self) -> None:
+        self.requests: defaultdict[tuple[str, str, int], Durations] = defaultdict(Durations)
+        self.lists = Counter[tuple[str, bool]]()  # by model, and whether a fallback made the whole list
+        self._steps = deque([_Step(0)], maxlen=KEPT_STEPS + 1)
+
+    def _step_at(self, now: float) -> _Step:
+        if (number := int(now // STEP_SECONDS)) > self._steps[-1].number:
+            self._steps.append(_Step(number))
+        return self._steps[-1]
+
+    def count_request(self, method: str, route: str, status: int, seconds: float, now: float) -> None:
+        bucket, total, step = (
+            bisect_left(BOUNDS, seconds),
+            self.requests[method, route, status],
+            self._step_at(now),
+        )
+        total.counts[bucket] += 1
+        total.seconds += seconds
+        step.durations.counts[bucket] += 1
+        step.errors += status >= 500
+
+    def count_list(self, model: str, fallback: bool, now: float) -> None:
+        step = self._step_at(now)
+        self.lists[model, fallback] += 1
+        step.lists += 1
+        step.fallbacks += fallback
+
+    def recent(self, now: float) -> list[Moment]:
+        """The last whole steps, oldest first, quiet ones included."""
+        steps, current = {step.number: step for step in self._steps}, int(now // STEP_SECONDS)
+        moments = []
+        for number in range(current - KEPT_STEPS, current):
+            step = steps.get(number) or _Step(number)
+            counts = sum(step.durations.counts), step.errors, step.lists, step.fallbacks
+            moments.append(Moment(number * STEP_SECONDS, *counts, *map(step.durations.quantile, (0.5, 0.99))))
+        return moments

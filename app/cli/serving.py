@@ -1,0 +1,110 @@
+"""The commands that run until they are stopped."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from app.cli.console import open_deployment
+
+if TYPE_CHECKING:
+    from app.services.view.live import Live
+
+FIRST_SLICE_SECONDS = 60.0
+RESTART_SECONDS = 1.0
+
+Host = Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")]
+Port = Annotated[int, typer.Option(min=0, max=65535)]
+
+commands = typer.Typer()
+
+
+@commands.command()
+def serve(
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    demo: Annotated[
+        bool, typer.Option("--demo", help="Serve a synthetic platform from a temporary folder.")
+    ] = False,
+) -> None:
+    """Run the API and a worker."""
+    _serve(host, port, with_worker=True, demo=demo)
+
+
+@commands.command()
+def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+    """Run the API alone, as one of several replicas."""
+    _serve(host, port, with_worker=False, demo=False)
+
+
+@commands.command()
+def worker() -> None:
+    """Run the status job and the refits. Several workers may run at once."""
+    with suppress(KeyboardInterrupt):
+        from app.workers import worker
+
+        worker.worker(open_deployment())
+
+
+def _serve(host: str, port: int, *, with_worker: bool, demo: bool) -> None:
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        from app.api.listener import listen, url_of
+        from app.cli import demonstration
+        from app.services.access import KEY_FILE, admin_key
+
+        listener = stack.enter_context(listen(host, port))
+        deployment = stack.enter_context(demonstration.platform()) if demo else open_deployment()
+        (key, is_new), url, started = admin_key(deployment.settings), url_of(listener), deployment.now()
+        if is_new and not demo:
+            print(
+                f"Generated the admin key, kept in {deployment.settings.data_dir / KEY_FILE}:\n\n  {key}\n",
+                flush=True,
+            )
+        if with_worker:
+            stack.enter_context(_supervised_worker())
+
+        def prepare(live: "Live") -> None:
+            if with_worker:
+                live.wait_for_status(started, FIRST_SLICE_SECONDS)
+
+        def announce() -> None:
+            print(
+                f"CrowdRec is ready at {url} (API reference: {url}/docs, dashboard: {url}/dashboard)",
+                flush=True,
+            )
+            if demo:
+                demonstration.introduce(url, key if is_new else None)
+                demonstration.keep_pledging(url, key)
+
+        from app.api.server import run_api
+
+        run_api(deployment, key, listener, prepare, announce)
+
+
+@contextmanager
+def _supervised_worker() -> Iterator[None]:
+    from app.telemetry import log
+    from app.workers.children import Child
+
+    stop = threading.Event()
+
+    def supervise() -> None:
+        while not stop.is_set():
+            child = Child("app.workers.worker")
+            while child.exit_code() is None and not stop.wait(0.2):
+                pass
+            child.stop()
+            if not stop.is_set():
+                log.error("the worker stopped, and will be restarted", exit_code=child.exit_code())
+                time.sleep(RESTART_SECONDS)
+
+    supervisor = threading.Thread(target=supervise)
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        supervisor.join()

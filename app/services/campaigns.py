@@ -1,0 +1,80 @@
+"""A campaign's status, and finding campaigns by name."""
+
+from collections.abc import Callable, Collection
+from dataclasses import replace
+from typing import Literal
+
+from app.domain.errors import NotFoundError
+from app.domain.rows import ProjectRow
+from app.domain.status import Status
+from app.models.arrays import UNKNOWN
+from app.models.status import DAILY
+from app.models.tally import decayed
+from app.services.deployment import Deployment
+from app.services.slicing import count_from_nothing
+from app.services.view.view import View
+from app.store import slices
+from app.store.records import get_projects
+
+Order = Literal["momentum", "sigma", "funded", "backers", "deadline"]
+
+
+def live_status(view: View, project_id: str, now: float) -> Status | None:
+    """As of the last slice. None unless the project is open and has been in a slice."""
+    catalogue = view.catalogue
+    status, as_of = catalogue.statuses.get(project_id), catalogue.as_of
+    row, projects = catalogue.ids.row(project_id), catalogue.frame.board.projects
+    if status is None or as_of is None or row == UNKNOWN or row >= len(projects):
+        return None
+    if not projects.opens[row] <= now < projects.closes[row]:
+        return None
+    return replace(
+        status, momentum=decayed(status.momentum, status.as_of, as_of), as_of=max(as_of, status.as_of)
+    )
+
+
+def counted_status(deployment: Deployment, project_id: str) -> tuple[bool, Status]:
+    """Whether the project is open, and its status counted from SQL now."""
+    now = deployment.now()
+    with deployment.database.reading() as connection:
+        if not (projects := get_projects(connection, [project_id])):
+            raise NotFoundError("no project has this id")
+        status, _ = count_from_nothing(connection, projects, now, deployment.status_params())[project_id]
+    return projects[project_id].is_open(now), status
+
+
+def status_history(deployment: Deployment, project_id: str) -> list[Status]:
+    with deployment.database.reading() as connection:
+        if not get_projects(connection, [project_id]):
+            raise NotFoundError("no project has this id")
+        return slices.history(connection, project_id)
+
+
+def look_up(deployment: Deployment, project_ids: Collection[str]) -> list[ProjectRow]:
+    with deployment.database.reading() as connection:
+        found = get_projects(connection, project_ids)
+    return [found[project_id] for project_id in dict.fromkeys(project_ids) if project_id in found]
+
+
+def search_open(deployment: Deployment, view: View, text: str, order: Order) -> list[ProjectRow]:
+    """Open campaigns whose id, title, category or place has every word of `text`."""
+    catalogue, words = view.catalogue, text.casefold().split()
+    frame = catalogue.frame
+    board, ids = frame.board, frame.layout.ids
+    position, statuses = dict(zip(ids, range(len(board)), strict=True)), catalogue.statuses
+
+    def matches(project: ProjectRow) -> bool:
+        named = " ".join(
+            filter(None, (project.id, project.title, project.category, project.location))
+        ).casefold()
+        return project.is_open(now) and all(word in named for word in words)
+
+    keys: dict[Order, Callable[[ProjectRow], float]] = {
+        "momentum": lambda project: -board.momentum[DAILY, position[project.id]],
+        "sigma": lambda project: -board.sigma[position[project.id]],
+        "backers": lambda project: -board.backers[position[project.id]],
+        "funded": lambda project: -(getattr(statuses.get(project.id), "funded", None) or 0.0),
+        "deadline": lambda project: project.deadline or float("inf"),
+    }
+    now = deployment.now()
+    return sorted(filter(matches, look_up(deployment, sorted(position))), key=keys[order])

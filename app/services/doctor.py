@@ -1,0 +1,126 @@
+"""Checks of a deployment that change nothing in it."""
+
+import os
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from app.domain.errors import CrowdRecError
+from app.domain.values import system_clock
+from app.models.arrays import caches_kernels
+from app.services.access import KEY_FILE
+from app.services.deployment import Deployment
+from app.services.health import worker_health
+from app.services.shelving import stored_snapshots
+from app.settings import Settings
+from app.store import ledger
+from app.store.database import SQLITE_FILE, Database
+from app.store.schema import stored_version
+from app.store.tables import SCHEMA_VERSION
+
+LOW_DISK_BYTES = 1 << 30
+QUIET_SLICES = 5
+
+Verdict = tuple[Literal["ok", "warning", "failed"], str]
+
+
+class Finding(NamedTuple):
+    subject: str
+    level: str
+    detail: str
+
+
+def _folder(deployment: Deployment) -> Verdict:
+    folder = deployment.settings.data_dir.resolve()
+    existing = next(path for path in (folder, *folder.parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        return "failed", f"{existing} is not a folder that this user may write to"
+    free = shutil.disk_usage(existing).free
+    return "ok" if free >= LOW_DISK_BYTES else "warning", f"{folder}, with {free / 1e9:.1f} GB free"
+
+
+def _key(deployment: Deployment) -> Verdict:
+    path = deployment.settings.data_dir / KEY_FILE
+    if deployment.settings.api_key is not None:
+        return "ok", "from CROWDREC_API_KEY"
+    if not path.exists():
+        return "ok", "the first start will generate one"
+    if path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
+        return "failed", f"others can read {path}: run chmod 600 on it"
+    return "ok", f"in {path}"
+
+
+def _kernels(_: Deployment) -> Verdict:
+    if caches_kernels():
+        return "ok", "compiled kernels are cached"
+    return "warning", "every start compiles afresh: set NUMBA_CACHE_DIR to a writable folder"
+
+
+def _database(deployment: Deployment) -> Verdict:
+    settings = deployment.settings
+    if settings.database_url is None and not (settings.data_dir / SQLITE_FILE).exists():
+        return "warning", "there is none yet: `crowdrec import` or `crowdrec serve` makes it"
+    with deployment.database.reading() as connection:
+        version = stored_version(connection)
+    if version == SCHEMA_VERSION:
+        return "ok", f"{'SQLite' if deployment.database.is_sqlite else 'PostgreSQL'}, schema {version}"
+    if version is not None and version > SCHEMA_VERSION:
+        return "failed", f"schema {version} is newer than this CrowdRec's {SCHEMA_VERSION}: upgrade CrowdRec"
+    return "warning", f"the schema is not {SCHEMA_VERSION} yet: run `crowdrec migrate`"
+
+
+def _redis(deployment: Deployment) -> Verdict:
+    if (bus := deployment.bus()) is None:
+        return "ok", "unset: status travels through SQL"
+    bus.ping()
+    return "ok", "answers"
+
+
+def _projects(deployment: Deployment) -> Verdict:
+    with deployment.database.reading() as connection:
+        count = ledger.count_open(connection, deployment.now())
+    if count:
+        return "ok", f"{count:,} open"
+    return "warning", "none is open, so every list is empty: check their states and deadlines"
+
+
+def _snapshot(deployment: Deployment) -> Verdict:
+    head, rows = stored_snapshots(deployment)
+    for row in rows:
+        if row.id == head.snapshot_id:
+            deployment.shelf.load(row.folder)
+            return "ok", f"{row.id} passes its checksums{', and is pinned' if head.pinned else ''}"
+    return "warning", "none is active: run `crowdrec train`"
+
+
+def _worker(deployment: Deployment) -> Verdict:
+    worker = worker_health(deployment)
+    age = worker.heartbeat_age_seconds
+    if age is None or age > QUIET_SLICES * max(deployment.settings.slice_seconds, 1.0):
+        return "warning", "none is making slices: run `crowdrec serve` or `crowdrec worker`"
+    if worker.last_refit_state not in (None, "succeeded"):
+        return "warning", f"the last refit's state is {worker.last_refit_state}: GET /v1/refits has the cause"
+    return "ok", f"the last slice is {age:.1f} s old"
+
+
+def _finding(deployment: Deployment, subject: str, check: Callable[[Deployment], Verdict]) -> Finding:
+    try:
+        return Finding(subject, *check(deployment))
+    except (CrowdRecError, OSError) as error:
+        return Finding(subject, "failed", str(error))
+
+
+def examine(settings: Settings) -> Iterator[Finding]:
+    deployment = Deployment(settings, Database(settings), system_clock)
+    for subject, check in (("data folder", _folder), ("admin key", _key), ("numba", _kernels)):
+        yield _finding(deployment, subject, check)
+    yield (database := _finding(deployment, "database", _database))
+    if database.level == "ok":
+        for subject, check in (
+            ("Redis", _redis),
+            ("projects", _projects),
+            ("snapshot", _snapshot),
+            ("worker", _worker),
+        ):
+            yield _finding(deployment, subject, check)

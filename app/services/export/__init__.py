@@ -1,0 +1,1 @@
+"""Lists for everyone, written to one file."""

@@ -1,0 +1,172 @@
+"""`crowdrec export`: lists from one snapshot, eligible at one send time.
+
+Each finished block is kept under a digest of all that went into it, so a second run reuses a block exactly
+when its backers, their pledges and the open campaigns are still the same.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from hashlib import sha256
+from pathlib import Path
+from secrets import token_hex
+from typing import NamedTuple
+
+import numpy as np
+
+from app.domain.errors import InvalidError, NotFoundError
+from app.domain.options import ListOptions, ModelName
+from app.models.batches import Block, Offer, lists_of
+from app.models.parallel import Progress, silent
+from app.models.selection import Lists
+from app.services.deployment import Deployment
+from app.services.experiments import Trial
+from app.services.export import roster
+from app.services.lists.asking import for_group
+from app.services.lists.cutting import FALLBACK, cut, narrow, source_of
+from app.services.shelving import stored_snapshots
+from app.services.slicing import slice_if_idle
+from app.services.view.histories import NO_ROWS
+from app.services.view.view import Moment, load_serving_snapshot, open_view
+from app.store import privacy
+from app.store.files.digests import Checkpoints, digest_file
+
+ITEMS_AT_ONCE = 300_000
+GROUPS_AT_ONCE = 2_000
+
+
+@dataclass(frozen=True)
+class Request:
+    path: Path
+    groups: bool = False
+    ids: Sequence[str] | None = None  # None: all
+    options: ListOptions = field(default_factory=ListOptions)  # its limit and filters
+    model: ModelName | None = None
+    send_at: float | None = None  # None: now
+    snapshot_id: str | None = None
+    formula_safe: bool = True
+
+
+class Exported(NamedTuple):
+    snapshot_id: str | None
+    lists: int
+    reused: int
+    rows: int
+
+
+class _Piece(NamedTuple):
+    ids: list[str]
+    model: str
+    id_prefix: str
+    digest: str
+
+
+def _moment(deployment: Deployment, request: Request, begun_with: str | None) -> Moment:
+    folders = {row.id: row.folder for row in stored_snapshots(deployment)[1]}
+    if request.snapshot_id is not None and request.snapshot_id not in folders:
+        raise NotFoundError(f"no snapshot has the id {request.snapshot_id}")
+    if (chosen := request.snapshot_id or begun_with) in folders:
+        view = open_view(deployment, chosen, deployment.shelf.load(folders[chosen]))
+    else:
+        view = open_view(deployment, *load_serving_snapshot(deployment))
+    now = deployment.clock() if request.send_at is None else request.send_at
+    view.catalogue.publish(now)
+    return view.at(now)
+
+
+def _digest(*parts: object) -> str:
+    digest = sha256()
+    for part in parts:
+        digest.update(part.data if isinstance(part, np.ndarray) else f"{part}\0".encode())
+    return digest.hexdigest()[:32]
+
+
+def _lists_unless_kept(offer: Offer, block: Block | None) -> Lists | None:
+    return None if block is None else lists_of(offer, block)
+
+
+def _backer_lists(
+    deployment: Deployment, at: Moment, request: Request, kept: Checkpoints
+) -> Iterator[tuple[_Piece, Lists | None]]:
+    trial = Trial(deployment)
+    with deployment.database.reading() as connection:
+        trial.load(connection)
+        left_out = at.view.people.opted_out | privacy.unscrubbed(connection).keys()
+    in_arms = request.model is None and trial.is_running
+    how: str | roster.Assign = trial.serve if in_arms else request.model or "default"
+    size = max(ITEMS_AT_ONCE // request.options.limit, 1)
+    if request.ids is None:
+        shares = roster.all_backers(at, left_out, how, size)
+    else:
+        shares = roster.named_backers(
+            at, [name for name in dict.fromkeys(request.ids) if name not in left_out], how, size
+        )
+
+    offered = at.frame.selector.eligible(at.now, NO_ROWS)
+    narrow(at, offered, request.options)
+    offer = Offer(at.frame.scorers, at.frame.selector, offered, request.options.limit)
+    common = _digest(at.view.snapshot_id, request.send_at, offer.limit, at.frame.layout.ids, offered)
+    pieces: deque[_Piece] = deque()
+
+    def blocks() -> Iterator[Block | None]:
+        for ids, prefix, block in shares:
+            pieces.append(_Piece(ids, block.model, prefix, _digest(common, *block[:-1], *block.callers)))
+            yield None if pieces[-1].digest in kept else block
+
+    for lists in deployment.runner().map(_lists_unless_kept, offer, blocks()):
+        trial.flush()
+        yield pieces.popleft(), lists
+
+
+def _group_lists(at: Moment, request: Request, kept: Checkpoints) -> Iterator[tuple[_Piece, Lists | None]]:
+    ids = roster.all_groups(at) if request.ids is None else list(dict.fromkeys(request.ids))
+    model, view, offered = request.model or "default", at.view, at.frame.selector.eligible(at.now, NO_ROWS)
+    common = _digest(view.snapshot_id, view.revision, request.send_at, request.options, model, offered)
+    for first in range(0, len(ids), GROUPS_AT_ONCE):
+        some = ids[first : first + GROUPS_AT_ONCE]
+        piece = _Piece(some, model, "", _digest(common, some))
+        if piece.digest in kept:
+            yield piece, None
+            continue
+        lists = Lists.blank(len(some), request.options.limit)
+        for place, group_id in enumerate(some):
+            _, positions, scores, lists.placed[place], _ = cut(
+                for_group(at, model, group_id), request.options
+            )
+            lists.positions[place, : len(scores)], lists.scores[place, : len(scores)] = positions, scores
+        yield piece, lists
+
+
+def export(deployment: Deployment, request: Request, progress: Progress = silent) -> Exported:
+    if request.send_at is not None and request.send_at < deployment.clock() - 3600:
+        raise InvalidError("the send time is in the past, so the lists would hold campaigns that have ended")
+    owner = "group_id" if request.groups else "backer_id"
+    with digest_file(request.path, owner, formula_safe=request.formula_safe) as file:
+        progress("loading the snapshot", 0.0)
+        slice_if_idle(deployment)
+        kept = Checkpoints(request.path)
+        at = _moment(deployment, request, kept.snapshot_id())
+        kept.begin(at.view.snapshot_id)
+        file.name_positions(at.frame.layout.ids)
+        names = at.view.snapshot.names
+        expected = len(request.ids or (names.groups if request.groups else names.backers)) or 1
+        made = (
+            _group_lists(at, request, kept)
+            if request.groups
+            else _backer_lists(deployment, at, request, kept)
+        )
+        run, count, reused = token_hex(6), 0, 0
+        for piece, lists in made:
+            if lists is None:
+                lists, reused = kept.load(piece.digest), reused + len(piece.ids)
+            else:
+                kept.save(piece.digest, lists)
+            file.add(
+                piece.ids, lists, (source_of(at, piece.model), FALLBACK), f"{piece.id_prefix}{run}-", count
+            )
+            count += len(piece.ids)
+            progress("making lists", min(count / expected, 1.0))
+        progress("writing the file", 0.0)
+        rows = file.finish(at.view.snapshot_id)
+    kept.remove()
+    return Exported(at.view.snapshot_id, count, reused, rows)

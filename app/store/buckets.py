@@ -1,0 +1,77 @@
+"""Snapshots in an S3-compatible store, so that replicas share no disk."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from fnmatch import fnmatch
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
+
+from app.domain.errors import UnavailableError
+from app.models.snapshot import Snapshot
+from app.store.arrayfiles import MANIFEST, DamagedError
+from app.store.snapshots import FOLDER_NAMES, Shelf
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except (BaseError, OSError) as error:
+        raise UnavailableError(f"the snapshot store is unavailable: {str(error).splitlines()[0]}") from error
+
+
+class BucketShelf(Shelf):
+    """Files only pass through the disk: a mapped file can be removed, and its reader keeps the pages."""
+
+    def __init__(self, root: Path, url: str) -> None:
+        """Credentials, region and endpoint come from the usual AWS_* variables."""
+        super().__init__(root)
+        with _translated():
+            self._store = S3Store.from_url(
+                url,
+                client_options={"timeout": timedelta(minutes=10)},
+                retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=20)},
+            )
+
+    @contextmanager
+    def _passage(self) -> Iterator[Path]:
+        with _translated():
+            self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with TemporaryDirectory(dir=self._root) as passage:
+                yield Path(passage)
+
+    def _names(self, folder: str) -> list[str]:
+        return [entry["path"].rpartition("/")[2] for entry in self._store.list(folder).collect()]
+
+    def save(self, folder: str, snapshot: Snapshot) -> None:
+        with self._passage() as passage:
+            Shelf(passage).save(folder, snapshot)
+            for path in sorted((passage / folder).iterdir(), key=lambda path: path.name == MANIFEST):
+                self._store.put(f"{folder}/{path.name}", path)
+
+    def load(self, folder: str) -> Snapshot:
+        with self._passage() as passage:
+            (passage / folder).mkdir()
+            for name in self._names(folder):
+                with (passage / folder / name).open("wb") as file:
+                    file.writelines(self._store.get(f"{folder}/{name}").stream())
+            return Shelf(passage).load(folder)
+
+    def glance(self, folder: str) -> None:
+        with _translated():
+            if MANIFEST not in self._names(folder):
+                raise DamagedError(f"snapshot {folder} is refused: it is not in the snapshot store")
+
+    def folders(self) -> set[str]:
+        with _translated():
+            prefixes = self._store.list_with_delimiter()["common_prefixes"]
+        return {name for name in prefixes if fnmatch(name, FOLDER_NAMES)}
+
+    def remove(self, folders: Collection[str]) -> None:
+        with _translated():
+            for folder in folders:
+                self._store.delete([f"{folder}/{name}" for name in self._names(folder)])

@@ -1,0 +1,44 @@
+"""One refit or scrub, in a process of its own: it cannot delay a slice, and its memory goes when it ends."""
+
+import os
+import sys
+
+from app.services.deployment import Deployment
+from app.services.scheduling import due_chore
+from app.services.scrubbing import scrub
+from app.services.training import run_refit
+from app.store import jobs
+from app.store.leases import Lease
+from app.telemetry import log
+from app.workers.children import run_as_child
+
+NICENESS = 10
+
+
+def do_chore(deployment: Deployment, watching_since: int) -> None:
+    lease = Lease(deployment.database, deployment.clock, "refit")
+    if not lease.acquire():
+        return
+    with lease.kept():
+        chore = due_chore(deployment, watching_since)  # another worker may have done it meanwhile
+        if chore == "tidy":
+            with deployment.database.writing() as connection:
+                lease.confirm(connection)
+                jobs.fail_running_jobs(connection, deployment.now())
+        elif chore == "scrub":
+            scrub(deployment, lease)
+            log.info("scrubbed")
+        elif chore is not None:
+            job = run_refit(deployment, lease, chore)
+            log.info(
+                "refitted", trigger=job.trigger, state=job.state, snapshot=job.snapshot_id, detail=job.detail
+            )
+
+
+def refit(deployment: Deployment) -> None:
+    os.nice(NICENESS)
+    do_chore(deployment, int(sys.argv[1]))
+
+
+if __name__ == "__main__":
+    run_as_child(refit)

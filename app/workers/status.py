@@ -1,0 +1,60 @@
+"""The status job: a slice at every tick, stored in SQL and then pushed to Redis."""
+
+import time
+from functools import partial
+from typing import NoReturn
+
+from app.domain.status import Slice, Status
+from app.services.deployment import Deployment
+from app.services.slicing import make_slice
+from app.store import slices
+from app.store.bus import Bus
+from app.store.head import read_head
+from app.store.leases import Lease
+from app.telemetry import Outage, log
+
+STANDBY_SECONDS = 0.25
+TIDY_SECONDS = 3600.0
+
+
+def _everything(deployment: Deployment) -> tuple[Slice, dict[str, Status]]:
+    with deployment.database.reading() as connection:
+        (latest,) = slices.slices_after(connection, read_head(connection).slice_version - 1)
+        return latest, slices.all_statuses(connection)
+
+
+class StatusJob:
+    def __init__(self, deployment: Deployment, bus: Bus | None) -> None:
+        self._deployment, self._bus = deployment, bus
+        self.lease = Lease(deployment.database, deployment.clock, "status")
+        self._redis_outage = Outage("redis")
+        self._tidied_at = -TIDY_SECONDS
+
+    def tick(self) -> None:
+        deployment = self._deployment
+        latest = make_slice(deployment, self.lease)
+        if self._bus and not self._redis_outage.resting():
+            with self._redis_outage.watching():
+                self._bus.push(latest, partial(_everything, deployment))
+        if deployment.clock() - self._tidied_at >= TIDY_SECONDS:
+            with deployment.database.writing() as connection:
+                slices.drop_old_histories(connection, deployment.now())
+            self._tidied_at = deployment.clock()
+
+    def run(self) -> NoReturn:
+        """Tick while this process holds the lease, and stand by while another does."""
+        outage = Outage("status job")
+        while True:
+            with outage.watching():
+                if self.lease.acquire():
+                    with self.lease.kept():
+                        self._tick_on(outage)
+            time.sleep(STANDBY_SECONDS)
+
+    def _tick_on(self, outage: Outage) -> NoReturn:
+        log.info("making slices")
+        while True:
+            due = time.monotonic() + self._deployment.settings.slice_seconds
+            self.tick()
+            outage.end()
+            time.sleep(max(due - time.monotonic(), 0.0))

@@ -1,0 +1,67 @@
+"""The worker: the status job in this process, and each refit in a child."""
+
+import threading
+import time
+
+from app.services.deployment import Deployment
+from app.services.scheduling import due_chore
+from app.store.leases import is_held
+from app.telemetry import Outage, log
+from app.workers.children import GRACE_SECONDS, Child, run_as_child
+from app.workers.status import StatusJob
+
+LOOK_SECONDS = 0.5
+INSPECT_SECONDS = 15.0
+START_SECONDS = 60.0  # that a child may take to get the lease
+AFTER_FAILURE_SECONDS = 5.0
+
+
+class Scheduler:
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment, self._since = deployment, deployment.now()
+        self._child: Child | None = None
+        self._leased_at = self._failed_at = self._inspected_at = -float("inf")
+
+    def run(self, stop: threading.Event) -> None:
+        outage = Outage("refit scheduler")
+        while not stop.wait(LOOK_SECONDS):
+            with outage.watching():
+                self._look()
+        if self._child:
+            self._child.stop(GRACE_SECONDS / 2)
+
+    def _look(self) -> None:
+        deployment, now = self._deployment, time.monotonic()
+        with deployment.database.reading() as connection:
+            if busy := is_held(connection, "refit", deployment.now()):
+                self._leased_at = now
+        if self._child:
+            if (code := self._child.exit_code()) is None and now - self._leased_at < START_SECONDS:
+                return
+            self._child.stop()  # it has ended, or is so stalled that it lost its lease
+            self._child = None
+            if code != 0:
+                log.error("the refit process failed", exit_code=code)
+                self._failed_at = now
+        if busy or now - self._failed_at < AFTER_FAILURE_SECONDS:
+            return
+        if inspect := now - self._inspected_at >= INSPECT_SECONDS:
+            self._inspected_at = now
+        if due_chore(deployment, self._since, inspect_files=inspect):
+            self._child, self._leased_at = Child("app.workers.refit", str(self._since)), now
+
+
+def worker(deployment: Deployment) -> None:
+    """Until the main thread is interrupted."""
+    status, stop = StatusJob(deployment, deployment.bus()), threading.Event()
+    scheduler = threading.Thread(target=Scheduler(deployment).run, args=[stop], daemon=True)
+    scheduler.start()
+    try:
+        status.run()
+    finally:
+        stop.set()
+        scheduler.join(GRACE_SECONDS)
+
+
+if __name__ == "__main__":
+    run_as_child(worker)
