@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Floats, Rows, kernel
+from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.scoring import Board, Party, Reason, Taste
 from app.models.tables import add_row
 from app.models.walk import WalkTable
@@ -11,12 +11,34 @@ NAMED_PROJECTS = 3  # the most backed projects that one item's reasons name
 
 
 @kernel()
-def _scores(values: Floats, positions: Rows, project_rows: Rows, damping: float, count: int) -> Floats:
-    scores = np.zeros(count, np.float32)
+def _fill(values: Floats, positions: Rows, damping: float, project_rows: Rows, scores: Floats) -> None:
+    for position in range(len(scores)):
+        scores[position] = 0.0
     for row in project_rows:
         if row < len(values):
             add_row(values, positions, row, damping / len(project_rows), scores)
-    return scores
+
+
+@kernel()
+def _fill_many(
+    values: Floats, positions: Rows, damping: float, starts: Offsets, project_rows: Rows, out: Floats
+) -> Mask:
+    known = np.empty(len(starts) - 1, np.bool_)
+    for backer in range(len(known)):
+        history = project_rows[starts[backer] : starts[backer + 1]]
+        _fill(values, positions, damping, history, out[backer])
+        known[backer] = len(history) > 0 and history[0] < len(values)
+    return known
+
+
+def check_block(
+    starts: Offsets, project_rows: Rows, times: Doubles, locations: Rows, out: Floats, width: int
+) -> None:
+    """Kernels index unchecked, so the shapes given to a `many` are checked first."""
+    if out.shape != (len(locations), width) or len(starts) != len(locations) + 1:
+        raise ValueError("out needs a row for each history and location, and a column for each position")
+    if starts[-1] > min(len(project_rows), len(times)):
+        raise ValueError("starts point past the end of the histories")
 
 
 def backed_reasons(project_rows: Rows, shares: Floats) -> list[Reason]:
@@ -32,17 +54,24 @@ class PersonalRank:
 
     def __init__(self, table: WalkTable, board: Board) -> None:
         self._table = table
+        self._walk = table.values, table.positions, table.damping
         self._fitted_rows = len(table.values)
         self._count = len(board)
 
     def _walk_from(self, project_rows: Rows) -> Floats | None:
         if not len(project_rows) or project_rows[0] >= self._fitted_rows:
             return None
-        table = self._table
-        return _scores(table.values, table.positions, project_rows, table.damping, self._count)
+        scores = np.empty(self._count, np.float32)
+        _fill(*self._walk, project_rows, scores)
+        return scores
 
     def backer(self, taste: Taste) -> Floats | None:
         return self._walk_from(taste.project_rows)
+
+    def many(self, starts: Offsets, project_rows: Rows, times: Doubles, locations: Rows, out: Floats) -> Mask:
+        """Write `backer`'s scores for histories in CSR form to `out`. False marks where it answers None."""
+        check_block(starts, project_rows, times, locations, out, self._count)
+        return _fill_many(*self._walk, starts, project_rows, out)
 
     def group(self, party: Party) -> Floats | None:
         """The mean or the least of the members' scores; with no known member, the group's own walk."""

@@ -1,11 +1,14 @@
 """Project-to-candidate tables: dense while they fit a memory budget, else each row's largest entries."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.models.arrays import Floats, Rows, kernel
+from app.models.arrays import Doubles, Floats, Rows, kernel
+from app.models.parallel import Runner, Shared, Threads
 
+BLOCK = 64  # columns solved together, so that each edge costs a few vector instructions
 TABLE_BYTES = 1 << 30
 
 
@@ -46,6 +49,10 @@ class Table:
     positions: Rows  # (projects, kept) the column of each value; no rows when dense
     width: int
 
+    @staticmethod
+    def empty() -> "Table":
+        return Table(np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32), 0)
+
     def add_rows(self, project_rows: Rows, weights: Floats, scores: Floats) -> None:
         """Add the weighted rows to `scores`, a float32 array over the positions of a bound board."""
         if len(scores) < self.width or len(weights) != len(project_rows):
@@ -59,6 +66,11 @@ class Table:
         if len(self.positions):
             return _column(self.values, self.positions, position)
         return self.values[:, position].copy()
+
+    def column_sums(self) -> Doubles:
+        if len(self.positions):
+            return np.bincount(self.positions.ravel(), self.values.ravel(), self.width).astype(np.float64)
+        return np.asarray(self.values.sum(axis=0, dtype=np.float64))
 
     def entries(self, project_rows: Rows, positions: Rows) -> Floats:
         """The block of these rows and columns; shape (rows, positions)."""
@@ -97,17 +109,33 @@ def _keep_largest(values: Floats, positions: Rows, first: int, block: Floats) ->
             heap[at], columns[at] = value, first + offset
 
 
-class TableBuilder:
-    """Collects the arrays of a `Table` from blocks of columns, none of them negative."""
+def fits_dense(projects: int, width: int, max_bytes: int) -> bool:
+    return projects * width * 4 <= max_bytes
 
-    def __init__(self, projects: int, width: int, max_bytes: int) -> None:
-        self.is_dense = projects * width * 4 <= max_bytes
-        kept = width if self.is_dense else max(max_bytes // (projects * 8), 1)
-        self.values: Floats = np.zeros((projects, kept), np.float32)
-        self.positions: Rows = np.zeros((0 if self.is_dense else projects, kept), np.int32)
 
-    def add_columns(self, first: int, block: Floats) -> None:
-        if self.is_dense:
-            self.values[:, first : first + block.shape[1]] = block
+def fill_table(
+    solve: Callable[[Shared, Rows], Floats],
+    shared: Shared,
+    projects: int,
+    column_rows: Rows,
+    max_bytes: int,
+    runner: Runner | None,
+    report: Callable[[float], None],
+) -> Table:
+    """Solve blocks of columns, none of them negative. Past `max_bytes`, each row keeps only its largest."""
+    width = len(column_rows)
+    dense = fits_dense(projects, width, max_bytes)
+    values = np.zeros((projects, width if dense else max(max_bytes // (projects * 8), 1)), np.float32)
+    # Zeros pad a short row. Their positions differ, because additions to one address wait for each other.
+    positions = np.tile(np.arange(values.shape[1], dtype=np.int32), (0 if dense else projects, 1))
+    firsts = range(0, width, BLOCK)
+    blocks = (runner or Threads()).map(
+        solve, shared, (column_rows[first : first + BLOCK] for first in firsts)
+    )
+    for first, block in zip(firsts, blocks, strict=True):
+        if dense:
+            values[:, first : first + block.shape[1]] = block
         else:
-            _keep_largest(self.values, self.positions, first, block)
+            _keep_largest(values, positions, first, block)
+        report((first + block.shape[1]) / width)
+    return Table(values, positions, width)

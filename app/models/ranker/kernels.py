@@ -1,0 +1,219 @@
+"""The kernel that turns histories into scores. Training, lists, exports and reasons all go through it."""
+
+import numpy as np
+
+from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.models.ranker.standing import ABSENCES, LEAST_SHARE
+from app.models.ranker.weights import CATEGORY, HOME, STEPS, UNSEEN, WALK
+from app.models.tables import add_row
+
+KINDS = 3  # of code: category, creator and place
+# The rows of `columns`, which has a column for each position.
+WALK_SHARE, STEP_SHARE, COLD, LOCAL, CODE_SHARES = range(5)
+UNSEEN_SHARES = CODE_SHARES + KINDS
+PSEUDO_PLEDGES = 3.0  # how many pledges of a history it takes to outweigh the platform's mix of a code
+LOG_ABSENCES = np.log(ABSENCES)
+
+# Both tables, `columns`, what `index_codes` fills, the three codes and the position of each project row,
+# the pseudo-count of steps, and the time.
+Bound = tuple[Floats, Rows, Floats, Rows, Floats, Rows, Rows, Rows, Rows, Rows, Rows, float, float]
+
+
+@kernel(inline="always")
+def _log_ratio(above: np.float32, below: np.float32) -> np.float32:
+    """log(above / below) to 1e-5, with one division and in a form that vectorises."""
+    bits = np.float32(below).view(np.int32)
+    twos = np.int32(np.int32(np.float32(above).view(np.int32) - bits + (1 << 22)) >> 23)
+    near = np.int32(bits + (twos << 23)).view(np.float32)
+    ratio = (above - near) / (above + near)
+    square = ratio * ratio
+    series = np.float32(2) + square * (np.float32(2 / 3) + square * np.float32(2 / 5))
+    return ratio * series + np.float32(twos) * np.float32(0.6931471805599453)
+
+
+@kernel()
+def index_codes(codes: Rows, mass: Doubles, order: Rows, firsts: Rows, shares: Floats) -> None:
+    """Sort positions by code into `order`, those with none first, and mark in `firsts` where each code starts.
+
+    `shares` receives the part of the coded positions' `mass` that each position's code holds.
+    """
+    totals, coded = np.zeros(len(firsts)), 1e-30
+    for position, code in enumerate(codes):
+        firsts[code + 1] += 1
+        totals[code + 1] += mass[position]
+        coded += mass[position] if code >= 0 else 0.0
+    placed = 0
+    for slot in range(len(firsts)):
+        placed, firsts[slot] = placed + firsts[slot], placed
+    for position, code in enumerate(codes):
+        order[firsts[code + 1]] = position
+        firsts[code + 1] += 1
+        shares[position] = totals[code + 1] / coded
+
+
+@kernel(fastmath=True)
+def _add_kin(
+    out: Floats,
+    weight: float,
+    codes: Rows,
+    history: Rows,
+    kind: int,
+    index: Rows,
+    firsts: Rows,
+    columns: Floats,
+    tally: Rows,
+) -> float:
+    """Add the log of how much more of a position's code a history holds than the platform does, if more.
+
+    Returns the mean of that over the coded positions, which the others receive: so having metadata
+    is worth nothing by itself. `tally` is scratch, all zeros before and after.
+    """
+    coded, mean, last = 0, 0.0, firsts.shape[1] - 1
+    for row in history:
+        code = codes[row]
+        coded += code >= 0
+        if 0 <= code < last and firsts[kind, code] < firsts[kind, code + 1]:
+            tally[firsts[kind, code]] += 1
+    for row in history:
+        code = codes[row]
+        if 0 <= code < last and firsts[kind, code] < firsts[kind, code + 1] and tally[firsts[kind, code]]:
+            first, stop = np.uint32(firsts[kind, code]), np.uint32(firsts[kind, code + 1])
+            usual = columns[CODE_SHARES + kind, index[kind, first]]
+            times_usual = (tally[first] / usual + PSEUDO_PLEDGES) / (coded + PSEUDO_PLEDGES)
+            tally[first] = 0
+            if times_usual > 1.001:
+                lift = np.float32(weight * np.log(times_usual))
+                mean += lift * usual
+                for at in range(first, stop):
+                    position = np.uint32(index[kind, at])
+                    out[position] += lift * columns[COLD, position]
+    for at in range(firsts[kind, 0] if mean else 0):
+        out[np.uint32(index[kind, at])] += np.float32(mean)
+    return mean
+
+
+@kernel(fastmath=True)
+def _scale(visits: Floats, columns: Floats, share_row: int, history: Rows, position_of: Rows) -> np.float32:
+    """What makes the visits to the positions not yet backed sum to their usual share; 0 with no such visit."""
+    usual = np.float32(1)
+    for row in history:
+        if position_of[row] >= 0:
+            visits[position_of[row]] = 0.0
+            usual -= columns[share_row, position_of[row]]
+    total = np.float32(0)
+    for position in range(len(visits)):
+        total += visits[position]
+    return max(usual, np.float32(1e-3)) / total if total > 1e-12 else np.float32(0)
+
+
+@kernel()
+def _absence(now: float, times: Doubles) -> tuple[int, float, float]:
+    """The time since the latest pledge, as shares of two neighbouring `ABSENCES` and the first of them."""
+    away = np.inf
+    for time in times:
+        away = now - time if now - time < away else away
+    if away == np.inf:
+        return 0, 0.0, 0.0
+    logged, at = np.log(min(max(away, ABSENCES[0]), ABSENCES[-1])), 0
+    while at < len(ABSENCES) - 2 and logged > LOG_ABSENCES[at + 1]:
+        at += 1
+    part = (logged - LOG_ABSENCES[at]) / (LOG_ABSENCES[at + 1] - LOG_ABSENCES[at])
+    return at, 1.0 - part, part
+
+
+@kernel(fastmath={"contract"})
+def score_many(
+    bound: Bound,
+    blend: Floats,
+    starts: Offsets,
+    project_rows: Rows,
+    times: Doubles,
+    locations: Rows,
+    solved: Floats,
+    out: Floats,
+) -> Mask:
+    """Scores for histories in CSR form, and for which of them a personal signal spoke.
+
+    `blend` is a score for each position to start from, followed by the weights of `TASTE`. If `solved`
+    has rows, they are the histories' walks, found without a table.
+    """
+    (
+        walk,
+        walk_at,
+        steps,
+        steps_at,
+        columns,
+        index,
+        firsts,
+        categories,
+        creators,
+        places,
+        position_of,
+        pseudo,
+        now,
+    ) = bound
+    count = out.shape[1]
+    known, tally = np.zeros(len(out), np.bool_), np.zeros(count, np.int32)
+    visits, recent = np.empty(count, np.float32), np.empty(count, np.float32)
+    for backer in range(len(out)):
+        history, scores = project_rows[starts[backer] : starts[backer + 1]], out[backer]
+        for position in range(count):
+            visits[position] = recent[position] = scores[position] = 0.0
+        for position in range(count if len(solved) else 0):
+            visits[position] = solved[backer, position]
+        for row in history:
+            if row < len(walk) and blend[count + WALK]:
+                add_row(walk, walk_at, row, 1.0, visits)
+            if row < len(steps) and blend[count + STEPS]:
+                add_row(steps, steps_at, row, 1.0, recent)
+        walk_scale = _scale(visits, columns, WALK_SHARE, history, position_of)
+        step_scale = _scale(recent, columns, STEP_SHARE, history, position_of)
+        by_walk = blend[count + WALK] if walk_scale else np.float32(0)
+        by_steps = blend[count + STEPS] if step_scale else np.float32(0)
+
+        centre = 0.0
+        for kind in range(KINDS):
+            codes = categories if kind == 0 else creators if kind == 1 else places
+            weight = blend[count + CATEGORY + kind]
+            if weight:
+                centre += _add_kin(scores, weight, codes, history, kind, index, firsts, columns, tally)
+        known[backer] = by_walk > 0 or by_steps > 0 or centre > 0
+        home = locations[backer]
+        if 0 <= home < firsts.shape[1] - 1 and blend[count + HOME]:
+            for at in range(firsts[KINDS - 1, home], firsts[KINDS - 1, home + 1]):
+                position = index[KINDS - 1, at]
+                scores[position] += blend[count + HOME] * columns[LOCAL, position] * columns[COLD, position]
+                known[backer] = True
+
+        absence, of_shorter, of_longer = _absence(now, times[starts[backer] : starts[backer + 1]])
+        by_shorter = np.float32(blend[count + UNSEEN] * of_shorter)
+        by_longer = np.float32(blend[count + UNSEEN] * of_longer)
+        shorter, longer = columns[UNSEEN_SHARES + absence], columns[UNSEEN_SHARES + absence + 1]
+        walk_share, step_share = columns[WALK_SHARE], columns[STEP_SHARE]
+        walk_floor, step_floor = (
+            np.float32(LEAST_SHARE / max(count, 1)),
+            np.float32(pseudo * step_scale + 1e-12),
+        )
+        for position in range(count):
+            walked = _log_ratio(visits[position] * walk_scale + walk_floor, walk_share[position] + walk_floor)
+            stepped = _log_ratio(
+                recent[position] * step_scale + step_floor, step_share[position] + step_floor
+            )
+            unseen = by_shorter * shorter[position] + by_longer * longer[position]
+            scores[position] += (
+                blend[position] - np.float32(centre) + unseen + by_walk * walked + by_steps * stepped
+            )
+        # A pledge says nothing about its own project, so a group's scores do not single out what a member backed.
+        for row in history:
+            if position_of[row] >= 0:
+                scores[position_of[row]] = blend[position_of[row]]
+    return known
+
+
+@kernel()
+def score_one(
+    bound: Bound, blend: Floats, project_rows: Rows, times: Doubles, location: int, scores: Floats
+) -> bool:
+    starts, locations, out = np.zeros(2, np.int64), np.zeros(1, np.int32), scores.reshape(1, len(scores))
+    starts[1], locations[0] = len(project_rows), location
+    return bool(score_many(bound, blend, starts, project_rows, times, locations, out[:0], out)[0])

@@ -1,0 +1,103 @@
+"""The signals that are the same for everyone: a campaign's live status, and its traits at the last fit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.models.arrays import DAY, Doubles, Floats
+from app.models.dataset import Dataset
+from app.models.ranker.graphs import edges_to
+from app.models.scoring import Board
+from app.models.status import HALF_LIVES
+
+LEAST_MOMENTUM = np.array([[0.3], [0.3], [0.1]])  # backers added under the logarithm, for each half-life
+LAUNCH_CREDIT = 0.5  # the part of the mean momentum that a campaign is credited with before its launch
+LEAST_SHARE = 0.05  # of the mean, added under the logarithm of a share
+LAUNCH_SPANS = np.array([[0.5], [2.0]]) * DAY
+ENDING_SPAN = 2 * DAY
+RECENCY_HALF_LIFE = 30 * DAY
+# Absences at which `unseen_shares` is known: none, the mean age of each momentum, and a season.
+ABSENCES = np.array([0.01 * DAY, *HALF_LIVES / np.log(2), 90 * DAY])
+
+
+@dataclass(frozen=True)
+class Traits:
+    """One entry for each fitted position."""
+
+    fitted_at: float | None
+    backers: Doubles
+    first_backed: Doubles  # -inf: never, or at no known time
+    recency: Doubles  # log of its share of this month's backers over its share of all of them
+    focus: Doubles  # the same for today's backers who picked few campaigns, against all of today's
+
+
+def _log_lift(part: Doubles, whole: Doubles, pseudo: float) -> Doubles:
+    rate = (part.sum() + 1e-9) / (whole.sum() + 1e-9)
+    return np.asarray(np.log((part / rate + pseudo) / (whole + pseudo)))
+
+
+def fit_traits(dataset: Dataset, board: Board) -> Traits:
+    owners, positions, times = edges_to(dataset.backed, len(dataset.projects), board.project_rows)
+    timed = ~np.isnan(times)
+    owners, positions, times = owners[timed], positions[timed], times[timed]
+
+    def sums(weights: Doubles | None) -> Doubles:
+        return np.bincount(positions, weights, len(board)).astype(np.float64)
+
+    first = np.full(len(board), np.inf)
+    np.minimum.at(first, positions, times)
+    ages = np.maximum(board.now - times, 0.0)
+    today = np.exp2(-ages / DAY)
+    return Traits(
+        float(board.now),
+        board.backers.copy(),
+        np.where(first < np.inf, first, -np.inf),
+        _log_lift(sums(np.exp2(-ages / RECENCY_HALF_LIFE)), sums(None), 1.0),
+        _log_lift(sums(today / (np.bincount(owners, today)[owners] + 1.0)), sums(today), 0.3),
+    )
+
+
+def padded(fitted: Doubles, board: Board, value: float = 0.0) -> Doubles:
+    """Over a board's positions, with `value` at those newer than the fit."""
+    return np.concatenate((fitted, np.full(len(board) - len(fitted), value)))
+
+
+def log_share(counts: Doubles) -> Doubles:
+    return np.asarray(np.log(counts * (len(counts) / max(counts.sum(), 1.0)) + LEAST_SHARE))
+
+
+def ages_of(traits: Traits, board: Board) -> Doubles:
+    """Seconds since launch. With no launch time, the first pledge or the last fit stands in for it."""
+    opens = board.projects.opens[board.project_rows]
+    seen = padded(traits.first_backed, board, -np.inf if traits.fitted_at is None else traits.fitted_at)
+    return np.maximum(board.now - np.where(opens > -np.inf, opens, seen), 0.0)
+
+
+def status_signals(traits: Traits, board: Board) -> Floats:
+    """In the order of `weights.STATUS`; shape (signals, positions)."""
+    ages = ages_of(traits, board)
+    typical = (board.momentum * board.is_open).sum(axis=1, keepdims=True) / max(board.is_open.sum(), 1)
+    # Momentum looks back past the launch of a new campaign, which could not be backed then.
+    credit = LAUNCH_CREDIT * typical * np.exp2(-ages / HALF_LIVES[:, None])
+    left = np.maximum(board.projects.closes[board.project_rows] - board.now, 0.0)
+    signals = (
+        *np.log(board.momentum + credit + LEAST_MOMENTUM),
+        log_share(board.backers),
+        np.log(np.maximum(board.sigma, 1e-3)),
+        np.exp(-left / ENDING_SPAN),
+        padded(traits.recency, board),
+        padded(traits.focus, board),
+        *np.exp(-ages / LAUNCH_SPANS),
+    )
+    return np.array(signals, np.float32)
+
+
+def unseen_shares(traits: Traits, board: Board) -> Doubles:
+    """The part of each campaign's support that came during each of `ABSENCES`; shape (absences, positions).
+
+    A backer has already passed over what was popular at their last visit.
+    """
+    ages = ages_of(traits, board)
+    season = ABSENCES[-1] / np.maximum(ages, 1.0)
+    shares = np.array([np.zeros(len(board)), *(board.momentum + 0.5) / (board.backers + 1.0), season])
+    return np.where(ages < ABSENCES[:, None], 1.0, np.minimum(shares, 1.0))
