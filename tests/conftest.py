@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck
@@ -7,6 +8,7 @@ from hypothesis import settings as hypothesis_settings
 from app.settings import Settings
 from app.store.database import Database
 from app.store.schema import migrate
+from tests.harness import Service
 from tests.servers import MissingServerError, Postgres, Redis
 
 hypothesis_settings.register_profile(
@@ -53,3 +55,33 @@ def database(settings):
     migrate(database)
     yield database
     database.close()
+
+
+@pytest.fixture
+def service(tmp_path):
+    """An empty deployment on SQLite."""
+    with Service(Settings(data_dir=tmp_path / "data")) as service:
+        yield service
+
+
+@pytest.fixture
+def either_service(settings):
+    """The same on each database in turn."""
+    with Service(settings) as service:
+        yield service
+
+
+@pytest.fixture(scope="session")
+def synthetic_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("synthetic") / "data"
+    with Service(Settings(data_dir=folder)) as service:
+        service.load_synthetic()
+    return folder
+
+
+@pytest.fixture
+def trained(synthetic_folder, tmp_path):
+    """A copy of the demo's platform, with a snapshot: projects p1..., backers b1..., groups g1..."""
+    shutil.copytree(synthetic_folder, tmp_path / "data")
+    with Service(Settings(data_dir=tmp_path / "data")) as service:
+        yield service
