@@ -149,7 +149,9 @@ def _report(file: "FileSummary") -> Iterator[str]:
     if file.ignored:
         yield f"  ignored: {', '.join(file.ignored)}"
     yield from (f"  note: {note}" for note in file.notes)
-    counts = f"{file.new:,} new, {file.updated:,} updated, {file.unchanged:,} unchanged, {file.rejected:,} rejected"
+    counts = ", ".join(
+        f"{getattr(file, name):,} {name}" for name in ("new", "updated", "unchanged", "rejected")
+    )
     rare = {"outdated by a newer version": file.stale, "about erased backers": file.erased}
     yield f"  {counts}" + "".join(f", {count:,} {what}" for what, count in rare.items() if count)
 

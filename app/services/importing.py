@@ -11,6 +11,7 @@ from app.domain.rows import Outcome
 from app.models.parallel import Progress, silent
 from app.services.deployment import Deployment
 from app.store.files import placeholders
+from app.store.files.batching import batches
 from app.store.files.checking import check_batch
 from app.store.files.engine import Engine, open_engine
 from app.store.files.kinds import KINDS
@@ -21,7 +22,7 @@ from app.store.files.pacing import Pacer
 from app.store.files.rejects import Rejection, Rejects
 from app.store.files.sources import is_data_file
 from app.store.files.spelling import state_spellings
-from app.store.files.staging import Staged, batches, stage
+from app.store.files.staging import Staged, stage
 from app.store.files.writer import ending_of
 from app.store.merge import Arrival
 
@@ -193,7 +194,7 @@ class _Import:
         add = partial(placeholders.add_placeholders, project_ids=missing)
         if not has_project_file and pacer.write(add, Arrival(self.started_at, self.started_at)):
             self.notes.append(
-                f"There is no project file, so {len(missing):,} projects that the pledges name count as open. "
+                f"There is no project file, so {len(missing):,} projects that pledges name count as open. "
                 "Import one to keep ended campaigns out of the lists."
             )
         else:

@@ -24,7 +24,7 @@ Respell = Callable[[str], Any]
 _ADVICE = {
     "point": "its mark may be decimal or group thousands; give --decimal point or --decimal comma",
     "day-first": "it may start with the day or the month; give --dates day-first or --dates month-first",
-    "epoch": "it may count seconds since 1970 or a spreadsheet's days; give --dates epoch or --dates spreadsheet",
+    "epoch": "it may count epoch seconds or spreadsheet days; give --dates epoch or --dates spreadsheet",
 }
 _OPPOSITES = {"point": "comma", "comma": "point", "day-first": "month-first", "month-first": "day-first"}
 

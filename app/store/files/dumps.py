@@ -26,6 +26,7 @@ def _query(kind: str) -> Select[*tuple[Any, ...]]:
         tables.memberships.c,
         tables.pledges.c,
     )
+    query: Select[*tuple[Any, ...]]
     if kind == "memberships":
         query = select(*member, group.updated_at).join_from(table, tables.groups, member.group_id == group.id)
     elif kind == "groups":  # only those that `memberships` cannot show

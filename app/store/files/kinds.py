@@ -68,7 +68,7 @@ class Kind:
 
     def required(self) -> list[tuple[str, ...]]:
         """Sets of fields, of each of which a file must have one."""
-        needed = [(name,) for name, info in self.fields.items() if info.is_required()]
+        needed: list[tuple[str, ...]] = [(name,) for name, info in self.fields.items() if info.is_required()]
         return [*needed, ("backer_id", "group_id")] if self.name == "pledges" else needed
 
 

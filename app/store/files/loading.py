@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Table, bindparam, select, union, update
 from app.domain.rows import Outcome, RewardRow, backer_digest
 from app.store import privacy, tables
 from app.store.database import Database, among, chunks, upsert
+from app.store.files.bulk import add_if_new
 from app.store.files.checking import Columns
 from app.store.groups import add_memberships, put_groups
 from app.store.merge import Row, merge
@@ -17,6 +18,7 @@ from app.store.records import put_backers, put_pledges, put_projects, put_reward
 from app.store.writes import Write
 
 Put = Callable[[Write], Sequence[Outcome]]
+PutRows = Callable[[Write, Sequence[Row]], list[Outcome]]
 
 
 def prepare(database: Database, kind: str, columns: Columns, given: Collection[str]) -> Put:
@@ -24,7 +26,9 @@ def prepare(database: Database, kind: str, columns: Columns, given: Collection[s
     if kind == "pledges":
         counted = columns.pop("counted_at")
         times = dict(zip(columns["id"], counted, strict=True)) if "counted_at" in given else {}
-        return partial(_put_pledges, _rows(columns), {key: at for key, at in times.items() if at is not None})
+        return partial(_put_pledges, columns, {key: at for key, at in times.items() if at is not None})
+    if kind == "backers":
+        return partial(_put_many, tables.backers, put_backers, columns)
     if kind == "projects":
         tiers = columns.pop("rewards")
         if "rewards" in given:
@@ -39,9 +43,8 @@ def prepare(database: Database, kind: str, columns: Columns, given: Collection[s
         return partial(add_memberships, rows=rows)
     if kind == "rewards":
         return partial(_put_latest, put_rewards, rows, key_width=2)
-    records = {"projects": put_projects, "backers": put_backers, "groups": put_groups}
-    if kind in records:
-        return partial(_put_latest, records[kind], rows)  # type: ignore[arg-type]
+    if kind in ("projects", "groups"):
+        return partial(_put_latest, put_projects if kind == "projects" else put_groups, rows)
     return partial(_add_missing, tables.metadata.tables[kind], rows)
 
 
@@ -49,12 +52,13 @@ def _rows(columns: Columns) -> list[Row]:
     return list(zip(*columns.values(), strict=True))
 
 
-def _put_latest(
-    put: Callable[[Write, Sequence[Row]], list[Outcome]],
-    rows: Sequence[Row],
-    write: Write,
-    key_width: int = 1,
-) -> Sequence[Outcome]:
+def _put_many(table: Table, put: PutRows, columns: Columns, write: Write) -> Sequence[Outcome]:
+    if add_if_new(write, table, columns):
+        return [Outcome.CREATED] * len(columns["id"])
+    return _put_latest(put, _rows(columns), write)
+
+
+def _put_latest(put: PutRows, rows: Sequence[Row], write: Write, key_width: int = 1) -> Sequence[Outcome]:
     """Of a file's versions of one record, only the winner meets the stored one.
 
     Otherwise an undated loser would look newer than the winner that the same file stored the time before.
@@ -77,9 +81,9 @@ def _put_with_rewards(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     return put_projects(write, [(*row[:-2], row[-1]) for row in rows], tiers)
 
 
-def _put_pledges(rows: Sequence[Row], counted: dict[str, int], write: Write) -> Sequence[Outcome]:
+def _put_pledges(columns: Columns, counted: dict[str, int], write: Write) -> Sequence[Outcome]:
     """`counted` is from a dump: the times at which pledges with no date of their own came over HTTP."""
-    outcomes = _put_latest(put_pledges, rows, write)
+    outcomes = _put_many(tables.pledges, put_pledges, columns, write)
     if counted:
         pledge = tables.pledges.c
         just_written = update(tables.pledges).where(

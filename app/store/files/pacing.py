@@ -15,6 +15,8 @@ ALONE_SECONDS = 1.5  # to hold the write lock while nobody else is seen writing
 SHARED_SECONDS = 0.2  # while somebody is
 SHARED_MEMORY_SECONDS = 5.0
 SQLITE_POLL_SECONDS = 0.11  # SQLite has no queue: a waiting writer looks again this often at the slowest
+# A large batch's changed pages must fit, or SQLite writes each of them out many times.
+SQLITE_LARGE_CACHE = "PRAGMA cache_size = -262144"
 
 Result = TypeVar("Result")
 
@@ -42,6 +44,8 @@ class Pacer:
             if self._revision not in (None, write.revision - 1):
                 self._shared_until = began + SHARED_MEMORY_SECONDS
             self._revision = write.revision - self._dry_run
+            if self._database.is_sqlite and rows > FIRST_ROWS:
+                write.connection.exec_driver_sql(SQLITE_LARGE_CACHE)
             result = work(write)
             if self._dry_run:
                 raise _RolledBack

@@ -1,9 +1,8 @@
 """Reading a file into a table of the engine with one text column for each field, ready to be loaded."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import duckdb
 
@@ -73,7 +72,7 @@ def _stage(engine: Engine, rejects: Rejects, path: Path, table: str, options: Im
     )
     engine.run(
         f"CREATE TABLE {table} AS FROM (SELECT line, {_misfit(source, mapping)} AS problem, {cells} "
-        f"FROM {source.relation}) ORDER BY {_owner(kind, mapping)}"
+        f"FROM {source.relation}) ORDER BY {owner_of(kind, mapping)}"
     )
     [(rows,)] = engine.run(f"SELECT count(*) FROM {table}")
     notes = [*_drop_totals(engine, table, source, mapping), *_mend_ids(engine, table, source, mapping)]
@@ -98,7 +97,8 @@ def _usable(source: Source) -> list[str]:
     return list(filter(fits, source.columns))
 
 
-def _owner(kind: Kind, mapping: Mapping[str, str]) -> str:
+def owner_of(kind: Kind, mapping: Mapping[str, str]) -> str:
+    """SQL for the value by which a staged table is sorted."""
     return f"coalesce({', '.join(identifier(field) for field in kind.owner if field in mapping)})"
 
 
@@ -161,7 +161,7 @@ def _faults(
             rounded = rf"contains({column}, 'E+') AND regexp_full_match({column}, '\d([.,]\d+)?E\+\d\d')"
             yield rounded, literal(f"{mapping[field]}: {_ROUNDED_ID}")
     if kind.most:
-        owner, (field, most) = _owner(kind, mapping), kind.most
+        owner, (field, most) = owner_of(kind, mapping), kind.most
         crowded = f"SELECT {owner} FROM {table} GROUP BY ALL HAVING count(DISTINCT {field}) > {most}"
         yield f"{owner} IN ({crowded})", literal(f"one {kind.owner[0]} may have at most {most:,} {kind.name}")
     if "amount" in mapping and "currency" not in mapping:
@@ -173,21 +173,3 @@ def _faults(
         if len(found) > 1:
             cause = f"{mapping['amount']}: most amounts are in {found[0][0]}; add a currency column"
             yield f"{signed} AND {sign} <> {literal(found[0][0])}", literal(cause)
-
-
-def batches(
-    engine: Engine, staged: Staged, size: Callable[[], int]
-) -> Iterator[tuple[float, dict[str, list[Any]]]]:
-    """The part that is done, and about `size()` rows by field, with `line`. An owner's rows stay together."""
-    table, start = staged.table, 0
-    names = ["line", *staged.mapping]
-    while start < staged.rows:
-        owner, stop = _owner(staged.kind, staged.mapping), start + size()
-        next_owner = f"(SELECT {owner} FROM {table} WHERE rowid = {stop})"
-        within = f"rowid >= {start} AND rowid <= {stop}"
-        [(first,)] = engine.run(f"SELECT min(rowid) FROM {table} WHERE {within} AND {owner} = {next_owner}")
-        stop = first if first is not None and first > start else stop
-        listed = ", ".join(map(identifier, names))
-        columns = engine.columns(f"SELECT {listed} FROM {table} WHERE rowid >= {start} AND rowid < {stop}")
-        yield start / staged.rows, dict(zip(names, columns, strict=True))
-        start = stop

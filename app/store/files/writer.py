@@ -101,5 +101,6 @@ def _written(column: str, kind: ColumnType, ending: str, formula_safe: bool) -> 
         moment = f"make_timestamp({column})"
         return f"CAST({moment} AS TIMESTAMPTZ)" if ending == ".parquet" else f"{iso_text(moment)} || 'Z'"
     if kind == "text" and formula_safe and ending.startswith(".csv"):
-        return rf"CASE WHEN regexp_matches({column}, '^(\s*[-=+@]|[\t\r])') THEN '''' || {column} ELSE {column} END"
+        would_run = rf"regexp_matches({column}, '^(\s*[-=+@]|[\t\r])')"
+        return f"CASE WHEN {would_run} THEN '''' || {column} ELSE {column} END"
     return column
