@@ -63,7 +63,7 @@ def first_at_least(ascending: Rows, code: int, low: int, high: int) -> int:
 @kernel()
 def _first_of(index: Rows, code: int) -> int:
     """Where `code` starts, or would start, in one kind's index."""
-    return first_at_least(index[0], np.int32(code), np.int64(0), index.shape[1] - 1)
+    return first_at_least(index[0], code, 0, index.shape[1] - 1)
 
 
 @kernel()
@@ -184,4 +184,5 @@ def gamma_of_backings(priors: Priors, dataset: Dataset, starts: Offsets, project
         sizes = _sums_by_code(codes, None, 0).astype(np.int64)
         _add_shares_of_others(starts, codes[project_rows], sizes, own, total)
     gamma = np.full(len(own), 1 / max(len(projects), 1), np.float32)
-    return np.divide(own, total, out=gamma, where=total > 0)
+    np.divide(own, total, out=gamma, where=total > 0)
+    return gamma

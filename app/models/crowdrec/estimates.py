@@ -19,7 +19,7 @@ class Estimates:
     project_starts: Offsets  # (projects + 1,) into the next two, which hold m[k, v] where it is not 0
     project_topics: Topics
     project_followers: Floats
-    ratios: Floats  # (topics + 1, candidates) scale m[k, v] / m[k, .]: Eq. 5.9d without psi; then their sum
+    ratios: Floats  # (topics, candidates) scale m[k, v] / m[k, .]: Eq. 5.9d without psi
     # The live psi and gamma spread over open projects alone, while m[k, .] counts years of ended ones.
     scale: float = 1.0  # all followers over those of candidates, which puts the ratios on the same footing
 
@@ -44,13 +44,11 @@ def estimate(tokens: Tokens, topic_count: int, sigma: Doubles, candidate_rows: R
     topic_tokens, project_tokens = np.zeros(topic_count), np.zeros(len(sigma))
     _count(tokens.project_rows, tokens.topics, tokens.personal, followers, topic_tokens, project_tokens)
     topic_followers = followers.sum(axis=0, dtype=np.float64)
-    backers = max(np.count_nonzero(np.diff(tokens.starts)), 1)
-    ratios = np.empty((topic_count + 1, len(candidate_rows)), np.float32)
-    ratios[:-1] = followers[candidate_rows].T
+    backers = max(int(np.count_nonzero(np.diff(tokens.starts))), 1)
+    ratios = followers[candidate_rows].T.copy()
     extra = max(len(candidate_rows), 1)  # one more follower each, so that a few pledges cannot hold it all
-    scale = float((topic_followers.sum() + extra) / (ratios[:-1].sum(dtype=np.float64) + extra))
-    ratios[:-1] *= scale / np.where(topic_followers > 0, topic_followers, 1)[:, None]
-    ratios[-1] = ratios[:-1].sum(axis=0)
+    scale = float((topic_followers.sum() + extra) / (ratios.sum(dtype=np.float64) + extra))
+    ratios *= scale / np.where(topic_followers > 0, topic_followers, 1)[:, None]
     cells = np.flatnonzero(followers > 0)
     return Estimates(
         (project_tokens + sigma) / (len(tokens) + sigma.sum()),

@@ -8,7 +8,7 @@ from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.crowdrec.tokens import Topics
 
 BACKER_ROW, HISTORY_LENGTH, LOCATION = range(3)  # the columns of a table of members
-ROUNDS = 5  # more only harden the counts, and take them further from the exact posterior
+ROUNDS = 4  # more come no closer to the exact posterior, and an odd number overshoots it
 
 
 class Memory(NamedTuple):

@@ -70,7 +70,7 @@ class TopicScorer:
         self._empty_topics = np.flatnonzero(fit.topic_followers == 0)
         psi = np.maximum(board.psi, LEAST_PSI)
         self._status = np.array([psi, params.status_weight * np.log(psi)], np.float32)
-        self._open_count = float(max(np.count_nonzero(board.is_open), 1))
+        self._open_count = max(float(np.count_nonzero(board.is_open)), 1.0)
         position_of = np.full(len(board.projects), UNKNOWN, np.int32)
         position_of[board.project_rows] = np.arange(len(board))
         bound, projects = priors.bind(board), board.projects
@@ -84,7 +84,10 @@ class TopicScorer:
             position_of,
         )
         self._settings = (
-            *map(float, (params.group_status, params.personal_status, params.rho_group, params.rho_personal)),
+            float(params.group_status),
+            float(params.personal_status),
+            float(params.rho_group),
+            float(params.rho_personal),
             float(params.gamma_mass),
             self._open_count,
             bool(params.user_priors),
@@ -179,7 +182,7 @@ class TopicScorer:
         phi1 = counts[:-1] * fit.room / ((counts.sum(axis=0) + self._params.eta) @ fit.room)
         ratios = np.zeros((len(fit.room), len(positions)), np.float32)
         fitted = positions < fit.ratios.shape[1]
-        ratios[:, fitted] = fit.ratios[:-1, positions[fitted]]
+        ratios[:, fitted] = fit.ratios[:, positions[fitted]]
         held = phi1 @ ratios / (1 + len(fit.room) * self._alpha)
         parts = held.max(axis=0) / np.maximum(folded.topical[positions], LEAST_PSI)
         return history[held.argmax(axis=0)], np.minimum(parts, 1.0)

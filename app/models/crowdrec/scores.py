@@ -8,30 +8,16 @@ from app.models.priors import CATEGORY, CREATOR, PLACE, add_local, add_shares
 
 PRODUCT, AVERAGE, LEAST_MISERY = range(3)
 TOPICS, NOTHING = PLACE + 1, PLACE + 2  # with the three priors, the terms that `combine` can leave out
-FAINT = 0.005  # the largest theta that may be levelled
 LOG_2 = 0.6931471805599453
 
 
 @kernel(fastmath=True)
 def topic_term(theta: Doubles, ratios: Floats, out: Floats) -> None:
-    """theta . (m[k, v] / m[k, .]) over the fit's candidates, written to the front of `out`.
-
-    Most of theta is a near-flat floor that alpha and eta put there. Those faint topics are levelled to
-    their mean, so that the table's row of sums stands in for all of their rows.
-    """
-    count, width = len(theta), ratios.shape[1]
-    bar, level, faint = min(FAINT, 1 / count), 0.0, 0
-    for share in theta:
-        level += share if share < bar else 0.0
-        faint += share < bar
-    level /= max(faint, 1)
-    for position in range(width):
-        out[position] = np.float32(level) * ratios[count, position]
-    for topic in range(count):
-        if theta[topic] >= bar:
-            weight, row = np.float32(theta[topic] - level), ratios[topic]
-            for position in range(width):
-                out[position] += weight * row[position]
+    """Add theta . (m[k, v] / m[k, .]) over the fit's candidates to the front of `out`."""
+    for topic in range(len(theta)):
+        weight, row = np.float32(theta[topic]), ratios[topic]
+        for position in range(len(row)):
+            out[position] += weight * row[position]
 
 
 @kernel(inline="always")

@@ -19,7 +19,7 @@ from app.models.parallel import Progress
 # 65,535 wraps round and back, which can only make this start a little worse: the sweeps count afresh.
 Cells = NDArray[np.uint16]
 
-RESCALE_EVERY = 4  # this many factors cannot take a product out of float32's range
+RESCALE_EVERY, MOST_LIFT = 4, 1e8  # so many factors of that size keep a product inside float32's range
 CELLS_PER_CACHE_LINE = 32
 ROWS_AHEAD, CELLS_AHEAD = 12, 64  # in tokens
 
@@ -73,7 +73,7 @@ def _move_groups(
             for topic in range(0, count + CELLS_PER_CACHE_LINE - 1, CELLS_PER_CACHE_LINE):
                 prefetch(counts, ahead, topic)
             project = project_rows[token]
-            lift = np.float32(1 / smoothing[project])
+            lift = np.float32(min(1 / smoothing[project], MOST_LIFT))
             for topic in range(count):
                 odds[topic] *= np.float32(counts[project, topic]) * slope[topic] * lift + room[topic]
             if (stop - token) % RESCALE_EVERY == 1:

@@ -5,7 +5,7 @@ the few topics that the group or the backer holds, and is summed exactly. The al
 topic but is tiny, so it stands behind an upper bound and is summed only when a draw lands there.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -115,13 +115,14 @@ def sweep(
             for token in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
                 project, old = np.uint32(project_rows[token]), np.uint32(topics[token])
                 was_own = switches[token]
-                coming = min(np.int64(token) + AHEAD, len(topics) - 1)
+                signed: Any = np.int64(token)  # numba makes a float of a signed plus an unsigned integer
+                coming = min(signed + AHEAD, len(topics) - 1)
                 prefetch(project_topics, project_rows[coming], topics[coming])
                 followed, psi = 1 - was_own, psis[project]
                 in_group[old] -= 1
                 in_backer[old] -= 1
                 picked -= was_own
-                topic_draw, switch_draw = uniforms(counter + np.int64(token))
+                topic_draw, switch_draw = uniforms(counter + signed)
 
                 total = 0.0
                 for at in range(holding):
@@ -157,7 +158,7 @@ def sweep(
                         )
                         dense[any_topic] = total + alpha * eta * rest
                     if point >= dense[count - 1]:  # in the bound's slack: draw again, now with no slack
-                        point = uniforms(~(counter + np.int64(token)))[0] * dense[count - 1]
+                        point = uniforms(~(counter + signed))[0] * dense[count - 1]
                 at = 0
                 if point < total:
                     while sparse[at] <= point:

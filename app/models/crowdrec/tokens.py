@@ -47,10 +47,15 @@ class Tokens:
     def without(self, backer_rows: Rows) -> "Tokens":
         owners = self.backer_rows()
         keep = ~np.isin(owners, backer_rows)
-        columns = (self.project_rows, self.groups, self.inherited, self.topics, self.personal)
-        projects, groups, inherited, topics, personal = (column[keep] for column in columns)
-        starts = offsets_of(owners[keep], len(self.starts) - 1)
-        return Tokens(starts, projects, groups, inherited, topics, personal, self.stored_groups)
+        return Tokens(
+            offsets_of(owners[keep], len(self.starts) - 1),
+            self.project_rows[keep],
+            self.groups[keep],
+            self.inherited[keep],
+            self.topics[keep],
+            self.personal[keep],
+            self.stored_groups,
+        )
 
 
 def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:

@@ -7,7 +7,7 @@ from tests.models.crowdrec.platforms import NOW, fit
 @pytest.fixture(scope="session")
 def generated():
     """With metadata, ended projects, stored groups that overlap, and groups' own choices."""
-    return generate_platform(PlatformSize(6_000, 240, 60, 30_000, 150), 3, NOW)
+    return generate_platform(PlatformSize(6_000, 240, 60, 32_000, 150), 3, NOW)
 
 
 @pytest.fixture(scope="session")

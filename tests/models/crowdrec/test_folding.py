@@ -2,6 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.special import gamma
 
 from app.models.crowdrec.folding import fold_in
 
@@ -19,23 +20,60 @@ def enumerated(evidence, alpha):
     return theta / theta.sum()
 
 
-def errors(voices, count=3, cases=60):
-    """The total variation between folding in and enumeration, for random groups."""
-    groups = np.random.default_rng(voices).dirichlet([0.5] * count, (cases, voices)).astype(np.float32)
-    return [np.abs(fold_in(one, 1 / count) - enumerated(one, 1 / count)).sum() / 2 for one in groups]
+def partitions(voices):
+    if not voices:
+        yield []
+        return
+    for blocks in partitions(voices - 1):
+        yield [*blocks, [voices - 1]]
+        for at, block in enumerate(blocks):
+            yield [*blocks[:at], [*block, voices - 1], *blocks[at + 1 :]]
 
 
-@pytest.mark.parametrize("voices", [1, 2])
-def test_one_or_two_voices_are_exact(voices):
-    assert max(errors(voices)) < 1e-6
+def by_partitions(evidence, alpha):
+    """The same for any K: the voices split into blocks, and each block takes one topic on its own."""
+    theta = 0
+    for blocks in partitions(len(evidence)):
+        joint = np.array([evidence[block].prod(axis=0, dtype=float) for block in blocks])
+        sizes, totals = np.array([len(block) for block in blocks]), joint.sum(axis=1)
+        theta += (alpha * gamma(sizes) * totals).prod() * (sizes / totals @ joint + alpha)
+    return theta / theta.sum()
+
+
+def errors(groups, exact):
+    """The total variation between folding in and the exact theta, for each group."""
+    alpha = 1 / groups.shape[2]
+    return [np.abs(fold_in(one, alpha) - exact(one, alpha)).sum() / 2 for one in groups.astype(np.float32)]
+
+
+def three_topics(voices):
+    return np.random.default_rng(voices).dirichlet([0.5] * 3, (60, voices))
+
+
+def test_the_two_exact_forms_agree():
+    evidence = three_topics(5)[0]
+    assert by_partitions(evidence, 0.1) == pytest.approx(enumerated(evidence, 0.1))
+
+
+@pytest.mark.parametrize(
+    ("voices", "mean", "most"), [(1, 1e-6, 1e-6), (2, 1e-6, 1e-6), (3, 0.02, 0.05), (5, 0.02, 0.05)]
+)
+def test_the_error_with_three_topics(voices, mean, most):
+    found = errors(three_topics(voices), enumerated)
+    assert np.mean(found) < mean
+    assert max(found) < most
 
 
 @pytest.mark.parametrize("voices", [3, 4, 5])
-def test_more_voices_stay_within_the_documented_error(voices):
-    found = errors(voices)
-    print(voices, np.mean(found), max(found))
-    assert np.mean(found) < 0.05
-    assert max(found) < 0.15
+def test_the_error_with_the_default_topics(voices):
+    """A hard case: each voice has only about four tokens, among six of the 200 topics."""
+    counts = np.full((100, voices, 200), 0.01)
+    counts[:, :, :6] += np.random.default_rng(voices).poisson(4, (100, voices, 1)) * (
+        np.random.default_rng(0).dirichlet([0.1] * 6, (100, voices))
+    )
+    found = errors(counts, by_partitions)
+    assert np.mean(found) < 0.14
+    assert max(found) < 0.41
 
 
 def test_a_member_who_disagrees_keeps_a_share():

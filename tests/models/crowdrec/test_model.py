@@ -34,6 +34,11 @@ def test_planted_topics_are_recovered(seed):
     assert model.trace[-1] > model.trace[0]
 
 
+def test_a_faint_status_does_not_overflow_the_start():
+    shares = fit(planted(), topics=BLOCKS, group_status=1e-12).topic_shares()
+    assert shares.max() < 0.6
+
+
 def test_unlike_groups_get_unlike_lists():
     dataset = planted()
     scorer = fit(dataset).bind(board_for(dataset))
@@ -58,7 +63,7 @@ def test_ended_projects_do_not_drown_out_taste():
     dataset = planted()
     open_ones = np.arange(0, len(dataset.projects), BLOCK_PROJECTS, dtype=np.int32)
     model = fit_topics(dataset, board_for(dataset, open_ones), TopicParams(topics=BLOCKS))
-    assert model.estimates.ratios[:-1].sum(axis=1).mean() == pytest.approx(1, abs=0.05)
+    assert model.estimates.ratios.sum(axis=1).mean() == pytest.approx(1, abs=0.05)
 
 
 @pytest.mark.parametrize(

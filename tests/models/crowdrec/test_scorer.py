@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 
 from app.models.crowdrec.folding import fold_in
+from app.models.crowdrec.scorer import LEAST_WEIGHT
 from app.models.dataset import Projects
 from tests.models.crowdrec.platforms import NOW, board_for, fit, newcomer, party, rows, tastes
 from tests.models.test_priors import literal_parts
-
-LEVELLING = 0.03  # what levelling the faint topics may move a log score, at K 200
 
 
 class Literal:
@@ -91,24 +90,24 @@ def some_members(dataset, count, seed=0):
 @pytest.mark.parametrize("size", [1, 2, 7, 40])
 def test_scores_match_a_literal_equation(generated, fitted, board, size, aggregation):
     group = party(some_members(generated, size, seed=size), aggregation=aggregation)
-    assert fitted.bind(board).group(group) == pytest.approx(Literal(fitted, board).scores(group), abs=2e-3)
+    assert fitted.bind(board).group(group) == pytest.approx(Literal(fitted, board).scores(group), abs=1e-4)
 
 
 @pytest.mark.parametrize("settings", [{}, {"user_priors": False}])
-def test_scores_match_with_many_faint_topics(generated, board, settings):
+def test_scores_match_with_the_default_topics(generated, board, settings):
     model = fit(generated, **settings)
     scorer, literal = model.bind(board), Literal(model, board)
     assert len(model.topic_shares()) == 200
     for seed in range(12):
         group = party(some_members(generated, 1 + seed % 4, seed))
-        assert scorer.group(group) == pytest.approx(literal.scores(group), abs=LEVELLING)
+        assert scorer.group(group) == pytest.approx(literal.scores(group), abs=1e-4)
 
 
 def test_a_topic_with_no_followers_stands_for_psi(generated, fitted, board):
     model = fitted.forget(np.unique(fitted.tokens.backer_rows()[fitted.tokens.topics == 0]))
     group = party([newcomer(3)])
     assert model.topic_shares()[0] == 0
-    assert model.bind(board).group(group) == pytest.approx(Literal(model, board).scores(group), abs=2e-3)
+    assert model.bind(board).group(group) == pytest.approx(Literal(model, board).scores(group), abs=1e-4)
 
 
 def test_histories_and_projects_newer_than_the_fit(generated, fitted, board):
@@ -136,7 +135,7 @@ def test_histories_and_projects_newer_than_the_fit(generated, fitted, board):
     changed = keen._replace(project_rows=rows(*sorted({0, *keen.project_rows[2:], count + 1})))
     scorer, literal = fitted.bind(later), Literal(fitted, later)
     for members in ([changed], [newcomer(0, 7, count, location=999)], [changed, newcomer(count + 1)]):
-        assert scorer.group(party(members)) == pytest.approx(literal.scores(party(members)), abs=2e-3)
+        assert scorer.group(party(members)) == pytest.approx(literal.scores(party(members)), abs=1e-4)
     fan, stranger = scorer.backer(newcomer(0)), scorer.backer(newcomer(count + 1))
     assert fan[len(board)] > stranger[len(board)] + 1
     assert len(scorer.backer_reasons(changed, np.arange(len(later), dtype=np.int32))) == len(later)
@@ -146,7 +145,7 @@ def test_a_groups_own_choices_count(generated, fitted, board):
     scorer, members = fitted.bind(board), some_members(generated, 3)
     choices = sorted(fitted.top_projects(4)[5])
     group = party(members, choices)
-    assert scorer.group(group) == pytest.approx(Literal(fitted, board).scores(group), abs=2e-3)
+    assert scorer.group(group) == pytest.approx(Literal(fitted, board).scores(group), abs=1e-4)
     assert scorer.fold(group).theta[5] > scorer.fold(party(members)).theta[5] + 0.2
     assert np.array_equal(scorer.group(party([], choices)), scorer.backer(newcomer(*choices)))
 
@@ -209,7 +208,7 @@ def check_reasons(lists, literal, group, kinds):
         assert weights == sorted(weights, reverse=True)
         given = {reason.kind: reason.weight for reason in reasons}
         for kind, rise in rises.items():
-            assert given.get(kind, 0) == pytest.approx(max(rise[position], 0), abs=3e-3)
+            assert given.get(kind, 0) == pytest.approx(max(rise[position], 0), abs=1.1 * LEAST_WEIGHT)
 
 
 @pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
@@ -240,8 +239,10 @@ def test_a_backers_reasons_are_true_and_name_the_pledge_that_adds_most(generated
             falls[v] = scores - 0.7 * np.log(board.psi) - np.log(less)
         for position, reasons in enumerate(lists):
             for reason in (reason for reason in reasons if reason.kind == "backed"):
-                assert reason.weight == pytest.approx(falls[reason.project_row][position], abs=3e-3)
                 assert reason.weight == pytest.approx(
-                    max(fall[position] for fall in falls.values()), abs=3e-3
+                    falls[reason.project_row][position], abs=1.1 * LEAST_WEIGHT
+                )
+                assert reason.weight == pytest.approx(
+                    max(fall[position] for fall in falls.values()), abs=1.1 * LEAST_WEIGHT
                 )
     assert kinds == {"backed", "category", "creator", "place", "momentum"}
