@@ -79,7 +79,7 @@ def fit_models(
 
 def unfitted(board: Board) -> dict[str, Explainer]:
     """What serves before any training. The papers' models know nobody yet."""
-    empty = Table.empty()
+    empty = Table.zeros()
     nobody = PersonalRank(WalkTable(empty.values, empty.positions, 0, ModelParams.damping), board)
     default = Ranker.unfitted(board).bind(empty, board)
     return {"default": default, "personalrank": nobody, "crowdrec": nobody, "trending": Trending(board)}

@@ -1,14 +1,11 @@
 """Project-to-candidate tables: dense while they fit a memory budget, else each row's largest entries."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from app.models.arrays import Doubles, Floats, Rows, kernel
-from app.models.parallel import Runner, Shared, Threads
+from app.models.arrays import Floats, Rows, kernel
 
-BLOCK = 64  # columns solved together, so that each edge costs a few vector instructions
 TABLE_BYTES = 1 << 30
 
 
@@ -41,54 +38,6 @@ def _column(values: Floats, positions: Rows, position: int) -> Floats:
     return column
 
 
-@dataclass(frozen=True)
-class Table:
-    """Rows are the fitted projects and columns the fitted positions. Anything newer reads as zero."""
-
-    values: Floats  # (projects, width), or (projects, kept) when cut
-    positions: Rows  # (projects, kept) the column of each value; no rows when dense
-    width: int
-
-    @staticmethod
-    def empty() -> "Table":
-        return Table(np.zeros((0, 0), np.float32), np.zeros((0, 0), np.int32), 0)
-
-    def add_rows(self, project_rows: Rows, weights: Floats, scores: Floats) -> None:
-        """Add the weighted rows to `scores`, a float32 array over the positions of a bound board."""
-        if len(scores) < self.width or len(weights) != len(project_rows):
-            raise ValueError("scores must cover the table's columns, and each row needs one weight")
-        _add_rows(self.values, self.positions, project_rows, np.asarray(weights, np.float32), scores)
-
-    def column(self, position: int) -> Floats:
-        """One position's entry in every fitted row; shape (projects,)."""
-        if position >= self.width:
-            return np.zeros(len(self.values), np.float32)
-        if len(self.positions):
-            return _column(self.values, self.positions, position)
-        return self.values[:, position].copy()
-
-    def column_sums(self) -> Doubles:
-        if len(self.positions):
-            return np.bincount(self.positions.ravel(), self.values.ravel(), self.width).astype(np.float64)
-        return np.asarray(self.values.sum(axis=0, dtype=np.float64))
-
-    def entries(self, project_rows: Rows, positions: Rows) -> Floats:
-        """The block of these rows and columns; shape (rows, positions)."""
-        block = np.zeros((len(project_rows), len(positions)), np.float32)
-        known, fitted = (
-            np.flatnonzero(project_rows < len(self.values)),
-            np.flatnonzero(positions < self.width),
-        )
-        if not len(self.positions):
-            block[np.ix_(known, fitted)] = self.values[np.ix_(project_rows[known], positions[fitted])]
-            return block
-        for at in known:
-            whole = np.zeros(self.width, np.float32)
-            add_row(self.values, self.positions, project_rows[at], 1.0, whole)
-            block[at, fitted] = whole[positions[fitted]]
-        return block
-
-
 @kernel()
 def _keep_largest(values: Floats, positions: Rows, first: int, block: Floats) -> None:
     """Offer a block of columns to each row, which is a heap with its smallest entry first."""
@@ -109,33 +58,57 @@ def _keep_largest(values: Floats, positions: Rows, first: int, block: Floats) ->
             heap[at], columns[at] = value, first + offset
 
 
-def fits_dense(projects: int, width: int, max_bytes: int) -> bool:
-    return projects * width * 4 <= max_bytes
+@dataclass(frozen=True)
+class Table:
+    """Rows are the fitted projects and columns the fitted positions. Anything newer reads as zero."""
 
+    values: Floats  # (projects, width), or (projects, kept) when cut
+    positions: Rows  # (projects, kept) the column of each value; no rows when dense
+    width: int
 
-def fill_table(
-    solve: Callable[[Shared, Rows], Floats],
-    shared: Shared,
-    projects: int,
-    column_rows: Rows,
-    max_bytes: int,
-    runner: Runner | None,
-    report: Callable[[float], None],
-) -> Table:
-    """Solve blocks of columns, none of them negative. Past `max_bytes`, each row keeps only its largest."""
-    width = len(column_rows)
-    dense = fits_dense(projects, width, max_bytes)
-    values = np.zeros((projects, width if dense else max(max_bytes // (projects * 8), 1)), np.float32)
-    # Zeros pad a short row. Their positions differ, because additions to one address wait for each other.
-    positions = np.tile(np.arange(values.shape[1], dtype=np.int32), (0 if dense else projects, 1))
-    firsts = range(0, width, BLOCK)
-    blocks = (runner or Threads()).map(
-        solve, shared, (column_rows[first : first + BLOCK] for first in firsts)
-    )
-    for first, block in zip(firsts, blocks, strict=True):
-        if dense:
-            values[:, first : first + block.shape[1]] = block
+    @staticmethod
+    def zeros(projects: int = 0, width: int = 0, max_bytes: int = TABLE_BYTES) -> "Table":
+        """Dense if that fits `max_bytes`, else cut to as many entries a row as do."""
+        if projects * width * 4 <= max_bytes:
+            return Table(np.zeros((projects, width), np.float32), np.zeros((0, width), np.int32), width)
+        kept = max(max_bytes // (projects * 8), 1)
+        # Zeros pad a short row. Their positions differ, because additions to one address wait for each other.
+        positions = np.tile(np.arange(kept, dtype=np.int32), (projects, 1))
+        return Table(np.zeros((projects, kept), np.float32), positions, width)
+
+    def fill_columns(self, first: int, block: Floats) -> None:
+        """While fitting: take in a block of columns, none of them negative."""
+        if len(self.positions):
+            _keep_largest(self.values, self.positions, first, block)
         else:
-            _keep_largest(values, positions, first, block)
-        report((first + block.shape[1]) / width)
-    return Table(values, positions, width)
+            self.values[:, first : first + block.shape[1]] = block
+
+    def add_rows(self, project_rows: Rows, weights: Floats, scores: Floats) -> None:
+        """Add the weighted rows to `scores`, a float32 array over the positions of a bound board."""
+        if len(scores) < self.width or len(weights) != len(project_rows):
+            raise ValueError("scores must cover the table's columns, and each row needs one weight")
+        _add_rows(self.values, self.positions, project_rows, np.asarray(weights, np.float32), scores)
+
+    def column(self, position: int) -> Floats:
+        """One position's entry in every fitted row; shape (projects,)."""
+        if position >= self.width:
+            return np.zeros(len(self.values), np.float32)
+        if len(self.positions):
+            return _column(self.values, self.positions, position)
+        return self.values[:, position].copy()
+
+    def entries(self, project_rows: Rows, positions: Rows) -> Floats:
+        """The block of these rows and columns; shape (rows, positions)."""
+        block = np.zeros((len(project_rows), len(positions)), np.float32)
+        known, fitted = (
+            np.flatnonzero(project_rows < len(self.values)),
+            np.flatnonzero(positions < self.width),
+        )
+        if not len(self.positions):
+            block[np.ix_(known, fitted)] = self.values[np.ix_(project_rows[known], positions[fitted])]
+            return block
+        for at in known:
+            whole = np.zeros(self.width, np.float32)
+            add_row(self.values, self.positions, project_rows[at], 1.0, whole)
+            block[at, fitted] = whole[positions[fitted]]
+        return block

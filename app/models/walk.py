@@ -3,24 +3,24 @@
 P steps from a backer to their projects and Q steps back. Q P is only ever applied, never formed.
 """
 
-import math
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, cast
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import carray
 from numpy.typing import NDArray
 
-from app.models.arrays import Doubles, Floats, Offsets, Rows, kernel
+from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.models.crowdrec.prefetch import prefetch
 from app.models.dataset import Edges
+from app.models.lanes import BLOCK, add_lanes, aligned_zeros, stack_lanes
 from app.models.parallel import Progress, Runner, Threads, silent
-from app.models.tables import BLOCK, TABLE_BYTES, Table, fill_table, fits_dense
+from app.models.tables import TABLE_BYTES, Table
 
-TOLERANCE = 1e-5
+TOLERANCE = 1e-6  # of the residual, relative to the first
 CUT_TOLERANCE = 2e-3  # a table that keeps only its largest entries needs their order, not five digits
+MOST_STEPS = 1_000
+AHEAD = 12  # edges, by which rows are fetched before they are needed
+SOLVED = 1e-30  # a column with a smaller squared residual stands still
 SINGLE_PRECISION_DAMPING = 0.95  # above it the system magnifies float32 rounding past the tolerance
 
 
@@ -36,16 +36,17 @@ class WalkTable(Table):
 
 @dataclass(frozen=True)
 class WalkSystem:
-    """A column x of S solves x = G x + f, once single-project backers are folded into the diagonal.
+    """A column x of S solves (D - d^2 B' L^-1 B) x = (1-d) D e, which is symmetric and positive definite.
 
-    G is similar to a symmetric matrix whose eigenvalues lie in [0, d^2].
+    B is the backers' 0/1 matrix, and L and D hold the degrees of backers and of projects. Backers of one
+    project only add to the diagonal, so they are folded into it.
     """
 
     starts: Offsets  # the backers of several projects, shortest history first so that branches predict
     project_rows: Rows
     degree: Doubles  # (projects,) at least 1
-    gain: Doubles  # (projects,) d^2 over the folded diagonal
-    restart: Doubles  # (projects,) f, at the column's own row
+    diagonal: Doubles  # (projects,) D, less the folded backers
+    scale: Doubles  # (projects,) the preconditioner: one over the system's whole diagonal
     damping: float
     tolerance: float
 
@@ -61,43 +62,35 @@ class WalkSystem:
         several = several[np.argsort(lengths[several], kind="stable")]
         starts = np.concatenate(([0], np.cumsum(lengths[several])))
         picks = np.repeat(edges.starts[several] - starts[:-1], lengths[several]) + np.arange(starts[-1])
-        gain, restart = damping**2 / diagonal, (1.0 - damping) * degree / diagonal
-        return cls(starts, edges.project_rows[picks], degree, gain, restart, damping, tolerance)
-
-
-def _add_lanes(typing_context: Any, target: Any, row: Any, factor: Any, source: Any, source_row: Any) -> Any:
-    """`target[row] += factor * source[source_row]` for C arrays of BLOCK columns, as one vector operation.
-
-    As a loop it is compiled with overlap checks that cost more than the sum.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes, word = ir.VectorType(context.get_value_type(target.dtype), BLOCK), ir.IntType(32)
-
-        def address(at: int) -> Any:
-            data = context.make_array(signature.args[at])(context, builder, values[at]).data
-            return builder.gep(builder.bitcast(data, lanes.as_pointer()), [values[at + 1]])
-
-        first = builder.insert_element(lanes(None), values[2], word(0))
-        factors = builder.shuffle_vector(first, first, ir.VectorType(word, BLOCK)(None))
-        added = builder.fmul(factors, builder.load(address(3), align=4), flags=["fast"])
-        builder.store(builder.fadd(builder.load(address(0), align=4), added, flags=["fast"]), address(0), 4)
-        return context.get_dummy_value()
-
-    return types.void(target, types.intp, target.dtype, source, types.intp), generate
-
-
-add_lanes = intrinsic(_add_lanes)
+        rows = edges.project_rows[picks]
+        returns = np.bincount(rows, np.repeat(1.0 / lengths[several], lengths[several]), projects)
+        return cls(
+            starts, rows, degree, diagonal, 1.0 / (diagonal - damping**2 * returns), damping, tolerance
+        )
 
 
 @kernel(fastmath=True)
-def _spread(starts: Offsets, project_rows: Rows, x: Floats, sums: Floats, total: Floats) -> None:
-    """Add each backer's mean of x to every project of theirs. `total` is one row of scratch."""
+def _spread(starts: Offsets, project_rows: Rows, only: Mask, x: Floats, sums: Floats) -> None:
+    """Add each backer's mean of x to every project of theirs.
+
+    `only`, unless it is empty, marks the rows of x that are not 0.
+    """
+    total = carray(stack_lanes(x), (1, BLOCK))
     for backer in range(len(starts) - 1):
         start, stop = np.uint64(starts[backer]), np.uint64(starts[backer + 1])
+        if len(only):
+            reached = False
+            for edge in range(start, stop):
+                reached |= only[np.uint32(project_rows[edge])]
+            if not reached:
+                continue
         for column in range(BLOCK):
             total[0, column] = 0.0
         for edge in range(start, stop):
+            later = project_rows[min(np.int64(edge) + AHEAD, len(project_rows) - 1)]
+            for column in range(0, BLOCK, 16):
+                prefetch(x, later, column)
+                prefetch(sums, later, column)
             add_lanes(total, 0, 1.0, x, project_rows[edge])
         share = 1.0 / (stop - start)
         for edge in range(start, stop):
@@ -105,49 +98,76 @@ def _spread(starts: Offsets, project_rows: Rows, x: Floats, sums: Floats, total:
 
 
 @kernel(fastmath=True)
-def _advance(gain: Doubles, x: Floats, sums: Floats, before: Floats, weight: float, stride: float) -> None:
-    """Overwrite `before` with the next Chebyshev iterate (less its f), and clear `sums`."""
-    real = x.dtype.type
-    of_x, of_before = real(weight * (1.0 - stride)), real(1.0 - weight)
+def _advance(
+    diagonal: Doubles,
+    scale: Doubles,
+    square: float,
+    x: Floats,
+    residual: Floats,
+    heading: Floats,
+    sums: Floats,
+    error: Floats,
+) -> None:
+    """The rest of a conjugate-gradient step in every column, once `sums` holds the spread of `heading`.
+
+    `error` is each column's squared residual in the preconditioner's norm. `sums` ends cleared.
+    """
+    real, width = x.dtype.type, x.shape[1]
+    stride, left = np.zeros(width, x.dtype), np.zeros(width, x.dtype)
     for row in range(len(x)):
-        of_sums = real(weight * stride * gain[row])
-        for column in range(x.shape[1]):
-            mixed = of_sums * sums[row, column] + of_x * x[row, column]
-            before[row, column] = mixed + of_before * before[row, column]
+        for column in range(width):
+            sums[row, column] = real(diagonal[row]) * heading[row, column] - real(square) * sums[row, column]
+            stride[column] += sums[row, column] * heading[row, column]
+    for column in range(width):
+        stride[column] = error[column] / stride[column] if stride[column] > SOLVED else 0.0
+    for row in range(len(x)):
+        for column in range(width):
+            residual[row, column] -= stride[column] * sums[row, column]
+            left[column] += real(scale[row]) * residual[row, column] * residual[row, column]
             sums[row, column] = 0.0
+    for column in range(width):
+        error[column], left[column] = left[column], left[column] / max(error[column], SOLVED)
+    for row in range(len(x)):
+        for column in range(width):
+            x[row, column] += stride[column] * heading[row, column]
+            heading[row, column] = (
+                real(scale[row]) * residual[row, column] + left[column] * heading[row, column]
+            )
 
 
-def _aligned_zeros(rows: int, real: type[np.floating[Any]]) -> Floats:
-    """Shape (rows, BLOCK), starting on a cache line so that no vector straddles two."""
-    flat = np.zeros((rows + 1) * BLOCK, real)
-    skip = -flat.ctypes.data % 64 // flat.itemsize
-    return cast(Floats, flat[skip : skip + rows * BLOCK].reshape(rows, BLOCK))
+@kernel(fastmath=True)
+def _finish(scale: Doubles, x: Floats, residual: Floats) -> None:
+    """One Jacobi step, which costs no pass over the edges and reaches one project further."""
+    for row in range(len(x)):
+        for column in range(x.shape[1]):
+            x[row, column] = max(
+                x[row, column] + x.dtype.type(scale[row]) * residual[row, column], x.dtype.type(0)
+            )
 
 
-def _solve(system: WalkSystem, rows: Rows, columns: NDArray[np.integer], restarts: Doubles) -> Floats:
-    """Chebyshev iteration, given the entries of f that are not 0; shape (projects, BLOCK)."""
-    radius = system.damping**2
-    stride, spread = 2.0 / (2.0 - radius), radius / (2.0 - radius)
-    rate = radius / (1.0 + math.sqrt(1.0 - radius)) ** 2
-    steps = max(2, math.ceil(math.log(system.tolerance / 2.0) / math.log(max(rate, 1e-9))))
-
+def _solve(system: WalkSystem, rows: Rows, columns: NDArray[np.integer], sides: Doubles) -> Floats:
+    """Conjugate gradients, given the right-hand sides' entries that are not 0; shape (projects, BLOCK)."""
     real = np.float32 if system.damping <= SINGLE_PRECISION_DAMPING else np.float64
-    x, before, sums, total = (_aligned_zeros(count, real) for count in (*[len(system.gain)] * 3, 1))
-    x[rows, columns] = restarts
-    weight = 1.0
-    for step in range(steps):
-        _spread(system.starts, system.project_rows, x, sums, total)
-        _advance(system.gain, x, sums, before, weight, stride)
-        before[rows, columns] += weight * stride * restarts
-        x, before = before, x
-        weight = 1.0 / (1.0 - spread**2 * (weight / 4.0 if step else 0.5))
+    count = len(system.degree)
+    x, residual, heading, sums = (aligned_zeros(count, real) for _ in range(4))
+    residual[rows, columns], heading[rows, columns] = sides, sides * system.scale[rows]
+    error = np.bincount(columns, sides**2 * system.scale[rows], BLOCK).astype(x.dtype)
+    enough, only = error * system.tolerance**2, np.zeros(count, bool)
+    only[rows] = True
+    for step in range(MOST_STEPS):
+        _spread(system.starts, system.project_rows, only[:0] if step else only, heading, sums)
+        _advance(system.diagonal, system.scale, system.damping**2, x, residual, heading, sums, error)
+        if step and (error <= enough).all():
+            break
+    _finish(system.scale, x, residual)
     return x
 
 
 def solve_columns(system: WalkSystem, column_rows: Rows) -> Floats:
     """The columns of S for up to BLOCK projects; shape (projects, len(column_rows))."""
-    x = _solve(system, column_rows, np.arange(len(column_rows)), system.restart[column_rows])
-    return np.maximum(x[:, : len(column_rows)], 0.0, dtype=np.float32)
+    sides = (1.0 - system.damping) * system.degree[column_rows]
+    x = _solve(system, column_rows, np.arange(len(column_rows)), sides)
+    return np.ascontiguousarray(x[:, : len(column_rows)], np.float32)
 
 
 def sum_rows(system: WalkSystem, histories: Edges, column_rows: Rows) -> Floats:
@@ -161,8 +181,8 @@ def sum_rows(system: WalkSystem, histories: Edges, column_rows: Rows) -> Floats:
         stop = min(first + BLOCK, len(histories))
         edges = slice(histories.starts[first], histories.starts[stop])
         rows = histories.project_rows[edges]
-        x = _solve(system, rows, owners[edges] - first, system.restart[rows] / system.degree[rows])
-        sums[first:stop] = np.maximum(x[column_rows, : stop - first].T, 0.0) * system.degree[column_rows]
+        x = _solve(system, rows, owners[edges] - first, np.full(len(rows), 1.0 - system.damping))
+        sums[first:stop] = x[column_rows, : stop - first].T * system.degree[column_rows]
 
     list(Threads().map(solve_block, system, range(0, len(histories), BLOCK)))
     return sums
@@ -179,8 +199,12 @@ def fit_walk(
     max_bytes: int = TABLE_BYTES,
 ) -> WalkTable:
     """Solve the columns of `column_rows`. Past `max_bytes`, each row keeps only its largest entries."""
-    tolerance = TOLERANCE if fits_dense(projects, len(column_rows), max_bytes) else CUT_TOLERANCE
-    system = WalkSystem.of(edges, projects, damping, tolerance)
-    report = partial(progress, "walk")
-    table = fill_table(solve_columns, system, projects, column_rows, max_bytes, runner, report)
-    return WalkTable(table.values, table.positions, table.width, damping)
+    width = len(column_rows)
+    table = Table.zeros(projects, width, max_bytes)
+    system = WalkSystem.of(edges, projects, damping, CUT_TOLERANCE if len(table.positions) else TOLERANCE)
+    firsts = range(0, width, BLOCK)
+    blocks = (column_rows[first : first + BLOCK] for first in firsts)
+    for first, block in zip(firsts, (runner or Threads()).map(solve_columns, system, blocks), strict=True):
+        table.fill_columns(first, block)
+        progress("walk", (first + block.shape[1]) / width)
+    return WalkTable(table.values, table.positions, width, damping)

@@ -1,19 +1,18 @@
 """What the ranker keeps of a graph: PersonalRank's table, and a short walk over time-decayed edges."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from app.models.arrays import DAY, Doubles, Floats, Offsets, Rows, kernel, offsets_of
-from app.models.crowdrec.groups import spans
+from app.models.arrays import DAY, UNKNOWN, Doubles, Floats, Offsets, Rows, kernel, offsets_of
+from app.models.crowdrec.groups import spans, stable_order
 from app.models.dataset import Dataset, Edges
-from app.models.parallel import Progress, Runner, silent
-from app.models.tables import Table, fill_table
+from app.models.tables import Table
 
 HALF_LIFE = 60 * DAY  # of an edge; momentum already covers the last days
 KEPT = 256  # entries in a row of the ranker's own tables, once they are too large to be dense
 DENSE_BYTES = 32 << 20
+INFINITY_BITS, TIED_BITS = 0x7F800000, 1 << 16  # counts within 1% of each other are tied for the last places
 LARGEST_CIRCLE = 100  # members; sharing a larger group says little about two people
 
 
@@ -28,63 +27,87 @@ class Steps(Table):
     sums: Doubles  # (fitted positions,) of each column
 
 
-@dataclass(frozen=True)
-class _StepSystem:
-    starts: Offsets  # the histories
-    project_rows: Rows
-    arrivals: Offsets  # (projects + 1,) into the next two, which hold the edges that end at a candidate
-    owners: Rows
-    weights: Floats
+@kernel()
+def _store_largest(counts: Floats, values: Floats, positions: Rows) -> None:
+    """Fill one row of a cut table, finding the least count that is kept by bisection."""
+    bits, room = counts.view(np.int32), len(values)  # floats that are not negative order as their bits do
+    # Too many pass `low`, and not too many pass `high`. Most rows end at the first try, where both are 0.
+    low, high, bar = 0, INFINITY_BITS, 0
+    while high - low > TIED_BITS:
+        passing = np.int32(0)
+        for position in range(len(bits)):
+            passing = np.int32(passing + (bits[position] > np.int32(bar)))
+        low, high = (bar, high) if passing > room else (low, bar)
+        bar = (low + high) >> 1
+    kept = 0
+    for least, most in (high, INFINITY_BITS), (low, high):
+        for position in range(len(bits) if least < most else 0):
+            if least < bits[position] <= most and kept < room:
+                values[kept], positions[kept] = counts[position], position
+                kept += 1
 
 
 @kernel()
 def _count_steps(
-    starts: Offsets, project_rows: Rows, arrivals: Offsets, owners: Rows, weights: Floats, columns: Rows
-) -> Floats:
-    block = np.zeros((len(arrivals) - 1, len(columns)), np.float32)
-    for column, target in enumerate(columns):
-        for arrival in range(arrivals[target], arrivals[target + 1]):
-            for edge in range(starts[owners[arrival]], starts[owners[arrival] + 1]):
-                block[project_rows[edge], column] += weights[arrival]
-        block[target, column] = 0.0
-    return block
+    fans: tuple[Offsets, Rows],
+    picks: tuple[Offsets, Rows, Floats],
+    own: Rows,
+    values: Floats,
+    positions: Rows,
+    sums: Doubles,
+) -> None:
+    """`fans` lists the owners of each project, and `picks` the weighted positions of each owner."""
+    (fan_starts, owners), (pick_starts, picked, weights) = fans, picks
+    counts = np.zeros(len(sums), np.float32)
+    for row in range(len(values)):
+        if fan_starts[row] == fan_starts[row + 1]:
+            continue
+        for owner in owners[fan_starts[row] : fan_starts[row + 1]]:
+            for pick in range(pick_starts[owner], pick_starts[owner + 1]):
+                counts[picked[pick]] += weights[pick]
+        if own[row] >= 0:
+            counts[own[row]] = 0.0
+        if len(positions):
+            _store_largest(counts, values[row], positions[row])
+        for entry in range(values.shape[1]):
+            if len(positions):
+                sums[positions[row, entry]] += values[row, entry]
+            else:
+                values[row, entry] = counts[entry]
+                sums[entry] += counts[entry]
+        for position in range(len(counts)):
+            counts[position] = 0.0
 
 
-def _step_columns(system: _StepSystem, column_rows: Rows) -> Floats:
-    arrivals = system.arrivals, system.owners, system.weights
-    return _count_steps(system.starts, system.project_rows, *arrivals, column_rows)
+def positions_of(projects: int, column_rows: Rows) -> Rows:
+    position_of = np.full(projects, UNKNOWN, np.int32)
+    position_of[column_rows] = np.arange(len(column_rows))
+    return position_of
 
 
 def edges_to(edges: Edges, projects: int, column_rows: Rows) -> tuple[Rows, Rows, Doubles]:
     """The owner, position and time of each edge that ends at a candidate."""
-    position_of = np.full(projects, -1, np.int32)
-    position_of[column_rows] = np.arange(len(column_rows))
-    positions = position_of[edges.project_rows]
+    positions = positions_of(projects, column_rows)[edges.project_rows]
     picked = np.flatnonzero(positions >= 0)
     return edges.owner_rows()[picked], positions[picked], edges.times[picked]
 
 
-def fit_steps(
-    edges: Edges,
-    projects: int,
-    column_rows: Rows,
-    now: float,
-    runner: Runner | None = None,
-    progress: Progress = silent,
-) -> Steps:
-    """Entry (i, v) sums decay(b, v) / degree(b) over the owners b of both. An edge with no time counts fully."""
+def fit_steps(edges: Edges, projects: int, column_rows: Rows, now: float) -> Steps:
+    """Entry (i, v) sums decay(b, v) / degree(b) over the owners b of both. No time means no decay."""
     owners, positions, times = edges_to(edges, projects, column_rows)
     # Ages count from the latest pledge, so that a platform that went quiet keeps what it learnt.
-    latest = min(now, np.nanmax(times, initial=-np.inf))
-    ages = np.fmax(latest - times, 0.0)
-    weights = (np.exp2(-ages / HALF_LIFE) / np.diff(edges.starts)[owners]).astype(np.float32)
-    targets = column_rows[positions]
-    order = np.argsort(targets, kind="stable")
-    arrivals = offsets_of(targets, projects), owners[order], weights[order]
-    system = _StepSystem(edges.starts, edges.project_rows, *arrivals)
-    report = partial(progress, "ranker: recent walk")
-    table = fill_table(_step_columns, system, projects, column_rows, table_bytes(projects), runner, report)
-    return Steps(table.values, table.positions, table.width, table.column_sums())
+    ages = np.fmax(min(now, np.nanmax(times, initial=-np.inf)) - times, 0.0)
+    lengths, pick_starts = np.diff(edges.starts), offsets_of(owners, len(edges))
+    weights = (np.exp2(-ages / HALF_LIFE) / lengths[owners]).astype(np.float32)
+
+    linking = np.flatnonzero((lengths > 1) & (np.diff(pick_starts) > 0)).astype(np.int32)
+    rows = edges.project_rows[spans(edges.starts, linking)]
+    fan_starts = offsets_of(rows, projects)
+    fans = fan_starts, np.repeat(linking, lengths[linking])[stable_order(rows, fan_starts)]
+    table, sums = Table.zeros(projects, len(column_rows), table_bytes(projects)), np.zeros(len(column_rows))
+    own = positions_of(projects, column_rows)
+    _count_steps(fans, (pick_starts, positions, weights), own, table.values, table.positions, sums)
+    return Steps(table.values, table.positions, table.width, sums)
 
 
 def circle_edges(dataset: Dataset) -> Edges:

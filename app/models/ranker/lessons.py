@@ -90,7 +90,7 @@ class _Look:
 
     @cached_property
     def _signals(self) -> Signals:
-        return Signals(fit_evidence(self._past, self._board), Table.empty(), Table.empty(), self._board)
+        return Signals(fit_evidence(self._past, self._board), Table.zeros(), Table.zeros(), self._board)
 
     def _system(self, edges: Edges) -> WalkSystem:
         return WalkSystem.of(edges, len(self._past.projects), self._damping, CUT_TOLERANCE)

@@ -31,7 +31,7 @@ class Ranker:
     def unfitted(cls, board: Board) -> "Ranker":
         """Status and metadata alone, with the fixed weights."""
         timed = bool(board.momentum.any())
-        return cls(Evidence.empty(), Table.empty(), fixed_weights(timed, False), fixed_weights(timed, True))
+        return cls(Evidence.empty(), Table.zeros(), fixed_weights(timed, False), fixed_weights(timed, True))
 
     def bind(self, walk: Table, board: Board) -> RankerScorer:
         signals = Signals(self.evidence, walk, self.group_walk, board)
@@ -62,11 +62,11 @@ def fit_ranker(
     if backer_weights is None and not group_figures:
         group_weights = None  # the backers' verdict is the only one there is
 
-    group_walk, count = Table.empty(), len(dataset.projects)
+    group_walk, count = Table.zeros(), len(dataset.projects)
     if len(dataset.chosen.times):
         walk = fit_walk(
             dataset.chosen, count, board.project_rows, damping, runner=runner, max_bytes=table_bytes(count)
         )
         group_walk = Table(walk.values, walk.positions, walk.width)
-    ranker = Ranker(fit_evidence(dataset, board, runner, progress), group_walk, backer_weights, group_weights)
+    ranker = Ranker(fit_evidence(dataset, board), group_walk, backer_weights, group_weights)
     return ranker, {"backers": backer_figures, "groups": group_figures}

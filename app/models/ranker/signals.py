@@ -6,12 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Rows
+from app.models.arrays import Doubles, Floats, Mask, Rows
 from app.models.dataset import Dataset, Edges
-from app.models.parallel import Progress, Runner, silent
 from app.models.priors import Priors, fit_priors
 from app.models.ranker import kernels
-from app.models.ranker.graphs import Steps, circle_edges, fit_steps
+from app.models.ranker.graphs import Steps, circle_edges, fit_steps, positions_of
 from app.models.ranker.standing import (
     ABSENCES,
     Traits,
@@ -42,25 +41,19 @@ class Evidence:
 
     @classmethod
     def empty(cls) -> "Evidence":
-        table, nothing = Table.empty(), np.zeros(0)
+        table, nothing = Table.zeros(), np.zeros(0)
         steps = Steps(table.values, table.positions, 0, nothing)
         even = Priors(np.full(1, 0.5, np.float32))
         return cls(Traits(None, nothing, nothing, nothing, nothing), even, steps, steps, nothing)
 
 
-def fit_evidence(
-    dataset: Dataset, board: Board, runner: Runner | None = None, progress: Progress = silent
-) -> Evidence:
-    count, rows = len(dataset.projects), board.project_rows
-    steps = fit_steps(dataset.backed, count, rows, board.now, runner, progress)
-    circles = circle_edges(dataset)
+def fit_evidence(dataset: Dataset, board: Board) -> Evidence:
+    count, rows, circles = len(dataset.projects), board.project_rows, circle_edges(dataset)
     return Evidence(
         fit_traits(dataset, board),
         fit_priors(dataset),
-        steps,
-        fit_steps(circles, count, rows, board.now, runner)
-        if len(circles.times)
-        else Evidence.empty().circles,
+        fit_steps(dataset.backed, count, rows, board.now),
+        fit_steps(circles, count, rows, board.now) if len(circles.times) else Evidence.empty().circles,
         np.bincount(dataset.chosen.project_rows, minlength=count)[rows].astype(np.float64),
     )
 
@@ -124,9 +117,7 @@ class Signals:
             kernels.index_codes(
                 placed[kind], mass, index[kind], firsts[kind], columns[kernels.CODE_SHARES + kind]
             )
-        position_of = np.full(len(projects), UNKNOWN, np.int32)
-        position_of[rows] = np.arange(len(board))
-        self._columns, self._places = columns, (index, firsts, *codes, position_of)
+        self._columns, self._places = columns, (index, firsts, *codes, positions_of(len(projects), rows))
         self.of_backers = self._over(walk, evidence.steps, backers, PSEUDO_STEPS)
 
     def _over(self, walk: Table, steps: Steps, counts: Doubles, pseudo: float) -> kernels.Bound:
