@@ -16,7 +16,7 @@ from app.models.baselines.impersonal import Chance, Popularity
 from app.models.baselines.item_cf import cosine_cf, graph_cf
 from app.models.baselines.lesson import Lesson
 from app.models.baselines.user_cf import UserNeighbours
-from app.models.baselines.walks import ChoiceWalk, PlaceWalk
+from app.models.baselines.walks import ChoiceWalk, FilledChoiceWalk, PlaceWalk
 from app.models.dataset import Dataset
 from app.models.scoring import Scorer
 
@@ -93,6 +93,7 @@ METHODS = {
         "CrowdRec with sigma as its paper prints it", served.printed_sigma, FOR_GROUPS, FUNDING, True
     ),
     "choice-walk": Method("Plain PersonalRank on the groups' own choices", ChoiceWalk, ("groups",)),
+    "choice-walk-filled": Method("That walk, then popularity among groups", FilledChoiceWalk, ("groups",)),
     "cf-average": Method("User-based CF, the members' mean", partial(_group_cf, members.average), FOR_GROUPS),
     "cf-least-misery": Method(
         "User-based CF, the members' lowest score", partial(_group_cf, members.least_misery), FOR_GROUPS

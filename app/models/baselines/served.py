@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -22,16 +23,19 @@ class Served:
 
     scorer: Scorer
     audience: Callable[[int], Floats]
+    fallback: Scorer | None = None  # answers where the model does not
 
     @property
     def floor(self) -> float:
         return self.scorer.floor
 
     def backer(self, taste: Taste) -> Floats | None:
-        return self.scorer.backer(taste)
+        scores = self.scorer.backer(taste)
+        return self.fallback.backer(taste) if scores is None and self.fallback else scores
 
     def group(self, party: Party) -> Floats | None:
-        return self.scorer.group(party)
+        scores = self.scorer.group(party)
+        return self.fallback.group(party) if scores is None and self.fallback else scores
 
 
 def _walk_audience(lesson: Lesson, position: int, *, or_metadata: bool) -> Floats:
@@ -44,13 +48,14 @@ def _walk_audience(lesson: Lesson, position: int, *, or_metadata: bool) -> Float
 
 
 def default(lesson: Lesson) -> Served:
-    scorer = lesson.once(served_scorers)["default"]
-    return Served(scorer, lambda position: _walk_audience(lesson, position, or_metadata=True))
+    """Where trending validated better, the default gives no answer and so leaves the list to it."""
+    scorers = lesson.once(served_scorers)
+    return Served(scorers["default"], partial(_walk_audience, lesson, or_metadata=True), scorers["trending"])
 
 
 def personalrank(lesson: Lesson) -> Served:
     scorer = lesson.once(served_scorers)["personalrank"]
-    return Served(scorer, lambda position: _walk_audience(lesson, position, or_metadata=False))
+    return Served(scorer, partial(_walk_audience, lesson, or_metadata=False))
 
 
 def trending(lesson: Lesson) -> Served:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from app.models.arrays import Floats
+from app.models.baselines.impersonal import Popularity
 from app.models.baselines.lesson import Lesson
 from app.models.baselines.members import ByMembers, as_one_backer
 from app.models.dataset import Dataset, Edges
@@ -10,6 +11,8 @@ from app.models.parallel import Threads
 from app.models.personalrank import PersonalRank
 from app.models.scoring import Party, Taste
 from app.models.walk import fit_walk
+
+FILLER = np.float32(1e-30)  # times any count, it stays below every score of a walk
 
 
 def _walk_on(edges: Edges, projects: int, lesson: Lesson) -> PersonalRank:
@@ -62,3 +65,15 @@ class ChoiceWalk:
 
     def group(self, party: Party) -> Floats | None:
         return self.backer(as_one_backer(party))
+
+
+class FilledChoiceWalk(ChoiceWalk):
+    """What the walk cannot reach follows in the order of popularity among groups."""
+
+    def __init__(self, lesson: Lesson) -> None:
+        super().__init__(lesson)
+        self._popularity = Popularity(lesson)
+
+    def group(self, party: Party) -> Floats:
+        scores, rest = super().group(party), FILLER * self._popularity.group(party)
+        return rest if scores is None else np.where(scores > 0, scores, rest)

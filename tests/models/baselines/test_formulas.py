@@ -177,6 +177,13 @@ def test_choice_walk(lesson):
     np.testing.assert_allclose(scores, expected, 1e-3, 1e-6)
 
 
+def test_popularity_orders_only_what_the_choice_walk_cannot_reach():
+    choices = [(0, 0), (1, 0), (1, 1), (2, 2), (2, 3), (3, 3), (4, 3)]
+    data = platform([(UNKNOWN, group, project, START) for group, project in choices], 1, 5, [()] * 5)
+    scores = METHODS["choice-walk-filled"].fit(lesson_of(data)).group(party_of(data, 0))
+    assert scores[1] > scores[3] > scores[2] > scores[4] == 0
+
+
 def test_als_scores_a_history_as_the_package_does():
     pytest.importorskip("implicit")
     from implicit.cpu.als import AlternatingLeastSquares

@@ -19,7 +19,8 @@ from app.models.suite import ModelParams
 from tests.models.evaluation.platforms import START, noise, platform
 
 # These tie often or leave projects out, which earns no credit, so they may fall below chance.
-SPARSE = {"content", "popularity", "trending", "cf-least-misery", "als"}
+# The default is one of them when it falls back to trending.
+SPARSE = {"default", "content", "popularity", "trending", "cf-least-misery", "als"}
 ONE_DAY = {"first_day": date(2022, 1, 11), "last_day": date(2022, 1, 11), "max_cases": 60}
 
 
