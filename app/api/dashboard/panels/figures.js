@@ -1,0 +1,48 @@
+// What one snapshot learned: its validation figures, likelihood trace and topics.
+
+import { lineChart } from "../core/charts.js";
+import { byId, h, patch } from "../core/dom.js";
+import { percent, plural, thousandths } from "../core/format.js";
+import { badge, clipped, empty, gauge, table } from "../core/widgets.js";
+
+const drawLikelihood = lineChart(byId("likelihood-chart"), [{ label: "Log-likelihood", tone: "accent" }], { across: "Sweep" });
+
+function validationOf(audience, { chosen, cases, ndcg, standard_error: error } = {}) {
+  const heading = h("h3", `For ${audience}`);
+  if (!ndcg) return h("div", heading, empty("Not validated", `There were too few pledges by ${audience} to hold some out.`));
+  const rows = Object.entries(ndcg).sort(([, a], [, b]) => b - a);
+  const columns = [
+    ["Candidate", ([name]) => h("div.row", name, name === chosen && badge("good", "Chosen"))],
+    ["NDCG@10", ([name, value]) => gauge(value, thousandths(value), name === chosen ? "" : "idle")],
+  ];
+  const basis = h("p.hint", `${plural(cases, "case")}; standard error ${thousandths(error)}`);
+  return h("div", heading, basis, table(`Validation for ${audience}`, columns, rows));
+}
+
+function topicOf({ share, project_ids: ids }, at, projects) {
+  const categories = new Set(ids.map((id) => projects.get(id)?.category).filter(Boolean));
+  return h(
+    "li",
+    h("h3", clipped([...categories].join(", ") || `Topic ${at + 1}`), h("span.hint", percent(share))),
+    ids.map((id) => clipped(projects.get(id)?.title ?? id)),
+  );
+}
+
+export function showFigures(snapshot, projects) {
+  byId("snapshot").hidden = !snapshot;
+  if (!snapshot) return;
+  const { validation, likelihood, topics } = snapshot.figures;
+  patch(byId("validation"), ["backers", "groups"].map((audience) => validationOf(audience, validation[audience])));
+
+  drawLikelihood(likelihood.map((_, at) => at + 1), likelihood);
+  const ending = `${thousandths(likelihood.at(-1))} a token, after ${plural(likelihood.length, "sweep")}`;
+  patch(byId("likelihood-end"), likelihood.length ? ending : "There was nothing to fit");
+
+  patch(byId("topics-of"), h("code", snapshot.id));
+  patch(
+    byId("topics"),
+    topics.length
+      ? h("ol.topics", topics.map((topic, at) => topicOf(topic, at, projects)))
+      : empty("No topics", "This snapshot had no pledges to learn from."),
+  );
+}

@@ -1,0 +1,72 @@
+// Lists side by side, with titles and reasons.
+
+import { byId, h, patch } from "../core/dom.js";
+import { count, plural, score, wholePercent } from "../core/format.js";
+import { FALLBACK, MODELS } from "../core/models.js";
+import { badge, clipped, empty } from "../core/widgets.js";
+
+const REASONS = {
+  category: "A category they back",
+  creator: "A creator they backed",
+  place: "Its place suits them",
+  momentum: "Funding and momentum",
+  new: "Newly launched",
+  group_taste: "The group’s taste",
+};
+
+const holder = byId("lists");
+
+function reasonOf({ kind, weight, project_id: id }, projects) {
+  const text = kind === "backed" ? `Backed ${projects.get(id)?.title ?? id}` : (REASONS[kind] ?? kind);
+  return h("li", clipped(text), h("span", `${weight < 0 ? "" : "+"}${score(weight)}`));
+}
+
+function itemOf(item, at, model, projects) {
+  const { title, category, status } = projects.get(item.project_id) ?? {};
+  const funded = typeof status?.funded === "number" && `${wholePercent(status.funded)} funded`;
+  const about = [title && item.project_id, category, funded, `score ${score(item.score)}`].filter(Boolean).join(" · ");
+  return h(
+    "li.item",
+    { "data-project": item.project_id },
+    h("span.hint", at + 1),
+    h(
+      "div",
+      h("strong", clipped(title ?? item.project_id)),
+      h("p.hint", clipped(about)),
+      item.source !== model && badge("warn", `From ${item.source}`),
+      h("ul", item.reasons.map((reason) => reasonOf(reason, projects))),
+    ),
+  );
+}
+
+function columnOf({ model, items, members }, projects) {
+  const fellBack = model !== FALLBACK && items.length > 0 && items.every((item) => item.source === FALLBACK);
+  return h(
+    "article.card",
+    { "aria-label": model },
+    h(
+      "header",
+      h("h2", model),
+      h("p.hint", MODELS.get(model)),
+      members && h("p.hint", `${count(members.known)} of ${plural(members.total, "member")} with a history`),
+    ),
+    fellBack && h("p.reading", "This model has nothing personal to offer them, so the fallback answered."),
+    items.length
+      ? h("ol", items.map((item, at) => itemOf(item, at, model, projects)))
+      : empty("Nothing to show", "No open campaign is eligible for them."),
+  );
+}
+
+export function showLists(lists, projects) {
+  patch(holder, lists.map((list) => columnOf(list, projects)));
+}
+
+/** Pointing at a campaign shows where the other models put it. */
+function markTwins(pointed) {
+  for (const item of holder.querySelectorAll(".item")) {
+    item.classList.toggle("twin", item.dataset.project === pointed?.dataset.project);
+  }
+}
+
+holder.addEventListener("pointerover", (event) => markTwins(event.target.closest(".item")));
+holder.addEventListener("pointerleave", () => markTwins(null));
