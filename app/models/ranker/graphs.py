@@ -10,6 +10,7 @@ from app.models.dataset import Dataset, Edges
 from app.models.tables import Table
 
 HALF_LIFE = 60 * DAY  # of an edge; momentum already covers the last days
+SPREAD = 2 / 3  # an owner of n projects gives each 1 / n^SPREAD: less than the plain walk discounts keen ones
 KEPT = 256  # entries in a row of the ranker's own tables, once they are too large to be dense
 DENSE_BYTES = 32 << 20
 INFINITY_BITS, TIED_BITS = 0x7F800000, 1 << 16  # counts within 1% of each other are tied for the last places
@@ -93,12 +94,12 @@ def edges_to(edges: Edges, projects: int, column_rows: Rows) -> tuple[Rows, Rows
 
 
 def fit_steps(edges: Edges, projects: int, column_rows: Rows, now: float) -> Steps:
-    """Entry (i, v) sums decay(b, v) / degree(b) over the owners b of both. No time means no decay."""
+    """Entry (i, v) sums decay(b, v) / degree(b)^SPREAD over the owners b of both. No time means no decay."""
     owners, positions, times = edges_to(edges, projects, column_rows)
     # Ages count from the latest pledge, so that a platform that went quiet keeps what it learnt.
     ages = np.fmax(min(now, np.nanmax(times, initial=-np.inf)) - times, 0.0)
     lengths, pick_starts = np.diff(edges.starts), offsets_of(owners, len(edges))
-    weights = (np.exp2(-ages / HALF_LIFE) / lengths[owners]).astype(np.float32)
+    weights = (np.exp2(-ages / HALF_LIFE) / lengths[owners] ** SPREAD).astype(np.float32)
 
     linking = np.flatnonzero((lengths > 1) & (np.diff(pick_starts) > 0)).astype(np.int32)
     rows = edges.project_rows[spans(edges.starts, linking)]

@@ -13,10 +13,11 @@ from app.models.ranker.weights import STATUS, fixed_weights, least_weights, walk
 LIMIT = 10
 LEAST_CASES = 30
 HARDEST, SAMPLED = 96, 96  # positions that stand for the rest in the loss: the best so far, and a sample
-PULL = 40.0  # toward the fixed weights: as strong as about this many cases, for a signal of variance 1
+PULL = 60.0  # toward the fixed weights: as strong as about this many cases, for a signal of variance 1
+STATUS_PULL = 160.0  # the cases of one day share their status, so they say less about its weights
 NEWTON_STEPS = 12
 # A simpler model takes over only when it leads by this many standard errors of the paired difference.
-LEADS = {"fixed": 1.0, "personalrank": 2.0, "trending": 2.0}
+LEADS = {"fixed": 1.0, "personalrank": 2.0, "trending": 3.0}
 
 
 @dataclass(frozen=True)
@@ -71,21 +72,22 @@ def learn(examples: Examples, prior: Doubles, least: Doubles) -> Doubles:
     """Softmax regression with a pull toward `prior` and a bound on each weight, by projected Newton steps."""
     starts, signals, targets = examples.starts, examples.signals, examples.targets
     sizes, worth = np.diff(starts, append=len(targets)), np.add.reduceat(targets, starts)
+    pulls = np.where(np.arange(len(prior)) < len(STATUS), STATUS_PULL, PULL)
 
     def loss_and_chances(weights: Doubles) -> tuple[float, Floats]:
         scores = signals @ weights.astype(np.float32) + examples.offsets
         scores -= np.repeat(np.maximum.reduceat(scores, starts), sizes)
         scores -= np.repeat(np.log(np.add.reduceat(np.exp(scores), starts)), sizes)
         misses = -np.sum(targets * scores, dtype=np.float64)
-        return float(misses + PULL / 2 * np.sum((weights - prior) ** 2)), np.exp(np.maximum(scores, -40.0))
+        return float(misses + pulls @ (weights - prior) ** 2 / 2), np.exp(np.maximum(scores, -40.0))
 
     weights = prior
     loss, chances = loss_and_chances(weights)
     for _ in range(NEWTON_STEPS):
         weighted = signals * (chances * np.repeat(worth, sizes))[:, None]
         means = np.add.reduceat(weighted, starts).astype(np.float64)
-        gradient = means.sum(axis=0) - targets @ signals + PULL * (weights - prior)
-        hessian = weighted.T @ signals - (means.T / worth) @ means + PULL * np.eye(len(prior))
+        gradient = means.sum(axis=0) - targets @ signals + pulls * (weights - prior)
+        hessian = weighted.T @ signals - (means.T / worth) @ means + np.diag(pulls)
         free = (weights > least) | (gradient < 0)
         step = np.zeros_like(prior)
         step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])

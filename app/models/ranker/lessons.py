@@ -19,7 +19,7 @@ from app.models.walk import CUT_TOLERANCE, WalkSystem, sum_rows
 
 # Each look back costs a pass over the pledges, and each history a share of one, so large platforms take
 # fewer of both. One day of theirs holds more cases than are needed.
-MOST_LOOKS, LOOK_PLEDGES = 14, 2_000_000
+MOST_LOOKS, LOOK_PLEDGES = 6, 2_000_000
 LEAST_HISTORIES, HISTORY_PLEDGES = 512, 2_000_000_000
 MOST_CELLS = 30_000_000  # cases x positions x signals
 MOST_MEMBERS = 6  # who speak for a group in a lesson

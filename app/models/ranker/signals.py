@@ -24,7 +24,7 @@ from app.models.ranker.weights import TASTE
 from app.models.scoring import Board, Taste
 from app.models.tables import Table
 
-PSEUDO_STEPS, PSEUDO_CIRCLE_STEPS = 0.3, 0.05  # added to both sides of a lift, so that chance is not taste
+PSEUDO_STEPS, PSEUDO_CIRCLE_STEPS = 1.0, 0.1  # added to both sides of a lift, so that chance is not taste
 COLD_GAIN, COLD_BACKERS = 2.0, 5.0  # metadata counts this much more where walks have few backers to go on
 UNSOLVED = np.zeros((0, 0), np.float32)
 
@@ -44,7 +44,7 @@ class Evidence:
         table, nothing = Table.zeros(), np.zeros(0)
         steps = Steps(table.values, table.positions, 0, nothing)
         even = Priors(np.full(1, 0.5, np.float32))
-        return cls(Traits(None, nothing, nothing, nothing, nothing), even, steps, steps, nothing)
+        return cls(Traits(None, *[nothing] * 5), even, steps, steps, nothing)
 
 
 def fit_evidence(dataset: Dataset, board: Board) -> Evidence:

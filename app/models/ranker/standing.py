@@ -16,6 +16,7 @@ LEAST_SHARE = 0.05  # of the mean, added under the logarithm of a share
 LAUNCH_SPANS = np.array([[0.5], [2.0]]) * DAY
 ENDING_SPAN = 2 * DAY
 RECENCY_HALF_LIFE = 30 * DAY
+VISIT = 0.25 * DAY  # pledges closer together than this are one visit
 # Absences at which `unseen_shares` is known: none, the mean age of each momentum, and a season.
 ABSENCES = np.array([0.01 * DAY, *HALF_LIVES / np.log(2), 90 * DAY])
 
@@ -29,6 +30,7 @@ class Traits:
     first_backed: Doubles  # -inf: never, or at no known time
     recency: Doubles  # log of its share of this month's backers over its share of all of them
     focus: Doubles  # the same for today's backers who picked few campaigns, against all of today's
+    regulars: Doubles  # the same for this week's backers who had pledged before, as those who get lists have
 
 
 def _log_lift(part: Doubles, whole: Doubles, pseudo: float) -> Doubles:
@@ -37,7 +39,8 @@ def _log_lift(part: Doubles, whole: Doubles, pseudo: float) -> Doubles:
 
 
 def fit_traits(dataset: Dataset, board: Board) -> Traits:
-    owners, positions, times = edges_to(dataset.backed, len(dataset.projects), board.project_rows)
+    backed = dataset.backed
+    owners, positions, times = edges_to(backed, len(dataset.projects), board.project_rows)
     timed = ~np.isnan(times)
     owners, positions, times = owners[timed], positions[timed], times[timed]
 
@@ -47,13 +50,16 @@ def fit_traits(dataset: Dataset, board: Board) -> Traits:
     first = np.full(len(board), np.inf)
     np.minimum.at(first, positions, times)
     ages = np.maximum(board.now - times, 0.0)
-    today = np.exp2(-ages / DAY)
+    today, this_week = np.exp2(-ages / DAY), np.exp2(-ages / (7 * DAY))
+    joined = np.full(len(backed), np.inf)
+    np.fmin.at(joined, backed.owner_rows(), backed.times)
     return Traits(
         float(board.now),
         board.backers.copy(),
         np.where(first < np.inf, first, -np.inf),
         _log_lift(sums(np.exp2(-ages / RECENCY_HALF_LIFE)), sums(None), 1.0),
         _log_lift(sums(today / (np.bincount(owners, today)[owners] + 1.0)), sums(today), 0.3),
+        _log_lift(sums(this_week * (times > joined[owners] + VISIT)), sums(this_week), 2.0),
     )
 
 
@@ -87,6 +93,7 @@ def status_signals(traits: Traits, board: Board) -> Floats:
         np.exp(-left / ENDING_SPAN),
         padded(traits.recency, board),
         padded(traits.focus, board),
+        padded(traits.regulars, board),
         *np.exp(-ages / LAUNCH_SPANS),
     )
     return np.array(signals, np.float32)

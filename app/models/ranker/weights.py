@@ -6,23 +6,24 @@ from app.models.arrays import Doubles
 
 # What a campaign's status says to anyone, with its fixed weight.
 STATUS = {
-    "momentum_6h": 0.25,
+    "momentum_6h": 0.3,
     "momentum_1d": 0.2,
-    "momentum_7d": 0.25,
-    "backers": 0.35,
+    "momentum_7d": 0.2,
+    "backers": 0.45,
     "sigma": 0.2,
     "ending": 0.3,
     "recency": 0.6,
-    "focus": 0.3,
-    "launch_hours": 0.5,
-    "launch_days": 0.5,
+    "focus": 0.4,
+    "regulars": 0.45,
+    "launch_hours": 0.7,
+    "launch_days": 0.6,
 }
 # What a history says of a campaign.
 TASTE = {
-    "walk": 0.65,
+    "walk": 0.6,
     "steps": 1.1,
     "unseen": 0.5,
-    "category": 0.15,
+    "category": 0.2,
     "creator": 0.3,
     "place": 0.1,
     "home": 1.0,
