@@ -158,7 +158,7 @@ class _Import:
         has_placeholders = False
         for number, file in enumerate(files):
             # A microsecond apart, so that of two files' undated versions the later file's wins every time.
-            arrival = Arrival(self.started_at + number, file.saved_at)
+            arrival = Arrival(self.started_at - (len(files) - 1 - number), file.saved_at)
             outcomes.append(Counter())
             for done, batch in batches(self.engine, file, pacer.rows):
                 self.progress(f"loading {file.path.name}", done)

@@ -1,6 +1,7 @@
 """Settling how a file spells its numbers and dates, from all of its values and never by a guess."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from app.store.files.spelling import AmbiguousError, Readings
 Respell = Callable[[str], Any]
 """Gives what the field's rule should see, or raises ValueError with the cause."""
 
+_CLEAR_MAJORITY = 0.95
 _ADVICE = {
     "point": "its mark may be decimal or group thousands; give --decimal point or --decimal comma",
     "day-first": "it may start with the day or the month; give --dates day-first or --dates month-first",
@@ -54,17 +56,21 @@ def _distinct(engine: Engine, query: str) -> Iterator[Any]:
 
 
 def _evidence(engine: Engine, table: str, family: _Family) -> str | None:
-    """The convention that some values need, if no others need its opposite."""
-    needed, hinted = set(), None
+    """The convention that some values need, unless more than a stray few need its opposite."""
+    needed: Counter[str] = Counter()
+    hinted = None
     for field, read in family.readers.items():
         telling = f"regexp_replace({identifier(field)}, {literal(family.irrelevant)}, '')"
         for (text,) in _distinct(engine, f"SELECT DISTINCT {telling} AS v FROM {table} WHERE v IS NOT NULL"):
             with suppress(ValueError):
                 if len(readings := read(text)) == 1:
-                    needed |= readings.keys() - {None}
+                    needed.update(filter(None, readings))
             if family.hint and re.search(family.hint[0], text):
                 hinted = family.hint[1]
-    return None if len(needed) > 1 else next(iter(needed), hinted)
+    if not needed:
+        return hinted
+    [(convention, count)] = needed.most_common(1)
+    return convention if count >= _CLEAR_MAJORITY * needed.total() else None
 
 
 def _settle(engine: Engine, table: str, family: _Family, mapping: Mapping[str, str]) -> dict[str, Respell]:
@@ -127,6 +133,8 @@ def settle_spelling(
         elif form == "state":
             spellings = spelling.state_spellings(kind.name, options.states)
             respells[field] = partial(spelling.read_state, kind=kind.name, spellings=spellings)
+        elif field == "currency" and source.syntax != "parquet":
+            respells[field] = spelling.read_currency
         elif form == "json":
             respells[field] = _rewards if field == "rewards" else orjson.loads
         elif form == "time":

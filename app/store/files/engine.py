@@ -1,7 +1,7 @@
 """A private DuckDB that keeps to a memory limit, spills to a scratch folder and never uses the network."""
 
 import glob
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,7 +88,3 @@ def iso_text(timestamp: str) -> str:
 def file_pattern(path: Path) -> str:
     """DuckDB takes a path as a glob, and a relative one might look like a URL."""
     return literal(glob.escape(str(path.absolute())))
-
-
-def parquet_scan(paths: Iterable[Path]) -> str:
-    return f"read_parquet([{', '.join(map(file_pattern, paths))}], hive_partitioning = false)"

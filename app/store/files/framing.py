@@ -8,11 +8,14 @@ import csv
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice
+from pathlib import Path
 from typing import TextIO
 
 from app.domain.errors import InvalidError
+from app.store.files.engine import file_pattern, literal
 from app.store.files.mapping import count_known
 from app.store.files.options import ImportOptions
 
@@ -56,8 +59,13 @@ def _find_header(head: Sequence[str], options: ImportOptions) -> tuple[int, Head
     names = [cell.strip() for cell in cells[: _filled_width(cells)]]
     widths = {len(names), len(cells)}
     # Some programs end every row, but not the header, with a separator.
-    below = Counter(len(_cells(line, separator)) for line in head[index + 1 :] if line.strip())
-    widths.update(width for width, rows in below.items() if width > len(names) and rows > 0.8 * below.total())
+    below: Counter[int] = Counter()
+    with suppress(csv.Error):
+        rows = csv.reader(head[index + 1 :], delimiter=separator, skipinitialspace=True)
+        below.update(len(row) for row in rows if _filled_width(row))
+    widths.update(
+        width for width, count in below.items() if width > len(names) and count > 0.8 * below.total()
+    )
     return index, Header(head[index], separator, names, widths)
 
 
@@ -68,7 +76,8 @@ def frame_table(lines: Iterator[str], copy: TextIO, options: ImportOptions, reje
     separator, inner = header.separator, len(header.names) - 1
     cell = rf'(?:"[^"]*+(?:""[^"]*+)*+"|[^"{separator}\n]*+)'
     is_sound = re.compile(rf"(?:{cell}[{separator}]){{{inner}}}{cell}\n").fullmatch
-    blank, repeats = f'{separator}" \t\n\x1a', (header.text, f"\ufeff{header.text}")
+    # Joined files repeat the header, and a table copied from Markdown ends with its fence.
+    blank, repeats = f'{separator}" \t\n\x1a', (header.text, f"\ufeff{header.text}", "```\n")
     writer = csv.writer(copy, delimiter=separator, lineterminator="\n")
 
     unread: Numbered = enumerate(chain(head[index + 1 :], lines), index + 2)
@@ -136,3 +145,13 @@ def _read_record(line: str, following: Numbered, taken: list[tuple[int, str]], h
         )
         raise ValueError(f"{len(cells)} cells where the header has {width}; {advice}")
     return cells[:width]
+
+
+def numbered_scan(copy_path: Path, cells: Sequence[str], separator: str, quote: str) -> str:
+    """SQL that reads such a copy."""
+    columns = ", ".join(["line: 'BIGINT'", *(f"{cell}: 'VARCHAR'" for cell in cells)])
+    return (
+        f"read_csv({file_pattern(copy_path)}, columns = {{{columns}}}, delim = {literal(separator)}, "
+        f"quote = '{quote}', escape = '{quote}', new_line = '\\n', header = false, auto_detect = false, "
+        f"parallel = false, max_line_size = {8 * MAX_RECORD_LENGTH}, buffer_size = {16 * MAX_RECORD_LENGTH})"
+    )

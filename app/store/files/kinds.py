@@ -153,7 +153,7 @@ _KINDS = (
         "pledges",
         _fields((*PledgeRow._fields, "counted_at"), Pledge),
         {
-            "id": "pledge_id donation_id contribution_id backing_id transaction_id payment_id order_id",
+            "id": "pledge_id donation_id contribution_id backing_id transaction_id",
             "project_id": f"{_PROJECT} item_id",
             "backer_id": _MEMBER,
             "group_id": _GROUP,

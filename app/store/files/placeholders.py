@@ -39,7 +39,9 @@ def add_placeholders(write: Write, project_ids: Collection[str]) -> int:
     blank = ProjectRow._make([None] * len(ProjectRow._fields))._replace(
         state="live", updated_at=PLACEHOLDER_TIME
     )
-    return put_projects(write, [blank._replace(id=key) for key in sorted(project_ids)]).count(Outcome.CREATED)
+    # With no title, a real record that has only an id would pass for a repeat of its placeholder.
+    rows = [blank._replace(id=key, title=f"{key} (placeholder)") for key in sorted(project_ids)]
+    return put_projects(write, rows).count(Outcome.CREATED)
 
 
 def close_placeholders(write: Write) -> int:

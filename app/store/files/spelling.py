@@ -42,12 +42,11 @@ class AmbiguousError(ValueError):
     """Its message says which option settles it."""
 
 
-def _number_pattern(mark: str, groupers: str) -> re.Pattern[str]:
-    # Groups of two before the last three are how India writes lakhs.
-    grouped = (
-        rf"[1-9]\d{{0,2}}(?P<g>[{groupers} '\u2019])(?:\d{{3}}(?P=g))*\d{{3}}|[1-9]\d?(?:,\d\d)+,\d{{3}}"
-    )
-    return re.compile(rf"(?P<whole>\d*|{grouped})(?:[{mark}](?P<part>\d*|-))?(?P<power>[eE][+-]?\d{{1,3}})?")
+def _number_pattern(mark: str, grouper: str) -> re.Pattern[str]:
+    thousands = rf"[1-9]\d{{0,2}}(?P<g>[{grouper} '\u2019])(?:\d{{3}}(?P=g))*\d{{3}}"
+    lakhs = rf"[1-9]\d?(?:[{grouper}]\d\d)+[{grouper}]\d{{3}}"
+    fraction, power = rf"(?:[{mark}](?P<part>\d*|-))?", r"(?P<power>[eE][+-]?\d{1,3})?"
+    return re.compile(rf"(?P<whole>\d*|{thousands}|{lakhs}){fraction}{power}")
 
 
 _NUMBERS = {"point": _number_pattern(".", ","), "comma": _number_pattern(",", ".")}
@@ -76,6 +75,12 @@ def count_readings(text: str) -> Readings:
         return {None: None}
     readings = number_readings(text)
     return {key: value for key, value in readings.items() if value == int(value)} or readings
+
+
+def read_currency(text: str) -> str:
+    """A code that differs by a dot from its project's would keep the money out of the total."""
+    code = unicodedata.normalize("NFKC", text).rstrip(".")
+    return {"€": "EUR", "£": "GBP", "US$": "USD"}.get(code, code)
 
 
 def choose(readings: Readings, convention: str | None, advice: str) -> Any:

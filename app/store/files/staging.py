@@ -10,11 +10,12 @@ from app.domain.errors import InvalidError
 from app.domain.values import Micros
 from app.store.files import mapping as naming
 from app.store.files.conventions import Respell, settle_spelling
+from app.store.files.documents import DOCUMENTS, pointer
 from app.store.files.engine import Engine, first_line, identifier, literal
 from app.store.files.kinds import Kind, form_of
 from app.store.files.options import ImportOptions
 from app.store.files.rejects import Rejects
-from app.store.files.sources import Source, open_source, pointer
+from app.store.files.sources import Source, open_source
 from app.store.files.spelling import CURRENCY_SIGN
 
 _DATABASE_NULLS = r"('NULL', '\N')"
@@ -59,7 +60,7 @@ def _stage(engine: Engine, rejects: Rejects, path: Path, table: str, options: Im
     kind = naming.kind_of(path, columns, options)
     mapping, asked = naming.map_columns(kind, columns, options), naming.asked_for(kind, columns, options)
     for field, column in mapping.items():
-        alike = naming.rivals(column, columns)
+        alike = naming.rivals(column, [other for other in columns if other not in source.parents])
         if alike.count(column) > 1 or (len(alike) > 1 and (field, column) not in asked.values()):
             raise InvalidError(
                 f"the columns {' and '.join(map(repr, alike))} could each be {field}; "
@@ -80,7 +81,7 @@ def _stage(engine: Engine, rejects: Rejects, path: Path, table: str, options: Im
     for condition, cause in _faults(engine, table, source, kind, mapping):
         rejects.move(path, table, condition, cause, record)
     respells = settle_spelling(engine, table, source, kind, mapping, options)
-    engine.run("DROP TABLE IF EXISTS documents")
+    engine.run(f"DROP TABLE IF EXISTS {DOCUMENTS}")
     used = {source.parents.get(column, column) for column in mapping.values()}
     ignored = [column for column in source.columns if column not in used and column not in source.parents]
     return Staged(path, saved_at, kind, mapping, ignored, notes, set(asked), respells, table, rows)
@@ -105,7 +106,9 @@ def owner_of(kind: Kind, mapping: Mapping[str, str]) -> str:
 def _cell(source: Source, kind: Kind, field: str, column: str) -> str:
     cell, form = f"nullif(trim({source.cells[column]}), '')", form_of(field)
     if form == "text" and source.syntax != "parquet":
-        cell = f"nfc_normalize({cell})"
+        cell = f"nfc_normalize(replace({cell}, chr(160), ' '))"
+    if form == "id" and source.syntax == "table":  # ="007" is how exports keep Excel from dropping zeros
+        cell = f"""CASE WHEN {cell} LIKE '="_%"' THEN {cell}[3:-2] ELSE {cell} END"""
     if source.syntax == "table" and not kind.fields[field].is_required() and field != "title":
         # How databases and R write an empty cell. NA is also a place, and could be an id.
         nulls = _DATABASE_NULLS if form in ("id", "text") else _NULLS
@@ -130,6 +133,7 @@ def _drop_totals(engine: Engine, table: str, source: Source, mapping: Mapping[st
     words = [identifier(field) for field in mapping if form_of(field) not in ("money", "count")]
     if source.syntax != "table" or len(words) == len(mapping):
         return []
+    words = [word for word in words if word != identifier("currency")]
     is_total = f"regexp_full_match(concat({', '.join(words)}), '(?i)(grand )?totals?:?|sum:?')"
     last = f"line = (SELECT max(line) FROM {table})"
     dropped = engine.run(f"SELECT line FROM {table} WHERE {last} AND {is_total}")

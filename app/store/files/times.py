@@ -38,7 +38,7 @@ def plain_time(zone: tzinfo) -> str:
     """A pattern for the times that need no respelling."""
     day, clock, offset = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?", r"(Z|[+-]\d\d:\d\d)"
     iso = f"{day}({clock}{offset}?)?" if zone is UTC else f"{day}{clock}{offset}"
-    return rf"{iso}|[1-9]\d{{8,9}}"
+    return rf"{iso}|[1-9]\d{{8,9}}|1\d{{12}}"
 
 
 def time_readings(text: str, zone: tzinfo) -> Readings:

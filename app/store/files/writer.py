@@ -7,7 +7,7 @@ from secrets import token_hex
 from typing import Any, Literal
 
 from app.domain.errors import InvalidError
-from app.store.files.engine import Column, Engine, identifier, iso_text, literal, open_engine, parquet_scan
+from app.store.files.engine import Column, Engine, identifier, iso_text, literal, open_engine
 
 FileFormat = Literal["parquet", "csv", "jsonl"]
 ColumnType = Literal["text", "integer", "number", "boolean", "time"]
@@ -56,19 +56,6 @@ def write_file(path: Path, layout: Layout, batches: Iterable[Batch], *, formula_
         for batch in batches:
             engine.append("written", {name: batch[name] for name in layout})
         return copy_out(engine, "written", path, layout, formula_safe=formula_safe)
-
-
-def join_files(path: Path, layout: Layout, parts: Sequence[Path], *, formula_safe: bool = False) -> int:
-    """Write Parquet files that `write_file` made with this layout as one file, in the given order."""
-    if not parts:
-        return write_file(path, layout, ())
-    with open_engine() as engine:
-        columns = ", ".join(
-            f"epoch_us({identifier(name)}) AS {identifier(name)}" if kind == "time" else identifier(name)
-            for name, kind in layout.items()
-        )
-        source = f"(SELECT {columns} FROM {parquet_scan(parts)})"
-        return copy_out(engine, source, path, layout, formula_safe=formula_safe)
 
 
 def create_table(engine: Engine, table: str, layout: Layout) -> None:

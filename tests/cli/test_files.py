@@ -1,0 +1,49 @@
+import subprocess
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from app.cli.main import cli
+from app.domain.errors import ConflictError, InvalidError
+from app.settings import Settings
+from tests.importer import opened
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda command: CliRunner().invoke(cli, command, catch_exceptions=False)
+
+
+def test_generate_import_and_dump(run, tmp_path):
+    assert "pledges.csv: 600 rows" in run("generate made --pledges 600 --projects 40").stdout
+    with pytest.raises(ConflictError, match="--overwrite"):
+        run("generate made")
+    assert "nothing was stored" in run("import made --dry-run").stdout
+    result = run("import made")
+    assert (result.exit_code, "600 new, 0 updated, 0 unchanged, 0 rejected" in result.stdout) == (0, True)
+    assert "pledges.parquet: 600 rows" in run("dump dumped").stdout
+    with opened(Settings(), tmp_path) as importer:
+        assert len(importer.rows("statuses")) == 10
+
+
+def test_rejected_rows_give_status_3_and_text_stays_text(run, tmp_path):
+    (tmp_path / "x.csv").write_text("Who,Campaign,Amount,\x1b[2Jnote\nann,kite,5,\nbob,kite,lots,\n")
+    result = run("import x.csv --map backer_id=Who --rejects bad.csv")
+    assert result.exit_code == 3
+    assert "project_id <- Campaign, backer_id <- Who" in result.stdout
+    assert "ignored: \\x1b[2Jnote" in result.stdout
+    assert "x.csv, line 3: Amount: not a number (found 'lots')" in result.stderr
+    assert "lots" in (tmp_path / "bad.csv").read_text()
+    with pytest.raises(InvalidError, match="--map takes two names"):
+        run("import x.csv --map Who")
+
+
+def test_a_failure_is_one_line_and_status_1(tmp_path):
+    command = [sys.executable, "-c", "from app.cli.main import main; main()", "import", "absent.csv"]
+    result = subprocess.run(command, env={"CROWDREC_DATA_DIR": tmp_path}, capture_output=True, text=True)
+    assert (result.returncode, result.stderr) == (
+        1,
+        "crowdrec: absent.csv: there is no such file or folder\n",
+    )
