@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.models.arrays import Doubles, Floats, Offsets, Rows, kernel
+from app.models.crowdrec.prefetch import prefetch
+from app.models.crowdrec.sweep import AHEAD
 from app.models.crowdrec.tokens import Tokens, Topics
 
 
@@ -34,6 +36,8 @@ def _count(
     by_project: Doubles,
 ) -> None:
     for token in range(len(topics)):
+        coming = min(token + AHEAD, len(topics) - 1)
+        prefetch(followers, project_rows[coming], topics[coming])
         by_topic[topics[token]] += 1
         by_project[project_rows[token]] += 1
         followers[project_rows[token], topics[token]] += 1 - personal[token]

@@ -113,9 +113,12 @@ def place_groups(
     """
     is_new = topics < 0
     groups = np.flatnonzero(np.logical_or.reduceat(is_new, group_starts[:-1]))
+    passes = ceil(most_passes * np.count_nonzero(is_new) / len(topics))
+    if passes > 1:  # with the most backed projects side by side, each pass touches far fewer pages
+        by_size = np.argsort(-smoothing)
+        project_rows, smoothing = np.argsort(by_size).astype(np.int32).take(project_rows), smoothing[by_size]
     counts, sizes = np.zeros((len(smoothing), topic_count), np.uint16), np.zeros(topic_count, np.int32)
     _count_placed(project_rows, topics, counts, sizes)
-    passes = ceil(most_passes * np.count_nonzero(is_new) / len(topics))
     for done in range(passes):
         progress("topics: start", done / passes)
         # The first groups seed the topics, so they must not all be alike, as neighbours in the scan are.

@@ -95,8 +95,7 @@ def _stored_homes(dataset: Dataset, backer_rows: Rows, group_rows: Rows) -> Rows
     sizes = np.diff(members.starts)
     backer_rows = np.concatenate((members.backer_rows, backer_rows))
     group_rows = np.concatenate((np.repeat(np.arange(len(members)), sizes), group_rows))
-    nowhere = np.iinfo(np.int64).max  # its low half is UNKNOWN
-    best = np.full(dataset.backer_count, nowhere)
+    best = np.full(dataset.backer_count, np.iinfo(np.int64).max, np.int64)  # its low half is UNKNOWN
     np.minimum.at(best, backer_rows, sizes[group_rows] << 32 | group_rows)
     return best.astype(np.int32)
 
@@ -171,13 +170,11 @@ def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowM
 
 
 @kernel()
-def _carry(now: _State, earlier: _State, backer_map: Rows, project_map: Rows) -> None:
+def _carry(now: _State, earlier: _State, old_backers: Offsets, backer_map: Rows, project_map: Rows) -> None:
     starts, project_rows, topics, personal = now
     old_starts, old_projects, old_topics, old_personal = earlier
-    for old_backer in range(len(backer_map)):
+    for old_backer in old_backers:
         backer = backer_map[old_backer]
-        if backer < 0:
-            continue
         at, stop = starts[backer], starts[backer + 1]
         for old in range(old_starts[old_backer], old_starts[old_backer + 1]):
             project = project_map[old_projects[old]]
@@ -191,4 +188,10 @@ def _carry(now: _State, earlier: _State, backer_map: Rows, project_map: Rows) ->
 def carry_state(tokens: Tokens, earlier: Tokens, maps: RowMaps) -> None:
     """Give every token that the earlier fit also had its topic and its switch from there."""
     now, before = ((each.starts, each.project_rows, each.topics, each.personal) for each in (tokens, earlier))
-    _carry(now, before, maps.backers, maps.projects)
+    _carry(
+        now,
+        before,
+        np.flatnonzero((np.diff(earlier.starts) > 0) & (maps.backers >= 0)),
+        maps.backers,
+        maps.projects,
+    )
