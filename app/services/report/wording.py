@@ -5,6 +5,7 @@ from typing import NamedTuple
 from app.models.evaluation.results import Estimate, Evaluation, TaskResult
 
 MISSING = "-"
+ENOUGH_SUBJECTS = 30
 TASK_TITLES = {
     "backers": "Projects for a backer",
     "audience": "Backers for a project",
@@ -45,7 +46,8 @@ def data_line(evaluation: Evaluation) -> str:
 
 def cases_line(task: str, result: TaskResult) -> str:
     subjects = counted(result.subjects, {"backers": "backer", "audience": "project"}.get(task, "group"))
-    return f"{counted(result.cases, 'case')} from {subjects}, with about {result.candidates:,.0f} candidates."
+    line = f"{counted(result.cases, 'case')} from {subjects}, with about {result.candidates:,.0f} candidates."
+    return line if result.subjects >= ENOUGH_SUBJECTS else f"{line} That is too few to trust the intervals."
 
 
 def figure(estimate: Estimate | None, style: str = ".3f", *, interval: bool = False) -> str:
