@@ -1,11 +1,14 @@
 """The whole service inside the test's process, under a clock that the test moves."""
 
+import threading
 from contextlib import ExitStack
 from urllib.parse import quote
 
-from starlette.testclient import TestClient
+import httpx
+import uvicorn
 
-from app.api.server import create_app
+from app.api.listener import listen, url_of
+from app.api.server import configured, create_app
 from app.domain.values import micros_at, to_iso
 from app.services.access import Keyring
 from app.services.deployment import Deployment
@@ -42,7 +45,12 @@ class Service:
         self._exits.callback(self.deployment.database.close)
         self.gateway = create_app()
         self.restart()
-        client = TestClient(self.gateway, headers={"Authorization": f"Bearer {KEY}"})
+        listener, server = listen("127.0.0.1", 0), uvicorn.Server(configured(self.gateway))
+        self.url = url_of(listener)
+        threading.Thread(target=server.run, args=[[listener]], daemon=True).start()
+        self._exits.callback(setattr, server, "should_exit", True)
+        key = {"Authorization": f"Bearer {KEY}"}
+        client = httpx.Client(base_url=self.url, headers=key, timeout=120, trust_env=False, verify=False)
         self.client = self._exits.enter_context(client)
 
     def __enter__(self):

@@ -1,4 +1,4 @@
-"""Real PostgreSQL and Redis servers on loopback, started from the binaries on this machine."""
+"""Real servers on loopback, started from the binaries on this machine."""
 
 import glob
 import os
@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 import uuid
@@ -14,10 +15,18 @@ from pathlib import Path
 
 import psycopg
 import redis
+from obstore.exceptions import BaseError
+from obstore.store import S3Store
 
 
 class MissingServerError(Exception):
     pass
+
+
+def program(*names):
+    for found in filter(None, map(shutil.which, names)):
+        return found
+    raise MissingServerError(f"{names[0]} is not installed")
 
 
 def free_port():
@@ -47,7 +56,7 @@ class Server:
             self.process = subprocess.Popen(
                 self.command(), stdout=log, stderr=log, cwd=self.folder, start_new_session=True, **self.run_as
             )
-        wait_until(self.answers, what=type(self).__name__)
+        wait_until(self.answers, 90, what=type(self).__name__)
 
     def stop(self):
         """As abruptly as the server allows."""
@@ -103,9 +112,7 @@ class Redis(Server):
     abrupt = signal.SIGKILL
 
     def __init__(self):
-        self.binary = shutil.which("redis-server") or shutil.which("valkey-server")
-        if self.binary is None:
-            raise MissingServerError("redis-server is not installed")
+        self.binary = program("redis-server", "valkey-server")
         super().__init__()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis.from_url(self.url, decode_responses=True, retry=None)
@@ -117,3 +124,62 @@ class Redis(Server):
         with suppress(redis.ConnectionError):
             return self.client.ping()
         return False
+
+
+class ObjectStore(Server):
+    """SeaweedFS, with one bucket."""
+
+    abrupt = signal.SIGKILL
+
+    def __init__(self):
+        self.binary = program("weed")
+        super().__init__()
+        self.url = "s3://snapshots/crowdrec"
+        self.environment = {
+            "AWS_ENDPOINT_URL": f"http://127.0.0.1:{self.port}",
+            "AWS_ACCESS_KEY_ID": "test",
+            "AWS_SECRET_ACCESS_KEY": "test-secret",
+        }
+        self.run_as = {"env": os.environ | self.environment}
+
+    def command(self):
+        ports = [
+            f"-{part}.{kind}={free_port()}"
+            for part in ("master", "volume", "filer")
+            for kind in ("port", "port.grpc")
+        ]
+        s3 = ["-s3", f"-s3.port={self.port}", f"-s3.port.grpc={free_port()}", "-s3.port.iceberg=0"]
+        small = ["-master.volumeSizeLimitMB=64", "-volume.max=30", "-master.raftHashicorp"]
+        return [self.binary, "server", "-dir=.", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", *s3, *ports, *small]
+
+    def answers(self):
+        self.bucket = S3Store.from_url(
+            self.url,
+            config=self.environment,
+            client_options={"allow_http": True},
+            retry_config={"max_retries": 0},
+        )
+        with suppress(BaseError, OSError):
+            self.bucket.put("not-a-snapshot/notes", b"kept")  # the first write makes the bucket
+            return True
+        return False
+
+
+class RayCluster(Server):
+    """Two nodes of one core each."""
+
+    abrupt = signal.SIGTERM
+
+    def __init__(self):
+        super().__init__()
+        self.address = f"127.0.0.1:{self.port}"
+        # The first is Ray's switch for keeping every node and client on loopback.
+        self.environment = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+        self.run_as = {"env": os.environ | self.environment}
+
+    def command(self):
+        return [sys.executable, "-P", Path(__file__).with_name("ray_nodes.py"), str(self.port)]
+
+    def answers(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        return (self.folder / "ready").exists()

@@ -38,9 +38,9 @@ def _checked(model: type[Model], values: Any) -> Model:
 
 
 def parse_body(model: type[Model], body: bytes) -> Model:
-    """The body is JSON whatever its content type says. An empty one is an empty object."""
+    """The body is JSON whatever its content type says."""
     try:
-        values = json.loads(body or b"{}", parse_float=_exact, parse_constant=_not_a_number)
+        values = json.loads(body, parse_float=_exact, parse_constant=_not_a_number)
     except RecursionError:
         raise HTTPException(400, "the body is nested too deeply") from None
     except ValueError as error:

@@ -38,6 +38,7 @@ from app.telemetry import Outage
 # Routes are tried in order, so the busiest come first.
 _PARTS = (lists, records, campaigns, audience, privacy, snapshots, experiments, keys, health, dashboard)
 SHUTDOWN_SECONDS = 5
+KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep a connection idle, so they close it first
 SWITCH_SECONDS = 0.0005  # how long the event loop waits for a thread that is making a large list
 
 
@@ -70,6 +71,20 @@ def create_app(log_every_request: bool = False) -> Gateway:
     return Gateway(app, log_every_request)
 
 
+def configured(gateway: Gateway) -> uvicorn.Config:
+    return uvicorn.Config(
+        gateway,
+        lifespan="off",
+        ws="none",
+        proxy_headers=False,
+        server_header=False,
+        access_log=False,
+        log_config=None,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+    )
+
+
 def run_api(
     deployment: Deployment,
     admin_key: str,
@@ -94,17 +109,8 @@ def run_api(
 
     sys.setswitchinterval(SWITCH_SECONDS)
     threading.Thread(target=load, daemon=True).start()
-    quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
-    config = uvicorn.Config(
-        gateway,
-        lifespan="off",
-        ws="none",
-        proxy_headers=False,
-        timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        **quiet,
-    )
     try:
-        uvicorn.Server(config).run([listener])
+        uvicorn.Server(configured(gateway)).run([listener])
     finally:
         if gateway.live:
             gateway.live.stop()

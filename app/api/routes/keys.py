@@ -18,7 +18,9 @@ class NewKey(BaseModel):
     scope: Scope = Field(description="`write` includes `read`, and `admin` both.")
 
 
-class Rotation(BaseModel, extra="forbid"):
+class Rotation(BaseModel):
+    model_config = example(grace_seconds=3600)
+
     grace_seconds: float = Field(3600, ge=0, le=90 * 86_400, description="How long the old key still works.")
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import Response
 from pydantic import BaseModel, Field
 
+from app.api.questions import example
 from app.api.routes.records import found
 from app.api.routing import ADMIN, READ, Call, PathId, new_router
 from app.domain.values import StoredTime
@@ -50,7 +51,9 @@ class Snapshots(BaseModel):
     items: list[SnapshotInfo] = Field(description="Newest first.")
 
 
-class Prune(BaseModel, extra="forbid"):
+class Prune(BaseModel):
+    model_config = example(keep=2)
+
     keep: int = Field(2, ge=0, le=1_000, description="How many of the newest stay, besides the active one.")
 
 

@@ -5,7 +5,8 @@ import { dateTime, percent, significant } from "./format.js";
 const { Chart } = globalThis;
 const DAY = 86_400;
 const TICK_SECONDS = [1, 5, 15, 30, 60, 120, 300, 900, 1_800, 3_600, 10_800, 21_600, 43_200, DAY, 2 * DAY, 7 * DAY, 30 * DAY];
-const PIXELS_A_TICK = 75;
+const PIXELS_A_TICK = 62;
+const Y_AXIS_PIXELS = 52; // so that charts above one another line up
 
 // Functions, so that a redraw follows the colour scheme.
 const colour = (tone, alpha = "") => () => getComputedStyle(document.body).getPropertyValue(`--${tone}`).trim() + alpha;
@@ -83,6 +84,7 @@ export function lineChart(canvas, series, { across, unit = "", fromZero = false,
     scales: {
       x: across ? axis({ grid: false, bounds: "data", title: across, ticks: { precision: 0 } }) : timeAxis(),
       y: axis({
+        afterFit: (scale) => (scale.width = Math.max(scale.width, Y_AXIS_PIXELS)),
         beginAtZero: fromZero,
         ticks: { maxTicksLimit: 5, ...(unit && { callback: (value) => significant(value) + unit }) },
       }),

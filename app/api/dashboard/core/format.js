@@ -23,7 +23,7 @@ export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 
 /** A currency is the platform's own text, and need not be an ISO code. */
 export const money = (value, currency) => (value === null || !currency ? amount(value) : `${amount(value)} ${currency}`);
 
-export const score = (value) => (value && Math.abs(value) < 1e-3 ? value.toExponential(1) : significant(value));
+export const score = (value) => value.toPrecision(3);
 
 export const milliseconds = (seconds) => (seconds === null ? MISSING : `${significant(seconds * 1000)} ms`);
 

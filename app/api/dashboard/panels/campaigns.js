@@ -51,7 +51,8 @@ function ask(changes) {
 function choose(row) {
   chooseCampaign(row);
   show(shown);
-  byId("campaign").scrollIntoView({ block: "nearest" });
+  const detail = byId("campaign");
+  if (detail.offsetTop > holder.offsetTop) detail.scrollIntoView({ block: "nearest" }); // below, on a narrow screen
 }
 
 function nothingFor(words) {

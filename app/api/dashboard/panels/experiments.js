@@ -12,6 +12,7 @@ import { badge, button, chooser, clipped, empty, table, when } from "../core/wid
 const form = byId("new-experiment");
 const drawIntervals = intervalChart(byId("intervals").querySelector("canvas"));
 let chosenId = null; // null follows the newest
+let anyRunning = false;
 
 const nameOf = (experiment) => experiment.name ?? `Experiment ${experiment.id}`;
 const stateOf = (experiment) => (experiment.stopped_at ? badge("idle", "Stopped") : badge("good", "Running"));
@@ -34,7 +35,11 @@ function stop(experiment) {
       effect: "Every backer goes back to the default model. It cannot be resumed, but later pledges from its lists still count.",
       verb: "Stop",
     },
-    send: () => post(path`experiments/${experiment.id}/stop`),
+    async send() {
+      await post(path`experiments/${experiment.id}/stop`);
+      anyRunning = false;
+      patch(form.querySelector(".problem"));
+    },
     done: "The experiment is stopped.",
     feed: experimentsFeed,
   });
@@ -63,6 +68,7 @@ function resultsOf(experiment) {
 }
 
 function show({ items }) {
+  anyRunning = items.some((experiment) => !experiment.stopped_at);
   const chosen = items.find((experiment) => experiment.id === chosenId) ?? items[0];
   const columns = [
     ["Experiment", (row) => chooser(row === chosen, clipped(nameOf(row))), ".fills"],
@@ -86,8 +92,11 @@ function show({ items }) {
 function start() {
   const weights = [...byId("arms").querySelectorAll("input")];
   const arms = weights.map((field) => ({ model: field.name, weight: field.valueAsNumber })).filter((arm) => arm.weight > 0);
-  patch(form.querySelector(".problem"), arms.length < 2 && "Give at least two models a weight above 0.");
-  if (arms.length < 2) return;
+  const objection =
+    (anyRunning && "One experiment runs at a time: stop the running one first.") ||
+    (arms.length < 2 && "Give at least two models a weight above 0.");
+  patch(form.querySelector(".problem"), objection);
+  if (objection) return;
   const split = arms.map((arm) => `${shareOf(arm, arms)} to ${arm.model}`).join(", ");
   act({
     confirm: { question: "Start this experiment?", effect: `Backers will be split from now on: ${split}.`, verb: "Start" },

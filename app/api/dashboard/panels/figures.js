@@ -3,9 +3,12 @@
 import { lineChart } from "../core/charts.js";
 import { byId, h, patch } from "../core/dom.js";
 import { percent, plural, thousandths } from "../core/format.js";
-import { badge, clipped, empty, gauge, table } from "../core/widgets.js";
+import { badge, button, clipped, empty, gauge, table } from "../core/widgets.js";
+
+const FIRST_TOPICS = 8;
 
 const drawLikelihood = lineChart(byId("likelihood-chart"), [{ label: "Log-likelihood", tone: "accent" }], { across: "Sweep" });
+let allTopics = false;
 
 function validationOf(audience, { chosen, cases, ndcg, standard_error: error } = {}) {
   const heading = h("h3", `For ${audience}`);
@@ -38,11 +41,19 @@ export function showFigures(snapshot, projects) {
   const ending = `${thousandths(likelihood.at(-1))} a token, after ${plural(likelihood.length, "sweep")}`;
   patch(byId("likelihood-end"), likelihood.length ? ending : "There was nothing to fit");
 
-  patch(byId("topics-of"), h("code", snapshot.id));
+  function toggle() {
+    allTopics = !allTopics;
+    showFigures(snapshot, projects);
+  }
+  patch(
+    byId("topics-of"),
+    h("code.hint", snapshot.id),
+    topics.length > FIRST_TOPICS && button(allTopics ? "Show fewer" : `Show all ${topics.length}`, toggle),
+  );
   patch(
     byId("topics"),
     topics.length
-      ? h("ol.topics", topics.map((topic, at) => topicOf(topic, at, projects)))
+      ? h("ol.topics", (allTopics ? topics : topics.slice(0, FIRST_TOPICS)).map((topic, at) => topicOf(topic, at, projects)))
       : empty("No topics", "This snapshot had no pledges to learn from."),
   );
 }

@@ -1,12 +1,12 @@
 // Lists side by side, with titles and reasons.
 
 import { byId, h, patch } from "../core/dom.js";
-import { count, plural, score, wholePercent } from "../core/format.js";
+import { count, dateTime, plural, score, wholePercent } from "../core/format.js";
 import { FALLBACK, MODELS } from "../core/models.js";
 import { badge, clipped, empty } from "../core/widgets.js";
 
 const REASONS = {
-  category: "A category they back",
+  category: "Its category suits them",
   creator: "A creator they backed",
   place: "Its place suits them",
   momentum: "Funding and momentum",
@@ -57,7 +57,13 @@ function columnOf({ model, items, members }, projects) {
   );
 }
 
-export function showLists(lists, projects) {
+function captionOf(whom, { snapshot, status_as_of: asOf }) {
+  const basis = snapshot ? `from snapshot ${snapshot}` : "with no snapshot yet";
+  return `Lists for ${whom}, ${basis}${asOf ? `; status as of ${dateTime(asOf)}` : ""}. Scores compare only within one list.`;
+}
+
+export function showLists(whom, lists, projects) {
+  patch(byId("lists-for"), lists.length > 0 && captionOf(whom, lists[0]));
   patch(holder, lists.map((list) => columnOf(list, projects)));
 }
 

@@ -38,11 +38,12 @@ async function ask() {
   const mine = ++turn;
   const typed = byId(`${audience.value}-id`).value;
   const models = [...compared.querySelectorAll(":checked")].map((box) => box.value);
+  const whom = { backers: `backer ${typed}`, groups: `group ${typed}`, members: "the typed members" }[audience.value];
   const lacking = (!typed.trim() && "Type an id first.") || (!models.length && "Choose at least one model.");
   const outcome = lacking ? { problem: lacking } : await answer(models, typed).catch((error) => ({ problem: messageOf(error) }));
   if (mine !== turn) return;
   patch(form.querySelector(".problem"), outcome.problem);
-  showLists(outcome.lists ?? [], outcome.projects ?? new Map());
+  showLists(whom, outcome.lists ?? [], outcome.projects ?? new Map());
 }
 
 function showFields() {

@@ -1,0 +1,175 @@
+import re
+import socket
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import httpx
+import pytest
+
+from app.api.gateway import MOST_WAITING
+from app.api.routing import MAX_BODY_BYTES
+from tests.harness import HOUR, event
+from tests.processes import KEY
+
+OPEN = {"/healthz", "/readyz"}
+SCOPES = ["read", "write", "admin"]
+READING_POSTS = {"recommendations", "rerank", "status", "lookup"}
+
+
+def bearer(key):
+    return {"Authorization": f"Bearer {key}"}
+
+
+def operations(service):
+    for template, methods in service.call("GET", "/openapi.json")["paths"].items():
+        for method, operation in methods.items():
+            yield method.upper(), re.sub(r"{\w+}", "x", template), operation
+
+
+def is_problem(response, status):
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert response.json()["request_id"] == response.headers["x-request-id"]
+    return response.json()["status"] == status
+
+
+def test_every_route_refuses_a_missing_a_wrong_and_a_too_weak_key(service):
+    keys = {scope: service.post("keys", scope=scope)["key"] for scope in SCOPES}
+    guarded = [found for found in operations(service) if found[1] not in OPEN]
+    served = [route for route in service.gateway.app.routes if route.path.startswith(("/v1", "/metrics"))]
+    assert len(guarded) == len(served)
+    with httpx.Client(base_url=service.url, trust_env=False) as client:
+        for method, url, operation in guarded:
+            for headers in ({}, bearer("wrong"), bearer(KEY[:-1]), {"Authorization": KEY}):
+                assert is_problem(client.request(method, url, headers=headers), 401)
+            needed = SCOPES.index(operation["x-scope"])
+            assert needed or method == "GET" or url.rpartition("/")[2] in READING_POSTS
+            for scope in SCOPES[:needed]:
+                assert is_problem(client.request(method, url, headers=bearer(keys[scope])), 403)
+            assert client.request(method, url, headers=bearer(keys[SCOPES[needed]])).status_code not in (
+                401,
+                403,
+            )
+        for url in (*OPEN, "/docs", "/openapi.json", "/dashboard"):
+            assert client.get(url, follow_redirects=True).status_code == 200
+
+
+def test_a_rotated_key_works_until_its_grace_ends_and_a_revoked_one_stops_at_once(service):
+    def works(issued):
+        return service.client.get("/v1/trending", headers=bearer(issued["key"])).is_success
+
+    old = service.post("keys", name="site", scope="read")
+    new = service.post("keys", old["id"], "rotate")
+    assert works(old) and works(new)
+    service.now += HOUR + 1
+    assert not works(old) and works(new)
+    service.delete("keys", new["id"])
+    assert not works(new)
+    assert old["key"] not in service.client.get("/v1/keys").text
+
+
+def test_the_document_is_fit_for_a_generator_and_its_examples_work(service):
+    document, found = service.call("GET", "/openapi.json"), list(operations(service))
+    assert len({operation["operationId"] for _, _, operation in found}) == len(found)
+    for method, url, operation in found:
+        assert url in OPEN or "application/problem+json" in operation["responses"]["401"]["content"]
+        if "requestBody" in operation:
+            name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[
+                2
+            ]
+            for example in document["components"]["schemas"][name]["examples"]:
+                assert service.client.request(method, url, json=example).status_code in (200, 201, 404)
+
+
+def test_the_swagger_page_loads_nothing_from_elsewhere(service):
+    links = re.findall(r'(?:src|href)="([^"]+)"', service.client.get("/docs").text)
+    assert len(links) >= 2
+    assert all(link.startswith("/") and service.client.get(link).is_success for link in links)
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "cause"),
+    [
+        (b'{"goal": NaN}', 400, "NaN"),
+        (b'{"goal": "NaN"}', 422, "goal"),
+        (b'{"goal": 1e999999999}', 400, "out of range"),
+        (b'{"goal": "1e999999999"}', 422, "goal"),
+        (b'{"goal": ' + b"9" * 5000 + b"}", 400, "digits"),
+        (b'{"deadline": 1e300}', 422, "deadline"),
+        (b'{"rewards": [{"id": 1, "limit": 99999999999999999999}]}', 422, "limit"),
+        (b'{"title": "a\\u0000b"}', 422, "NUL"),
+        (b'{"title": "\\ud800"}', 422, "title"),
+        (b'{"\\ud800": 1}', 422, ""),
+        (b'{"creator_id": "\\udfff"}', 422, "creator_id"),
+        (b'{"dedline": null}', 422, "dedline"),
+        (b"[" * 100_000, 400, "nested"),
+        (b'{"title": "\xff"}', 400, "JSON"),
+        (b"title=x", 400, "JSON"),
+        (b"", 400, "JSON"),
+        (b"[]", 422, ""),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_body_is_refused_with_its_cause(service, body, status, cause):
+    response = service.client.put("/v1/projects/p", content=body)
+    assert is_problem(response, status)
+    assert cause in response.json()["detail"]
+    service.call("GET", "/v1/projects/p", 404)
+
+
+@pytest.mark.parametrize(
+    ("url", "status"),
+    [
+        ("/v1/backers/a%00b", 422),
+        ("/v1/backers/%ED%A0%80", 422),
+        ("/v1/backers/" + "x" * 257, 422),
+        ("/v1/trending?limit=0", 422),
+        ("/v1/trending?limit=1001", 422),
+        ("/v1/trending?min_hours_left=nan", 422),
+        ("/v1/trending?category=%FF", 400),
+        ("/v1/trending?limt=5", 422),
+        ("/v1/backers/a/recommendations?model=magic", 422),
+        ("/v1/nothing", 404),
+        ("/v1/events", 405),
+    ],
+    ids=lambda value: str(value)[:40],
+)
+def test_a_bad_url_is_refused(service, url, status):
+    assert is_problem(service.client.get(url), status)
+
+
+def test_an_oversized_body_is_refused_before_it_is_sent_and_while_it_streams(service):
+    head = f"POST /v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {10**12}\r\n\r\n"
+    with socket.create_connection(("127.0.0.1", service.client.base_url.port), timeout=30) as connection:
+        connection.sendall(head.encode())
+        assert connection.recv(12) == b"HTTP/1.1 413"
+    assert is_problem(service.client.post("/v1/events", content=iter([b" " * MAX_BODY_BYTES, b"{}"])), 413)
+    assert (
+        "5000"
+        in service.call("POST", "/v1/events", 422, json={"events": [event("backer", id=1)] * 5001})["detail"]
+    )
+
+
+def test_while_writes_are_stuck_the_excess_is_shed_and_lists_go_on(service):
+    limits, extra = httpx.Limits(max_connections=None), 10
+    client = httpx.Client(
+        base_url=service.url, headers=bearer(KEY), limits=limits, timeout=60, trust_env=False
+    )
+    with client, ThreadPoolExecutor(MOST_WAITING + extra) as pool:
+        with service.deployment.database.writing():
+            writes = [
+                pool.submit(client.put, f"/v1/backers/{n}", json={}) for n in range(MOST_WAITING + extra)
+            ]
+            finished = as_completed(writes)
+            for _ in range(extra):
+                shed = next(finished).result()
+                assert is_problem(shed, 503) and shed.headers["retry-after"]
+            assert service.list_for("a")["items"] == []
+            assert "crowdrec_request_seconds" in service.client.get("/metrics").text
+        assert sum(write.result().is_success for write in writes) == MOST_WAITING
+
+
+def test_a_callers_request_id_is_kept_only_when_it_is_plain(service):
+    for sent, kept in (("trace-1", True), ('a"b <c>', False)):
+        assert (
+            service.client.get("/healthz", headers={"X-Request-ID": sent}).headers["x-request-id"] == sent
+        ) is kept

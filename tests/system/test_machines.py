@@ -1,0 +1,89 @@
+"""Past one machine: snapshots in an object store, and shards on a Ray cluster."""
+
+import json
+
+import duckdb
+import numpy as np
+import pytest
+
+from app.domain.errors import UnavailableError
+from app.settings import Settings
+from tests.conftest import required
+from tests.harness import Service, event
+from tests.processes import Product
+from tests.servers import ObjectStore, RayCluster
+
+EVALUATION = ["--protocol", "replay", "--days", "2", "--methods", "personalrank,cosine"]
+
+
+def test_replicas_with_no_shared_disk_serve_prune_and_scrub_snapshots(tmp_path, postgres, monkeypatch):
+    with required(ObjectStore) as store:
+        for name, value in (store.environment | {"AWS_ALLOW_HTTP": "true"}).items():
+            monkeypatch.setenv(name, value)
+        shared = {"database_url": postgres.new_database(), "snapshot_url": store.url, "keep_snapshots": 2}
+        trainer, replica = (Service(Settings(data_dir=tmp_path / name, **shared)) for name in "ab")
+
+        def stored():
+            return {
+                entry["path"]: bytes(store.bucket.get(entry["path"]).bytes())
+                for entry in store.bucket.list().collect()
+            }
+
+        with trainer, replica:
+            trainer.send(event("project", id=n) for n in range(5))
+            trainer.send(
+                event("pledge", project_id=(n + k) % 5, backer_id=f"backer{n}.")
+                for n in range(9)
+                for k in (0, 1)
+            )
+            snapshots = [trainer.train().snapshot_id for _ in range(3)]
+            replica.live.adopt()
+            ours, theirs = (
+                service.list_for("backer1.", model="personalrank") for service in (trainer, replica)
+            )
+            assert (theirs["snapshot"], theirs["items"]) == (snapshots[2], ours["items"])
+            assert {path.partition("/")[0] for path in stored()} == {*snapshots[1:], "not-a-snapshot"}
+            assert not list(tmp_path.rglob("*.npy"))
+
+            assert any(b"backer2." in content for content in stored().values())
+            trainer.delete("backers", "backer2.")
+            trainer.now += 60
+            trainer.chore()
+            assert not any(b"backer2." in content for content in stored().values())
+
+            store.stop()
+            with pytest.raises(UnavailableError, match="snapshot store"):
+                trainer.train()
+            assert replica.list_for("backer1.", model="personalrank")["items"] == ours["items"]
+
+
+def without_timings(figures):
+    if isinstance(figures, dict):
+        return {name: without_timings(part) for name, part in figures.items() if "seconds" not in name}
+    return [without_timings(part) for part in figures] if isinstance(figures, list) else figures
+
+
+def test_a_ray_cluster_gives_the_local_walk_export_and_evaluation(tmp_path, files, monkeypatch):
+    with required(RayCluster) as cluster:
+        for name, value in cluster.environment.items():
+            monkeypatch.setenv(name, value)
+        product, results = Product(tmp_path), []
+        product.run("import", files)
+        for address in (None, cluster.address):
+            product.run("train", ray_address=address)
+        for address in (None, cluster.address):
+            product.run(
+                "export", "out.parquet", "--model", "personalrank", "--limit", 100, ray_address=address
+            )
+            lists = duckdb.sql(
+                f"SELECT * EXCLUDE list_id FROM '{tmp_path}/out.parquet' WHERE source != 'trending'"
+            )
+            product.run("evaluate", *EVALUATION, "--json", "out.json", ray_address=address)
+            results.append(
+                (lists.fetchall(), without_timings(json.loads((tmp_path / "out.json").read_text())))
+            )
+    local, remote = (
+        np.load(path) for path in (tmp_path / "data" / "snapshots").glob("*/models.walk.values.npy")
+    )
+    assert local.any() and np.array_equal(local, remote)
+    assert results[0][0] and results[0] == results[1]
