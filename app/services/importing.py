@@ -160,7 +160,7 @@ class _Import:
             # A microsecond apart, so that of two files' undated versions the later file's wins every time.
             arrival = Arrival(self.started_at - (len(files) - 1 - number), file.saved_at)
             outcomes.append(Counter())
-            for done, batch in batches(self.engine, file, pacer.rows):
+            for done, batch in batches(self.engine, file, pacer.rows, database.is_sqlite):
                 self.progress(f"loading {file.path.name}", done)
                 columns = check_batch(file, batch, self.rejects)
                 if file.kind.name == "pledges":

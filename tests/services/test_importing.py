@@ -38,7 +38,8 @@ def local(tmp_path):
 def small_batches(monkeypatch):
     for name in ("FEWEST_ROWS", "FIRST_ROWS", "MOST_ROWS"):
         monkeypatch.setattr(pacing, name, 60)
-    monkeypatch.setattr(batching, "STRIPE_ROWS", 50)
+    for name in ("SQLITE_STRIPE_ROWS", "POSTGRES_STRIPE_ROWS"):
+        monkeypatch.setattr(batching, name, 50)
 
 
 def many_pledges(count=400, seed=0):

@@ -6,17 +6,18 @@ from typing import Any
 from app.store.files.engine import Engine, identifier, literal
 from app.store.files.staging import Staged, owner_of
 
-STRIPE_ROWS = 300_000
+# Measured. SQLite logs every changed page at every commit; PostgreSQL suffers only once its buffers are full.
+SQLITE_STRIPE_ROWS, POSTGRES_STRIPE_ROWS = 300_000, 2_000_000
 
 
-def _stripes(engine: Engine, staged: Staged) -> list[str]:
+def _stripes(engine: Engine, staged: Staged, stripe_rows: int) -> list[str]:
     """Conditions that split a large file of pledges by ranges of backers.
 
     A run of ids is spread over the whole index of backers, so each commit would rewrite most of that index,
     and the time would grow with the square of the rows. One range of backers at a time touches a part of
     it, and a longer run of ids; the square root balances the two.
     """
-    count = round((staged.rows / STRIPE_ROWS) ** 0.5)
+    count = round((staged.rows / stripe_rows) ** 0.5)
     if count < 2 or not {"id", "backer_id"} <= staged.mapping.keys():
         return ["true"]
     backer, shares = "coalesce(backer_id, '')", [stripe / count for stripe in range(1, count)]
@@ -30,13 +31,13 @@ def _stripes(engine: Engine, staged: Staged) -> list[str]:
 
 
 def batches(
-    engine: Engine, staged: Staged, size: Callable[[], int]
+    engine: Engine, staged: Staged, size: Callable[[], int], for_sqlite: bool
 ) -> Iterator[tuple[float, dict[str, list[Any]]]]:
     """The part that is done, and about `size()` rows by field, with `line`. An owner's rows stay together."""
     if not staged.rows:
         return
     table, owner, names = staged.table, owner_of(staged.kind, staged.mapping), ["line", *staged.mapping]
-    stripes = _stripes(engine, staged)
+    stripes = _stripes(engine, staged, SQLITE_STRIPE_ROWS if for_sqlite else POSTGRES_STRIPE_ROWS)
     for number, stripe in enumerate(stripes):
         start = 0
         while start < staged.rows:
