@@ -90,7 +90,7 @@ def regression(candidate: Models, active: Models) -> str | None:
     ranker = candidate.ranker
     tables = candidate.walk, ranker.group_walk, ranker.evidence.steps, ranker.evidence.circles
     weights = [weights for weights in (ranker.backer_weights, ranker.group_weights) if weights is not None]
-    if not all(np.isfinite(values.sum()) for values in (*(table.values for table in tables), *weights)):
+    if not np.isfinite([table.values.sum() for table in tables] + [each.sum() for each in weights]).all():
         return "its tables or weights have values that are not finite"
     if (ranker.evidence.traits.fitted_at or 0.0) - (
         active.ranker.evidence.traits.fitted_at or 0.0

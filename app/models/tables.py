@@ -5,8 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.models.arrays import Floats, Rows, kernel
+from app.models.crowdrec.prefetch import prefetch
 
 TABLE_BYTES = 1 << 30
+FETCHED_ROWS, FETCHED_ENTRIES = 8, 256
+
+
+@kernel()
+def fetch_rows(values: Floats, positions: Rows, rows: Rows) -> None:
+    """Start loading the heads of the first rows together, so that `add_row` does not wait for each."""
+    for row in rows[:FETCHED_ROWS]:
+        for entry in range(0, min(values.shape[1], FETCHED_ENTRIES) if row < len(values) else 0, 16):
+            prefetch(values, row, entry)
+            if len(positions):
+                prefetch(positions, row, entry)
 
 
 @kernel(fastmath=True)

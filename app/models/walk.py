@@ -87,7 +87,7 @@ def _spread(starts: Offsets, project_rows: Rows, only: Mask, x: Floats, sums: Fl
         for column in range(BLOCK):
             total[0, column] = 0.0
         for edge in range(start, stop):
-            later = project_rows[min(np.int64(edge) + AHEAD, len(project_rows) - 1)]
+            later = project_rows[np.minimum(np.int64(edge) + AHEAD, len(project_rows) - 1)]
             for column in range(0, BLOCK, 16):
                 prefetch(x, later, column)
                 prefetch(sums, later, column)

@@ -5,7 +5,7 @@ import numpy as np
 from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.ranker.standing import ABSENCES, LEAST_SHARE
 from app.models.ranker.weights import CATEGORY, HOME, STEPS, UNSEEN, WALK
-from app.models.tables import add_row
+from app.models.tables import add_row, fetch_rows
 
 KINDS = 3  # of code: category, creator and place
 # The rows of `columns`, which has a column for each position.
@@ -33,7 +33,7 @@ def _log_ratio(above: np.float32, below: np.float32) -> np.float32:
 
 @kernel()
 def index_codes(codes: Rows, mass: Doubles, order: Rows, firsts: Rows, shares: Floats) -> None:
-    """Sort positions by code into `order`, those with none first, and mark in `firsts` where each code starts.
+    """Sort positions by code into `order`, those with none first, and mark each code's start in `firsts`.
 
     `shares` receives the part of the coded positions' `mass` that each position's code holds.
     """
@@ -94,7 +94,7 @@ def _add_kin(
 
 @kernel(fastmath=True)
 def _scale(visits: Floats, columns: Floats, share_row: int, history: Rows, position_of: Rows) -> np.float32:
-    """What makes the visits to the positions not yet backed sum to their usual share; 0 with no such visit."""
+    """What scales the visits to positions not yet backed to their usual share; 0 with no such visit."""
     usual = np.float32(1)
     for row in history:
         if position_of[row] >= 0:
@@ -157,6 +157,8 @@ def score_many(
     visits, recent = np.empty(count, np.float32), np.empty(count, np.float32)
     for backer in range(len(out)):
         history, scores = project_rows[starts[backer] : starts[backer + 1]], out[backer]
+        fetch_rows(walk, walk_at, history)
+        fetch_rows(steps, steps_at, history)
         for position in range(count):
             visits[position] = recent[position] = scores[position] = 0.0
         for position in range(count if len(solved) else 0):
@@ -203,7 +205,7 @@ def score_many(
             scores[position] += (
                 blend[position] - np.float32(centre) + unseen + by_walk * walked + by_steps * stepped
             )
-        # A pledge says nothing about its own project, so a group's scores do not single out what a member backed.
+        # A pledge says nothing about its own project, so a group's scores do not single it out.
         for row in history:
             if position_of[row] >= 0:
                 scores[position_of[row]] = blend[position_of[row]]

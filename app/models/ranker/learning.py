@@ -54,7 +54,7 @@ def examples_of(
                 hardest, rest = np.split(others[np.argpartition(-scores[others], HARDEST)], [HARDEST])
                 others = np.concatenate((hardest, random.choice(rest, SAMPLED, replace=False)))
                 stands_for = len(rest) / SAMPLED
-            picked = np.concatenate((case.wanted, others))
+            picked = np.concatenate((case.wanted, others), dtype=np.int64)
             shared, places = lesson.shared[:, picked], np.arange(len(picked)) - len(case.wanted)
             signals.append(
                 np.vstack((shared[: len(STATUS)], lesson.personal[:, at, picked], shared[len(STATUS) :])).T

@@ -141,11 +141,12 @@ class RankerScorer:
         rises["category"], rises["creator"] = parts[CATEGORY, positions], parts[CREATOR, positions]
         rises["place"] = parts[PLACE, positions] + parts[HOME, positions]
 
-        # What the walks add is split among the backed projects as their visits are.
+        # What the two walks add together is split among the backed projects as their visits are.
         rows, shares = taste.project_rows, np.zeros((len(taste.project_rows), len(positions)), np.float32)
         for signal, table in (WALK, self._signals.walk), (STEPS, self._signals.steps):
             visits = table.entries(rows, positions)
-            shares += visits / np.maximum(visits.sum(axis=0), 1e-30) * parts[signal, positions]
+            shares += visits / np.maximum(visits.sum(axis=0), 1e-30) * parts[signal, positions].clip(0.0)
+        shares *= (parts[WALK, positions] + parts[STEPS, positions]) / np.maximum(shares.sum(axis=0), 1e-30)
         return [
             _best_first([*backed_reasons(rows, shares[:, at]), *self._named(rises, at)])
             for at in range(len(positions))

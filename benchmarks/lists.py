@@ -1,0 +1,203 @@
+"""Lists in process, against implicit's ALS and igraph, on a synthetic platform of the paper's size.
+
+`python -m benchmarks.lists scale` instead fits every model at full size and at a tenth of it, which takes
+several minutes.
+"""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import igraph
+import numpy as np
+import scipy.sparse as sp
+from implicit.als import AlternatingLeastSquares
+from threadpoolctl import threadpool_limits
+
+from app.models.arrays import UNKNOWN
+from app.models.dataset import Dataset
+from app.models.ranker.model import fit_ranker
+from app.models.ranker.signals import pack
+from app.models.replay import taste_of
+from app.models.scoring import Board, Party, Scorer, Taste
+from app.models.selection import Selector
+from app.models.suite import ModelParams, Models, fit_models
+from app.models.synthetic import SIZES, PlatformSize
+from app.models.walk import WalkSystem, fit_walk, sum_rows
+from benchmarks.common import (
+    FULL,
+    NOW,
+    Ratio,
+    open_board,
+    peak_gigabytes,
+    platform,
+    print_ratios,
+    scaled,
+    seconds,
+)
+
+SEED, LIMIT, BACKERS = 11, 10, 5_000
+PARAMS = ModelParams()
+
+
+def each(work: Callable[[Any], object], items: Sequence[Any]) -> Callable[[], None]:
+    def run() -> None:
+        for item in items:
+            work(item)
+
+    return run
+
+
+def list_for(scorer: Scorer, selector: Selector, taste: Taste) -> object:
+    return selector.best(
+        scorer.backer(taste), scorer.floor, selector.eligible(NOW, taste.project_rows), LIMIT
+    )
+
+
+def als_lister(dataset: Dataset, board: Board, tastes: list[Taste]) -> Callable[[], None]:
+    """ALS at its fastest: it holds only the open projects, and each backer's row is sliced beforehand."""
+    edges = dataset.backed
+    ones = np.ones(len(edges.project_rows), np.float32)
+    graph = sp.csr_matrix((ones, edges.project_rows, edges.starts), (len(edges), len(dataset.projects)))
+    graph = graph[:, board.project_rows]
+    model = AlternatingLeastSquares(
+        factors=64, iterations=2, random_state=SEED
+    )  # more cost `recommend` nothing
+    model.fit(graph, show_progress=False)
+    asked = [(taste.backer_row, graph[taste.backer_row]) for taste in tastes]
+    return each(lambda one: model.recommend(*one, N=LIMIT), asked)
+
+
+def igraph_seconds(dataset: Dataset, tastes: list[Taste]) -> float:
+    edges, projects = dataset.backed, len(dataset.projects)
+    graph = igraph.Graph(
+        projects + len(edges), np.column_stack((edges.project_rows, projects + edges.owner_rows()))
+    )
+    starts = [projects + taste.backer_row for taste in tastes]
+    walks = each(
+        lambda start: graph.personalized_pagerank(damping=PARAMS.damping, reset_vertices=start), starts
+    )
+    return seconds(walks, rounds=1, warm_up=False)[0] / len(starts)
+
+
+def against_peers(dataset: Dataset, board: Board, models: Models, tastes: list[Taste]) -> list[Ratio]:
+    scorers, selector = models.bind(board), Selector(board)
+    lists = [each(partial(list_for, scorers[name], selector), tastes) for name in ("personalrank", "default")]
+    walk, default, als = (
+        taken / len(tastes) for taken in seconds(*lists, als_lister(dataset, board, tastes))
+    )
+    return [
+        Ratio("PersonalRank list", walk, "implicit ALS recommend", als, 3),
+        Ratio("Default list", default, "implicit ALS recommend", als, 1),
+        Ratio(
+            "PersonalRank list",
+            walk,
+            "igraph personalised PageRank",
+            igraph_seconds(dataset, tastes[:3]),
+            1_000,
+        ),
+    ]
+
+
+def cliffs(board: Board, models: Models, tastes: list[Taste]) -> list[Ratio]:
+    """Large requests against as many small ones as hold the same pledges. Far below 1x is a cliff."""
+    nothing = np.zeros(0, np.int32), np.zeros(0)
+    tens = [Party(tastes[first : first + 10], *nothing) for first in range(0, len(tastes), 10)]
+    keen = Taste(UNKNOWN, np.arange(5_000, dtype=np.int32), np.full(5_000, NOW), UNKNOWN)
+    enough = int(np.searchsorted(np.cumsum([len(taste.project_rows) for taste in tastes]), 5_000))
+    ratios = []
+    for name in ("personalrank", "default"):
+        scorer = models.bind(board)[name]
+        backers, groups, crowd, many, one = seconds(
+            each(scorer.backer, tastes),
+            each(scorer.group, tens),
+            partial(scorer.group, Party(tastes, *nothing)),
+            each(scorer.backer, tastes[:enough]),
+            partial(scorer.backer, keen),
+        )
+        ratios += [
+            Ratio(f"{name}: group of 10", groups / len(tens), "10 backers", backers / len(tens)),
+            Ratio(f"{name}: group of {len(tastes):,}", crowd, "as many backers", backers),
+            Ratio(f"{name}: backer of 5,000", one, "backers of 5,000 in all", many),
+        ]
+    return ratios
+
+
+def compile_kernels() -> None:
+    small = platform(SIZES["demo"], SEED)
+    fit_models(small, open_board(small), PARAMS)
+    fit_walk(
+        small.backed, len(small.projects), open_board(small).project_rows, PARAMS.damping, max_bytes=1 << 16
+    )
+
+
+def lists() -> None:
+    dataset = platform(seed=SEED)
+    board = open_board(dataset)
+    models = fit_models(dataset, board, PARAMS)
+    rows = np.random.default_rng(SEED).choice(dataset.backer_count, BACKERS, replace=False)
+    tastes = [taste_of(dataset, row) for row in rows.tolist()]
+    with threadpool_limits(1, "blas"):
+        print_ratios(
+            "Lists in process: scores, eligibility, top 10", against_peers(dataset, board, models, tastes)
+        )
+    print_ratios("Scores of large requests", cliffs(board, models, tastes))
+    walk, ranker, bind = seconds(
+        partial(fit_walk, dataset.backed, len(dataset.projects), board.project_rows, PARAMS.damping),
+        partial(fit_ranker, dataset, board, PARAMS.damping, PARAMS.status, SEED),
+        partial(models.bind, board),
+        rounds=1,
+        warm_up=False,
+    )
+    print(f"\nFitting: walk {walk:.1f} s, ranker {ranker:.1f} s. Binding every model: {bind * 1e3:.1f} ms.")
+
+
+def top_found(dataset: Dataset, board: Board, models: Models, count: int = 20) -> float:
+    """The part of the exact top `count` that PersonalRank's table finds, for a sample of backers."""
+    rows = np.random.default_rng(SEED).choice(dataset.backer_count, 256, replace=False)
+    tastes = [taste_of(dataset, row) for row in rows.tolist()]
+    system = WalkSystem.of(dataset.backed, len(dataset.projects), PARAMS.damping)
+    scorer, selector, found = models.bind(board)["personalrank"], Selector(board), []
+    for taste, exact in zip(tastes, sum_rows(system, pack(tastes)[0], board.project_rows), strict=True):
+        eligible = selector.eligible(NOW, taste.project_rows)
+        ours, best = (
+            selector.best(scores, 0.0, eligible, count)[0] for scores in (scorer.backer(taste), exact)
+        )
+        found.append(np.isin(best, ours).mean())
+    return float(np.mean(found))
+
+
+def fit_at(size: PlatformSize) -> tuple[float, float]:
+    """Seconds, and the process's peak so far, which includes the data and its generation."""
+    dataset = platform(size, SEED)
+    board, start = open_board(dataset), time.perf_counter()
+    models = fit_models(dataset, board, PARAMS)
+    cost = time.perf_counter() - start, peak_gigabytes()
+    found = top_found(dataset, board, models)
+    print(f"{size}: {cost[0]:.0f} s, {cost[1]:.2f} GB, {found:.2%} of the exact top 20")
+    return cost
+
+
+def scale() -> None:
+    """The walk's work is pledges times open projects, so a tenth is measured with 500 and 5,000 open."""
+    tenth = scaled(FULL, 0.1)
+    sizes = {"a tenth": tenth, "a tenth with 5,000 open": replace(tenth, open_projects=FULL.open_projects)}
+    small = {name: fit_at(size) for name, size in sizes.items()}
+    full = fit_at(FULL)
+    ratios = [Ratio("Memory at full size", full[1], "the limit", 8.0, 1, "GB")]
+    for name, costs in small.items():
+        for work, unit, ours, cost in zip(("Time", "Memory"), ("s", "GB"), full, costs, strict=True):
+            ratios.append(Ratio(f"{work} at full size", ours, f"12 x {name}", 12 * cost, 1, unit))
+    print_ratios("Fitting every model", ratios)
+
+
+def main() -> None:
+    compile_kernels()
+    (scale if sys.argv[1:] == ["scale"] else lists)()
+
+
+if __name__ == "__main__":
+    main()

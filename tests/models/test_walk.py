@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+
+from app.models.parallel import Threads
+from app.models.personalrank import PersonalRank
+from app.models.ranker.signals import pack
+from app.models.replay import taste_of
+from app.models.scoring import Party, Taste
+from app.models.walk import WalkSystem, fit_walk, sum_rows
+from tests.models.crowdrec.platforms import board_for, dataset_of, rows
+
+PROJECTS, BACKERS = 150, 500
+NOTHING = rows(), np.zeros(0)
+
+
+@pytest.fixture(scope="module")
+def dataset():
+    """Heavy tails, repeat pledges, an island, and a project that nobody backs."""
+    random = np.random.default_rng(1)
+    pledges = [
+        (backer, int((PROJECTS - 3) * random.random() ** 3))
+        for backer in range(1, BACKERS)
+        for _ in range(min(random.zipf(2.0), 60))
+    ]
+    return dataset_of([*pledges, (0, PROJECTS - 3), (0, PROJECTS - 2)], PROJECTS, BACKERS)
+
+
+def direct(dataset, damping):
+    """The paper's equation over all nodes at once; shape (backers, projects)."""
+    links = np.zeros((BACKERS + PROJECTS,) * 2)
+    links[dataset.pledges.backer_row, BACKERS + dataset.pledges.project_row] = 1
+    links += links.T
+    step = links / np.maximum(links.sum(axis=0), 1)
+    return ((1 - damping) * np.linalg.inv(np.eye(len(links)) - damping * step))[BACKERS:, :BACKERS].T
+
+
+def scorer_of(dataset, damping=0.8, columns=None, **options):
+    board = board_for(dataset, columns)
+    table = fit_walk(dataset.backed, len(dataset.projects), board.project_rows, damping, **options)
+    return PersonalRank(table, board), table
+
+
+def all_scores(scorer, dataset):
+    return np.array([scorer.backer(taste_of(dataset, row)) for row in range(BACKERS)])
+
+
+@pytest.mark.parametrize("damping", [0.05, 0.5, 0.8, 0.95, 0.99])
+def test_scores_match_a_direct_solve(dataset, damping):
+    exact, scores = direct(dataset, damping), all_scores(scorer_of(dataset, damping)[0], dataset)
+    assert (np.abs(scores - exact).max(axis=1) < 1e-4 * exact.max(axis=1)).all()
+    assert not scores[1:, -3:].any() and not scores[0, :-3].any()
+
+
+def test_the_papers_example_orders_g_e_f():
+    e, f, g, h = range(4)
+    dataset = dataset_of([(0, h), (1, h), (1, e), (2, h), (2, g), (3, f), (3, g)], 4, 4)
+    scores = scorer_of(dataset, 0.85)[0].backer(taste_of(dataset, 0))
+    assert scores[[h, g, e, f]] == pytest.approx([0.311206, 0.069837, 0.058668, 0.019748], abs=2e-6)
+
+
+def test_only_the_candidates_columns_are_solved_on_any_number_of_threads(dataset):
+    columns = np.arange(PROJECTS, dtype=np.int32)[::-2].copy()
+    (one, table), (_, other) = (scorer_of(dataset, 0.8, columns, runner=Threads(count)) for count in (1, 3))
+    assert all_scores(one, dataset) == pytest.approx(direct(dataset, 0.8)[:, columns], abs=1e-5)
+    assert np.array_equal(table.values, other.values)
+
+
+def test_rows_summed_without_a_table_match_the_table(dataset):
+    tastes, columns = (
+        [taste_of(dataset, row) for row in range(100)],
+        np.arange(0, PROJECTS, 3, dtype=np.int32),
+    )
+    table = scorer_of(dataset, 0.8, columns)[1]
+    sums = sum_rows(WalkSystem.of(dataset.backed, PROJECTS, 0.8), pack(tastes)[0], columns)
+    assert sums == pytest.approx(
+        np.array([table.values[one.project_rows].sum(axis=0) for one in tastes]), abs=2e-5
+    )
+
+
+def test_a_cut_table_keeps_each_rows_largest_entries(dataset):
+    whole, (scorer, cut) = scorer_of(dataset)[1], scorer_of(dataset, max_bytes=PROJECTS * 40 * 8)
+    everything = np.arange(PROJECTS, dtype=np.int32)
+    kept = cut.entries(everything, everything)
+    assert cut.values.shape == (PROJECTS, 40)
+    assert np.sort(kept)[:, -40:] == pytest.approx(np.sort(whole.values)[:, -40:], abs=1e-3)
+    assert kept[kept > 0] == pytest.approx(whole.values[kept > 0], abs=1e-3)
+    assert np.array_equal(cut.column(7), kept[:, 7])
+    tops = (np.argsort(-scores[1:])[:, :10] for scores in (all_scores(scorer, dataset), direct(dataset, 0.8)))
+    assert np.mean([np.isin(ours, best).mean() for ours, best in zip(*tops, strict=True)]) > 0.98
+
+
+@pytest.mark.parametrize("max_bytes", [1 << 30, 20_000])
+def test_many_equals_backer(dataset, max_bytes):
+    scorer = scorer_of(dataset, max_bytes=max_bytes)[0]
+    tastes = [taste_of(dataset, row) for row in range(40)]
+    tastes += [Taste(-1, *NOTHING, -1), Taste(-1, rows(PROJECTS), np.zeros(1), -1)]
+    (block, locations), out = pack(tastes), np.full((len(tastes), PROJECTS), np.nan, np.float32)
+    known = scorer.many(block.starts, block.project_rows, block.times, locations, out)
+    assert known.tolist() == [True] * 40 + [False] * 2
+    assert np.array_equal(out[:40], [scorer.backer(taste) for taste in tastes[:40]])
+    assert scorer.backer(tastes[-1]) is None and scorer.backer(tastes[-2]) is None
+    with pytest.raises(ValueError, match="a row for each history"):
+        scorer.many(block.starts, block.project_rows, block.times, locations, out[1:])
+
+
+def test_groups_take_the_mean_or_the_least(dataset):
+    scorer, members = scorer_of(dataset)[0], [taste_of(dataset, row) for row in (3, 4, 5)]
+    each = np.array([scorer.backer(member) for member in members])
+    assert scorer.group(Party(members, *NOTHING)) == pytest.approx(each.mean(axis=0))
+    assert np.array_equal(scorer.group(Party(members, *NOTHING, "least_misery")), each.min(axis=0))
+    assert np.array_equal(scorer.group(Party([], members[0].project_rows, members[0].times)), each[0])
+    assert scorer.group(Party([], *NOTHING)) is None
+
+
+def test_reasons_add_up_to_the_score(dataset):
+    scorer, taste = scorer_of(dataset)[0], Taste(-1, rows(0, 4, 9), np.zeros(3), -1)
+    reached, island = scorer.backer_reasons(taste, rows(2, PROJECTS - 2))
+    assert {reason.project_row for reason in reached} == {0, 4, 9} and island == []
+    assert sum(reason.weight for reason in reached) == pytest.approx(scorer.backer(taste)[2], rel=1e-5)
+
+
+@pytest.mark.parametrize("damping", [0.0, 1.0, np.nan])
+def test_an_impossible_damping_is_named(dataset, damping):
+    with pytest.raises(ValueError, match="damping"):
+        scorer_of(dataset, damping)
