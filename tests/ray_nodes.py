@@ -12,7 +12,7 @@ assert callable(Node.start_api_server)
 Node.start_api_server = lambda *_, **__: None
 
 node = {"num_cpus": 1, "node_ip_address": "127.0.0.1", "object_store_memory": 100 << 20}
-head = {"gcs_server_port": int(sys.argv[1]), "include_dashboard": False, "temp_dir": str(Path.cwd())}
+head = {"gcs_server_port": int(sys.argv[1]), "include_dashboard": False}
 cluster = Cluster(initialize_head=True, head_node_args=node | head)
 cluster.add_node(**node)
 signal.signal(signal.SIGTERM, signal.default_int_handler)

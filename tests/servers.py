@@ -173,8 +173,13 @@ class RayCluster(Server):
     def __init__(self):
         super().__init__()
         self.address = f"127.0.0.1:{self.port}"
-        # The first is Ray's switch for keeping every node and client on loopback.
-        self.environment = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+        self.environment = {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps every node and client on loopback
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": uuid.uuid4().hex,
+            "RAY_TMPDIR": str(self.folder),
+        }
         self.run_as = {"env": os.environ | self.environment}
 
     def command(self):

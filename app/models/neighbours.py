@@ -1,8 +1,8 @@
-"""A project's neighbours: the open campaigns most like it, and the backers most likely to back it."""
+"""The open campaigns most like a project."""
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Floats, Offsets, Rows, kernel
+from app.models.arrays import UNKNOWN, Floats, Rows
 from app.models.dataset import Projects
 from app.models.scoring import Board, Reason, ReasonKind
 from app.models.walk import WalkTable
@@ -52,23 +52,3 @@ class Likeness:
             return sorted(found, key=lambda reason: -reason.weight)
 
         return [at(position) for position in positions]
-
-
-@kernel()
-def history_scores(
-    starts: Offsets, project_rows: Rows, affinity: Floats, project_row: int, share: bool
-) -> Floats:
-    """Each history's sum of `affinity`, or 0 where it holds the project itself.
-
-    With `share`, the sum is divided by one more than the history's length, so that three of three
-    outweighs one of one.
-    """
-    scores = np.zeros(len(starts) - 1, np.float32)
-    for owner in range(len(scores)):
-        total, backed = np.float32(0.0), False
-        for edge in range(starts[owner], starts[owner + 1]):
-            total += affinity[project_rows[edge]]
-            backed |= project_rows[edge] == project_row
-        if not backed:
-            scores[owner] = total / (starts[owner + 1] - starts[owner] + 1) if share else total
-    return scores

@@ -102,7 +102,7 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     figures = _figures(extract, models) | {
         "open_projects": int(board.is_open.sum()),
         "damping": params.damping,
-        "warm_start": previous is not None,
+        "warm_start": models.topics.drift is not None,
         "seconds": round(time.perf_counter() - started, 2),
     }
     row = SnapshotRow(name, name, deployment.now(), head.revision, head.pledge_writes, refusal, figures)

@@ -33,7 +33,8 @@ class BucketShelf(Shelf):
         with _translated():
             self._store = S3Store.from_url(
                 url,
-                client_options={"timeout": timedelta(minutes=10)},
+                # Plain HTTP is used only where the operator gave an http:// endpoint.
+                client_options={"timeout": timedelta(minutes=10), "allow_http": True},
                 retry_config={"max_retries": 3, "retry_timeout": timedelta(seconds=20)},
             )
 

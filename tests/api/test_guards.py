@@ -138,7 +138,8 @@ def test_a_bad_url_is_refused(service, url, status):
 
 
 def test_an_oversized_body_is_refused_before_it_is_sent_and_while_it_streams(service):
-    head = f"POST /v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\nContent-Length: {10**12}\r\n\r\n"
+    head = f"POST /v1/events HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer {KEY}\r\n"
+    head += f"Content-Length: {10**12}\r\n\r\n"
     with socket.create_connection(("127.0.0.1", service.client.base_url.port), timeout=30) as connection:
         connection.sendall(head.encode())
         assert connection.recv(12) == b"HTTP/1.1 413"

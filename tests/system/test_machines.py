@@ -13,12 +13,21 @@ from tests.harness import Service, event
 from tests.processes import Product
 from tests.servers import ObjectStore, RayCluster
 
-EVALUATION = ["--protocol", "replay", "--days", "2", "--methods", "personalrank,cosine"]
+EVALUATION = [
+    "--protocol",
+    "replay",
+    "--folds",
+    "2",
+    "--tasks",
+    "backers",
+    "--methods",
+    "personalrank,trending",
+]
 
 
 def test_replicas_with_no_shared_disk_serve_prune_and_scrub_snapshots(tmp_path, postgres, monkeypatch):
     with required(ObjectStore) as store:
-        for name, value in (store.environment | {"AWS_ALLOW_HTTP": "true"}).items():
+        for name, value in store.environment.items():
             monkeypatch.setenv(name, value)
         shared = {"database_url": postgres.new_database(), "snapshot_url": store.url, "keep_snapshots": 2}
         trainer, replica = (Service(Settings(data_dir=tmp_path / name, **shared)) for name in "ab")

@@ -17,12 +17,12 @@ TABLES = ("changes", "rewrites", "slices", "statuses", "status_points", "snapsho
 
 
 def live_a_day(service, job, day, chance):
+    """A fixed set of projects and pledges keeps changing, so what grows is not the platform's own data."""
     service.send(
-        event("project", id=f"p{day}.{n}", goal="100", deadline=service.time(7 * DAY)) for n in range(2)
+        event("project", id=f"p{day % 40}.{n}", goal="100", deadline=service.time(7 * DAY)) for n in range(2)
     )
     for _ in range(SLICES_A_DAY):
-        # A fixed set of pledges that keep changing, so whatever grows is not the platform's own data.
-        project = f"p{chance.randint(max(day - 6, 0), day)}.{chance.randrange(2)}"
+        project = f"p{chance.randint(max(day - 6, 0), day) % 40}.{chance.randrange(2)}"
         pledges = [chance.randrange(200) for _ in range(5)]
         service.send(event("pledge", id=n, backer_id=n % 70, project_id=project, amount="1") for n in pledges)
         job.tick()
@@ -41,7 +41,7 @@ def sizes(service, redis):
     return rows | {
         "snapshot files": len(files),
         "snapshot bytes": sum(file.stat().st_size for file in files),
-        "redis bytes": sum(redis.client.memory_usage(key, samples=0) for key in redis.client.keys()),
+        "redis bytes": sum(redis.client.memory_usage(key, samples=0) for key in redis.client.scan_iter()),
         "memory": psutil.Process().memory_info().rss,
     }
 

@@ -22,7 +22,7 @@ class AudienceQuery(BaseModel, extra="forbid"):
 class AudienceItem(BaseModel):
     backer_id: str
     score: float
-    source: str = Field(description="`personalrank`, or `priors` for a project that the walk does not know.")
+    source: str = Field(description="`walk`, or `priors` for a project that the walk does not know.")
 
 
 class Audience(BaseModel):

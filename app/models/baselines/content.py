@@ -3,10 +3,10 @@
 import numpy as np
 
 from app.models.arrays import UNKNOWN, Floats, Rows
+from app.models.audiences import history_sums
 from app.models.baselines.lesson import Lesson
 from app.models.baselines.members import ByMembers
 from app.models.dataset import Projects
-from app.models.neighbours import history_scores
 from app.models.scoring import Taste
 
 
@@ -41,4 +41,4 @@ class Content(ByMembers):
 
     def audience(self, position: int) -> Floats:
         affinity, backed = self._similarity_sums(self._candidates[[position]], slice(None)), self._backed
-        return history_scores(backed.starts, backed.project_rows, affinity, self._candidates[position], False)
+        return history_sums(backed, affinity, int(self._candidates[position]))

@@ -9,10 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from app.models.arrays import Floats, Rows
+from app.models.audiences import history_sums
 from app.models.baselines.lesson import Lesson, backings, served_models
 from app.models.baselines.members import ByMembers
 from app.models.crowdrec.groups import spans
-from app.models.neighbours import history_scores
 from app.models.scoring import Taste
 
 BLOCK_CELLS = 1 << 22
@@ -46,7 +46,7 @@ class ItemNeighbours(ByMembers):
 
     def audience(self, position: int) -> Floats:
         affinity, backed = self._columns[:, [position]].toarray().ravel(), self._backed
-        return history_scores(backed.starts, backed.project_rows, affinity, self._candidates[position], False)
+        return history_sums(backed, affinity, int(self._candidates[position]))
 
 
 def cosine_cf(lesson: Lesson) -> ItemNeighbours:

@@ -7,10 +7,10 @@ from functools import partial
 import numpy as np
 
 from app.models.arrays import Floats
+from app.models.audiences import Affinity, history_sums
 from app.models.baselines.lesson import Lesson, served_models, served_scorers
 from app.models.board import funding_of, make_board
 from app.models.crowdrec.model import LEAST_SIGMA, TopicParams, fit_topics
-from app.models.neighbours import history_scores, kinship
 from app.models.scoring import Board, Party, Scorer, Taste
 from app.models.status import DAILY, decay
 
@@ -38,24 +38,26 @@ class Served:
         return self.fallback.group(party) if scores is None and self.fallback else scores
 
 
-def _walk_audience(lesson: Lesson, position: int, *, or_metadata: bool) -> Floats:
-    backed, row = lesson.past.backed, int(lesson.board.project_rows[position])
-    affinity = lesson.once(served_models).walk.column(position)
-    by_metadata = or_metadata and int(np.count_nonzero(affinity)) <= 1
-    if by_metadata:
-        affinity = sum(kinship(lesson.board.projects, row, slice(None)).values(), np.zeros_like(affinity))
-    return history_scores(backed.starts, backed.project_rows, affinity, row, by_metadata)
+def _audience(lesson: Lesson, position: int) -> Floats:
+    board, walk = lesson.board, lesson.once(served_models).walk
+    affinity = Affinity.of(walk, board.projects, int(board.project_rows[position]), position)
+    return affinity.scores(lesson.past.backed, board.now)
+
+
+def _walk_audience(lesson: Lesson, position: int) -> Floats:
+    column = lesson.once(served_models).walk.column(position)
+    return history_sums(lesson.past.backed, column, int(lesson.board.project_rows[position]))
 
 
 def default(lesson: Lesson) -> Served:
     """Where trending validated better, the default gives no answer and so leaves the list to it."""
     scorers = lesson.once(served_scorers)
-    return Served(scorers["default"], partial(_walk_audience, lesson, or_metadata=True), scorers["trending"])
+    return Served(scorers["default"], partial(_audience, lesson), scorers["trending"])
 
 
 def personalrank(lesson: Lesson) -> Served:
     scorer = lesson.once(served_scorers)["personalrank"]
-    return Served(scorer, partial(_walk_audience, lesson, or_metadata=False))
+    return Served(scorer, partial(_walk_audience, lesson))
 
 
 def trending(lesson: Lesson) -> Served:

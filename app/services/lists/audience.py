@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from app.domain.rows import ERASED_PREFIX
-from app.models.arrays import UNKNOWN, Floats, Rows, offsets_of
-from app.models.neighbours import history_scores, kinship
+from app.models.arrays import UNKNOWN, Floats
+from app.models.audiences import Affinity
+from app.models.batches import joined
+from app.models.dataset import Edges
 from app.services.lists.asking import project_row
-from app.services.view.catalogue import Frame
 from app.services.view.histories import NO_ROWS
-from app.services.view.view import Moment, View
+from app.services.view.view import Moment
 
 SUMMARISED = 1_000
 SMALLEST_SEGMENT = 5  # fewer backers than this could be recognised
@@ -22,19 +23,6 @@ SMALLEST_SEGMENT = 5  # fewer backers than this could be recognised
 class Prospect(NamedTuple):
     backer_id: str
     score: float
-
-
-def _affinity(view: View, frame: Frame, row: int) -> tuple[str, Floats]:
-    """What each project in a history says about backing this one, and the source of that."""
-    models, position, projects = view.snapshot.models, frame.selector.position_of[row], frame.board.projects
-    if models is not None and position != UNKNOWN:
-        visits = models.walk.column(position)
-        if np.count_nonzero(visits) > 1:
-            # By the walk's symmetry, d S[v] Q is d / degree(v) times a history's sum of column v.
-            degree = max(int(np.count_nonzero(view.snapshot.backed.project_rows == row)), 1)
-            visits *= models.walk.damping / degree
-            return "personalrank", np.pad(visits, (0, len(projects) - len(visits)))
-    return "priors", sum(kinship(projects, row, slice(None)).values(), np.zeros(len(projects), np.float32))
 
 
 def _best_first(scores: Floats) -> Iterator[int]:
@@ -51,21 +39,14 @@ def audience(at: Moment, project_id: str, limit: int) -> tuple[str, list[Prospec
     """The source, and the best backers: none who backed, own or dismissed it, opted out or were erased."""
     view, frame, _ = at
     row, people, snapshot = project_row(at, project_id), view.people, view.snapshot
-    source, affinity = _affinity(view, frame, row)
-    share = source == "priors"
-    fitted = history_scores(snapshot.backed.starts, snapshot.backed.project_rows, affinity, row, share)
-
-    changed = sorted(people.backed.changes.copy())
-    changed_rows = np.array([snapshot.names.backers.row(backer_id) for backer_id in changed], np.int32)
-    fitted[changed_rows[changed_rows != UNKNOWN]] = 0.0
-    histories: list[Rows] = [
-        people.backed.of(backer_id, backer_row, len(affinity))[0]
-        for backer_id, backer_row in zip(changed, changed_rows.tolist(), strict=True)
-    ]
-    starts = offsets_of(np.repeat(np.arange(len(changed)), [len(rows) for rows in histories]), len(changed))
-    scores = np.concatenate(
-        (fitted, history_scores(starts, np.concatenate([NO_ROWS, *histories]), affinity, row, share))
-    )
+    affinity = Affinity.of(snapshot.walk, frame.board.projects, row, int(frame.selector.position_of[row]))
+    scores = fitted = affinity.scores(snapshot.backed, at.now)
+    if changed := sorted(people.backed.changes.copy()):
+        changed_rows = np.array([snapshot.names.backers.row(backer_id) for backer_id in changed], np.int32)
+        fitted[changed_rows[changed_rows != UNKNOWN]] = 0.0
+        pairs = zip(changed, changed_rows.tolist(), strict=True)
+        rows, times = zip(*(people.backed.of(*pair, len(affinity.weights)) for pair in pairs), strict=True)
+        scores = np.append(fitted, affinity.scores(Edges(*joined(rows), np.concatenate(times)), at.now))
 
     def may_ask(backer_id: str) -> bool:
         creator = view.catalogue.creators.row(backer_id)
@@ -80,7 +61,9 @@ def audience(at: Moment, project_id: str, limit: int) -> tuple[str, list[Prospec
         )
         for place in _best_first(scores)
     )
-    return source, list(islice((prospect for prospect in ranked if may_ask(prospect.backer_id)), limit))
+    return affinity.source, list(
+        islice((prospect for prospect in ranked if may_ask(prospect.backer_id)), limit)
+    )
 
 
 class AudienceSummary(NamedTuple):

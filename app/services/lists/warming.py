@@ -4,7 +4,9 @@ import numpy as np
 
 from app.domain.options import ListOptions
 from app.models.arrays import UNKNOWN
-from app.models.neighbours import Likeness, history_scores
+from app.models.audiences import Affinity
+from app.models.dataset import Edges
+from app.models.neighbours import Likeness
 from app.models.scoring import Party, Taste
 from app.services.lists.asking import for_taste
 from app.services.lists.cutting import cut
@@ -29,4 +31,5 @@ def warm(view: View) -> None:
                 scorer.group_reasons(party, np.zeros(1, np.int32))
     frame.selector.strike(eligible, NO_ROWS)
     Likeness(snapshot.walk, frame.board, 0)
-    history_scores(np.zeros(1, np.int64), NO_ROWS, np.zeros(1, np.float32), 0, False)
+    nobody = Edges(np.zeros(1, np.int64), NO_ROWS, NO_TIMES)
+    Affinity.of(snapshot.walk, frame.board.projects, 0, 0).scores(nobody, now)

@@ -25,10 +25,14 @@ export function path(parts, ...ids) {
 
 function failure(status, problem) {
   if (typeof problem?.detail !== "string") {
-    return new ApiError(UNREACHABLE, `The API cannot be reached: something else answered, with status ${status}.`);
+    return new ApiError(
+      UNREACHABLE,
+      `The API cannot be reached: something else answered, with status ${status}.`,
+    );
   }
   const cause = problem.detail;
-  if (status === 403) return new ApiError(status, `This key is too weak: ${cause}. Sign in with a stronger one.`);
+  if (status === 403)
+    return new ApiError(status, `This key is too weak: ${cause}. Sign in with a stronger one.`);
   return new ApiError(status, `${cause[0].toUpperCase()}${cause.slice(1)}.`);
 }
 
@@ -46,7 +50,10 @@ async function call(method, route, { query = {}, body, key = savedKey(), seconds
     });
   } catch (error) {
     const late = error.name === "TimeoutError";
-    throw new ApiError(UNREACHABLE, late ? `The API did not answer within ${seconds} seconds.` : "The API cannot be reached.");
+    throw new ApiError(
+      UNREACHABLE,
+      late ? `The API did not answer within ${seconds} seconds.` : "The API cannot be reached.",
+    );
   }
   const answer = await response.json().catch(() => null);
   if (response.ok && answer) return answer;

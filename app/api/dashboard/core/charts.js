@@ -4,12 +4,33 @@ import { dateTime, percent, significant } from "./format.js";
 
 const { Chart } = globalThis;
 const DAY = 86_400;
-const TICK_SECONDS = [1, 5, 15, 30, 60, 120, 300, 900, 1_800, 3_600, 10_800, 21_600, 43_200, DAY, 2 * DAY, 7 * DAY, 30 * DAY];
+const TICK_SECONDS = [
+  1,
+  5,
+  15,
+  30,
+  60,
+  120,
+  300,
+  900,
+  1_800,
+  3_600,
+  10_800,
+  21_600,
+  43_200,
+  DAY,
+  2 * DAY,
+  7 * DAY,
+  30 * DAY,
+];
 const PIXELS_A_TICK = 62;
 const Y_AXIS_PIXELS = 52; // so that charts above one another line up
 
 // Functions, so that a redraw follows the colour scheme.
-const colour = (tone, alpha = "") => () => getComputedStyle(document.body).getPropertyValue(`--${tone}`).trim() + alpha;
+const colour =
+  (tone, alpha = "") =>
+  () =>
+    getComputedStyle(document.body).getPropertyValue(`--${tone}`).trim() + alpha;
 const paint = (tone, alpha) => ({ borderColor: colour(tone), backgroundColor: colour(tone, alpha) });
 
 function create(canvas, type, datasets, { legend = false, tooltip, ...options }) {
@@ -50,15 +71,20 @@ function timeAxis() {
     step = TICK_SECONDS.find((seconds) => seconds >= least) ?? Math.ceil(least / DAY) * DAY;
     const offset = new Date(scale.max * 1000).getTimezoneOffset() * 60;
     scale.ticks = [];
-    for (let value = Math.ceil((scale.min - offset) / step) * step + offset; value <= scale.max; value += step) {
+    for (
+      let value = Math.ceil((scale.min - offset) / step) * step + offset;
+      value <= scale.max;
+      value += step
+    ) {
       scale.ticks.push({ value });
     }
   }
   function callback(seconds) {
-    const style = step >= DAY ? { day: "numeric", month: "short" } : { timeStyle: step < 60 ? "medium" : "short" };
+    const style =
+      step >= DAY ? { day: "numeric", month: "short" } : { timeStyle: step < 60 ? "medium" : "short" };
     return new Date(seconds * 1000).toLocaleString("en-GB", style);
   }
-  return axis({ grid: false, bounds: "data", afterBuildTicks, ticks: { callback, align: "inner" } });
+  return axis({ grid: false, bounds: "data", afterBuildTicks, ticks: { callback } });
 }
 
 /** Lines over time, or over a count named by `across`. Gives a function that draws (xs, each series' ys). */
@@ -71,11 +97,13 @@ export function lineChart(canvas, series, { across, unit = "", fromZero = false,
     borderWidth: 1.75,
     borderJoinStyle: "round",
     // A point with no neighbour has no line to show it.
-    pointRadius: ({ dataset: { data }, dataIndex: at }) => ((data[at - 1]?.y ?? data[at + 1]?.y ?? null) === null ? 2 : 0),
+    pointRadius: ({ dataset: { data }, dataIndex: at }) =>
+      (data[at - 1]?.y ?? data[at + 1]?.y ?? null) === null ? 2 : 0,
     ...paint(tone, "1f"),
   }));
   const chart = create(canvas, "line", datasets, {
     legend: series.length > 1,
+    layout: { padding: { right: 8 } },
     interaction: { mode: "index", intersect: false },
     tooltip: {
       title: ([{ parsed }]) => (across ? `${across} ${parsed.x}` : dateTime(parsed.x * 1000)),
@@ -99,12 +127,23 @@ export function lineChart(canvas, series, { across, unit = "", fromZero = false,
 /** Rates as dots on their intervals. Gives a function that draws [{label, rate, interval}]. */
 export function intervalChart(canvas) {
   const dots = { type: "line", label: "Rate", data: [], showLine: false, pointRadius: 5, ...paint("accent") };
-  const bars = { label: "95% interval", data: [], barThickness: 14, borderRadius: 7, borderSkipped: false, ...paint("accent", "45") };
+  const bars = {
+    label: "95% interval",
+    data: [],
+    barThickness: 14,
+    borderRadius: 7,
+    borderSkipped: false,
+    ...paint("accent", "45"),
+  };
   const chart = create(canvas, "bar", [dots, bars], {
     indexAxis: "y",
     tooltip: { label: ({ dataset, raw }) => ` ${dataset.label}: ${[raw].flat().map(percent).join(" to ")}` },
     scales: {
-      x: axis({ beginAtZero: true, title: "Conversion rate, with its 95% interval", ticks: { callback: percent, maxTicksLimit: 8 } }),
+      x: axis({
+        beginAtZero: true,
+        title: "Conversion rate, with its 95% interval",
+        ticks: { callback: percent, maxTicksLimit: 8 },
+      }),
       y: axis({ type: "category", grid: false }),
     },
   });

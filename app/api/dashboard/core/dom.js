@@ -27,7 +27,8 @@ function update(node, model) {
     return node;
   }
   for (const name of node.getAttributeNames()) if (!model.hasAttribute(name)) node.removeAttribute(name);
-  for (const { name, value } of model.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  for (const { name, value } of model.attributes)
+    if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   node.onclick = model.onclick;
   arrange(node, [...model.childNodes]);
   return node;

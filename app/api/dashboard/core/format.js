@@ -1,7 +1,11 @@
 // Numbers and times as text. A value that is not known is a dash.
 
 const MISSING = "–";
-const UNITS = [[86_400, "d"], [3_600, "h"], [60, "min"]];
+const UNITS = [
+  [86_400, "d"],
+  [3_600, "h"],
+  [60, "min"],
+];
 
 function numbers(options) {
   const format = new Intl.NumberFormat("en", options);
@@ -21,7 +25,8 @@ const amount = numbers({ maximumFractionDigits: 8 });
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** A currency is the platform's own text, and need not be an ISO code. */
-export const money = (value, currency) => (value === null || !currency ? amount(value) : `${amount(value)} ${currency}`);
+export const money = (value, currency) =>
+  value === null || !currency ? amount(value) : `${amount(value)} ${currency}`;
 
 export const score = (value) => value.toPrecision(3);
 
@@ -39,6 +44,7 @@ export const secondsUntil = (time) => epoch(time) - Date.now() / 1000;
 
 export const ago = (time) => (secondsUntil(time) > -10 ? "just now" : `${duration(-secondsUntil(time))} ago`);
 
-export const dateTime = (time) => new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+export const dateTime = (time) =>
+  new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
 
 export const titleOf = (project) => project.title ?? project.id;

@@ -8,11 +8,16 @@ import { count, epoch, money, tenths, thousandths, titleOf, wholePercent } from 
 import { badge, clipped } from "../core/widgets.js";
 
 const panel = byId("campaign");
-const drawPledged = lineChart(byId("pledged-chart"), [{ label: "Pledged", tone: "accent", fill: true }], { stepped: true });
-const drawSigma = lineChart(byId("sigma-chart"), [{ label: "Sigma", tone: "second", fill: true }], { stepped: true });
+const drawPledged = lineChart(byId("pledged-chart"), [{ label: "Pledged", tone: "accent", fill: true }], {
+  stepped: true,
+});
+const drawSigma = lineChart(byId("sigma-chart"), [{ label: "Sigma", tone: "second", fill: true }], {
+  stepped: true,
+});
 let chosen;
 
-export const aboutCampaign = ({ id, category, location }) => [id, category, location].filter(Boolean).join(" · ");
+export const aboutCampaign = ({ id, category, location }) =>
+  [id, category, location].filter(Boolean).join(" · ");
 
 export const chosenCampaign = () => chosen?.id;
 
@@ -48,13 +53,22 @@ function show(loaded) {
     byId("campaign-facts"),
     h("h2", clipped(titleOf(campaign))),
     h("p.hint.clipped", !status.open && [badge("warn", "No longer open"), " "], aboutCampaign(campaign)),
-    h("dl.facts", Object.entries(facts).map(([name, value]) => h("div", h("dt.hint", name), h("dd", value)))),
+    h(
+      "dl.facts",
+      Object.entries(facts).map(([name, value]) => h("div", h("dt.hint", name), h("dd", value))),
+    ),
   );
   // History has a point for each change, so the present status carries the line on to now.
   const line = [...points.filter((point) => epoch(point.as_of) < epoch(status.as_of)), status];
   const times = line.map((point) => epoch(point.as_of));
-  drawPledged(times, line.map((point) => Number(point.pledged)));
-  drawSigma(times, line.map((point) => point.sigma));
+  drawPledged(
+    times,
+    line.map((point) => Number(point.pledged)),
+  );
+  drawSigma(
+    times,
+    line.map((point) => point.sigma),
+  );
 }
 
 export const campaignFeed = new Feed({ load, show, report: reportIn(panel), seconds: 3 });

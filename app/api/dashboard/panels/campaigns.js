@@ -17,13 +17,18 @@ let typing;
 
 function funding({ status }) {
   const funded = status?.funded ?? null;
-  return funded === null ? wholePercent(null) : gauge(funded, wholePercent(funded), funded >= 1 ? "good" : "");
+  return funded === null
+    ? wholePercent(null)
+    : gauge(funded, wholePercent(funded), funded >= 1 ? "good" : "");
 }
 
 const COLUMNS = [
   [
     "Campaign",
-    (row) => [chooser(row.id === chosenCampaign(), clipped(titleOf(row))), h("span.hint.clipped", aboutCampaign(row))],
+    (row) => [
+      chooser(row.id === chosenCampaign(), clipped(titleOf(row))),
+      h("span.hint.clipped", aboutCampaign(row)),
+    ],
     ".fills",
   ],
   ["Funded", funding],
@@ -56,15 +61,23 @@ function choose(row) {
 }
 
 function nothingFor(words) {
-  if (words) return empty("No open campaign matches", `None has “${words}” in its title, id, category or place.`);
-  const ways = ["Load some with ", h("code", "crowdrec import"), ", or send them to ", h("code", "PUT /v1/projects/{id}"), "."];
+  if (words)
+    return empty("No open campaign matches", `None has “${words}” in its title, id, category or place.`);
+  const ways = [
+    "Load some with ",
+    h("code", "crowdrec import"),
+    ", or send them to ",
+    h("code", "PUT /v1/projects/{id}"),
+    ".",
+  ];
   return empty("No open campaigns", ways);
 }
 
 function show(page) {
   const { asked, items, total } = page;
   // Campaigns close, and can take the last page with them.
-  if (asked.offset && !items.length) return ask({ offset: Math.max(Math.ceil(total / PAGE_SIZE) - 1, 0) * PAGE_SIZE });
+  if (asked.offset && !items.length)
+    return ask({ offset: Math.max(Math.ceil(total / PAGE_SIZE) - 1, 0) * PAGE_SIZE });
   shown = page;
   if (items.length && chosenCampaign() === undefined) chooseCampaign(items[0]);
   patch(holder, items.length ? table("Open campaigns", COLUMNS, items, choose) : nothingFor(asked.q));
@@ -73,6 +86,10 @@ function show(page) {
     byId("paging"),
     total > 0 && [
       h("span.hint", `${count(asked.offset + 1)}–${count(end)} of ${count(total)}`),
+      h(
+        "span.hint.wide-only",
+        "Momentum counts backers, each half as much for every day since they pledged.",
+      ),
       button("Previous", () => ask({ offset: asked.offset - PAGE_SIZE }), { enabled: asked.offset > 0 }),
       button("Next", () => ask({ offset: end }), { enabled: end < total }),
     ],

@@ -32,7 +32,8 @@ function stop(experiment) {
   act({
     confirm: {
       question: "Stop this experiment?",
-      effect: "Every backer goes back to the default model. It cannot be resumed, but later pledges from its lists still count.",
+      effect:
+        "Every backer goes back to the default model. It cannot be resumed, but later pledges from its lists still count.",
       verb: "Stop",
     },
     async send() {
@@ -51,7 +52,7 @@ function resultsOf(experiment) {
     ["Model", (arm) => arm.model],
     ["Share", (arm) => shareOf(arm, arms), ".number.wide-only"],
     ["Backers", (arm) => count(arm.backers), ".number"],
-    ["Converted", (arm) => count(arm.converted), ".number"],
+    ["Converted", (arm) => count(arm.converted), ".number.wide-only"],
     ["Pledges", (arm) => count(arm.pledges), ".number.wide-only"],
     ["Rate", (arm) => h("strong", percent(arm.rate)), ".number"],
     ["95% interval", (arm) => arm.interval?.map(percent).join(" to ") ?? percent(null), ".number"],
@@ -59,7 +60,11 @@ function resultsOf(experiment) {
   return [
     h(
       "header",
-      h("div", h("h2", nameOf(experiment)), h("p.hint", "Started ", when(started), stopped && [", stopped ", when(stopped)])),
+      h(
+        "div",
+        h("h2", nameOf(experiment)),
+        h("p.hint", "Started ", when(started), stopped && [", stopped ", when(stopped)]),
+      ),
       h("div.row", stateOf(experiment), !stopped && button("Stop experiment", () => stop(experiment))),
     ),
     h("p.reading", reading(arms)),
@@ -82,16 +87,26 @@ function show({ items }) {
   }
   patch(
     byId("experiment"),
-    chosen ? resultsOf(chosen) : empty("No experiment yet", "Start one to split backers between models and see which leads to more pledges."),
+    chosen
+      ? resultsOf(chosen)
+      : empty(
+          "No experiment yet",
+          "Start one to split backers between models and see which leads to more pledges.",
+        ),
   );
-  patch(byId("experiment-history"), items.length > 1 && [h("h3", "All experiments"), table("All experiments", columns, items, choose)]);
+  patch(
+    byId("experiment-history"),
+    items.length > 1 && [h("h3", "All experiments"), table("All experiments", columns, items, choose)],
+  );
   byId("intervals").hidden = !chosen?.arms.some((arm) => arm.interval);
   drawIntervals(chosen?.arms.map((arm) => ({ label: arm.model, ...arm })) ?? []);
 }
 
 function start() {
   const weights = [...byId("arms").querySelectorAll("input")];
-  const arms = weights.map((field) => ({ model: field.name, weight: field.valueAsNumber })).filter((arm) => arm.weight > 0);
+  const arms = weights
+    .map((field) => ({ model: field.name, weight: field.valueAsNumber }))
+    .filter((arm) => arm.weight > 0);
   const objection =
     (anyRunning && "One experiment runs at a time: stop the running one first.") ||
     (arms.length < 2 && "Give at least two models a weight above 0.");
@@ -99,9 +114,16 @@ function start() {
   if (objection) return;
   const split = arms.map((arm) => `${shareOf(arm, arms)} to ${arm.model}`).join(", ");
   act({
-    confirm: { question: "Start this experiment?", effect: `Backers will be split from now on: ${split}.`, verb: "Start" },
+    confirm: {
+      question: "Start this experiment?",
+      effect: `Backers will be split from now on: ${split}.`,
+      verb: "Start",
+    },
     async send() {
-      const body = { name: byId("experiment-name").value, arms: Object.fromEntries(arms.map((arm) => [arm.model, arm.weight])) };
+      const body = {
+        name: byId("experiment-name").value,
+        arms: Object.fromEntries(arms.map((arm) => [arm.model, arm.weight])),
+      };
       await post("experiments", body);
       chosenId = null;
       form.reset();
@@ -117,7 +139,12 @@ function weightField([model, about]) {
   return h("label", h("span", model, h("span.hint", about)), field);
 }
 
-export const experimentsFeed = new Feed({ load: () => get("experiments"), show, report: reportIn(byId("experiments")), seconds: 3 });
+export const experimentsFeed = new Feed({
+  load: () => get("experiments"),
+  show,
+  report: reportIn(byId("experiments")),
+  seconds: 3,
+});
 
 patch(byId("arms"), [...MODELS].map(weightField));
 onSubmit(form, start);

@@ -7,12 +7,15 @@ import { badge, button, clipped, empty, gauge, table } from "../core/widgets.js"
 
 const FIRST_TOPICS = 8;
 
-const drawLikelihood = lineChart(byId("likelihood-chart"), [{ label: "Log-likelihood", tone: "accent" }], { across: "Sweep" });
+const drawLikelihood = lineChart(byId("likelihood-chart"), [{ label: "Log-likelihood", tone: "accent" }], {
+  across: "Sweep",
+});
 let allTopics = false;
 
 function validationOf(audience, { chosen, cases, ndcg, standard_error: error } = {}) {
   const heading = h("h3", `For ${audience}`);
-  if (!ndcg) return h("div", heading, empty("Not validated", `There were too few pledges by ${audience} to hold some out.`));
+  if (!ndcg)
+    return h("div", heading, empty("Not validated", `Too few pledges by ${audience} could be held out.`));
   const rows = Object.entries(ndcg).sort(([, a], [, b]) => b - a);
   const columns = [
     ["Candidate", ([name]) => h("div.row", name, name === chosen && badge("good", "Chosen"))],
@@ -35,9 +38,16 @@ export function showFigures(snapshot, projects) {
   byId("snapshot").hidden = !snapshot;
   if (!snapshot) return;
   const { validation, likelihood, topics } = snapshot.figures;
-  patch(byId("validation"), ["backers", "groups"].map((audience) => validationOf(audience, validation[audience])));
+  patch(
+    byId("validation"),
+    ["backers", "groups"].map((audience) => validationOf(audience, validation[audience])),
+  );
 
-  drawLikelihood(likelihood.map((_, at) => at + 1), likelihood);
+  byId("likelihood-chart").parentElement.hidden = !likelihood.length;
+  drawLikelihood(
+    likelihood.map((_, at) => at + 1),
+    likelihood,
+  );
   const ending = `${thousandths(likelihood.at(-1))} a token, after ${plural(likelihood.length, "sweep")}`;
   patch(byId("likelihood-end"), likelihood.length ? ending : "There was nothing to fit");
 
@@ -53,7 +63,12 @@ export function showFigures(snapshot, projects) {
   patch(
     byId("topics"),
     topics.length
-      ? h("ol.topics", (allTopics ? topics : topics.slice(0, FIRST_TOPICS)).map((topic, at) => topicOf(topic, at, projects)))
+      ? h(
+          "ol.topics",
+          (allTopics ? topics : topics.slice(0, FIRST_TOPICS)).map((topic, at) =>
+            topicOf(topic, at, projects),
+          ),
+        )
       : empty("No topics", "This snapshot had no pledges to learn from."),
   );
 }

@@ -24,7 +24,9 @@ function reasonOf({ kind, weight, project_id: id }, projects) {
 function itemOf(item, at, model, projects) {
   const { title, category, status } = projects.get(item.project_id) ?? {};
   const funded = typeof status?.funded === "number" && `${wholePercent(status.funded)} funded`;
-  const about = [title && item.project_id, category, funded, `score ${score(item.score)}`].filter(Boolean).join(" · ");
+  const about = [title && item.project_id, category, funded, `score ${score(item.score)}`]
+    .filter(Boolean)
+    .join(" · ");
   return h(
     "li.item",
     { "data-project": item.project_id },
@@ -34,7 +36,10 @@ function itemOf(item, at, model, projects) {
       h("strong", clipped(title ?? item.project_id)),
       h("p.hint", clipped(about)),
       item.source !== model && badge("warn", `From ${item.source}`),
-      h("ul", item.reasons.map((reason) => reasonOf(reason, projects))),
+      h(
+        "ul",
+        item.reasons.map((reason) => reasonOf(reason, projects)),
+      ),
     ),
   );
 }
@@ -52,7 +57,10 @@ function columnOf({ model, items, members }, projects) {
     ),
     fellBack && h("p.reading", "This model has nothing personal to offer them, so the fallback answered."),
     items.length
-      ? h("ol", items.map((item, at) => itemOf(item, at, model, projects)))
+      ? h(
+          "ol",
+          items.map((item, at) => itemOf(item, at, model, projects)),
+        )
       : empty("Nothing to show", "No open campaign is eligible for them."),
   );
 }
@@ -64,7 +72,10 @@ function captionOf(whom, { snapshot, status_as_of: asOf }) {
 
 export function showLists(whom, lists, projects) {
   patch(byId("lists-for"), lists.length > 0 && captionOf(whom, lists[0]));
-  patch(holder, lists.map((list) => columnOf(list, projects)));
+  patch(
+    holder,
+    lists.map((list) => columnOf(list, projects)),
+  );
 }
 
 /** Pointing at a campaign shows where the other models put it. */

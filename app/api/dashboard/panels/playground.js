@@ -18,7 +18,10 @@ function membersIn(text) {
 function listFrom(model, typed) {
   const options = { model, limit: Number(byId("limit").value), reasons: true };
   if (audience.value === "backers") return get(path`backers/${typed.trim()}/recommendations`, options);
-  Object.assign(options, { aggregation: byId("aggregation").value, exclude_backed: byId("exclude-backed").value });
+  Object.assign(options, {
+    aggregation: byId("aggregation").value,
+    exclude_backed: byId("exclude-backed").value,
+  });
   if (audience.value === "groups") return get(path`groups/${typed.trim()}/recommendations`, options);
   return post("groups/recommendations", { ...options, members: membersIn(typed) });
 }
@@ -38,19 +41,29 @@ async function ask() {
   const mine = ++turn;
   const typed = byId(`${audience.value}-id`).value;
   const models = [...compared.querySelectorAll(":checked")].map((box) => box.value);
-  const whom = { backers: `backer ${typed}`, groups: `group ${typed}`, members: "the typed members" }[audience.value];
+  const whom = { backers: `backer ${typed}`, groups: `group ${typed}`, members: "the typed members" }[
+    audience.value
+  ];
   const lacking = (!typed.trim() && "Type an id first.") || (!models.length && "Choose at least one model.");
-  const outcome = lacking ? { problem: lacking } : await answer(models, typed).catch((error) => ({ problem: messageOf(error) }));
+  const outcome = lacking
+    ? { problem: lacking }
+    : await answer(models, typed).catch((error) => ({ problem: messageOf(error) }));
   if (mine !== turn) return;
   patch(form.querySelector(".problem"), outcome.problem);
   showLists(whom, outcome.lists ?? [], outcome.projects ?? new Map());
 }
 
 function showFields() {
-  for (const field of form.querySelectorAll("[data-for]")) field.hidden = !field.dataset.for.split(" ").includes(audience.value);
+  for (const field of form.querySelectorAll("[data-for]"))
+    field.hidden = !field.dataset.for.split(" ").includes(audience.value);
 }
 
-patch(compared, [...MODELS.keys()].map((model) => h("label", h("input", { type: "checkbox", value: model, checked: "" }), model)));
+patch(
+  compared,
+  [...MODELS.keys()].map((model) =>
+    h("label", h("input", { type: "checkbox", value: model, checked: "" }), model),
+  ),
+);
 audience.addEventListener("change", showFields);
 showFields();
 onSubmit(form, ask);

@@ -24,13 +24,24 @@ const COLUMNS = [
   ["By", (job) => TRIGGERS[job.trigger]],
   ["State", (job) => badge(...STATES[job.state])],
   ["Took", (job) => duration(job.finished_at && epoch(job.finished_at) - epoch(job.created_at)), ".number"],
-  ["Result", (job) => [job.snapshot_id && h("code", job.snapshot_id), job.snapshot_id && job.detail && ": ", job.detail], ".prose"],
+  [
+    "Result",
+    (job) => [
+      job.snapshot_id && h("code", job.snapshot_id),
+      job.snapshot_id && job.detail && ": ",
+      job.detail,
+    ],
+    ".prose",
+  ],
 ];
 
 export const isUnfinished = (job) => job.finished_at === null;
 
 function progressOf({ state, stage, progress }) {
-  const text = state === "queued" ? "A refit is waiting for a worker." : `Refitting: ${stage ?? "starting"}, ${wholePercent(progress)}`;
+  const text =
+    state === "queued"
+      ? "A refit is waiting for a worker."
+      : `Refitting: ${stage ?? "starting"}, ${wholePercent(progress)}`;
   return h("div.refit", text, h("progress", { value: progress, "aria-label": "Progress of this stage" }));
 }
 

@@ -14,12 +14,17 @@ const PINNED = "Refits go on, but none is activated until you unpin it.";
 let chosenId = null; // null follows the active snapshot
 let titled = { id: null, projects: null };
 
-const control = (route, done, confirm) => act({ confirm, send: () => post(route), done, feed: snapshotsFeed });
+const control = (route, done, confirm) =>
+  act({ confirm, send: () => post(route), done, feed: snapshotsFeed });
 
 function serve({ id, refusal }, verb) {
   const pin = verb === "Pin";
   const warning = refusal ? `It failed its checks: ${refusal}. ` : "";
-  const effect = warning + (pin ? `Lists will come from it. ${PINNED}` : "Lists will come from it until the next refit. This ends any pin.");
+  const effect =
+    warning +
+    (pin
+      ? `Lists will come from it. ${PINNED}`
+      : "Lists will come from it until the next refit. This ends any pin.");
   const route = pin ? path`snapshots/${id}/pin` : path`snapshots/${id}/activate`;
   control(route, `${id} is ${pin ? "pinned" : "active"}.`, { question: `${verb} ${id}?`, effect, verb });
 }
@@ -35,7 +40,10 @@ function controls({ active, items }, jobs) {
     });
   return [
     button("Roll back", rollBack, { enabled: Boolean(earlier) }),
-    button("Refit now", () => control("refits", "A refit is queued."), { enabled: !jobs.some(isUnfinished), class: "primary" }),
+    button("Refit now", () => control("refits", "A refit is queued."), {
+      enabled: !jobs.some(isUnfinished),
+      class: "primary",
+    }),
   ];
 }
 
@@ -44,13 +52,19 @@ function columns({ active, pinned }, chosen) {
     h(
       "div.row",
       row.id === active && badge("good", pinned ? "Active, pinned" : "Active"),
-      row.refusal ? h("span.badge.bad", { title: row.refusal }, "Refused") : row.id !== active && badge("idle", "Stored"),
+      row.refusal
+        ? h("span.badge.bad", { title: row.refusal }, "Refused")
+        : row.id !== active && badge("idle", "Stored"),
     );
-  const quality = ({ figures: { validation } }) => thousandths(validation.backers?.ndcg?.[validation.backers.chosen]);
+  const quality = ({ figures: { validation } }) =>
+    thousandths(validation.backers?.ndcg?.[validation.backers.chosen]);
   const actions = (row) =>
     h(
       "div.row",
-      button("Activate", () => serve(row, "Activate"), { enabled: row.id !== active, "aria-label": `Activate ${row.id}` }),
+      button("Activate", () => serve(row, "Activate"), {
+        enabled: row.id !== active,
+        "aria-label": `Activate ${row.id}`,
+      }),
       row.id === active && pinned
         ? button("Unpin", () => control("snapshots/unpin", "Unpinned. The next refit will be activated."))
         : button("Pin", () => serve(row, "Pin"), { "aria-label": `Pin ${row.id}` }),
@@ -59,9 +73,17 @@ function columns({ active, pinned }, chosen) {
     ["Snapshot", (row) => chooser(row === chosen, h("code", row.id))],
     ["State", state],
     ["Made", (row) => when(row.created_at)],
-    ...["Pledges", "Backers", "Groups", "Projects"].map((name) => [name, (row) => count(row.figures[name.toLowerCase()]), ".number.wide-only"]),
-    ["NDCG@10", quality, ".number"],
-    ["Fit", ({ figures }) => `${duration(figures.seconds)}, ${figures.warm_start ? "warm" : "cold"}`, ".wide-only"],
+    ...["Pledges", "Backers", "Groups", "Projects"].map((name) => [
+      name,
+      (row) => count(row.figures[name.toLowerCase()]),
+      ".number.wide-only",
+    ]),
+    ["NDCG@10", quality, ".number.wide-only"],
+    [
+      "Fit",
+      ({ figures }) => `${duration(figures.seconds)}, ${figures.warm_start ? "warm" : "cold"}`,
+      ".wide-only",
+    ],
     ["Actions", actions],
   ];
 }
@@ -71,7 +93,10 @@ async function load() {
   const withId = (id) => shelf.items.find((row) => row.id === id);
   const chosen = withId(chosenId) ?? withId(shelf.active) ?? shelf.items[0];
   if (chosen && chosen.id !== titled.id) {
-    titled = { id: chosen.id, projects: await lookUp(chosen.figures.topics.flatMap((topic) => topic.project_ids)) };
+    titled = {
+      id: chosen.id,
+      projects: await lookUp(chosen.figures.topics.flatMap((topic) => topic.project_ids)),
+    };
   }
   return { shelf, jobs, chosen, projects: titled.projects };
 }
@@ -86,7 +111,10 @@ function show({ shelf, jobs, chosen, projects }) {
     byId("snapshot-table"),
     chosen
       ? table("Snapshots", columns(shelf, chosen), shelf.items, choose)
-      : empty("No snapshot yet", "Lists rely on status and metadata alone until the first refit. Load pledges, then press Refit now."),
+      : empty(
+          "No snapshot yet",
+          "Lists rely on status and metadata alone until the first refit. Load pledges, then press Refit now.",
+        ),
     chosen?.refusal && h("p.problem", `${chosen.id} was not activated by its refit: ${chosen.refusal}.`),
   );
   showFigures(chosen, projects);

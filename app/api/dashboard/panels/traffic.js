@@ -26,7 +26,10 @@ export const total = (steps, field) => steps.reduce((sum, step) => sum + step[fi
 
 export function showTraffic({ traffic: steps, step_seconds: seconds }) {
   const ends = steps.map((step) => step.start + seconds);
-  drawRequests(ends, ...["requests", "lists", "errors"].map((field) => steps.map((step) => step[field] / seconds)));
+  drawRequests(
+    ends,
+    ...["requests", "lists", "errors"].map((field) => steps.map((step) => step[field] / seconds)),
+  );
   drawLatency(ends, ...["p50", "p99"].map((field) => steps.map((step) => step[field] && step[field] * 1000)));
 
   const counts = `${plural(total(steps, "requests"), "request")} and ${plural(total(steps, "errors"), "error")}`;
@@ -34,6 +37,8 @@ export function showTraffic({ traffic: steps, step_seconds: seconds }) {
   const last = steps.findLast((step) => step.requests);
   patch(
     byId("latency-now"),
-    last ? `Latest: median ${milliseconds(last.p50)}, 99th percentile ${milliseconds(last.p99)}` : "No requests yet",
+    last
+      ? `Latest: median ${milliseconds(last.p50)}, 99th percentile ${milliseconds(last.p99)}`
+      : "No requests yet",
   );
 }

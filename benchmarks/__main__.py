@@ -1,0 +1,10 @@
+"""Runs the benchmarks, each in a fresh process. Name some to run only those; `scale` runs only when named."""
+
+import subprocess
+import sys
+
+USUAL = ("sampler", "lists", "fitting", "serving", "writing", "importing", "routes")
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or USUAL:
+        subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)
