@@ -55,7 +55,7 @@ function resultsOf(experiment) {
     ["Converted", (arm) => count(arm.converted), ".number.wide-only"],
     ["Pledges", (arm) => count(arm.pledges), ".number.wide-only"],
     ["Rate", (arm) => h("strong", percent(arm.rate)), ".number"],
-    ["95% interval", (arm) => arm.interval?.map(percent).join(" to ") ?? percent(null), ".number"],
+    ["95% interval", (arm) => arm.interval?.map(percent).join("–") ?? percent(null), ".number"],
   ];
   return [
     h(

@@ -24,9 +24,7 @@ function reasonOf({ kind, weight, project_id: id }, projects) {
 function itemOf(item, at, model, projects) {
   const { title, category, status } = projects.get(item.project_id) ?? {};
   const funded = typeof status?.funded === "number" && `${wholePercent(status.funded)} funded`;
-  const about = [title && item.project_id, category, funded, `score ${score(item.score)}`]
-    .filter(Boolean)
-    .join(" · ");
+  const about = [title && item.project_id, funded, category].filter(Boolean).join(" · ");
   return h(
     "li.item",
     { "data-project": item.project_id },
@@ -34,7 +32,7 @@ function itemOf(item, at, model, projects) {
     h(
       "div",
       h("strong", clipped(title ?? item.project_id)),
-      h("p.hint", clipped(about)),
+      h("p.hint", clipped(about), h("span", `score ${score(item.score)}`)),
       item.source !== model && badge("warn", `From ${item.source}`),
       h(
         "ul",
