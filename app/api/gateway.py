@@ -20,6 +20,7 @@ from app.services.view.live import Live
 from app.telemetry import log
 
 GUARDED = ("/v1", "/metrics")
+PROBES = ("/healthz", "/readyz")  # not counted: a start would show as a burst of errors
 START_SECONDS = 120.0  # that a request waits for the first view
 SLOW_SECONDS = 1.0
 MOST_WAITING = 128  # requests that wait for a thread or for the database
@@ -90,7 +91,8 @@ class Gateway:
             return None
         except Exception:
             log.exception("request failed", request_id=request_id)
-        self._record(scope, status, time.perf_counter() - started)
+        if scope["path"] not in PROBES:
+            self._record(scope, status, time.perf_counter() - started)
         return None
 
     async def _admit(self, scope: Scope, authorization: bytes) -> ASGIApp:

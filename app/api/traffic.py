@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.services.lists.cutting import FALLBACK
+
 BOUNDS = (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 STEP_SECONDS = 5
 KEPT_STEPS = 60
@@ -45,7 +47,9 @@ class Moment(NamedTuple):
 class Traffic:
     def __init__(self) -> None:
         self.requests: defaultdict[tuple[str, str, int], Durations] = defaultdict(Durations)
-        self.lists = Counter[tuple[str, bool]]()  # by model, and whether a fallback made the whole list
+        self.lists = Counter[
+            tuple[str, bool]
+        ]()  # by model, and whether it had to leave the list to the fallback
         self._steps = deque([_Step(0)], maxlen=KEPT_STEPS + 1)
 
     def _step_at(self, now: float) -> _Step:
@@ -65,7 +69,7 @@ class Traffic:
         step.errors += status >= 500
 
     def count_list(self, model: str, fallback: bool, now: float) -> None:
-        step = self._step_at(now)
+        step, fallback = self._step_at(now), fallback and model != FALLBACK
         self.lists[model, fallback] += 1
         step.lists += 1
         step.fallbacks += fallback

@@ -1,8 +1,10 @@
 """A campaign's status, and finding campaigns by name."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Literal
+
+import numpy as np
 
 from app.domain.errors import NotFoundError
 from app.domain.rows import ProjectRow
@@ -12,7 +14,8 @@ from app.models.status import DAILY
 from app.models.tally import decayed
 from app.services.deployment import Deployment
 from app.services.slicing import count_from_nothing
-from app.services.view.view import View
+from app.services.view.histories import NO_ROWS
+from app.services.view.view import Moment, View
 from app.store import slices
 from app.store.records import get_projects
 
@@ -56,25 +59,28 @@ def look_up(deployment: Deployment, project_ids: Collection[str]) -> list[Projec
     return [found[project_id] for project_id in dict.fromkeys(project_ids) if project_id in found]
 
 
-def search_open(deployment: Deployment, view: View, text: str, order: Order) -> list[ProjectRow]:
-    """Open campaigns whose id, title, category or place has every word of `text`."""
-    catalogue, words = view.catalogue, text.casefold().split()
-    frame = catalogue.frame
-    board, ids = frame.board, frame.layout.ids
-    position, statuses = dict(zip(ids, range(len(board)), strict=True)), catalogue.statuses
+def search_open(
+    deployment: Deployment, at: Moment, text: str, order: Order, page: slice
+) -> tuple[list[ProjectRow], int]:
+    """A page of the open campaigns whose id, title, category or place has every word, and their number."""
+    board, ids, statuses = at.frame.board, at.frame.layout.ids, at.view.catalogue.statuses
+    keys = {
+        "momentum": -board.momentum[DAILY],
+        "sigma": -board.sigma,
+        "backers": -board.backers,
+        "funded": -np.array([getattr(statuses.get(project_id), "funded", None) or 0.0 for project_id in ids]),
+        "deadline": board.projects.closes[board.project_rows],
+    }
+    ranking, is_open = np.lexsort((board.id_order, keys[order])), at.frame.selector.eligible(at.now, NO_ROWS)
+    ranked = [ids[position] for position in ranking[is_open[ranking]].tolist()]
+    if not (words := text.casefold().split()):
+        return look_up(deployment, ranked[page]), len(ranked)
 
     def matches(project: ProjectRow) -> bool:
         named = " ".join(
             filter(None, (project.id, project.title, project.category, project.location))
         ).casefold()
-        return project.is_open(now) and all(word in named for word in words)
+        return all(word in named for word in words)
 
-    keys: dict[Order, Callable[[ProjectRow], float]] = {
-        "momentum": lambda project: -board.momentum[DAILY, position[project.id]],
-        "sigma": lambda project: -board.sigma[position[project.id]],
-        "backers": lambda project: -board.backers[position[project.id]],
-        "funded": lambda project: -(getattr(statuses.get(project.id), "funded", None) or 0.0),
-        "deadline": lambda project: project.deadline or float("inf"),
-    }
-    now = deployment.now()
-    return sorted(filter(matches, look_up(deployment, sorted(position))), key=keys[order])
+    found = list(filter(matches, look_up(deployment, ranked)))
+    return found[page], len(found)

@@ -131,8 +131,10 @@ def _campaigns(call: Call, projects: list[ProjectRow], total: int) -> Campaigns:
 @router.get("/v1/projects", openapi_extra=READ)
 def search_campaigns(call: Call, query: Annotated[Search, Query()]) -> Campaigns:
     """Open campaigns with their status."""
-    found = campaigns.search_open(call.live.deployment, call.live.view, query.q, query.order)
-    return _campaigns(call, found[query.offset : query.offset + query.limit], len(found))
+    live, page = call.live, slice(query.offset, query.offset + query.limit)
+    return _campaigns(
+        call, *campaigns.search_open(live.deployment, live.moment(), query.q, query.order, page)
+    )
 
 
 @router.post("/v1/projects/lookup", openapi_extra=READ)
