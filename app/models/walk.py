@@ -17,7 +17,7 @@ from app.models.parallel import Progress, Runner, Threads, silent
 from app.models.tables import TABLE_BYTES, Table
 
 TOLERANCE = 1e-6  # of the residual, relative to the first
-CUT_TOLERANCE = 2e-3  # a table that keeps only its largest entries needs their order, not five digits
+CUT_TOLERANCE = 3e-4  # a table that keeps only its largest entries needs their order, not five digits
 MOST_STEPS = 1_000
 AHEAD = 12  # edges, by which rows are fetched before they are needed
 SOLVED = 1e-30  # a column with a smaller squared residual stands still

@@ -15,7 +15,7 @@ from app.models.replay import Case, Split, open_rows, party_of, split_at, split_
 from app.models.scoring import Board, Taste
 from app.models.status import StatusParams
 from app.models.tables import Table
-from app.models.walk import CUT_TOLERANCE, WalkSystem, sum_rows
+from app.models.walk import WalkSystem, sum_rows
 
 # Each look back costs a pass over the pledges, and each history a share of one, so large platforms take
 # fewer of both. One day of theirs holds more cases than are needed.
@@ -24,6 +24,7 @@ LEAST_HISTORIES, HISTORY_PLEDGES = 512, 2_000_000_000
 MOST_CELLS = 30_000_000  # cases x positions x signals
 MOST_MEMBERS = 6  # who speak for a group in a lesson
 ENOUGH_TIMED = 1_000
+WALK_TOLERANCE = 2e-3  # a few per cent of error in a walk does not move its weight
 HELD_OUT_OWNERS = 0.2  # with no times, the part of the owners who each give up one project in a look
 
 
@@ -93,7 +94,7 @@ class _Look:
         return Signals(fit_evidence(self._past, self._board), Table.zeros(), Table.zeros(), self._board)
 
     def _system(self, edges: Edges) -> WalkSystem:
-        return WalkSystem.of(edges, len(self._past.projects), self._damping, CUT_TOLERANCE)
+        return WalkSystem.of(edges, len(self._past.projects), self._damping, WALK_TOLERANCE)
 
     @cached_property
     def _backer_system(self) -> WalkSystem:
