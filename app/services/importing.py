@@ -11,7 +11,6 @@ from app.domain.rows import Outcome
 from app.models.parallel import Progress, silent
 from app.services.deployment import Deployment
 from app.store.files import placeholders
-from app.store.files.batching import batches
 from app.store.files.checking import check_batch
 from app.store.files.engine import Engine, open_engine
 from app.store.files.kinds import KINDS
@@ -131,11 +130,13 @@ class _Import:
     notes: list[str] = field(default_factory=list)
 
     def read(self, found: dict[Path, bool]) -> list[Staged]:
-        files, skipped = [], []
+        files, skipped, for_sqlite = [], [], self.deployment.database.is_sqlite
         for number, (path, named) in enumerate(found.items()):
             self.progress(f"reading {path.name}", number / len(found))
             try:
-                files.append(stage(self.engine, self.rejects, path, f"file{number}", self.options))
+                files.append(
+                    stage(self.engine, self.rejects, path, f"file{number}", self.options, for_sqlite)
+                )
             except UnknownKindError as error:
                 if named:
                     raise
@@ -160,7 +161,7 @@ class _Import:
             # A microsecond apart, so that of two files' undated versions the later file's wins every time.
             arrival = Arrival(self.started_at - (len(files) - 1 - number), file.saved_at)
             outcomes.append(Counter())
-            for done, batch in batches(self.engine, file, pacer.rows, database.is_sqlite):
+            for done, batch in file.batches(self.engine, pacer.rows):
                 self.progress(f"loading {file.path.name}", done)
                 columns = check_batch(file, batch, self.rejects)
                 if file.kind.name == "pledges":

@@ -1,14 +1,16 @@
 """Reading a file into a table of the engine with one text column for each field, ready to be loaded."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
 from app.domain.errors import InvalidError
 from app.domain.values import Micros
 from app.store.files import mapping as naming
+from app.store.files.batching import backer_stripes, batches
 from app.store.files.conventions import Respell, settle_spelling
 from app.store.files.documents import DOCUMENTS, pointer
 from app.store.files.engine import Engine, first_line, identifier, literal
@@ -36,11 +38,21 @@ class Staged:
     table: str  # sorted by owner
     rows: int
 
+    def batches(
+        self, engine: Engine, size: Callable[[], int]
+    ) -> Iterator[tuple[float, dict[str, list[Any]]]]:
+        """The part that is done, and some rows by field, with `line`."""
+        return batches(
+            engine, self.table, self.rows, _owner(self.kind, self.mapping), ["line", *self.mapping], size
+        )
 
-def stage(engine: Engine, rejects: Rejects, path: Path, table: str, options: ImportOptions) -> Staged:
+
+def stage(
+    engine: Engine, rejects: Rejects, path: Path, table: str, options: ImportOptions, for_sqlite: bool
+) -> Staged:
     """Raises InvalidError, naming the file, when it cannot be read as it is."""
     try:
-        return _stage(engine, rejects, path, table, options)
+        return _stage(engine, rejects, path, table, options, for_sqlite)
     except InvalidError as error:
         raise type(error)(f"{path}: {error}") from None
     except (
@@ -51,7 +63,9 @@ def stage(engine: Engine, rejects: Rejects, path: Path, table: str, options: Imp
         raise InvalidError(f"{path}: it cannot be read: {first_line(error)}") from None
 
 
-def _stage(engine: Engine, rejects: Rejects, path: Path, table: str, options: ImportOptions) -> Staged:
+def _stage(
+    engine: Engine, rejects: Rejects, path: Path, table: str, options: ImportOptions, for_sqlite: bool
+) -> Staged:
     saved_at = path.stat().st_mtime_ns // 1000
     source = open_source(engine, rejects, path, options)
     if not source.columns and (named := naming.named_kinds(path, options)):  # JSON with no records
@@ -71,10 +85,10 @@ def _stage(engine: Engine, rejects: Rejects, path: Path, table: str, options: Im
     cells = ", ".join(
         f"{_cell(source, kind, field, column)} AS {identifier(field)}" for field, column in mapping.items()
     )
-    engine.run(
-        f"CREATE TABLE {table} AS FROM (SELECT line, {_misfit(source, mapping)} AS problem, {cells} "
-        f"FROM {source.relation}) ORDER BY {owner_of(kind, mapping)}"
-    )
+    unsorted = f"(SELECT line, {_misfit(source, mapping)} AS problem, {cells} FROM {source.relation})"
+    striped = {"id", "backer_id"} <= mapping.keys()
+    order = [*(backer_stripes(engine, unsorted, for_sqlite) if striped else ()), _owner(kind, mapping)]
+    engine.run(f"CREATE TABLE {table} AS FROM {unsorted} ORDER BY {', '.join(order)}")
     [(rows,)] = engine.run(f"SELECT count(*) FROM {table}")
     notes = [*_drop_totals(engine, table, source, mapping), *_mend_ids(engine, table, source, mapping)]
     record = f"to_json({{{', '.join(f'{literal(field)}: {identifier(field)}' for field in mapping)}}})"
@@ -98,7 +112,7 @@ def _usable(source: Source) -> list[str]:
     return list(filter(fits, source.columns))
 
 
-def owner_of(kind: Kind, mapping: Mapping[str, str]) -> str:
+def _owner(kind: Kind, mapping: Mapping[str, str]) -> str:
     """SQL for the value by which a staged table is sorted."""
     return f"coalesce({', '.join(identifier(field) for field in kind.owner if field in mapping)})"
 
@@ -165,7 +179,7 @@ def _faults(
             rounded = rf"contains({column}, 'E+') AND regexp_full_match({column}, '\d([.,]\d+)?E\+\d\d')"
             yield rounded, literal(f"{mapping[field]}: {_ROUNDED_ID}")
     if kind.most:
-        owner, (field, most) = owner_of(kind, mapping), kind.most
+        owner, (field, most) = _owner(kind, mapping), kind.most
         crowded = f"SELECT {owner} FROM {table} GROUP BY ALL HAVING count(DISTINCT {field}) > {most}"
         yield f"{owner} IN ({crowded})", literal(f"one {kind.owner[0]} may have at most {most:,} {kind.name}")
     if "amount" in mapping and "currency" not in mapping:
