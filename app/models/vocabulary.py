@@ -1,8 +1,8 @@
 """Ids to rows and back, in three arrays, so that millions of ids can be mapped from disk and shared."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from zlib import crc32
 
 import numpy as np
@@ -10,34 +10,98 @@ from numpy.typing import NDArray
 
 from app.models.arrays import UNKNOWN, Offsets, Rows, kernel
 
+Bytes = NDArray[np.uint8]
+
+
+@cache
+def crc_table() -> Offsets:
+    """Lets kernels hash a name as zlib's `crc32` does, which is what a lookup from Python uses."""
+    return np.array([crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
+
+
+@kernel(inline="always")
+def _slot_of(
+    table: Offsets, text: Bytes, starts: Offsets, slots: Rows, source: Bytes, start: int, stop: int
+) -> int:
+    """Where the name `source[start:stop]`, with its NUL, is or would go."""
+    crc = 0xFFFFFFFF
+    for at in range(start, stop - 1):
+        crc = table[(crc ^ source[at]) & 0xFF] ^ (crc >> 8)
+    slot = (crc ^ 0xFFFFFFFF) & (len(slots) - 1)
+    while slots[slot] != UNKNOWN:
+        at, shift = start, starts[slots[slot]] - start
+        while at < stop and text[at + shift] == source[at]:
+            at += 1
+        if at == stop:
+            break
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
+
 
 @kernel()
-def _fill_slots(hashes: Offsets, named: NDArray[np.bool_], slots: Rows) -> None:
-    last = len(slots) - 1
-    for row in range(len(hashes)):
-        if named[row]:
-            slot = hashes[row] & last
-            while slots[slot] != UNKNOWN:
-                slot = (slot + 1) & last
-            slots[slot] = row
+def find_rows(
+    table: Offsets,
+    text: Bytes,
+    starts: Offsets,
+    slots: Rows,
+    size: int,
+    source: Bytes,
+    bounds: Offsets,
+    add: bool,
+) -> tuple[Rows, int]:
+    """The row of each name of `source` among the first `size`, and the size after adding the new ones."""
+    rows = np.full(len(bounds) - 1, UNKNOWN, np.int32)
+    for name in range(len(rows)):
+        start, stop = bounds[name], bounds[name + 1]
+        if stop - start == 1:
+            continue
+        slot = _slot_of(table, text, starts, slots, source, start, stop)
+        if add and slots[slot] == UNKNOWN:
+            for at in range(start, stop):
+                text[starts[size] + at - start] = source[at]
+            slots[slot], starts[size + 1] = size, starts[size] + stop - start
+            size += 1
+        rows[name] = slots[slot]
+    return rows, size
+
+
+@kernel()
+def _fill_slots(table: Offsets, text: Bytes, starts: Offsets, slots: Rows) -> None:
+    for row in range(len(starts) - 1):
+        if starts[row + 1] - starts[row] > 1:
+            slots[_slot_of(table, text, starts, slots, text, starts[row], starts[row + 1])] = row
+
+
+def slots_for(text: Bytes, starts: Offsets, room: int) -> Rows:
+    slots = np.full(1 << (2 * room).bit_length(), UNKNOWN, np.int32)
+    _fill_slots(crc_table(), text, starts, slots)
+    return slots
+
+
+def as_text(names: Iterable[str | None]) -> Bytes:
+    """Each name in UTF-8, followed by NUL."""
+    return np.frombuffer(bytearray("\0".join([*(name or "" for name in names), ""]), "utf-8"), np.uint8)
+
+
+def bounds_of(text: Bytes) -> Offsets:
+    return np.append(0, np.flatnonzero(text == 0) + 1)
 
 
 @dataclass(frozen=True)
 class Vocabulary:
-    text: NDArray[np.uint8]  # each id in UTF-8, followed by NUL
+    text: Bytes
     starts: Offsets  # (rows + 1,)
     slots: Rows  # an open-addressed hash table of rows
 
     @classmethod
     def of(cls, ids: Sequence[str]) -> "Vocabulary":
         """An empty id keeps its row and can never be looked up."""
-        text = "\0".join([*ids, ""]).encode()
-        characters = np.frombuffer(text, np.uint8)
-        starts = np.concatenate(([0], np.flatnonzero(characters == 0) + 1))
-        slots = np.full(1 << (2 * len(ids)).bit_length(), UNKNOWN, np.int32)
-        hashes = np.fromiter(map(crc32, map(str.encode, ids)), np.int64, len(ids))
-        _fill_slots(hashes, np.diff(starts) > 1, slots)
-        return cls(characters, starts, slots)
+        return cls.from_text(as_text(ids))
+
+    @classmethod
+    def from_text(cls, text: Bytes) -> "Vocabulary":
+        starts = bounds_of(text)
+        return cls(text, starts, slots_for(text, starts, len(starts) - 1))
 
     def __len__(self) -> int:
         return len(self.starts) - 1
@@ -66,14 +130,14 @@ class Vocabulary:
 
     def rows_in(self, other: "Vocabulary") -> Rows:
         """For each of our rows, the row of the same id in `other`."""
-        rows: Mapping[str, int] = dict(zip(other.ids(), range(len(other)), strict=True))
-        return np.array([rows.get(name, UNKNOWN) for name in self.ids()], np.int32)
+        theirs = other.text, other.starts, other.slots, len(other)
+        return find_rows(crc_table(), *theirs, self.text, self.starts, False)[0]
 
     def without(self, rows: Rows) -> "Vocabulary":
-        ids = self.ids()
+        kept = np.ones(len(self.text), bool)
         for row in rows:
-            ids[row] = ""
-        return Vocabulary.of(ids)
+            kept[self.starts[row] : self.starts[row + 1] - 1] = False
+        return Vocabulary.from_text(self.text[kept])
 
 
 @dataclass(frozen=True)

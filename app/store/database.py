@@ -10,6 +10,7 @@ from sqlalchemy import (
     JSON,
     URL,
     ColumnElement,
+    LargeBinary,
     Select,
     Table,
     Text,
@@ -19,6 +20,7 @@ from sqlalchemy import (
     event,
     exc,
     func,
+    literal,
     make_url,
     select,
 )
@@ -32,6 +34,7 @@ SQLITE_FILE = "crowdrec.db"
 WAIT_SECONDS = 30  # for a lock or a pooled connection
 POOL_SIZE = 8
 CHUNK_ROWS = 50_000
+SEPARATOR = b"\xff"  # no UTF-8 holds it
 
 _SQLITE_SETUP = f"""
     PRAGMA busy_timeout = {WAIT_SECONDS * 1000};
@@ -119,6 +122,14 @@ def among(connection: Connection, column: ColumnElement[Any], values: Collection
     return column == func.any(
         func.array(select(func.json_array_elements_text(cast(listed, JSON))).scalar_subquery())
     )
+
+
+def joined_bytes(connection: Connection, text: ColumnElement[Any]) -> ColumnElement[bytes]:
+    """An aggregate: every value in UTF-8, with SEPARATOR between."""
+    separator = literal(SEPARATOR, LargeBinary)
+    if connection.dialect.name == "sqlite":
+        return cast(func.group_concat(text, separator), LargeBinary)
+    return func.string_agg(func.convert_to(text, "UTF8"), separator, type_=LargeBinary)
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:

@@ -1,22 +1,24 @@
 """Reading everything that a fit learns from, as arrays."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count
+from itertools import chain
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Text, case, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Table, Text, case, cast, func, select
 
 from app.domain.rows import ProjectRow
 from app.models.arrays import UNKNOWN, Doubles, Mask, Rows, offsets_of
+from app.models.coding import Coder
 from app.models.dataset import Dataset, Members, Pledges, Projects, Rewards
-from app.models.vocabulary import Names, Vocabulary
+from app.models.parallel import Threads
+from app.models.vocabulary import Bytes, Names
 from app.store import tables
+from app.store.database import SEPARATOR, joined_bytes
 from app.store.head import Head, read_head
 
-PLEDGES_AT_ONCE = 500_000
+ROWS_AT_ONCE = 500_000
 
 
 @dataclass(frozen=True)
@@ -35,26 +37,6 @@ class Extract:
         return self.dataset.where((backer_rows == UNKNOWN) | ~self.opted_out[backer_rows])
 
 
-class _Coder:
-    """Numbers names as they come, then renumbers them in sorted order. "" and None are UNKNOWN."""
-
-    def __init__(self) -> None:
-        self._codes: defaultdict[str | None, int] = defaultdict(
-            count().__next__, {"": UNKNOWN, None: UNKNOWN}
-        )
-
-    def code(self, names: Iterable[str | None]) -> Rows:
-        return np.fromiter(map(self._codes.__getitem__, names), np.int32)
-
-    def finish(self) -> tuple[Vocabulary, Rows]:
-        """The vocabulary, and the row of each code; its last entry maps UNKNOWN to itself."""
-        names = sorted(filter(None, self._codes))
-        rows = np.full(len(names) + 1, UNKNOWN, np.int32)
-        rows[self.code(names)] = np.arange(len(names))
-        self._codes.clear()
-        return Vocabulary.of(names), rows
-
-
 def seconds(micros: int | None, missing: float) -> float:
     return missing if micros is None else micros / 1e6
 
@@ -70,41 +52,72 @@ def _columns(connection: Connection, *columns: ColumnElement[Any]) -> list[Seque
     return list(zip(*rows, strict=True)) or [() for _ in columns]
 
 
-def _pledge_text(connection: Connection) -> Iterator[Sequence[str]]:
-    """Pledges by the half million, each column as one text: a third of the time that rows would take."""
+def _texts(
+    connection: Connection, table: Table, columns: Sequence[Any], *where: Any
+) -> Iterator[list[Bytes]]:
+    """Rows by the half million, each column as one text: a tenth of the time that rows would take."""
+    joined = select(
+        func.count(), *(joined_bytes(connection, func.coalesce(column, "")) for column in columns)
+    )
+    revision = table.c.revision
+    after: int | None = 0
+    while after is not None:
+        later = revision > after
+        after = connection.scalar(
+            select(revision).where(later).order_by(revision).offset(ROWS_AT_ONCE).limit(1)
+        )
+        within = (later,) if after is None else (later, revision <= after)
+        count, *texts = connection.execute(joined.where(*where, *within)).one()
+        if count:
+            yield [
+                np.frombuffer(bytearray(text or b"").replace(SEPARATOR, b"\0") + b"\0", np.uint8)
+                for text in texts
+            ]
+
+
+def _numbers(text: Bytes) -> Doubles:
+    return np.fromstring(text.tobytes().replace(b"\0", b" "), sep=" ")
+
+
+def _decoded(batches: Iterator[list[Bytes]], decoders: Sequence[Callable[[Bytes], Any]]) -> list[Any]:
+    """Whole columns. One batch is decoded while the database makes the next."""
+
+    def decode(_: None, texts: list[Bytes]) -> list[Any]:
+        return [decoder(text) for decoder, text in zip(decoders, texts, strict=True)]
+
+    nothing = [np.empty(0, np.uint8)] * len(decoders)
+    columns = list(zip(*Threads(1).map(decode, None, chain([nothing], batches)), strict=True))
+    return [np.concatenate(columns.pop(0)) for _ in decoders]
+
+
+def _read_pledges(connection: Connection, coders: Sequence[Coder]) -> list[Any]:
+    """The codes of project, backer, group, reward and currency, then times and amounts."""
     pledge = tables.pledges.c
     active = pledge.state == "active"
-    columns = (
+    names = (
         pledge.project_id,
-        func.coalesce(pledge.backer_id, ""),
-        func.coalesce(pledge.group_id, ""),
-        func.coalesce(case((active, pledge.reward_id)), ""),
-        func.coalesce(func.replace(pledge.currency, "\n", " "), ""),
+        pledge.backer_id,
+        pledge.group_id,
+        case((active, pledge.reward_id)),
+        pledge.currency,
+    )
+    numbers = (
         func.coalesce(cast(pledge.counted_at, Text), "nan"),
         func.coalesce(case((active, pledge.amount)), "0"),
     )
-    joined = select(*(func.aggregate_strings(column, "\n") for column in columns))
-    after: int | None = 0
-    while after is not None:
-        later = pledge.revision > after
-        after = connection.scalar(
-            select(pledge.revision).where(later).order_by(pledge.revision).offset(PLEDGES_AT_ONCE).limit(1)
-        )
-        within = (later,) if after is None else (later, pledge.revision <= after)
-        texts = connection.execute(joined.where(pledge.state != "canceled", *within)).one()
-        if texts[0] is not None:
-            yield texts
+    batches = _texts(connection, tables.pledges, (*names, *numbers), pledge.state != "canceled")
+    return _decoded(
+        batches, [*(coder.code_text for coder in coders), lambda text: _numbers(text) / 1e6, _numbers]
+    )
 
 
-def _read_pledges(connection: Connection, coders: Sequence[_Coder]) -> list[Any]:
-    parts: list[list[Any]] = [[np.empty(0, np.int32)] for _ in coders] + [[np.empty(0)], [np.empty(0)]]
-    for *names, times, amounts in _pledge_text(connection):
-        for part, coder, text in zip(parts, coders, names, strict=False):
-            blank = text.count("\n") == len(text)
-            part.append(np.full(len(text) + 1, UNKNOWN, np.int32) if blank else coder.code(text.split("\n")))
-        parts[-2].append(np.fromstring(times, sep="\n") / 1e6)
-        parts[-1].append(np.fromstring(amounts, sep="\n"))
-    return [np.concatenate(parts.pop(0)) for _ in range(len(parts))]
+def _read_backers(connection: Connection, backers: Coder, places: Coder) -> list[Any]:
+    """Their codes, their places' codes, and whether each has linked a social profile."""
+    backer = tables.backers.c
+    batches = _texts(
+        connection, tables.backers, (backer.id, backer.location, case((backer.social, "y"), else_="n"))
+    )
+    return _decoded(batches, (backers.code_text, places.code_text, lambda text: text[::2] == ord("y")))
 
 
 def _spread(values: Any, rows: Rows, size: int, missing: Any, dtype: type) -> Any:
@@ -127,9 +140,7 @@ def _pair(high: Rows, low: Rows) -> Any:
 
 
 def read_extract(connection: Connection) -> Extract:
-    projects, backers, groups, rewards, currencies, categories, creators, places = (
-        _Coder() for _ in range(8)
-    )
+    projects, backers, groups, rewards, currencies, categories, creators, places = (Coder() for _ in range(8))
     head = read_head(connection)
     to_project, to_backer, to_group, to_reward, paid_in, times, amounts = _read_pledges(
         connection, (projects, backers, groups, rewards, currencies)
@@ -145,9 +156,7 @@ def read_extract(connection: Connection) -> Extract:
     tier = tables.rewards.c
     tier_projects, tier_ids, limits = _columns(connection, tier.project_id, tier.id, tier.limit)
     tier_project, tier_reward = projects.code(tier_projects), rewards.code(tier_ids)
-    profile = tables.backers.c
-    profile_ids, homes, social = _columns(connection, profile.id, profile.location, profile.social)
-    profiled, home = backers.code(profile_ids), places.code(homes)
+    profiled, home, social = _read_backers(connection, backers, places)
     group_ids, member_ids = _columns(connection, *tables.memberships.c)
     in_group, member = groups.code(group_ids), backers.code(member_ids)
     groups.code(_columns(connection, tables.groups.c.id)[0])
@@ -190,7 +199,7 @@ def read_extract(connection: Connection) -> Extract:
 
     pairs = np.sort(_pair(group_row[in_group], backer_row[member]))
     members = Members(offsets_of(pairs >> 32, len(names.groups)), ((pairs & 0xFFFFFFFF) - 1).astype(np.int32))
-    owners = np.array([names.backers.row(name) for name in names.creators.ids()], np.int32)
+    owners = names.creators.rows_in(names.backers)
     dataset = Dataset(
         catalogue,
         tiers,
@@ -198,7 +207,7 @@ def read_extract(connection: Connection) -> Extract:
         members,
         by_backer(place_code[home], backer_row[profiled], UNKNOWN),
         by_backer(np.flatnonzero(owners != UNKNOWN), owners[owners != UNKNOWN], UNKNOWN),
-        by_backer([bool(linked) for linked in social], backer_row[profiled], False, bool),
+        by_backer(social, backer_row[profiled], False, bool),
     )
     is_live = by_project([record.state == "live" for record in records], False, bool)
     return Extract(head, dataset, names, is_live, by_backer(True, backer_row[opted_out], False, bool))

@@ -1,0 +1,73 @@
+"""Numbering millions of names without making a Python string of each."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.models.arrays import UNKNOWN, Offsets, Rows, kernel
+from app.models.vocabulary import Bytes, Vocabulary, as_text, bounds_of, crc_table, find_rows, slots_for
+
+WORD = 8
+
+
+@kernel()
+def _words(text: Bytes, starts: Offsets, rows: Offsets, depth: int) -> NDArray[np.uint64]:
+    """Eight bytes of each name as a number that sorts as they do."""
+    words = np.zeros(len(rows), np.uint64)
+    for place, row in enumerate(rows):
+        for at in range(starts[row] + depth, starts[row] + depth + WORD):
+            words[place] = words[place] << np.uint64(8) | np.uint64(text[at] if at < starts[row + 1] else 0)
+    return words
+
+
+@kernel()
+def _gathered(text: Bytes, starts: Offsets, order: Offsets) -> Bytes:
+    gathered, size = np.empty(starts[len(order)], np.uint8), 0
+    for row in order:
+        for at in range(starts[row], starts[row + 1]):
+            gathered[size] = text[at]
+            size += 1
+    return gathered
+
+
+def _sorted_rows(text: Bytes, starts: Offsets, size: int) -> Offsets:
+    """Of distinct names. Each round sorts by eight more bytes only those that still tie."""
+    order, tied, runs, depth = np.arange(size), np.arange(size), np.zeros(size, np.int64), 0
+    while len(tied):
+        words = _words(text, starts, order[tied], depth)
+        moves = np.lexsort((words, runs)) if runs[0] != runs[-1] else np.argsort(words)
+        order[tied], words = order[tied][moves], words[moves]
+        same = (words[1:] == words[:-1]) & (runs[1:] == runs[:-1])
+        still = np.append(same, False) | np.append(False, same)
+        tied, runs, depth = tied[still], np.cumsum(np.append(True, ~same))[still], depth + WORD
+    return order
+
+
+class Coder:
+    """Numbers names as they come, then renumbers them in sorted order. "" and None are UNKNOWN."""
+
+    def __init__(self) -> None:
+        self._text, self._starts = np.empty(0, np.uint8), np.zeros(1, np.int64)
+        self._slots, self._size = np.full(1, UNKNOWN, np.int32), 0
+
+    def code(self, names: Iterable[str | None]) -> Rows:
+        return self.code_text(as_text(names))
+
+    def code_text(self, source: Bytes) -> Rows:
+        bounds = bounds_of(source)
+        if (needed := self._starts[self._size] + len(source)) > len(self._text):
+            self._text = np.append(self._text, np.empty(needed, np.uint8))
+        if (room := self._size + len(bounds)) >= len(self._starts):
+            self._slots = slots_for(self._text, self._starts[: self._size + 1], room + room // 2)
+            self._starts = np.append(self._starts, np.empty(room + room // 2 - len(self._starts), np.int64))
+        held = self._text, self._starts, self._slots, self._size
+        codes, self._size = find_rows(crc_table(), *held, source, bounds, True)
+        return codes
+
+    def finish(self) -> tuple[Vocabulary, Rows]:
+        """The vocabulary, and the row of each code; its last entry maps UNKNOWN to itself."""
+        order = _sorted_rows(self._text, self._starts, self._size)
+        rows = np.full(len(order) + 1, UNKNOWN, np.int32)
+        rows[order] = np.arange(len(order))
+        return Vocabulary.from_text(_gathered(self._text, self._starts, order)), rows
