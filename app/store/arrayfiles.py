@@ -31,7 +31,7 @@ def _content_checksum(content: Any) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -65,9 +65,9 @@ def save_tree(tree: Any, folder: Path) -> None:
         }
         (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
         for path in (*draft.iterdir(), draft):
-            _sync(path)
+            sync(path)
         draft.rename(folder)
-        _sync(folder.parent)
+        sync(folder.parent)
     except OSError as error:
         raise UnavailableError(
             f"cannot write a snapshot in {folder.parent}: {error.strerror or error}"

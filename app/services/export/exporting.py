@@ -140,33 +140,29 @@ def _group_lists(at: Moment, request: Request, kept: Checkpoints) -> Iterator[tu
 def export(deployment: Deployment, request: Request, progress: Progress = silent) -> Exported:
     if request.send_at is not None and request.send_at < deployment.clock() - 3600:
         raise InvalidError("the send time is in the past, so the lists would hold campaigns that have ended")
-    owner = "group_id" if request.groups else "backer_id"
-    with digest_file(request.path, owner, formula_safe=request.formula_safe) as file:
-        progress("loading the snapshot", 0.0)
-        slice_if_idle(deployment)
-        kept = Checkpoints(request.path)
-        at = _moment(deployment, request, kept.snapshot_id())
-        kept.begin(at.view.snapshot_id)
-        file.name_positions(at.frame.layout.ids)
-        names = at.view.snapshot.names
-        expected = len(request.ids or (names.groups if request.groups else names.backers)) or 1
-        made = (
-            _group_lists(at, request, kept)
-            if request.groups
-            else _backer_lists(deployment, at, request, kept)
-        )
-        run, count, reused = token_hex(6), 0, 0
+    kept = Checkpoints(request.path)
+    progress("loading the snapshot", 0.0)
+    slice_if_idle(deployment)
+    at = _moment(deployment, request, kept.snapshot_id())
+    snapshot_id, names = at.view.snapshot_id, at.view.snapshot.names
+    kept.begin(snapshot_id)
+    if request.groups:
+        owner, everyone, made = "group_id", names.groups, _group_lists(at, request, kept)
+    else:
+        owner, everyone, made = "backer_id", names.backers, _backer_lists(deployment, at, request, kept)
+    run, count, reused, expected = token_hex(6), 0, 0, len(request.ids or everyone) or 1
+    with digest_file(
+        request.path, owner, at.frame.layout.ids, snapshot_id, formula_safe=request.formula_safe
+    ) as file:
         for piece, lists in made:
             if lists is None:
                 lists, reused = kept.load(piece.digest), reused + len(piece.ids)
             else:
                 kept.save(piece.digest, lists)
-            file.add(
-                piece.ids, lists, (source_of(at, piece.model), FALLBACK), f"{piece.id_prefix}{run}-", count
-            )
-            count += len(piece.ids)
+            start, first, count = f"{piece.id_prefix}{run}-", count, count + len(piece.ids)
+            list_ids = [f"{start}{number}" for number in range(first, count)]
+            file.add(piece.ids, list_ids, lists, (source_of(at, piece.model), FALLBACK))
             progress("making lists", min(count / expected, 1.0))
         progress("writing the file", 0.0)
-        rows = file.finish(at.view.snapshot_id)
     kept.remove()
-    return Exported(at.view.snapshot_id, count, reused, rows)
+    return Exported(snapshot_id, count, reused, file.rows)

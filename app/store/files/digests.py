@@ -1,25 +1,33 @@
 """The file that an export writes, and the finished blocks that let a stopped one go on."""
 
-import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
 
-from app.models.arrays import UNKNOWN
+from app.models.arrays import UNKNOWN, Rows
 from app.models.selection import Lists
-from app.store.files.engine import Engine, literal, open_engine
-from app.store.files.writer import ColumnType, copy_out, ending_of
+from app.store.arrayfiles import sync
+from app.store.files.engine import file_pattern, open_engine
+from app.store.files.writer import ColumnType, Layout, copy_out, ending_of
+
+_LABELS: dict[str, ColumnType] = {"source": "text", "list_id": "text", "snapshot": "text"}
+
+
+def _unfinished(path: Path) -> Path:
+    return path.with_name(f"{path.name}.unfinished")
 
 
 class Checkpoints:
-    """A folder beside the file. It holds positions and scores, and names nobody."""
+    """A folder beside the file. Its blocks hold positions and scores, and name nobody."""
 
     def __init__(self, path: Path) -> None:
-        self._folder = path.with_name(f"{path.name}.unfinished")
+        ending_of(path)
+        self._folder = _unfinished(path)
 
     def snapshot_id(self) -> str | None:
         """Of the run that left them."""
@@ -37,8 +45,7 @@ class Checkpoints:
     def save(self, digest: str, lists: Lists) -> None:
         with (draft := self._folder / f"{digest}.partial").open("wb") as file:
             np.savez(file, *lists)
-            file.flush()
-            os.fsync(file.fileno())
+        sync(draft)
         draft.replace(self._folder / f"{digest}.npz")
 
     def load(self, digest: str) -> Lists:
@@ -49,65 +56,76 @@ class Checkpoints:
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-@dataclass(frozen=True)
+def _named(codes: Rows, names: Sequence[str | None] | pa.Array) -> pa.Array:
+    """A column that holds each name once. Arrow writes these ten times faster than DuckDB writes text."""
+    return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()), safe=False)
+
+
 class DigestFile:
-    """One row for each item. Ids become text inside DuckDB, which is many times quicker than in Python."""
+    """One row for each item, written as Parquet block by block, and then converted if need be."""
 
-    engine: Engine
-    path: Path
-    owner: str
-    formula_safe: bool
-
-    def _remember(self, variable: str, names: Sequence[str]) -> None:
-        # No id holds a control character.
-        self.engine.connection.execute(
-            f"SET VARIABLE {variable} = string_split(?, chr(10))", ["\n".join(names)]
-        )
-
-    def name_positions(self, project_ids: Sequence[str]) -> None:
-        self._remember("projects", project_ids)
-
-    def add(
-        self, ids: Sequence[str], lists: Lists, sources: tuple[str, str], id_prefix: str, first: int
-    ) -> None:
-        """`sources` name what placed the front of a list, and what filled the rest."""
-        listed = lists.positions != UNKNOWN
-        owners, places = np.nonzero(listed)
-        items = {
-            "owner": owners,
-            "place": places,
-            "position": lists.positions[listed],
-            "score": lists.scores[listed],
-        }
-        self._remember("owners", ids)
-        self.engine.connection.register("added", items | {"placed": places < lists.placed[owners]})
-        front, rest = map(literal, sources)
-        self.engine.run(
-            f"""INSERT INTO items SELECT getvariable('owners')[owner + 1], place + 1, position, score,
-            if(placed, {front}, {rest}), {literal(id_prefix)}, {first} + owner FROM added"""
-        )
-
-    def finish(self, snapshot_id: str | None) -> int:
-        layout: dict[str, ColumnType] = {
-            self.owner: "text",
+    def __init__(self, draft: Path, owner: str, project_ids: Sequence[str], snapshot_id: str | None) -> None:
+        self._projects, self._snapshot_id = pa.array(project_ids, pa.string()), snapshot_id or ""
+        self.layout: Layout = {
+            owner: "text",
             "rank": "integer",
             "project_id": "text",
             "score": "number",
+            **_LABELS,
         }
-        layout |= dict.fromkeys(("source", "list_id", "snapshot"), "text")
-        source = f"""(
-            SELECT owner AS {self.owner}, rank, getvariable('projects')[position + 1] AS project_id, score,
-            source, prefix || number AS list_id, nullif({literal(snapshot_id or "")}, '') AS snapshot
-            FROM items)"""
-        return copy_out(self.engine, source, self.path, layout, formula_safe=self.formula_safe)
+        types = {
+            "text": pa.dictionary(pa.int32(), pa.string()),
+            "integer": pa.int32(),
+            "number": pa.float32(),
+        }
+        self._schema = pa.schema({name: types[kind] for name, kind in self.layout.items()})
+        coded = [name for name in self.layout if name != "score"]
+        self.writer = ParquetWriter(
+            draft,
+            self._schema,
+            compression="zstd",
+            use_dictionary=coded,
+            write_statistics=False,
+            store_schema=False,
+        )
+        self.rows = 0
+
+    def add(
+        self, ids: Sequence[str], list_ids: Sequence[str], lists: Lists, sources: tuple[str, str]
+    ) -> None:
+        """`sources` name what placed the front of a list, and what filled the rest."""
+        listed = lists.positions != UNKNOWN
+        owners, places = (index.astype(np.int32) for index in np.nonzero(listed))
+        filled = places >= lists.placed[owners]
+        columns = [
+            _named(owners, ids),
+            places + 1,
+            _named(lists.positions[listed], self._projects),
+            lists.scores[listed],
+            _named(filled.astype(np.int32) * (sources[0] != sources[1]), list(dict.fromkeys(sources))),
+            _named(owners, list_ids),
+            _named(np.zeros_like(owners), [self._snapshot_id]),
+        ]
+        self.writer.write_batch(pa.record_batch(columns, self._schema))
+        self.rows += len(owners)
 
 
 @contextmanager
-def digest_file(path: Path, owner: str, *, formula_safe: bool) -> Iterator[DigestFile]:
-    ending_of(path)
-    with open_engine() as engine:
-        engine.run(
-            "CREATE TABLE items "
-            "(owner TEXT, rank INT, position INT, score FLOAT, source TEXT, prefix TEXT, number INT)"
-        )
-        yield DigestFile(engine, path, owner, formula_safe)
+def digest_file(
+    path: Path, owner: str, project_ids: Sequence[str], snapshot_id: str | None, *, formula_safe: bool
+) -> Iterator[DigestFile]:
+    """The file appears when the block ends."""
+    draft = _unfinished(path) / "lists.parquet"
+    try:
+        file = DigestFile(draft, owner, project_ids, snapshot_id)
+        with file.writer:
+            yield file
+        if ending_of(path) == ".parquet":
+            sync(draft)
+            draft.replace(path)
+        else:
+            with open_engine() as engine:
+                source = f"read_parquet({file_pattern(draft)}, hive_partitioning = false)"
+                copy_out(engine, source, path, file.layout, formula_safe=formula_safe)
+    finally:
+        draft.unlink(missing_ok=True)
