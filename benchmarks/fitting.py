@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_limits
 from app.models.batches import Offer, lists_of
 from app.models.dataset import Dataset
 from app.services.deployment import Deployment
-from app.services.export.roster import all_backers
+from app.services.export.roster import all_backers, shares
 from app.services.view.histories import NO_ROWS
 from app.services.view.view import load_serving_snapshot, open_view
 from app.settings import Settings
@@ -56,7 +56,7 @@ def lists_in_memory(deployment: Deployment, model: str) -> float:
     offer = Offer(at.frame.scorers, at.frame.selector, at.frame.selector.eligible(at.now, NO_ROWS), 10)
 
     def run() -> None:
-        blocks = (share.block for share in all_backers(at, (), model, 30_000))
+        blocks = (share.block for share in shares(at, all_backers(at, 30_000), set(), model))
         assert (
             sum(len(lists.placed) for lists in deployment.runner().map(lists_of, offer, blocks))
             >= PAPER.backers

@@ -60,7 +60,7 @@ class Service:
         self._exits.close()
 
     def restart(self):
-        self.live = self.gateway.live = Live(
+        self.live = self.gateway.station.live = Live(
             self.deployment, Keyring(KEY, self.deployment.clock), lambda view: None
         )
 

@@ -30,6 +30,9 @@ def _not_a_number(text: str) -> NoReturn:
     raise ValueError(f"{text} is not a number")
 
 
+_DECODER = json.JSONDecoder(parse_float=_exact, parse_constant=_not_a_number)
+
+
 def _checked(model: type[Model], values: Any) -> Model:
     try:
         return model.model_validate(values)
@@ -40,7 +43,7 @@ def _checked(model: type[Model], values: Any) -> Model:
 def parse_body(model: type[Model], body: bytes) -> Model:
     """The body is JSON whatever its content type says."""
     try:
-        values = json.loads(body, parse_float=_exact, parse_constant=_not_a_number)
+        values = _DECODER.decode(body.decode("utf-8-sig"))
     except RecursionError:
         raise HTTPException(400, "the body is nested too deeply") from None
     except ValueError as error:

@@ -25,18 +25,22 @@ class Problem(BaseModel):
     request_id: str = Field(description="Also in the `X-Request-ID` header and in the log.")
 
 
-def problem(status: int, detail: str, request_id: str) -> Response:
+def _status_and_detail(error: Exception) -> tuple[int, str]:
+    if isinstance(error, HTTPException):
+        return error.status_code, error.detail
+    for kind, status in _STATUSES.items():
+        if isinstance(error, kind):
+            # What follows the colon of an outage is a driver's own words, which name hosts and users.
+            return status, str(error).partition(": ")[0] if status == 503 else str(error)
+    return 500, "an unexpected failure; the log has it under this request id"
+
+
+def problem_of(error: Exception, request_id: str) -> Response:
+    status, detail = _status_and_detail(error)
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail, request_id=request_id)
-    return Response(body.model_dump_json(), status, _HEADERS.get(status), MEDIA_TYPE)
+    headers = getattr(error, "headers", None) or _HEADERS.get(status)
+    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
 
 
 async def answer_failure(request: Request, error: Exception) -> Response:
-    request_id = request.scope["request_id"]
-    if isinstance(error, HTTPException):
-        response = problem(error.status_code, error.detail, request_id)
-        response.headers.update(error.headers or {})
-        return response
-    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
-    # What follows the colon is a driver's own words, which name hosts and users.
-    detail = str(error).partition(": ")[0] if status == 503 else str(error)
-    return problem(status, detail, request_id)
+    return problem_of(error, request.scope["request_id"])

@@ -1,6 +1,6 @@
 """How a route is called.
 
-FastAPI matches the path and documents the signature. The arguments are parsed here instead: its own
+FastAPI compiles the path and documents the signature. The arguments are parsed here instead: its own
 parsing costs several times what a list does, reads JSON numbers as floats, and checks large bodies on the
 event loop. An endpoint takes `call`, its path ids, and a model named `query` or `body`. A plain `def`
 may use SQL, and runs in a thread.
@@ -18,15 +18,17 @@ from fastapi import APIRouter, Path
 from fastapi.routing import APIRoute
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
-from starlette.requests import Request
+from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.types import Scope
 
-from app.api.gateway import GUARDED, Gateway
 from app.api.parsing import parse_body, parse_id, parse_query
+from app.api.station import Station
 from app.domain.values import MAX_ID_LENGTH
 from app.services.access import NO_ACCESS, STRENGTH
 from app.services.view.live import Live
 
+GUARDED = ("/v1", "/metrics")
 MAX_BODY_BYTES = 4 << 20
 BODY_SECONDS = 30.0
 SMALL_BYTES = 4_096  # a query or body that is quick enough to parse on the event loop
@@ -40,23 +42,23 @@ Result = TypeVar("Result")
 
 class Call(Request):
     @property
-    def gateway(self) -> Gateway:
-        gateway: Gateway = self.scope["gateway"]
-        return gateway
+    def station(self) -> Station:
+        station: Station = self.scope["station"]
+        return station
 
     @property
     def live(self) -> Live:
-        live: Live = self.scope["gateway"].live
+        live: Live = self.scope["station"].live
         return live
 
     async def with_sql(self, work: Callable[[], Result]) -> Result:
-        with self.gateway.sql_waiting.taking():
+        with self.station.sql_waiting.taking():
             return await to_thread.run_sync(work)
 
     async def aside(self, work: Callable[[], Result]) -> Result:
         """Run long in-memory work off the event loop."""
-        with self.gateway.lists_waiting.taking():
-            return await to_thread.run_sync(work, limiter=self.gateway.list_threads)
+        with self.station.lists_waiting.taking():
+            return await to_thread.run_sync(work, limiter=self.station.list_threads)
 
 
 def json_reply(content: object) -> Response:
@@ -67,59 +69,79 @@ def _too_large() -> HTTPException:
     return HTTPException(413, f"a body has at most {MAX_BODY_BYTES:,} bytes")
 
 
+def _declared_size(scope: Scope) -> int:
+    for name, value in scope["headers"]:
+        if name == b"content-length":
+            return int(value)
+    return MAX_BODY_BYTES  # it is streamed, so it could be as large as that
+
+
 async def _read_body(call: Call) -> bytes:
-    body = bytearray()
+    body, more = bytearray(), True
+    while more:
+        message = await call.receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        body += message["body"]
+        more = message["more_body"]
+        if len(body) > MAX_BODY_BYTES:
+            raise _too_large()
+    return bytes(body)
+
+
+async def _read_large_body(call: Call) -> bytes:
+    """It holds part of a budget, which a stalled client must not keep."""
     try:
-        async with asyncio.timeout(BODY_SECONDS):
-            async for chunk in call.stream():
-                body += chunk
-                if len(body) > MAX_BODY_BYTES:
-                    raise _too_large()
+        return await asyncio.wait_for(_read_body(call), BODY_SECONDS)
     except TimeoutError:
         raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS:g} seconds") from None
-    return bytes(body)
 
 
 class Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         hints = get_type_hints(self.endpoint)
         self._body_model, self._query_model = hints.get("body"), hints.get("query")
-        self._parse_usual_query = lru_cache(512)(partial(parse_query, hints.get("query", BaseModel)))
+        self._parse_query = partial(parse_query, hints.get("query", BaseModel))
+        self._parse_usual_query = lru_cache(512)(self._parse_query)
         self._on_loop = iscoroutinefunction(self.endpoint)
         self._scope = (self.openapi_extra or {})[SCOPE] if self.path.startswith(GUARDED) else None
         self._strength = STRENGTH[self._scope] if self._scope else NO_ACCESS
-        return self._handle
 
-    async def _handle(self, request: Request) -> Response:
-        scope = request.scope
+        async def handle(request: Request) -> Response:
+            return await self.answer(Call(request.scope, request.receive))
+
+        return handle
+
+    async def answer(self, call: Call) -> Response:
+        scope = call.scope
         if scope.get("strength", NO_ACCESS) < self._strength:
             raise HTTPException(403, f"this route needs a key with the {self._scope} scope")
-        call = Call(scope, request.receive)
         arguments: dict[str, Any] = {
             name: parse_id(name, part) for name, part in scope["path_params"].items()
         }
         if self._query_model:
             query = scope["query_string"]
-            usual = len(query) <= SMALL_BYTES
             arguments["query"] = (
-                self._parse_usual_query(query) if usual else parse_query(self._query_model, query)
-            )
+                self._parse_usual_query if len(query) <= SMALL_BYTES else self._parse_query
+            )(query)
         if not self._body_model:
             return await self._run(call, arguments)
-
-        chunked = "transfer-encoding" in call.headers
-        size = MAX_BODY_BYTES if chunked else int(call.headers.get("content-length", 0))
+        if (size := _declared_size(scope)) <= SMALL_BYTES:
+            arguments["body"] = parse_body(self._body_model, await _read_body(call))
+            return await self._run(call, arguments)
         if size > MAX_BODY_BYTES:
             raise _too_large()
-        with call.gateway.body_bytes.taking(size if size > SMALL_BYTES else 0):
-            body = await _read_body(call)
-            parse = partial(parse_body, self._body_model, body)
-            arguments["body"] = parse() if len(body) <= SMALL_BYTES else await call.aside(parse)
+        with call.station.body_bytes.taking(size):
+            arguments["body"] = await call.aside(
+                partial(parse_body, self._body_model, await _read_large_body(call))
+            )
             return await self._run(call, arguments)
 
     async def _run(self, call: Call, arguments: dict[str, Any]) -> Response:
-        work = partial(self.endpoint, call, **arguments)
-        result = await (work() if self._on_loop else call.with_sql(work))
+        if self._on_loop:
+            result = await self.endpoint(call, **arguments)
+        else:
+            result = await call.with_sql(partial(self.endpoint, call, **arguments))
         if isinstance(result, Response):
             return result
         if result is None:

@@ -11,12 +11,10 @@ from typing import Any
 
 import uvicorn
 from fastapi_offline import FastAPIOffline
-from starlette.requests import Request
-from starlette.responses import Response
 
 from app.api import openapi
 from app.api.gateway import Gateway
-from app.api.problems import EXPECTED, answer_failure, problem
+from app.api.problems import EXPECTED, answer_failure
 from app.api.routes import (
     audience,
     campaigns,
@@ -42,20 +40,14 @@ KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep a connection idl
 SWITCH_SECONDS = 0.0005  # how long the event loop waits for a thread that is making a large list
 
 
-async def _answer_bug(request: Request, _: Exception) -> Response:
-    return problem(
-        500, "an unexpected failure; the log has it under this request id", request.scope["request_id"]
-    )
-
-
 def create_app(log_every_request: bool = False) -> Gateway:
-    """It answers under /v1 once it is given a `live`."""
+    """It answers under /v1 once its station is given a `live`."""
     app = FastAPIOffline(
         title="CrowdRec",
         version=version("crowdrec"),
         description=openapi.DESCRIPTION,
         routes=[route for part in _PARTS for route in part.router.routes],
-        exception_handlers={**dict.fromkeys(EXPECTED, answer_failure), Exception: _answer_bug},
+        exception_handlers=dict.fromkeys((*EXPECTED, Exception), answer_failure),
         redirect_slashes=False,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None, "defaultModelsExpandDepth": 0},
@@ -97,13 +89,13 @@ def run_api(
 
     def load() -> None:
         outage = Outage("start")
-        while gateway.live is None:
+        while gateway.station.live is None:
             with outage.watching():
                 live = Live(deployment, Keyring(admin_key, deployment.clock), warm)
                 live.start()
                 prepare(live)
                 gc.freeze()  # or each full collection would walk all of numba, with requests waiting
-                gateway.live = live
+                gateway.station.live = live
             time.sleep(outage.ongoing)
         on_ready()
 
@@ -112,5 +104,5 @@ def run_api(
     try:
         uvicorn.Server(configured(gateway)).run([listener])
     finally:
-        if gateway.live:
-            gateway.live.stop()
+        if gateway.station.live:
+            gateway.station.live.stop()

@@ -1,6 +1,5 @@
 """What a caller may ask of a list."""
 
-from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -21,16 +20,20 @@ Label = Annotated[str, Field(min_length=1, max_length=2_000)]
 class Filters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    category: list[Label] = Field([], max_length=MAX_FILTER_VALUES, description="Only these categories.")
+    category: list[Label] = Field(
+        default_factory=list, max_length=MAX_FILTER_VALUES, description="Only these categories."
+    )
     location: list[Label] = Field(
-        [], max_length=MAX_FILTER_VALUES, description="Only projects in these places."
+        default_factory=list, max_length=MAX_FILTER_VALUES, description="Only projects in these places."
     )
     ending_within_hours: Hours | None = Field(None, description="Only projects whose deadline is this close.")
     min_hours_left: Hours | None = Field(None, description="Only projects that stay open this long.")
-    exclude: list[Id] = Field([], max_length=MAX_LIMIT, description="Project ids to leave out.")
+    exclude: list[Id] = Field(
+        default_factory=list, max_length=MAX_LIMIT, description="Project ids to leave out."
+    )
     reasons: bool = Field(False, description="Say what contributed most to each score.")
 
-    @cached_property
+    @property
     def narrows(self) -> bool:
         timed = self.ending_within_hours is not None or self.min_hours_left is not None
         return bool(timed or self.category or self.location or self.exclude)
@@ -54,6 +57,6 @@ class ListOptions(Filters):
         None, max_length=MAX_CURSOR_LENGTH, description="`next_cursor` of the page before."
     )
 
-    @cached_property
+    @property
     def reshapes(self) -> bool:
         return bool(self.max_per_creator or self.max_per_category or self.new_share)

@@ -1,6 +1,6 @@
 """Array types, and the decorator that compiles kernels."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 import numba
@@ -43,3 +43,8 @@ def caches_kernels() -> bool:
 def offsets_of(sorted_rows: NDArray[np.integer], count: int) -> Offsets:
     """Where each of `count` rows starts in `sorted_rows`; shape (count + 1,)."""
     return np.concatenate(([0], np.cumsum(np.bincount(sorted_rows, minlength=count)))).astype(np.int64)
+
+
+def joined(runs: Sequence[Rows]) -> tuple[Offsets, Rows]:
+    """Where each of at least one run starts, and the runs end to end."""
+    return np.cumsum([0, *map(len, runs)]), np.concatenate(runs)

@@ -1,12 +1,12 @@
 """The lists of many backers at once: a shard of an export."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows
-from app.models.scoring import Scorer, Taste
+from app.models.scoring import Scorer, Tastes
 from app.models.selection import Callers, Lists, Selector
 
 ROWS_AT_ONCE = 64  # so that their scores stay in the processor's cache
@@ -28,49 +28,31 @@ class Offer(NamedTuple):
 
 
 class Block(NamedTuple):
-    """The tastes of some backers, and the model that serves them."""
+    """Some backers, and the model that serves them."""
 
     model: str
-    backer_rows: Rows
-    starts: Offsets
-    project_rows: Rows
-    times: Doubles
-    locations: Rows
+    tastes: Tastes
     callers: Callers
 
 
-def joined(parts: Sequence[Rows]) -> tuple[Offsets, Rows]:
-    return np.cumsum([0, *map(len, parts)]), np.concatenate(parts)
-
-
-def _score(scorer: Scorer, block: Block, first: int, out: Floats) -> Mask:
+def _one_by_one(scorer: Scorer, tastes: Tastes, out: Floats) -> Mask:
     known = np.zeros(len(out), bool)
-    for at, backer in enumerate(range(first, first + len(out))):
-        edges = slice(block.starts[backer], block.starts[backer + 1])
-        row, place = int(block.backer_rows[backer]), int(block.locations[backer])
-        if (
-            scores := scorer.backer(Taste(row, block.project_rows[edges], block.times[edges], place))
-        ) is not None:
+    for at, taste in enumerate(tastes):
+        if (scores := scorer.backer(taste)) is not None:
             out[at], known[at] = scores, True
     return known
 
 
 def lists_of(offer: Offer, block: Block) -> Lists:
-    scorer, count = offer.scorers[block.model], len(block.backer_rows)
+    scorer, count = offer.scorers[block.model], len(block.tastes)
     many = scorer.many if isinstance(scorer, BlockScorer) else None
     lists, scores = Lists.blank(count, offer.limit), np.empty((ROWS_AT_ONCE, len(offer.offered)), np.float32)
     for first in range(0, count, ROWS_AT_ONCE):
-        stop = min(first + ROWS_AT_ONCE, count)
-        out = scores[: stop - first]
+        some = block.tastes[first : first + ROWS_AT_ONCE]
+        out = scores[: len(some)]
         if many:
-            known = many(
-                block.starts[first : stop + 1],
-                block.project_rows,
-                block.times,
-                block.locations[first:stop],
-                out,
-            )
+            known = many(some.starts, some.project_rows, some.times, some.locations, out)
         else:
-            known = _score(scorer, block, first, out)
+            known = _one_by_one(scorer, some, out)
         offer.selector.best_of_many(out, known, scorer.floor, offer.offered, block.callers, first, lists)
     return lists

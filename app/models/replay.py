@@ -11,7 +11,7 @@ from app.models.arrays import Mask, Rows
 from app.models.board import board_of
 from app.models.dataset import Dataset, Edges
 from app.models.scoring import Board, Party, Taste
-from app.models.selection import Selector
+from app.models.selection import Callers, Selector
 from app.models.status import StatusParams
 
 
@@ -58,7 +58,9 @@ class Split:
             members = [
                 (past.backed.row(one)[0], int(past.backer_creator[one])) for one in past.members.row(row)
             ]
-            eligible = self.selector.eligible_for_group(self.board.now, past.chosen.row(row)[0], members)
+            eligible = self.selector.eligible_for_group(
+                self.board.now, past.chosen.row(row)[0], Callers.of(members)
+            )
             yield from self._case(row, eligible, self.future.chosen)
 
     def _owners(self, before: Edges, after: Edges, random: np.random.Generator | None) -> list[int]:

@@ -5,9 +5,11 @@ A model is fitted once, bound to a `Board` whenever status changes, and then sco
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, overload
 
-from app.models.arrays import Doubles, Floats, Mask, Rows
+import numpy as np
+
+from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, joined
 from app.models.dataset import Projects
 
 Aggregation = Literal["product", "average", "least_misery"]
@@ -44,6 +46,52 @@ class Taste(NamedTuple):
     project_rows: Rows  # distinct and ascending; each is below len(board.projects)
     times: Doubles
     location: int
+
+
+class Tastes(Sequence[Taste]):
+    """Many backers in a few arrays."""
+
+    __slots__ = ("backer_rows", "locations", "project_rows", "starts", "times")
+
+    def __init__(
+        self, backer_rows: Rows, starts: Offsets, project_rows: Rows, times: Doubles, locations: Rows
+    ) -> None:
+        self.backer_rows, self.locations = backer_rows, locations
+        self.starts, self.project_rows, self.times = starts, project_rows, times
+
+    @classmethod
+    def of(cls, tastes: Sequence[Taste]) -> "Tastes":
+        """There is at least one."""
+        if isinstance(tastes, Tastes):
+            return tastes
+        rows, histories, times, locations = zip(*tastes, strict=True)
+        return cls(
+            np.array(rows, np.int32), *joined(histories), np.concatenate(times), np.array(locations, np.int32)
+        )
+
+    def __len__(self) -> int:
+        return len(self.backer_rows)
+
+    @overload
+    def __getitem__(self, at: int) -> Taste: ...
+    @overload
+    def __getitem__(self, at: slice) -> "Tastes": ...
+    def __getitem__(self, at: int | slice) -> "Taste | Tastes":
+        """Counted from the front. A slice shares the arrays of edges."""
+        if isinstance(at, slice):
+            starts = self.starts[at.start : None if at.stop is None else at.stop + 1]
+            return Tastes(self.backer_rows[at], starts, self.project_rows, self.times, self.locations[at])
+        edges = slice(self.starts.item(at), self.starts.item(at + 1))
+        return Taste(
+            self.backer_rows.item(at), self.project_rows[edges], self.times[edges], self.locations.item(at)
+        )
+
+    def with_history(self) -> "Tastes":
+        known = self.starts[1:] > self.starts[:-1]
+        if np.count_nonzero(known) == len(known):
+            return self
+        starts = np.append(self.starts[:-1][known], self.starts[-1])
+        return Tastes(self.backer_rows[known], starts, self.project_rows, self.times, self.locations[known])
 
 
 class Party(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, joined, kernel
 from app.models.scoring import Board
 from app.models.topn import rounded, top
 
@@ -39,6 +39,23 @@ def _eligible(
         mask[position] = (opens[position] <= now) & (now < closes[position])
     _for_caller(mask, creators, position_of, barred_rows, creator)
     return mask
+
+
+@kernel()
+def _for_members(
+    mask: Mask, creators: Rows, position_of: Rows, starts: Offsets, barred_rows: Rows, own: Rows, enough: int
+) -> None:
+    """Strike what at least `enough` of the members are barred from."""
+    barring = np.zeros(len(mask), np.int32)
+    for member, creator in enumerate(own):
+        for position in range(len(mask) if creator != UNKNOWN else 0):
+            barring[position] += creators[position] == creator
+        for edge in range(starts[member], starts[member + 1]):
+            position = position_of[barred_rows[edge]]
+            if position >= 0 and (creator == UNKNOWN or creators[position] != creator):
+                barring[position] += 1
+    for position in range(len(mask)):
+        mask[position] &= barring[position] < enough
 
 
 @kernel()
@@ -82,6 +99,11 @@ class Callers(NamedTuple):
     starts: Offsets  # (callers + 1,)
     barred_rows: Rows
     creators: Rows  # (callers,)
+
+    @classmethod
+    def of(cls, callers: Sequence[tuple[Rows, int]]) -> "Callers":
+        starts, rows = joined([np.empty(0, np.int32), *(rows for rows, _ in callers)])
+        return cls(starts[1:], rows, np.array([creator for _, creator in callers], np.int32))
 
 
 @kernel()
@@ -131,28 +153,15 @@ class Selector:
         return _eligible(self._window, self._creators, self.position_of, now, backed_rows, creator)
 
     def eligible_for_group(
-        self,
-        now: float,
-        chosen_rows: Rows,
-        members: Sequence[tuple[Rows, int]],
-        exclude_backed: ExcludeBacked = "all",
+        self, now: float, chosen_rows: Rows, members: Callers, exclude_backed: ExcludeBacked = "all"
     ) -> Mask:
-        """The same rule, given the backed rows and the creator code of every member, unknown ones too.
+        """The same rule, given what every member backed and created, unknown ones too.
 
         A project goes when the group chose it, or when all (or any) of the members backed or own it.
         """
         mask = self.eligible(now, chosen_rows)
-        if not members:
-            return mask
-        backed = self.position_of[np.concatenate([rows for rows, _ in members])]
-        barred = np.bincount(backed[backed >= 0], minlength=len(mask))
-        for rows, creator in members:
-            if creator != UNKNOWN:
-                own = self._creators == creator
-                positions = self.position_of[rows]
-                own[positions[positions >= 0]] = False
-                barred += own
-        mask &= barred < (len(members) if exclude_backed == "all" else 1)
+        enough = max(len(members.creators), 1) if exclude_backed == "all" else 1
+        _for_members(mask, self._creators, self.position_of, *members, enough)
         return mask
 
     def strike(self, mask: Mask, project_rows: Rows) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.models.arrays import Floats, Rows, kernel
-from app.models.crowdrec.prefetch import prefetch
+from app.models.prefetch import prefetch
 
 TABLE_BYTES = 1 << 30
 FETCHED_ROWS, FETCHED_ENTRIES = 8, 256

@@ -157,7 +157,7 @@ class GrowingVocabulary:
 
     def __init__(self, base: Vocabulary) -> None:
         self._base, self._base_size = base, len(base)
-        self._rows: dict[str, int] = {}
+        self.added: dict[str, int] = {}
         self._ids: list[str] = []
 
     def __len__(self) -> int:
@@ -165,7 +165,7 @@ class GrowingVocabulary:
 
     def row(self, name: str) -> int:
         row = self._base.row(name)
-        return self._rows.get(name, UNKNOWN) if row == UNKNOWN else row
+        return self.added.get(name, UNKNOWN) if row == UNKNOWN else row
 
     def add(self, name: str | None) -> int:
         """The name's row, new or not. None is UNKNOWN."""
@@ -174,7 +174,7 @@ class GrowingVocabulary:
         if (row := self.row(name)) == UNKNOWN:
             row = len(self)
             self._ids.append(name)
-            self._rows[name] = row
+            self.added[name] = row
         return row
 
     def id(self, row: int) -> str:

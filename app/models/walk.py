@@ -10,10 +10,10 @@ from numba import carray
 from numpy.typing import NDArray
 
 from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
-from app.models.crowdrec.prefetch import prefetch
 from app.models.dataset import Edges
 from app.models.lanes import BLOCK, add_lanes, aligned_zeros, stack_lanes
 from app.models.parallel import Progress, Runner, Threads, silent
+from app.models.prefetch import prefetch
 from app.models.tables import TABLE_BYTES, Table
 
 TOLERANCE = 1e-6  # of the residual, relative to the first

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import httpx
 import pytest
 
-from app.api.gateway import MOST_WAITING
 from app.api.routing import MAX_BODY_BYTES
+from app.api.station import MOST_WAITING
 from tests.harness import HOUR, event
 from tests.processes import KEY
 

@@ -56,7 +56,7 @@ def test_each_example_alert_uses_real_metrics_and_is_in_the_runbook(trained):
     trained.list_for("b1")
     state = health(trained.live).model_copy(update={"redis": "up"})
     exposed, runbook = (
-        exposition(state, trained.gateway.traffic).decode(),
+        exposition(state, trained.gateway.station.traffic).decode(),
         (ROOT / "docs" / "operations.md").read_text(),
     )
     for rule in yaml.safe_load((ROOT / "docs" / "alerts.yml").read_text())["groups"][0]["rules"]:

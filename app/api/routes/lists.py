@@ -26,8 +26,8 @@ _LIST: dict[str, Any] = {"response_model": ProjectList, "openapi_extra": READ}
 async def _reply(
     call: Call, make: Maker, asked: Filters, *, large: bool = False, id_prefix: str = ""
 ) -> Response:
-    gateway, live = call.gateway, call.live
-    list_id = id_prefix + gateway.new_id()
+    station, live = call.station, call.live
+    list_id = id_prefix + station.new_id()
 
     def answer() -> tuple[Listing, Response]:
         listing = make(live.moment())
@@ -37,7 +37,7 @@ async def _reply(
         listing, response = await call.aside(answer)
     else:
         listing, response = answer()
-    gateway.traffic.count_list(listing.scored.model, listing.is_fallback(), listing.scored.at.now)
+    station.traffic.count_list(listing.scored.model, listing.is_fallback(), listing.scored.at.now)
     return response
 
 
@@ -117,7 +117,7 @@ class BackerLists(BaseModel):
 @router.post("/v1/backers/recommendations", response_model=BackerLists, openapi_extra=READ)
 async def recommend_to_backers(call: Call, body: Batch) -> Response:
     """A list for each backer, in their order, all from one snapshot and one moment."""
-    live, gateway = call.live, call.gateway
+    live, station = call.live, call.station
 
     def answer() -> tuple[list[tuple[str, bool, float]], Response]:
         at, made, lists = live.moment(), [], []
@@ -126,11 +126,11 @@ async def recommend_to_backers(call: Call, body: Batch) -> Response:
             listing = cut(for_backer(at, model, backer_id), body)
             made.append((model, listing.is_fallback(), at.now))
             lists.append(
-                {"backer_id": backer_id} | list_body(listing, prefix + gateway.new_id(), body.reasons)
+                {"backer_id": backer_id} | list_body(listing, prefix + station.new_id(), body.reasons)
             )
         return made, json_reply({"lists": lists})
 
     made, response = await call.aside(answer)
     for facts in made:
-        gateway.traffic.count_list(*facts)
+        station.traffic.count_list(*facts)
     return response

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from app.models.arrays import Doubles, Floats, Offsets, Rows, kernel
-from app.models.crowdrec.prefetch import prefetch
 from app.models.crowdrec.sweep import AHEAD
 from app.models.crowdrec.tokens import Tokens, Topics
+from app.models.prefetch import prefetch
 
 
 @dataclass(frozen=True)

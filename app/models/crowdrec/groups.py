@@ -4,8 +4,8 @@ import numpy as np
 
 from app.domain.errors import InvalidError
 from app.models.arrays import UNKNOWN, Mask, Offsets, Rows, kernel, offsets_of
-from app.models.crowdrec.prefetch import prefetch
 from app.models.dataset import Dataset, Members
+from app.models.prefetch import prefetch
 
 LEAST_PEARSON = 0.2
 WINDOW = 24  # how many of a project's next backers a group may consider

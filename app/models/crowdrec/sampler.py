@@ -11,7 +11,6 @@ from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, ker
 from app.models.crowdrec.draws import new_counter
 from app.models.crowdrec.groups import stable_order
 from app.models.crowdrec.params import TopicParams
-from app.models.crowdrec.prefetch import prefetch
 from app.models.crowdrec.start import place_groups
 from app.models.crowdrec.sweep import (
     AHEAD,
@@ -27,6 +26,7 @@ from app.models.crowdrec.sweep import (
 )
 from app.models.crowdrec.tokens import Tokens, Topics
 from app.models.parallel import Progress
+from app.models.prefetch import prefetch
 
 SHARD_TOKENS = 50_000  # fewer are not worth a hand-over to another thread
 

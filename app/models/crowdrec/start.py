@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from app.models.arrays import Doubles, Floats, Offsets, Rows, kernel
 from app.models.crowdrec.draws import new_counter, uniforms
-from app.models.crowdrec.prefetch import prefetch
 from app.models.crowdrec.tokens import Topics
 from app.models.parallel import Progress
+from app.models.prefetch import prefetch
 
 # A pass reads a whole row for each token, so narrow cells halve its traffic to memory. One that passes
 # 65,535 wraps round and back, which can only make this start a little worse: the sweeps count afresh.

@@ -11,8 +11,8 @@ import numpy as np
 
 from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.crowdrec.draws import uniforms
-from app.models.crowdrec.prefetch import prefetch
 from app.models.crowdrec.tokens import Topics
+from app.models.prefetch import prefetch
 
 AHEAD = 16  # how many tokens ahead a cell of m[k, v] is fetched
 FIRST_SLOT, SLOTS_USED, PERSONAL, TOKENS = range(4)  # the columns of `Counts.backers`

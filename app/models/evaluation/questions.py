@@ -15,6 +15,7 @@ from app.models.dataset import Dataset, Edges
 from app.models.evaluation.options import Cohort, Options
 from app.models.replay import Case, Split, party_of, taste_of
 from app.models.scoring import Party, Scorer
+from app.models.selection import Callers
 
 OCCASIONAL = (2, 10)  # the projects of an occasional backer; an experienced one has more
 AUDIENCE_COST = 10  # ranking all backers is far slower than ranking all projects, so fewer cases are asked
@@ -75,7 +76,7 @@ def _co_backers(split: Split, cohort: Mask, options: Options, random: Generator)
             continue
         tastes = [taste_of(past, row) for row in rows]
         members = [(taste.project_rows, int(past.backer_creator[taste.backer_row])) for taste in tastes]
-        eligible = selector.eligible_for_group(split.board.now, nothing, members, "any")
+        eligible = selector.eligible_for_group(split.board.now, nothing, Callers.of(members), "any")
         votes = np.bincount(later[later >= 0], minlength=len(eligible))
         wanted = np.flatnonzero(eligible & (votes >= options.quorum)).astype(np.int32)
         if len(wanted):

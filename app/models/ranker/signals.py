@@ -21,7 +21,7 @@ from app.models.ranker.standing import (
     unseen_shares,
 )
 from app.models.ranker.weights import TASTE
-from app.models.scoring import Board, Taste
+from app.models.scoring import Board, Taste, Tastes
 from app.models.tables import Table
 
 PSEUDO_STEPS, PSEUDO_CIRCLE_STEPS = 1.0, 0.1  # added to both sides of a lift, so that chance is not taste
@@ -60,9 +60,8 @@ def fit_evidence(dataset: Dataset, board: Board) -> Evidence:
 
 def pack(tastes: Sequence[Taste]) -> tuple[Edges, Rows]:
     """The histories, of which there is at least one, and the locations."""
-    _, rows, times, locations = zip(*tastes, strict=True)
-    starts = np.array([0, *map(len, rows)]).cumsum()
-    return Edges(starts, np.concatenate(rows), np.concatenate(times)), np.array(locations, np.int32)
+    packed = Tastes.of(tastes)
+    return Edges(packed.starts, packed.project_rows, packed.times), packed.locations
 
 
 def blend_of(start: Floats, weights: Doubles) -> Floats:

@@ -55,7 +55,7 @@ class Exported(NamedTuple):
 
 
 class _Piece(NamedTuple):
-    ids: list[str]
+    ids: Sequence[str]
     model: str
     id_prefix: str
     digest: str
@@ -95,12 +95,8 @@ def _backer_lists(
     in_arms = request.model is None and trial.is_running
     how: str | roster.Assign = trial.serve if in_arms else request.model or "default"
     size = max(ITEMS_AT_ONCE // request.options.limit, 1)
-    if request.ids is None:
-        shares = roster.all_backers(at, left_out, how, size)
-    else:
-        shares = roster.named_backers(
-            at, [name for name in dict.fromkeys(request.ids) if name not in left_out], how, size
-        )
+    chosen = None if request.ids is None else list(dict.fromkeys(request.ids))
+    batches = roster.all_backers(at, size) if chosen is None else roster.in_batches(chosen, size)
 
     offered = at.frame.selector.eligible(at.now, NO_ROWS)
     narrow(at, offered, request.options)
@@ -109,8 +105,10 @@ def _backer_lists(
     pieces: deque[_Piece] = deque()
 
     def blocks() -> Iterator[Block | None]:
-        for ids, prefix, block in shares:
-            pieces.append(_Piece(ids, block.model, prefix, _digest(common, *block[:-1], *block.callers)))
+        for ids, prefix, block in roster.shares(at, batches, left_out, how):
+            model, tastes, callers = block
+            held = (getattr(tastes, name) for name in tastes.__slots__)
+            pieces.append(_Piece(ids, model, prefix, _digest(common, model, *held, *callers)))
             yield None if pieces[-1].digest in kept else block
 
     for lists in deployment.runner().map(_lists_unless_kept, offer, blocks()):
@@ -122,8 +120,7 @@ def _group_lists(at: Moment, request: Request, kept: Checkpoints) -> Iterator[tu
     ids = roster.all_groups(at) if request.ids is None else list(dict.fromkeys(request.ids))
     model, view, offered = request.model or "default", at.view, at.frame.selector.eligible(at.now, NO_ROWS)
     common = _digest(view.snapshot_id, view.revision, request.send_at, request.options, model, offered)
-    for first in range(0, len(ids), GROUPS_AT_ONCE):
-        some = ids[first : first + GROUPS_AT_ONCE]
+    for some in roster.in_batches(ids, GROUPS_AT_ONCE):
         piece = _Piece(some, model, "", _digest(common, some))
         if piece.digest in kept:
             yield piece, None

@@ -72,16 +72,13 @@ def for_group(
     member_ids, chosen, times = (
         known.group(group, frame) if isinstance(group, str) else (group, NO_ROWS, NO_TIMES)
     )
-    people = [known.person(member_id, frame) for member_id in sorted(set(member_ids))]
-    barred = [(person.backed_rows, person.creator) for person in people]
-    eligible = frame.selector.eligible_for_group(at.now, chosen, barred, exclude_backed)
-    party = Party(
-        [person.taste for person in people if len(person.taste.project_rows)], chosen, times, aggregation
-    )
+    tastes, members = known.crowd(sorted(set(member_ids)), frame, dismissals=False)
+    eligible = frame.selector.eligible_for_group(at.now, chosen, members, exclude_backed)
+    party = Party(tastes.with_history(), chosen, times, aggregation)
     scorer = frame.scorers[model]
     scores = scorer.group(party) if party.members or len(chosen) else None
     explain = partial(scorer.group_reasons, party)
-    return Scored(at, model, scores, scorer.floor, eligible, explain, (len(people), len(party.members)))
+    return Scored(at, model, scores, scorer.floor, eligible, explain, (len(tastes), len(party.members)))
 
 
 def for_project(at: Moment, project_id: str, viewer_id: str | None) -> Scored:

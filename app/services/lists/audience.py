@@ -8,9 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from app.domain.rows import ERASED_PREFIX
-from app.models.arrays import UNKNOWN, Floats
+from app.models.arrays import UNKNOWN, Floats, joined
 from app.models.audiences import Affinity
-from app.models.batches import joined
 from app.models.dataset import Edges
 from app.services.lists.asking import project_row
 from app.services.view.histories import NO_ROWS

@@ -8,7 +8,7 @@ from app.models.audiences import Affinity
 from app.models.dataset import Edges
 from app.models.neighbours import Likeness
 from app.models.scoring import Party, Taste
-from app.services.lists.asking import for_taste
+from app.services.lists.asking import for_group, for_taste
 from app.services.lists.cutting import cut
 from app.services.view.histories import NO_ROWS, NO_TIMES, Histories
 from app.services.view.view import View
@@ -29,6 +29,7 @@ def warm(view: View) -> None:
         ):
             if scorer.group(party) is not None and len(frame.board):
                 scorer.group_reasons(party, np.zeros(1, np.int32))
+    for_group(view.at(now), "trending", [""])
     frame.selector.strike(eligible, NO_ROWS)
     Likeness(snapshot.walk, frame.board, 0)
     nobody = Edges(np.zeros(1, np.int64), NO_ROWS, NO_TIMES)

@@ -2,13 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from app.domain.values import Micros
 from app.models.arrays import UNKNOWN, Doubles, Rows
-from app.models.scoring import Taste
+from app.models.crowds import Directory, spliced
+from app.models.scoring import Taste, Tastes
+from app.models.selection import Callers
 from app.models.snapshot import Snapshot
 from app.services.view.catalogue import Catalogue, Frame
 from app.services.view.histories import NO_ROWS, NO_TIMES, Histories
@@ -32,6 +34,7 @@ class People:
     def __init__(self, snapshot: Snapshot, catalogue: Catalogue) -> None:
         self._snapshot, self._catalogue = snapshot, catalogue
         self._backer_row, self._homes = snapshot.names.backers.row, snapshot.backer_location.data
+        self._directory = Directory(snapshot)
         self.backed, self.chosen = Histories(snapshot.backed), Histories(snapshot.chosen)
         self.moved: dict[str, int] = {}
         self.members: dict[str, list[str]] = {}
@@ -52,6 +55,32 @@ class People:
         home = self.moved.get(backer_id, UNKNOWN if row == UNKNOWN else self._homes[row])
         # With no history left, as after an erasure, what the fit learned of them must not serve either.
         return Person(Taste(row if len(rows) else UNKNOWN, rows, times, home), rows, barred, creator)
+
+    def crowd(self, backer_ids: Sequence[str], frame: Frame, *, dismissals: bool) -> tuple[Tastes, Callers]:
+        """What `person` gives each of these distinct backers. One kernel finds those who have not changed."""
+        tastes, callers = self._directory.look_up(backer_ids)
+        newer: list[dict[str, Any]] = [
+            self.backed.changes,
+            self.moved,
+            self._catalogue.creators.added,
+            self.dismissed,
+        ]
+        wanted = set(backer_ids)
+        if not (
+            changed := (self.opted_out & wanted).union(*[held.keys() & wanted for held in newer if held])
+        ):
+            return tastes, callers
+        people = {at: self.person(name, frame) for at, name in enumerate(backer_ids) if name in changed}
+        for at, person in people.items():
+            tastes.backer_rows[at], _, _, tastes.locations[at] = person.taste
+            callers.creators[at] = person.creator
+        barred = {at: one.barred_rows if dismissals else one.backed_rows for at, one in people.items()}
+        rows = spliced(
+            tastes.starts, tastes.project_rows, {at: one.taste.project_rows for at, one in people.items()}
+        )
+        _, times = spliced(tastes.starts, tastes.times, {at: one.taste.times for at, one in people.items()})
+        callers = Callers(*spliced(callers.starts, callers.barred_rows, barred), callers.creators)
+        return Tastes(tastes.backer_rows, *rows, times, tastes.locations), callers
 
     def group(self, group_id: str, frame: Frame) -> tuple[Sequence[str], Rows, Doubles]:
         """Its members' ids, and its own choices with their times."""
