@@ -1,5 +1,6 @@
 """What the commands share: opening the deployment, and showing progress."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ def open_deployment() -> "Deployment":
 
     settings = load_settings()
     configure_logging(settings.log_level)
+    gc.freeze()  # the libraries are loaded, and collections need not walk them again
     return Deployment.open(settings)
 
 

@@ -1,14 +1,15 @@
-"""Numbering millions of names without making a Python string of each."""
+"""Reading millions of names and numbers without making a Python object of each."""
 
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.models.arrays import UNKNOWN, Offsets, Rows, kernel
+from app.models.arrays import UNKNOWN, Doubles, Offsets, Rows, kernel
 from app.models.vocabulary import Bytes, Vocabulary, as_text, bounds_of, crc_table, find_rows, slots_for
 
 WORD = 8
+MINUS, POINT, ZERO = b"-.0"
 
 
 @kernel()
@@ -42,6 +43,24 @@ def _sorted_rows(text: Bytes, starts: Offsets, size: int) -> Offsets:
         still = np.append(same, False) | np.append(False, same)
         tied, runs, depth = tied[still], np.cumsum(np.append(True, ~same))[still], depth + WORD
     return order
+
+
+@kernel()
+def decimals(text: Bytes) -> Doubles:
+    """Plain decimal numbers, each followed by NUL. An empty one is NaN."""
+    numbers, count = np.empty(len(text)), 0
+    digits, divisor, fraction, empty = 0.0, 1.0, False, True
+    for byte in text:
+        if byte == 0:
+            numbers[count], count = np.nan if empty else digits / divisor, count + 1
+            digits, divisor, fraction, empty = 0.0, 1.0, False, True
+        elif byte == MINUS:
+            divisor = -1.0
+        elif byte == POINT:
+            fraction = True
+        else:
+            digits, divisor, empty = digits * 10 + (byte - ZERO), divisor * (10 if fraction else 1), False
+    return numbers[:count].copy()
 
 
 class Coder:

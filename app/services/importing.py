@@ -24,10 +24,10 @@ from app.store.files.spelling import state_spellings
 from app.store.files.staging import Staged, stage
 from app.store.files.writer import ending_of
 from app.store.merge import Arrival
+from app.store.privacy import REJECTS_NAME
 
 __all__ = ["FileSummary", "ImportOptions", "ImportSummary", "import_paths"]
 
-REJECTS_NAME = "rejected-rows.csv"
 REJECTS_SHOWN = 10
 _NO_OPTIONS = ImportOptions()
 

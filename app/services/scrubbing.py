@@ -19,6 +19,7 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
     if not backer_ids:
         return
     sweep(deployment)
+    privacy.drop_rejected_rows(deployment.settings.data_dir, backer_ids)
     moved, damaged = {}, []
     for row in rows:
         try:

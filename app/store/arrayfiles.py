@@ -4,16 +4,19 @@ import hashlib
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, TypeVar, get_args, get_type_hints
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.domain.errors import ConflictError, UnavailableError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+FILES_AT_ONCE = 4
 
 Tree = TypeVar("Tree")
 
@@ -39,16 +42,21 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _save(value: Any, name: str, folder: Path, files: dict[str, Any]) -> Any:
+def _outline(value: Any, name: str, arrays: dict[str, NDArray[Any]]) -> Any:
+    """The tree as JSON values, with each array left in `arrays` under its file's name."""
     if is_dataclass(value):
         prefix = f"{name}." if name else ""
-        return {f.name: _save(getattr(value, f.name), prefix + f.name, folder, files) for f in fields(value)}
+        return {f.name: _outline(getattr(value, f.name), prefix + f.name, arrays) for f in fields(value)}
     if not isinstance(value, np.ndarray):
         return value.item() if isinstance(value, np.generic) else value
-    path = folder / f"{name}.npy"
-    np.save(path, value, allow_pickle=False)
-    files[path.name] = {"bytes": path.stat().st_size, "sha256": _checksum(path)}
-    return {"$array": path.name}
+    arrays[f"{name}.npy"] = value
+    return {"$array": f"{name}.npy"}
+
+
+def _write(path: Path, array: NDArray[Any]) -> dict[str, Any]:
+    np.save(path, array, allow_pickle=False)
+    sync(path)
+    return {"bytes": path.stat().st_size, "sha256": _checksum(path)}
 
 
 def save_tree(tree: Any, folder: Path) -> None:
@@ -56,15 +64,18 @@ def save_tree(tree: Any, folder: Path) -> None:
     draft = folder.with_name(f"{folder.name}.partial")
     try:
         draft.mkdir(mode=0o700, parents=True)
-        files: dict[str, Any] = {}
-        content = {"tree": _save(tree, "", draft, files), "files": files}
+        arrays: dict[str, NDArray[Any]] = {}
+        outline = _outline(tree, "", arrays)
+        with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+            written = pool.map(_write, (draft / name for name in arrays), arrays.values())
+            content = {"tree": outline, "files": dict(zip(arrays, written, strict=True))}
         manifest = {
             "format_version": FORMAT_VERSION,
             "sha256": _content_checksum(content),
             "content": content,
         }
         (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
-        for path in (*draft.iterdir(), draft):
+        for path in (draft / MANIFEST, draft):
             sync(path)
         draft.rename(folder)
         sync(folder.parent)

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, Table, Text, case, cast, func,
 
 from app.domain.rows import ProjectRow
 from app.models.arrays import UNKNOWN, Doubles, Mask, Rows, offsets_of
-from app.models.coding import Coder
+from app.models.coding import Coder, decimals
 from app.models.dataset import Dataset, Members, Pledges, Projects, Rewards
 from app.models.parallel import Threads
 from app.models.vocabulary import Bytes, Names
@@ -18,7 +18,7 @@ from app.store import tables
 from app.store.database import SEPARATOR, joined_bytes
 from app.store.head import Head, read_head
 
-ROWS_AT_ONCE = 500_000
+ROWS_AT_ONCE = 100_000
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _columns(connection: Connection, *columns: ColumnElement[Any]) -> list[Seque
 def _texts(
     connection: Connection, table: Table, columns: Sequence[Any], *where: Any
 ) -> Iterator[list[Bytes]]:
-    """Rows by the half million, each column as one text: a tenth of the time that rows would take."""
+    """Many rows at a time, each column as one text: a tenth of the time that rows would take."""
     joined = select(
         func.count(), *(joined_bytes(connection, func.coalesce(column, "")) for column in columns)
     )
@@ -73,10 +73,6 @@ def _texts(
                 np.frombuffer(bytearray(text or b"").replace(SEPARATOR, b"\0") + b"\0", np.uint8)
                 for text in texts
             ]
-
-
-def _numbers(text: Bytes) -> Doubles:
-    return np.fromstring(text.tobytes().replace(b"\0", b" "), sep=" ")
 
 
 def _decoded(batches: Iterator[list[Bytes]], decoders: Sequence[Callable[[Bytes], Any]]) -> list[Any]:
@@ -101,14 +97,10 @@ def _read_pledges(connection: Connection, coders: Sequence[Coder]) -> list[Any]:
         case((active, pledge.reward_id)),
         pledge.currency,
     )
-    numbers = (
-        func.coalesce(cast(pledge.counted_at, Text), "nan"),
-        func.coalesce(case((active, pledge.amount)), "0"),
-    )
+    numbers = cast(pledge.counted_at, Text), case((active, pledge.amount))
     batches = _texts(connection, tables.pledges, (*names, *numbers), pledge.state != "canceled")
-    return _decoded(
-        batches, [*(coder.code_text for coder in coders), lambda text: _numbers(text) / 1e6, _numbers]
-    )
+    *codes, micros, amounts = _decoded(batches, [*(coder.code_text for coder in coders), decimals, decimals])
+    return [*codes, np.divide(micros, 1e6, out=micros), np.fmax(amounts, 0.0, out=amounts)]
 
 
 def _read_backers(connection: Connection, backers: Coder, places: Coder) -> list[Any]:
@@ -126,13 +118,17 @@ def _spread(values: Any, rows: Rows, size: int, missing: Any, dtype: type) -> An
     return spread
 
 
-def _limited_tiers(tier_keys: Any, limits: Doubles, pledge_keys: Any) -> tuple[Rewards, Rows]:
+def _limited_tiers(
+    tier_keys: Any, limits: Doubles, project_rows: Rows, reward_codes: Rows
+) -> tuple[Rewards, Rows]:
     """The tiers in the order of their (project, reward) keys, and each pledge's row among them."""
     order = np.argsort(tier_keys)
     keys = np.append(tier_keys[order], np.iinfo(np.int64).max)
-    rows = np.searchsorted(keys, pledge_keys)
-    rewards = Rewards((keys[:-1] >> 32).astype(np.int32), limits[order])
-    return rewards, np.where(keys[rows] == pledge_keys, rows, UNKNOWN).astype(np.int32)
+    claims = np.flatnonzero(reward_codes != UNKNOWN)
+    claimed = _pair(project_rows[claims], reward_codes[claims])
+    found, rows = np.searchsorted(keys, claimed), np.full(len(project_rows), UNKNOWN, np.int32)
+    rows[claims] = np.where(keys[found] == claimed, found, UNKNOWN)
+    return Rewards((keys[:-1] >> 32).astype(np.int32), limits[order]), rows
 
 
 def _pair(high: Rows, low: Rows) -> Any:
@@ -191,9 +187,7 @@ def read_extract(connection: Connection) -> Extract:
     limit = np.array(limits, float)
     limited = ~np.isnan(limit)
     tier_keys = _pair(project_row[tier_project], reward_code[tier_reward])
-    tiers, to_tier = _limited_tiers(
-        tier_keys[limited], limit[limited], _pair(to_project, reward_code[to_reward])
-    )
+    tiers, to_tier = _limited_tiers(tier_keys[limited], limit[limited], to_project, reward_code[to_reward])
     order = _canonical_order(_pair(to_backer, to_project), to_group, times)
     columns = (to_backer, to_group, to_project, to_tier, times, np.minimum(amounts, 1e38).astype(np.float32))
 

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, delete, select, update
@@ -12,6 +14,8 @@ from app.store import tables
 from app.store.database import among, upsert
 from app.store.records import new_alias, retire_pledges, rows_with
 from app.store.writes import Write
+
+REJECTS_NAME = "rejected-rows.csv"
 
 _erasure, _exposure = tables.erasures.c, tables.exposures.c
 
@@ -92,6 +96,14 @@ def unscrubbed(connection: Connection) -> dict[str, Micros]:
     """Erased backers whom snapshots may still hold, with the time of erasure."""
     query = select(_erasure.backer_id, _erasure.erased_at).where(_erasure.backer_id.is_not(None))
     return dict(connection.execute(query).all())
+
+
+def drop_rejected_rows(data_dir: Path, backer_ids: Collection[str]) -> None:
+    """Remove an import's list of rejected rows if it may name one of them. The import can remake it."""
+    with suppress(FileNotFoundError):
+        text = (data_dir / REJECTS_NAME).read_text(encoding="utf-8", errors="replace")
+        if any(backer_id.partition('"')[0] in text for backer_id in backer_ids):
+            (data_dir / REJECTS_NAME).unlink()
 
 
 def finish_scrub(write: Write, backer_ids: Collection[str]) -> None:

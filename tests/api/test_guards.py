@@ -10,7 +10,7 @@ from app.api.station import MOST_WAITING
 from tests.harness import HOUR, event
 from tests.processes import KEY
 
-OPEN = {"/healthz", "/readyz"}
+OPEN = {"/healthz", "/readyz", "/dashboard"}
 SCOPES = ["read", "write", "admin"]
 READING_POSTS = {"recommendations", "rerank", "status", "lookup"}
 
@@ -49,7 +49,7 @@ def test_every_route_refuses_a_missing_a_wrong_and_a_too_weak_key(service):
                 401,
                 403,
             )
-        for url in (*OPEN, "/docs", "/openapi.json", "/dashboard"):
+        for url in (*OPEN, "/docs", "/openapi.json"):
             assert client.get(url, follow_redirects=True).status_code == 200
 
 

@@ -134,3 +134,12 @@ def test_after_the_scrub_no_table_names_the_backer(service):
     with closing(sqlite3.connect(service.deployment.settings.data_dir / "crowdrec.db")) as database:
         rows = "\n".join(database.iterdump())
     assert "~erased~" in rows and WHO not in rows
+
+
+def test_a_list_of_rejected_rows_goes_when_it_names_an_erased_backer(service, tmp_path):
+    (tmp_path / "pledges.csv").write_text(f"backer_id,project_id,amount\nb1,p,5\n{WHO},p,tbc\n")
+    rejects = import_paths(service.deployment, [tmp_path / "pledges.csv"]).rejects_path
+    for backer, stays in (("someone-else", True), (WHO, False)):
+        service.delete("backers", backer)
+        scrub(service)
+        assert rejects.exists() is stays

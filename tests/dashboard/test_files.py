@@ -2,19 +2,19 @@ import re
 from typing import get_args
 
 import pytest
-from starlette.testclient import TestClient
 
 from app.api.routes.dashboard import FOLDER
-from app.api.server import create_app
 from app.domain.options import ModelName
 from app.models.scoring import ReasonKind
 from app.store.jobs import JobState, Trigger
 
 
-@pytest.fixture(scope="module")
-def client():
+@pytest.fixture
+def client(service):
     """With no key, and before the first view is loaded."""
-    return TestClient(create_app(), follow_redirects=False)
+    service.gateway.station.live = None
+    del service.client.headers["Authorization"]
+    return service.client
 
 
 def test_the_page_and_its_files_need_no_key_and_carry_the_policy(client):

@@ -3,8 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from app.models.coding import Coder
-from app.models.vocabulary import GrowingVocabulary, Vocabulary
+from app.models.coding import Coder, decimals
+from app.models.vocabulary import GrowingVocabulary, Vocabulary, as_text
 
 
 def test_a_vocabulary_finds_exactly_its_names_and_grows():
@@ -33,3 +33,8 @@ def test_the_coder_numbers_names_as_a_sorted_list_would(seed):
         assert rows[coded].tolist() == [expected.index(name) if name else -1 for name in batch]
         assert rows[coded].tolist() == [vocabulary.row(name) for name in batch]
     assert Vocabulary.of([expected[3], "absent", ""]).rows_in(vocabulary).tolist() == [3, -1, -1]
+
+
+def test_decimals_read_as_floats_do():
+    texts = ["0", "25", "", "0.001", "1234.5", "-86400000000", "1800000000123456", "9" * 60]
+    np.testing.assert_allclose(decimals(as_text(texts)), [float(text or "nan") for text in texts], 1e-14)
