@@ -73,12 +73,6 @@ class GroupRow(NamedTuple):
     updated_at: Micros | None
 
 
-class MembershipRow(NamedTuple):
-    group_id: str
-    backer_id: str
-    updated_at: Micros | None
-
-
 def derive_pledge_id(
     project_id: str,
     backer_id: str | None,

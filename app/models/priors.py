@@ -15,7 +15,7 @@ import numpy as np
 
 from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.dataset import Dataset
-from app.models.scoring import Board, Taste
+from app.models.scoring import Board
 
 CATEGORY, CREATOR, PLACE = range(3)
 PSEUDO_BACKINGS = 10.0  # pulls the local share of a thinly backed category to the platform's
@@ -106,13 +106,9 @@ def add_local(out: Floats, index: Rows, local: Floats, is_open: Mask, location: 
 
 
 class BoundPriors:
-    """The priors over a board's positions. A part costs as much as the positions it touches.
-
-    Other kernels can call `add_shares` and `add_local` with `index` and `local`.
-    """
+    """What `add_shares` and `add_local` need of a board. Each costs only the positions it touches."""
 
     def __init__(self, priors: Priors, board: Board) -> None:
-        self._board = board
         projects, rows = board.projects, board.project_rows
         self.local = priors.local_share_of(projects.category[rows])
         # For each kind: the codes in ascending order, the position of each, and the open ones before it.
@@ -124,23 +120,6 @@ class BoundPriors:
             order = np.argsort(codes[rows])
             index[0, :-1], index[1, :-1] = codes[rows[order]], order
             index[2, 1:] = np.cumsum(board.is_open[order])
-
-    def category_share(self, taste: Taste) -> Floats:
-        """Shape (positions,), as for the other two parts."""
-        return self._shares(CATEGORY, self._board.projects.category, taste)
-
-    def creator_share(self, taste: Taste) -> Floats:
-        return self._shares(CREATOR, self._board.projects.creator, taste)
-
-    def local_share(self, taste: Taste) -> Floats:
-        out = np.zeros(len(self._board), np.float32)
-        add_local(out, self.index[PLACE], self.local, self._board.is_open, taste.location)
-        return out
-
-    def _shares(self, kind: int, codes: Rows, taste: Taste) -> Floats:
-        out, tally = np.zeros(len(self._board), np.float32), np.zeros(len(self._board) + 1, np.int32)
-        add_shares(out, self.index[kind], codes, taste.project_rows, tally)
-        return out
 
 
 @kernel()

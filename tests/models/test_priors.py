@@ -7,6 +7,7 @@ from app.models.board import board_of
 from app.models.dataset import Dataset, Members, Pledges, Projects, Rewards
 from app.models.priors import (
     CATEGORY,
+    CREATOR,
     PLACE,
     PSEUDO_BACKINGS,
     add_local,
@@ -82,12 +83,12 @@ def test_parts_match_their_definitions_with_projects_and_codes_newer_than_the_fi
     for row, location in enumerate(later.backer_location.tolist()):
         taste = Taste(row, *later.backed.row(row), location)
         expected = literal_parts(priors, later.projects, taste.project_rows, location)[:, board.project_rows]
-        parts = [bound.category_share(taste), bound.creator_share(taste), bound.local_share(taste)]
+        parts, tally, projects = np.zeros((3, 22), np.float32), np.zeros(23, np.int32), later.projects
+        total = add_shares(parts[0], bound.index[CATEGORY], projects.category, taste.project_rows, tally)
+        total += add_shares(parts[1], bound.index[CREATOR], projects.creator, taste.project_rows, tally)
+        total += add_local(parts[2], bound.index[PLACE], bound.local, board.is_open, location)
         assert np.allclose(parts, expected)
-        out, tally = np.zeros(22, np.float32), np.zeros(23, np.int32)
-        total = add_shares(out, bound.index[CATEGORY], later.projects.category, taste.project_rows, tally)
-        total += add_local(out, bound.index[PLACE], bound.local, board.is_open, location)
-        assert total == pytest.approx(out[board.is_open].sum(), rel=1e-5)
+        assert total == pytest.approx(parts[:, board.is_open].sum(), rel=1e-5)
         assert not tally.any()
 
 
@@ -113,5 +114,5 @@ def test_no_pledges_and_no_candidates():
     priors = fit_priors(dataset)
     assert len(gamma_of(priors, dataset)) == 0
     bound = priors.bind(board_of(dataset, np.zeros(0, np.int32), 5, StatusParams()))
-    taste = Taste(0, np.arange(5, dtype=np.int32), np.zeros(5), 1)
-    assert len(bound.category_share(taste)) == len(bound.local_share(taste)) == 0
+    history, nothing, tally = np.arange(5, dtype=np.int32), np.zeros(0, np.float32), np.zeros(1, np.int32)
+    assert add_shares(nothing, bound.index[CATEGORY], dataset.projects.category, history, tally) == 0

@@ -1,7 +1,7 @@
 from sqlalchemy import select
 
 from app.domain.records import Backer, Group, Pledge, Project
-from app.domain.rows import MembershipRow, RewardRow
+from app.domain.rows import RewardRow
 from app.store import groups, records, tables
 from app.store.merge import Arrival
 from app.store.writes import begin_write
@@ -107,7 +107,7 @@ def test_backers_and_groups_exist_once_named(database):
 def test_a_group_write_replaces_and_a_file_row_adds(database):
     put(database, groups.put_groups, Group(members=["b", "a", "a"]).row("g"))
     put(database, groups.put_groups, Group(members=["c", "a"]).row("g"))
-    rows = MembershipRow("g", "a", None), MembershipRow("g", "b", None)
+    rows = ("g", "a", None), ("g", "b", None)
     assert put(database, groups.add_memberships, *rows, now=NOW + HOUR, saved_at=1) == ["duplicate", "stale"]
     assert put(database, groups.add_memberships, *rows, now=NOW + HOUR, saved_at=NOW + HOUR)[1] == "created"
     assert read(database, groups.get_group, "g").members == ("a", "b", "c")

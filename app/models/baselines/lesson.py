@@ -2,25 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import scipy.sparse as sp
 
-from app.models.arrays import Floats
 from app.models.dataset import Dataset
 from app.models.parallel import Threads
-from app.models.scoring import Board, Explainer, Scorer
+from app.models.scoring import Board, Explainer
 from app.models.suite import ModelParams, Models, fit_models
 
 Fit = TypeVar("Fit")
-
-
-class TwoWayScorer(Scorer, Protocol):
-    """A scorer that also ranks backers for a project."""
-
-    def audience(self, position: int) -> Floats:
-        """Scores by backer row, higher first."""
 
 
 @dataclass(frozen=True)

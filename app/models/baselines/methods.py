@@ -37,7 +37,8 @@ class Need:
 @dataclass(frozen=True)
 class Method:
     summary: str
-    fit: Callable[[Lesson], Scorer]  # a `TwoWayScorer` if "audience" is among the tasks
+    # For the "audience" task, its scorer also has `audience(position)`, which gives scores by backer row.
+    fit: Callable[[Lesson], Scorer]
     tasks: tuple[Task, ...]
     need: Need | None = None
     on_request: bool = False  # it takes a slow fit of its own

@@ -129,10 +129,10 @@ def fit_topics(
     """
     progress("topics: groups", 0.0)
     trace: list[float] = []
-    with ThreadPoolExecutor(1) as helper:
+    with ThreadPoolExecutor(1) as pool:
 
         def aside(work: Callable[[], Result]) -> Callable[[], Result]:
-            return helper.submit(work).result if threads > 1 else cache(work)
+            return pool.submit(work).result if threads > 1 else cache(work)
 
         sigmas, priors = aside(lambda: _sigmas(dataset, board)), aside(lambda: fit_priors(dataset))
         tokens, drift = _starting_tokens(dataset, params, previous)
