@@ -55,5 +55,6 @@ def compile_kernels() -> None:
     with TemporaryDirectory() as folder, Product(folder) as product:
         product.load_synthetic()
         product.run("train")
+        product.start("api").ready()
         for model in ("default", "personalrank"):
             product.run("export", "lists.parquet", "--model", model)

@@ -15,6 +15,7 @@ from fastapi_offline import FastAPIOffline
 from app.api import openapi
 from app.api.gateway import Gateway
 from app.api.problems import EXPECTED, answer_failure
+from app.api.protocol import BoundedProtocol
 from app.api.routes import (
     audience,
     campaigns,
@@ -66,6 +67,7 @@ def create_app(log_every_request: bool = False) -> Gateway:
 def configured(gateway: Gateway) -> uvicorn.Config:
     return uvicorn.Config(
         gateway,
+        http=BoundedProtocol,
         lifespan="off",
         ws="none",
         proxy_headers=False,

@@ -3,8 +3,10 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from threading import Event
 from typing import Protocol, TypeVar
 
 Shared = TypeVar("Shared")
@@ -17,6 +19,32 @@ Progress = Callable[[str, float], None]
 
 def silent(stage: str, done: float) -> None:
     """The `Progress` of a caller that does not watch."""
+
+
+@contextmanager
+def in_background(work: Callable[..., Result], progress: Progress) -> Iterator[Callable[[], Result]]:
+    """Start `work(progress=...)` on a thread, and give a function that waits for its result.
+
+    Its progress is passed on only during that wait. Leaving the block early abandons it at its next report.
+    """
+    awaited, left = Event(), Event()
+
+    def report(stage: str, done: float) -> None:
+        if left.is_set():
+            raise CancelledError
+        if awaited.is_set():
+            progress(stage, done)
+
+    def result() -> Result:
+        awaited.set()
+        return running.result()
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(work, progress=report)
+        try:
+            yield result
+        finally:
+            left.set()
 
 
 def usable_cores() -> int:

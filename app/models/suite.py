@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from app.models.arrays import DAY, Rows
 from app.models.crowdrec.model import TopicModel, TopicParams, fit_topics
 from app.models.dataset import Dataset, RowMaps
-from app.models.parallel import Progress, Runner, silent, usable_cores
+from app.models.parallel import Progress, Runner, in_background, silent, usable_cores
 from app.models.personalrank import PersonalRank
 from app.models.ranker.model import Ranker, fit_ranker
 from app.models.scoring import Board, Explainer
@@ -62,19 +63,17 @@ def fit_models(
     runner: Runner | None = None,
     progress: Progress = silent,
 ) -> Models:
-    # The largest table comes last, so that it is not held while the others need their working memory.
-    earlier = (previous[0].topics, previous[1]) if previous else None
-    topics = fit_topics(
-        dataset, board, params.topics, previous=earlier, threads=usable_cores(), progress=progress
-    )
-    ranker, validation = fit_ranker(
-        dataset, board, params.damping, params.status, params.seed, runner=runner, progress=progress
-    )
-    projects = len(dataset.projects)
-    walk = fit_walk(
-        dataset.backed, projects, board.project_rows, params.damping, runner=runner, progress=progress
-    )
-    return Models(topics, walk, ranker, validation)
+    earlier, columns = (previous[0].topics, previous[1]) if previous else None, board.project_rows
+    solve = partial(fit_walk, dataset.backed, len(dataset.projects), columns, params.damping, runner=runner)
+    # The walk keeps every core busy while the others are in their serial parts.
+    with in_background(solve, progress) as walk:
+        topics = fit_topics(
+            dataset, board, params.topics, previous=earlier, threads=usable_cores(), progress=progress
+        )
+        ranker, validation = fit_ranker(
+            dataset, board, params.damping, params.status, params.seed, runner=runner, progress=progress
+        )
+        return Models(topics, walk(), ranker, validation)
 
 
 def unfitted(board: Board) -> dict[str, Explainer]:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from contextlib import contextmanager
 
 import ray
 from ray.exceptions import RayError, RayTaskError
@@ -11,21 +11,26 @@ from app.domain.errors import UnavailableError
 from app.models.parallel import Result, Shard, Shared, in_order
 
 
-@dataclass(frozen=True)
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except RayTaskError as error:
+        raise error.cause from error
+    except (RayError, ConnectionError) as error:
+        raise UnavailableError(f"the Ray cluster is unavailable: {str(error).splitlines()[0]}") from error
+
+
 class Cluster:
-    address: str
+    def __init__(self, address: str) -> None:
+        with _translated():
+            ray.init(address, ignore_reinit_error=True, log_to_driver=False, logging_level=logging.ERROR)
 
     def map(
         self, function: Callable[[Shared, Shard], Result], shared: Shared, shards: Iterable[Shard]
     ) -> Iterator[Result]:
-        try:
-            if not ray.is_initialized():
-                ray.init(self.address, log_to_driver=False, logging_level=logging.ERROR)
+        with _translated():
             # Stored once, and mapped by the tasks of each node.
             task, stored = ray.remote(function).options(scheduling_strategy="SPREAD"), ray.put(shared)
             started = (task.remote(stored, shard).future() for shard in shards)
             yield from in_order(started, 2 * int(ray.cluster_resources().get("CPU", 1)))
-        except RayTaskError as error:
-            raise error.cause from error
-        except (RayError, ConnectionError) as error:
-            raise UnavailableError(f"the Ray cluster is unavailable: {str(error).splitlines()[0]}") from error

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 import httpx
 import pytest
 
+from app.api.protocol import MAX_HEAD_BYTES
 from app.api.routing import MAX_BODY_BYTES
 from app.api.station import MOST_WAITING
 from tests.harness import HOUR, event
@@ -148,6 +149,12 @@ def test_an_oversized_body_is_refused_before_it_is_sent_and_while_it_streams(ser
         "5000"
         in service.call("POST", "/v1/events", 422, json={"events": [event("backer", id=1)] * 5001})["detail"]
     )
+
+
+def test_headers_that_never_end_are_cut_off(service):
+    with socket.create_connection(("127.0.0.1", service.client.base_url.port), timeout=30) as connection:
+        connection.sendall(b"GET /healthz HTTP/1.1\r\nX: " + b"a" * MAX_HEAD_BYTES)
+        assert connection.recv(12) == b"HTTP/1.1 400"
 
 
 def test_while_writes_are_stuck_the_excess_is_shed_and_lists_go_on(service):
