@@ -32,7 +32,7 @@ def _statuses(operation: dict[str, Any]) -> set[str]:
     if "requestBody" in operation:
         statuses |= {"400", "408", "413", "422"}
     for parameter in operation.get("parameters", ()):
-        statuses.add("404" if parameter["in"] == "path" else "400")
+        statuses |= {"400", "404"} if parameter["in"] == "path" else {"400"}
     return statuses
 
 

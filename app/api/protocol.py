@@ -1,6 +1,11 @@
-"""uvicorn's fast HTTP protocol, with the bound on a request's head that it lacks."""
+"""uvicorn's fast HTTP protocol, with a bound on a request's head, and problem documents for its refusals."""
 
+from secrets import token_hex
+
+from starlette.exceptions import HTTPException
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from app.api.problems import problem_of
 
 MAX_HEAD_BYTES = 64 << 10
 
@@ -12,7 +17,16 @@ class BoundedProtocol(HttpToolsProtocol):
         self._unparsed += len(data)
         super().data_received(data)
         if self._unparsed > MAX_HEAD_BYTES and not self.transport.is_closing():
-            self.send_400_response(f"A request's URL and headers have at most {MAX_HEAD_BYTES:,} bytes.")
+            self.send_400_response("Its head is too large.")
+
+    def send_400_response(self, msg: str) -> None:
+        detail = f"{msg} A request is HTTP/1.1, with at most {MAX_HEAD_BYTES:,} bytes of URL and headers."
+        answer = problem_of(HTTPException(400, detail), token_hex(8))
+        headers = b"".join(b"%s: %s\r\n" % header for header in answer.raw_headers)
+        self.transport.write(
+            b"HTTP/1.1 400 Bad Request\r\nconnection: close\r\n%s\r\n%s" % (headers, answer.body)
+        )
+        self.transport.close()
 
     def on_headers_complete(self) -> None:
         self._unparsed = 0

@@ -16,12 +16,11 @@ def test_no_request_gets_a_5xx_or_a_reply_that_breaks_the_schema(either_service,
         either_service.put("groups", name, members=["0", "1"])
     either_service.pledge("1", "0")
     either_service.train()
-    examples = os.environ.get("FUZZ_EXAMPLES")
     options = {
         "--header": f"Authorization: Bearer {KEY}",
         "--checks": CHECKS,
-        "--phases": "examples,coverage,fuzzing" if examples else "examples,fuzzing",
-        "--max-examples": examples or "8",
+        "--phases": "examples,coverage,fuzzing",
+        "--max-examples": os.environ.get("FUZZ_EXAMPLES", "8"),
         "--seed": "1",
         "--suppress-health-check": "all",
         "--generation-database": "none",
