@@ -114,7 +114,8 @@ def test_nothing_acknowledged_is_lost_and_everything_heals(tmp_path, files, redi
         ) as product,
     ):
         product.run("import", files)
-        product.run("train")
+        for _ in range(2):  # the second compiles the warm start, which the full disk could not cache
+            product.run("train")
         worker, steady, doomed = product.start("worker"), product.start("api"), product.start("api")
         load = Load(steady.ready(), doomed.ready())
         steady.client.put("/v1/projects/target", json={"goal": "1000"}).raise_for_status()

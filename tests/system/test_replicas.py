@@ -7,9 +7,11 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from app.domain.records import Pledge
@@ -177,11 +179,13 @@ def test_a_stalled_fit_delays_no_slice_and_a_killed_one_publishes_nothing(site):
         assert time.monotonic() < give_up
     fits = [child for worker in site.workers for child in worker.children()]
     for fit in fits:
-        fit.suspend()
+        with suppress(psutil.NoSuchProcess):  # the one that did not get the lease ends by itself
+            fit.suspend()
     due = version(site) + 5
     wait_until(lambda: version(site) >= due)
     for process in (*fits, *site.workers):
-        process.kill()
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     site.workers[0].start()
     wait_until(lambda: job()["state"] == "failed", 90)
     assert get(site.second, "snapshots") == before
