@@ -48,3 +48,10 @@ def offsets_of(sorted_rows: NDArray[np.integer], count: int) -> Offsets:
 def joined(runs: Sequence[Rows]) -> tuple[Offsets, Rows]:
     """Where each of at least one run starts, and the runs end to end."""
     return np.cumsum([0, *map(len, runs)]), np.concatenate(runs)
+
+
+def positions_of(projects: int, column_rows: Rows) -> Rows:
+    """The position of each project row among `column_rows`, or UNKNOWN."""
+    position_of = np.full(projects, UNKNOWN, np.int32)
+    position_of[column_rows] = np.arange(len(column_rows))
+    return position_of

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.models.arrays import Doubles, Rows
+from app.models.arrays import Doubles, Rows, positions_of
 from app.models.dataset import Dataset, Projects
 from app.models.scoring import Board
 from app.models.status import StatusParams, decay, live_psi, sigma
@@ -40,8 +40,7 @@ def board_of(dataset: Dataset, project_rows: Rows, now: float, params: StatusPar
     """The board that all of the dataset's pledges imply. Cut the dataset first to look back in time."""
     own_choices = dataset.where(dataset.pledges.backer_row < 0).chosen
     count = len(dataset.projects)
-    position_of = np.full(count, -1)
-    position_of[project_rows] = np.arange(len(project_rows))
+    position_of = positions_of(count, project_rows)
     positions = position_of[np.concatenate((dataset.backed.project_rows, own_choices.project_rows))]
     times = np.concatenate((dataset.backed.times, own_choices.times))[positions >= 0]
     positions = positions[positions >= 0]

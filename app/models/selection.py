@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, joined, kernel
+from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, joined, kernel, positions_of
 from app.models.scoring import Board
 from app.models.topn import rounded, top
 
@@ -140,8 +140,7 @@ class Selector:
 
     def __init__(self, board: Board) -> None:
         rows, projects = board.project_rows, board.projects
-        self.position_of = np.full(len(projects), UNKNOWN, np.int32)
-        self.position_of[rows] = np.arange(len(rows))
+        self.position_of = positions_of(len(projects), rows)
         self._fallback = board.psi.astype(np.float32)
         self._window = np.array([projects.opens[rows], projects.closes[rows]])
         self._creators = projects.creator[rows]

@@ -7,7 +7,7 @@ putting in what they add now. Counting from nothing is the same step with nothin
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Context, Decimal
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from app.models.status import HALF_LIVES, StatusParams, decay, sigma
 _EXACT = Context(prec=3 * MAX_MONEY_DIGITS)  # room for any sum of valid amounts
 
 
-class PledgeFacts(Protocol):
+class PledgeFacts(NamedTuple):
     project_id: str
     backer_id: str | None
     group_id: str | None

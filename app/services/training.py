@@ -13,14 +13,14 @@ from app.models.parallel import Progress, silent
 from app.models.snapshot import Snapshot, candidate_rows
 from app.models.suite import Models, fit_models, regression
 from app.services.deployment import Deployment
-from app.services.shelving import prune, sweep
+from app.services.shelving import prune, stored_snapshots, sweep
 from app.store import jobs
 from app.store.arrayfiles import DamagedError
 from app.store.extract import Extract, read_extract
 from app.store.head import read_head
 from app.store.jobs import JobRow, Trigger
 from app.store.leases import Lease
-from app.store.snapshots import SnapshotRow, add_snapshot, list_snapshots, new_name
+from app.store.snapshots import SnapshotRow, add_snapshot, new_name
 from app.store.writes import begin_write
 
 TOPICS_SHOWN = 24
@@ -71,10 +71,9 @@ def _recorded(deployment: Deployment, lease: Lease, job_id: str, progress: Progr
 
 
 def _active_snapshot(deployment: Deployment) -> Snapshot | None:
-    with deployment.database.reading() as connection:
-        active_id, rows = read_head(connection).snapshot_id, list_snapshots(connection)
+    head, rows = stored_snapshots(deployment)
     with suppress(DamagedError):
-        return next((deployment.shelf.load(row.folder) for row in rows if row.id == active_id), None)
+        return next((deployment.shelf.load(row.folder) for row in rows if row.id == head.snapshot_id), None)
     return None
 
 

@@ -7,8 +7,8 @@ from sqlalchemy import Connection, distinct, func, insert, select, update
 
 from app.domain.values import Micros
 from app.store import tables
-from app.store.database import among, upsert
-from app.store.writes import Write
+from app.store.database import upsert
+from app.store.writes import Write, erased_digests
 
 _experiment, _exposure = tables.experiments.c, tables.exposures.c
 
@@ -40,10 +40,7 @@ def stop_experiment(write: Write, experiment_id: str) -> None:
 
 def add_exposures(connection: Connection, arms: Mapping[tuple[str, str], str]) -> None:
     """`arms` is keyed by experiment id and backer digest. Erased backers leave no trace here either."""
-    digest = tables.erasures.c.digest
-    erased = set(
-        connection.scalars(select(digest).where(among(connection, digest, [key[1] for key in arms])))
-    )
+    erased = erased_digests(connection, [key[1] for key in arms])
     rows = [
         {"experiment_id": experiment_id, "backer_digest": backer, "arm": arm}
         for (experiment_id, backer), arm in sorted(arms.items())

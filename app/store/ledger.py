@@ -1,6 +1,5 @@
 """What the status job reads: which projects and pledges changed, and the pledges behind a tally."""
 
-from collections import namedtuple
 from collections.abc import Collection
 from typing import Any
 
@@ -11,17 +10,15 @@ from app.models.tally import PledgeFacts
 from app.store import tables
 from app.store.database import among
 
-_FACTS = tuple(PledgeFacts.__annotations__)
-_Facts = namedtuple("_Facts", _FACTS)  # type: ignore[misc]
 _pledge, _project = tables.pledges.c, tables.projects.c
 
 
 def _select(table: Table, *where: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
-    return select(*(table.c[name] for name in _FACTS)).where(*where)
+    return select(*(table.c[name] for name in PledgeFacts._fields)).where(*where)
 
 
-def _facts(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[Any]:
-    return list(map(_Facts._make, connection.execute(query).all()))
+def _facts(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[PledgeFacts]:
+    return list(map(PledgeFacts._make, connection.execute(query).all()))
 
 
 def written_since(connection: Connection, revision: int, most: int) -> list[PledgeFacts]:

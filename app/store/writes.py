@@ -30,6 +30,11 @@ _NEXT_REVISION = (
 )
 
 
+def erased_digests(connection: Connection, digests: Collection[str]) -> set[str]:
+    digest = tables.erasures.c.digest
+    return set(connection.scalars(select(digest).where(among(connection, digest, digests))))
+
+
 @dataclass(frozen=True)
 class Write:
     connection: Connection
@@ -65,9 +70,7 @@ class Write:
         if not self.any_erasures:
             return set()
         by_digest = {backer_digest(backer_id): backer_id for backer_id in set(backer_ids) if backer_id}
-        digest = tables.erasures.c.digest
-        found = self.connection.scalars(select(digest).where(among(self.connection, digest, by_digest)))
-        return {by_digest[digest] for digest in found}
+        return {by_digest[digest] for digest in erased_digests(self.connection, by_digest)}
 
     def set_head(self, **values: Any) -> None:
         self.connection.execute(update(tables.head).values(**values))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Rows
+from app.models.arrays import UNKNOWN, Doubles, Floats, Rows, positions_of
 from app.models.crowdrec.estimates import Estimates
 from app.models.crowdrec.folding import Memory, fold_in, recall
 from app.models.crowdrec.groups import spans
@@ -71,8 +71,7 @@ class TopicScorer:
         psi = np.maximum(board.psi, LEAST_PSI)
         self._status = np.array([psi, params.status_weight * np.log(psi)], np.float32)
         self._open_count = max(float(np.count_nonzero(board.is_open)), 1.0)
-        position_of = np.full(len(board.projects), UNKNOWN, np.int32)
-        position_of[board.project_rows] = np.arange(len(board))
+        position_of = positions_of(len(board.projects), board.project_rows)
         bound, projects = priors.bind(board), board.projects
         self._board = (
             self._status,

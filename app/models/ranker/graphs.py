@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.models.arrays import DAY, UNKNOWN, Doubles, Floats, Offsets, Rows, kernel, offsets_of
+from app.models.arrays import DAY, Doubles, Floats, Offsets, Rows, kernel, offsets_of, positions_of
 from app.models.crowdrec.groups import spans, stable_order
 from app.models.dataset import Dataset, Edges
 from app.models.tables import Table
@@ -78,12 +78,6 @@ def _count_steps(
                 sums[entry] += counts[entry]
         for position in range(len(counts)):
             counts[position] = 0.0
-
-
-def positions_of(projects: int, column_rows: Rows) -> Rows:
-    position_of = np.full(projects, UNKNOWN, np.int32)
-    position_of[column_rows] = np.arange(len(column_rows))
-    return position_of
 
 
 def edges_to(edges: Edges, projects: int, column_rows: Rows) -> tuple[Rows, Rows, Doubles]:

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from app.models.arrays import Doubles, Floats, Mask, Rows
+from app.models.arrays import Doubles, Floats, Mask, Rows, positions_of
 from app.models.dataset import Dataset, Edges
 from app.models.priors import Priors, fit_priors
 from app.models.ranker import kernels
-from app.models.ranker.graphs import Steps, circle_edges, fit_steps, positions_of
+from app.models.ranker.graphs import Steps, circle_edges, fit_steps
 from app.models.ranker.standing import (
     ABSENCES,
     Traits,

@@ -12,7 +12,7 @@ from pyarrow.parquet import ParquetWriter
 from app.models.arrays import UNKNOWN, Rows
 from app.models.selection import Lists
 from app.store.arrayfiles import sync
-from app.store.files.engine import file_pattern, open_engine
+from app.store.files.engine import open_engine, parquet_scan
 from app.store.files.writer import ColumnType, Layout, copy_out, ending_of
 
 _LABELS: dict[str, ColumnType] = {"source": "text", "list_id": "text", "snapshot": "text"}
@@ -125,7 +125,6 @@ def digest_file(
             draft.replace(path)
         else:
             with open_engine() as engine:
-                source = f"read_parquet({file_pattern(draft)}, hive_partitioning = false)"
-                copy_out(engine, source, path, file.layout, formula_safe=formula_safe)
+                copy_out(engine, parquet_scan(draft), path, file.layout, formula_safe=formula_safe)
     finally:
         draft.unlink(missing_ok=True)

@@ -88,3 +88,7 @@ def iso_text(timestamp: str) -> str:
 def file_pattern(path: Path) -> str:
     """DuckDB takes a path as a glob, and a relative one might look like a URL."""
     return literal(glob.escape(str(path.absolute())))
+
+
+def parquet_scan(path: Path) -> str:
+    return f"read_parquet({file_pattern(path)}, hive_partitioning = false)"

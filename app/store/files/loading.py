@@ -9,13 +9,13 @@ from sqlalchemy import Connection, Table, bindparam, select, union, update
 
 from app.domain.rows import Outcome, RewardRow, backer_digest
 from app.store import privacy, tables
-from app.store.database import Database, among, chunks, upsert
+from app.store.database import Database, chunks, upsert
 from app.store.files.bulk import add_if_new
 from app.store.files.checking import Columns
 from app.store.groups import add_memberships, put_groups
 from app.store.merge import Row, merge
 from app.store.records import put_backers, put_pledges, put_projects, put_rewards
-from app.store.writes import Write
+from app.store.writes import Write, erased_digests
 
 Put = Callable[[Write], Sequence[Outcome]]
 PutRows = Callable[[Write, Sequence[Row]], list[Outcome]]
@@ -96,8 +96,7 @@ def _put_pledges(columns: Columns, counted: dict[str, int], write: Write) -> Seq
 
 def _still_named(connection: Connection, digests: set[str]) -> list[str]:
     """The stored backers among those whom another deployment has erased."""
-    known = tables.erasures.c.digest
-    digests -= set(connection.scalars(select(known).where(among(connection, known, digests))))
+    digests -= erased_digests(connection, digests)
     if not digests:
         return []
     naming = (tables.pledges, tables.memberships, tables.opt_outs, tables.dismissals)
@@ -119,8 +118,7 @@ def _add_missing(table: Table, rows: Sequence[Row], write: Write) -> Sequence[Ou
     connection, names = write.connection, table.columns.keys()
     records = [dict(zip(names, row, strict=False)) for row in rows]
     if table is tables.exposures:
-        digest, listed = tables.erasures.c.digest, [record["backer_digest"] for record in records]
-        erased = set(connection.scalars(select(digest).where(among(connection, digest, listed))))
+        erased = erased_digests(connection, [record["backer_digest"] for record in records])
         records = [record for record in records if record["backer_digest"] not in erased]
     elif table in (tables.opt_outs, tables.dismissals):
         erased = write.erased_among(record["backer_id"] for record in records)

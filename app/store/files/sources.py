@@ -14,10 +14,10 @@ from app.domain.errors import InvalidError
 from app.store.files.documents import DOCUMENTS, frame_json, parsed, pointer, read_documents
 from app.store.files.engine import (
     Engine,
-    file_pattern,
     first_line,
     identifier,
     iso_text,
+    parquet_scan,
 )
 from app.store.files.framing import frame_table, numbered_scan
 from app.store.files.options import ImportOptions
@@ -77,7 +77,7 @@ def open_source(engine: Engine, rejects: Rejects, path: Path, options: ImportOpt
 
 
 def _open_parquet(engine: Engine, path: Path) -> Source:
-    scan, cells = f"read_parquet({file_pattern(path)}, hive_partitioning = false)", {}
+    scan, cells = parquet_scan(path), {}
     try:
         described = engine.run(f"DESCRIBE FROM {scan}")
     except duckdb.Error as error:

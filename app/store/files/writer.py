@@ -1,12 +1,12 @@
 """Writing columns to Parquet, CSV or JSON Lines, in bounded memory. A file appears whole or not at all."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from secrets import token_hex
 from typing import Any, Literal
 
 from app.domain.errors import InvalidError
+from app.store.arrayfiles import sync
 from app.store.files.engine import Column, Engine, identifier, iso_text, literal, open_engine
 
 FileFormat = Literal["parquet", "csv", "jsonl"]
@@ -75,8 +75,7 @@ def copy_out(engine: Engine, source: str, path: Path, layout: Layout, *, formula
     try:
         options = f"{_COPY_OPTIONS[ending]}, USE_TMP_FILE false"
         [(rows,)] = engine.run(f"COPY (SELECT {columns} FROM {source}) TO {literal(draft)} ({options})")
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
+        sync(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
