@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import Any
 
 import orjson
@@ -32,6 +32,7 @@ from app.settings import Settings
 
 SQLITE_FILE = "crowdrec.db"
 WAIT_SECONDS = 30  # for a lock or a pooled connection
+CHECKPOINT_SECONDS = 0.5  # that emptying SQLite's log waits for readers, while writers wait for it
 POOL_SIZE = 8
 CHUNK_ROWS = 50_000
 SEPARATOR = b"\xff"  # no UTF-8 holds it
@@ -110,6 +111,16 @@ class Database:
         """A transaction that commits when the block ends."""
         return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else _POSTGRES_WRITE)
 
+    def truncate_log(self) -> bool:
+        """Empty SQLite's write-ahead log, where deleted rows stay readable. False if it is still in use."""
+        if not self.is_sqlite:
+            return True
+        try:
+            with closing(sqlite3.connect(self._engine.url.database or "", CHECKPOINT_SECONDS)) as driver:
+                return not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        except sqlite3.OperationalError:
+            return False
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -133,14 +144,16 @@ def joined_bytes(connection: Connection, text: ColumnElement[Any]) -> ColumnElem
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
-    """The dialect's fastest plain insert. Each row has every column, in the table's order."""
+    """The dialect's fastest plain insert. Each row has every column, in the order that `table` declares."""
     if not rows:
         return
+    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    target = f'"{table.name}" ({names})'
     if connection.dialect.name == "sqlite":
         slots = ", ".join("?" * len(table.columns))
-        connection.connection.cursor().executemany(f'INSERT INTO "{table.name}" VALUES ({slots})', rows)
+        connection.connection.cursor().executemany(f"INSERT INTO {target} VALUES ({slots})", rows)
         return
-    with connection.connection.cursor().copy(f'COPY "{table.name}" FROM STDIN') as copy:
+    with connection.connection.cursor().copy(f"COPY {target} FROM STDIN") as copy:
         for row in rows:
             copy.write_row(row)
 

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import inspect, select, text
+from sqlalchemy import select, text
 
 from app.domain.errors import ConflictError, UnavailableError
 from app.settings import Settings
@@ -17,10 +17,30 @@ def test_migrations_build_exactly_the_declared_schema(database):
     with database.reading() as connection:
         assert stored_version(connection) == tables.SCHEMA_VERSION
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
-        for table in tables.metadata.sorted_tables:  # bulk inserts rely on the order
-            assert [
-                column["name"] for column in inspect(connection).get_columns(table.name)
-            ] == table.c.keys()
+
+
+def test_rows_are_inserted_by_column_name(database):
+    with database.writing() as connection:
+        connection.execute(text("DROP TABLE dismissals"))
+        connection.execute(text("CREATE TABLE dismissals (project_id text, added text, backer_id text)"))
+        insert_rows(connection, tables.dismissals, [("backer", "project")])
+        assert connection.execute(text("SELECT * FROM dismissals")).all() == [("project", None, "backer")]
+
+
+def test_truncating_the_log_leaves_a_deleted_row_in_no_file(database, settings, monkeypatch):
+    def readable():
+        return any(b"forget-me" in path.read_bytes() for path in settings.data_dir.glob("*.db*"))
+
+    monkeypatch.setattr("app.store.database.CHECKPOINT_SECONDS", 0.01)
+    with database.writing() as connection:
+        insert_rows(connection, tables.opt_outs, [("forget-me",)])
+    with database.reading() as reader:
+        assert reader.execute(select(tables.opt_outs)).all()
+        with database.writing() as connection:
+            connection.execute(tables.opt_outs.delete())
+        assert database.truncate_log() != database.is_sqlite
+    assert readable() == database.is_sqlite
+    assert database.truncate_log() and not readable()
 
 
 def test_a_newer_schema_is_refused(database):
