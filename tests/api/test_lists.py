@@ -158,6 +158,20 @@ def test_pages_neither_repeat_nor_skip_while_pledges_arrive_and_snapshots_change
     assert "cursor" in trained.call("GET", path("trending"), 422, params={"cursor": "?"})["detail"]
 
 
+def test_paging_ends_at_exactly_a_thousand_items_whatever_the_limit(service):
+    service.send(event("project", id=f"p{n}", category=f"c{n % 9}") for n in range(2100))
+    service.slice()
+    for options in [{"limit": limit} for limit in (37, 300, 500, 999, 1000)] + [
+        {"limit": 300, "max_per_category": 2, "new_share": 0.5}
+    ]:
+        seen, cursor = [], ""
+        while cursor is not None:
+            page = service.get("trending", cursor=cursor, **options)
+            seen, cursor = seen + ids(page), page["next_cursor"]
+        assert len(seen) == len(set(seen)) == 1000, options
+    service.call("GET", path("trending"), 422, params={"cursor": "A" * 6680})
+
+
 @pytest.mark.parametrize("model", MODELS)
 @pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
 def test_member_order_repeats_and_strangers_change_nothing(trained, model, aggregation):

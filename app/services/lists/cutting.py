@@ -73,19 +73,20 @@ def narrow(at: Moment, eligible: Mask, filters: Filters) -> None:
 
 
 def cut(scored: Scored, options: ListOptions) -> Listing:
-    """Exactly min(limit, eligible) items, best first."""
+    """Exactly min(limit, eligible) items, best first. The pages of one list end at MAX_LIMIT items."""
     if options.narrows:
         narrow(scored.at, scored.eligible, options)
-    frame, limit = scored.at.frame, options.limit
     # A cursor names what has been shown, not an offset, so pledges between pages cannot repeat or skip.
     shown = _skip_shown(scored, options.cursor) if options.cursor else b""
+    frame, left = scored.at.frame, MAX_LIMIT - len(shown) // MARK.itemsize
+    limit = min(options.limit, left)
     wanted = len(scored.eligible) if options.reshapes else limit
     positions, scores, placed = frame.selector.best(scored.scores, scored.floor, scored.eligible, wanted)
     if options.reshapes:
-        kept = _reshaped(scored, positions, options)
+        kept = _reshaped(scored, positions, options, limit)
         positions, scores, placed = positions[kept], scores[kept], int(np.searchsorted(kept, placed))
     shown += frame.layout.marks.take(positions).tobytes()
-    more = len(positions) == limit and len(shown) < MAX_LIMIT * MARK.itemsize
+    more = len(positions) == limit < left
     next_cursor = urlsafe_b64encode(shown).rstrip(b"=").decode() if more else None
     return Listing(scored, positions, scores.tolist(), placed, next_cursor)
 
@@ -105,12 +106,14 @@ def _skip_shown(scored: Scored, cursor: str) -> bytes:
         shown = b64decode(cursor + "=" * (-len(cursor) % 4), altchars=b"-_", validate=True)
         marks = np.frombuffer(shown, MARK)
     except (binascii.Error, ValueError):
-        raise InvalidError("cursor: it is not the next_cursor of a list") from None
+        marks = None
+    if marks is None or len(marks) >= MAX_LIMIT:
+        raise InvalidError("cursor: it is not the next_cursor of a list")
     scored.eligible[np.isin(scored.at.frame.layout.marks, marks)] = False
     return shown
 
 
-def _reshaped(scored: Scored, ranking: Rows, options: ListOptions) -> Rows:
+def _reshaped(scored: Scored, ranking: Rows, options: ListOptions, limit: int) -> Rows:
     """The places in a full ranking to keep, ascending."""
     projects, rows = scored.at.frame.board.projects, scored.at.frame.board.project_rows[ranking]
     caps = [
@@ -136,8 +139,8 @@ def _reshaped(scored: Scored, ranking: Rows, options: ListOptions) -> Rows:
                     used[codes[place]] += 1
 
     everything = np.ones(len(ranking), bool)
-    new_slots = math.ceil(round(options.new_share * options.limit, 6))
+    new_slots = math.ceil(round(options.new_share * limit, 6))
     take(projects.opens[rows] >= scored.at.now - NEW_HOURS * HOUR, new_slots, capped=True)
-    take(everything, options.limit, capped=True)
-    take(everything, options.limit, capped=False)
+    take(everything, limit, capped=True)
+    take(everything, limit, capped=False)
     return np.array(sorted(kept), np.int32)
