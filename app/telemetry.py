@@ -1,15 +1,26 @@
 """Structured logs: one JSON object a line, on standard error."""
 
 import logging
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 import structlog
 
 from app.domain.errors import CrowdRecError
 
-log = structlog.stdlib.get_logger()
+# Unnamed, it would take each caller's module name, which in a child process is `__main__`.
+log = structlog.stdlib.get_logger("app")
+
+
+class _StderrHandler(logging.StreamHandler[TextIO]):
+    """Follows `sys.stderr`, which a progress bar or a test runner replaces for a while."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr
+        super().emit(record)
 
 
 def configure_logging(level: str) -> None:
@@ -28,7 +39,7 @@ def configure_logging(level: str) -> None:
         logger_factory=structlog.stdlib.LoggerFactory(),
         wrapper_class=structlog.stdlib.BoundLogger,
     )
-    handler = logging.StreamHandler()
+    handler = _StderrHandler()
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             processor=structlog.processors.JSONRenderer(), foreign_pre_chain=shared
