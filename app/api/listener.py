@@ -10,7 +10,8 @@ _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 def listen(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=2048)
+        both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
+        return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=both)
     except OSError as error:
         raise UnavailableError(
             f"cannot listen on {host}:{port}: {(error.strerror or '').partition(' (')[0]}"

@@ -6,7 +6,6 @@ event loop. An endpoint takes `call`, its path ids, and a model named `query` or
 may use SQL, and runs in a thread.
 """
 
-import asyncio
 from collections.abc import Callable, Coroutine
 from functools import lru_cache, partial
 from inspect import iscoroutinefunction
@@ -30,7 +29,6 @@ from app.services.view.live import Live
 
 GUARDED = ("/v1", "/metrics")
 MAX_BODY_BYTES = 4 << 20
-BODY_SECONDS = 30.0
 SMALL_BYTES = 4_096  # a query or body that is quick enough to parse on the event loop
 
 SCOPE = "x-scope"
@@ -73,28 +71,18 @@ def _declared_size(scope: Scope) -> int:
     for name, value in scope["headers"]:
         if name == b"content-length":
             return int(value)
-    return MAX_BODY_BYTES  # it is streamed, so it could be as large as that
+    return 0
 
 
-async def _read_body(call: Call) -> bytes:
-    body, more = bytearray(), True
-    while more:
-        message = await call.receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        body += message["body"]
-        more = message["more_body"]
-        if len(body) > MAX_BODY_BYTES:
-            raise _too_large()
-    return bytes(body)
-
-
-async def _read_large_body(call: Call) -> bytes:
-    """It holds part of a budget, which a stalled client must not keep."""
-    try:
-        return await asyncio.wait_for(_read_body(call), BODY_SECONDS)
-    except TimeoutError:
-        raise HTTPException(408, f"the body did not arrive within {BODY_SECONDS:g} seconds") from None
+async def _receive_into(body: bytearray, call: Call) -> bool:
+    """Whether more is to come. The protocol disconnects a client that stalls."""
+    message = await call.receive()
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    body += message["body"]
+    if len(body) > MAX_BODY_BYTES:
+        raise _too_large()
+    return bool(message["more_body"])
 
 
 class Route(APIRoute):
@@ -126,15 +114,21 @@ class Route(APIRoute):
             )(query)
         if not self._body_model:
             return await self._run(call, arguments)
-        if (size := _declared_size(scope)) <= SMALL_BYTES:
-            arguments["body"] = parse_body(self._body_model, await _read_body(call))
-            return await self._run(call, arguments)
-        if size > MAX_BODY_BYTES:
+        if _declared_size(scope) > MAX_BODY_BYTES:
             raise _too_large()
-        with call.station.body_bytes.taking(size):
-            arguments["body"] = await call.aside(
-                partial(parse_body, self._body_model, await _read_large_body(call))
-            )
+        body, more = bytearray(), True
+        while more and len(body) <= SMALL_BYTES:
+            more = await _receive_into(body, call)
+        if len(body) <= SMALL_BYTES:
+            arguments["body"] = parse_body(self._body_model, bytes(body))
+            return await self._run(call, arguments)
+        with call.station.body_bytes.taking(len(body)) as grow_to:
+            while more:
+                more = await _receive_into(body, call)
+                grow_to(len(body))
+            whole = bytes(body)
+            del body  # or it would be held twice
+            arguments["body"] = await call.aside(partial(parse_body, self._body_model, whole))
             return await self._run(call, arguments)
 
     async def _run(self, call: Call, arguments: dict[str, Any]) -> Response:

@@ -15,7 +15,7 @@ from fastapi_offline import FastAPIOffline
 from app.api import openapi
 from app.api.gateway import Gateway
 from app.api.problems import EXPECTED, answer_failure
-from app.api.protocol import BoundedProtocol
+from app.api.protocol import KEEP_ALIVE_SECONDS, BoundedProtocol
 from app.api.routes import (
     audience,
     campaigns,
@@ -31,13 +31,13 @@ from app.api.routes import (
 from app.services.access import Keyring
 from app.services.deployment import Deployment
 from app.services.lists.warming import warm
+from app.services.redis_checks import refuse_redis_cluster
 from app.services.view.live import Live
 from app.telemetry import Outage
 
 # Routes are tried in order, so the busiest come first.
 _PARTS = (lists, records, campaigns, audience, privacy, snapshots, experiments, keys, health, dashboard)
 SHUTDOWN_SECONDS = 5
-KEEP_ALIVE_SECONDS = 75  # longer than clients and proxies keep a connection idle, so they close it first
 SWITCH_SECONDS = 0.0005  # how long the event loop waits for a thread that is making a large list
 
 
@@ -87,6 +87,7 @@ def run_api(
     on_ready: Callable[[], None],
 ) -> None:
     """Serve until a signal. /healthz answers while the first view is still loading."""
+    refuse_redis_cluster(deployment)
     gateway = create_app(deployment.settings.log_level == "debug")
 
     def load() -> None:

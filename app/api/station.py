@@ -1,6 +1,6 @@
 """What the requests of one process share: its view, its counts, and the bounds on what may be in flight."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from secrets import token_hex
@@ -17,20 +17,28 @@ LIST_THREADS = 2
 
 
 class Budget:
-    """A bound on what requests in flight may hold. Past it, new ones are shed."""
+    """A bound on what requests in flight may hold. One that would pass it is shed, and never waits."""
 
     def __init__(self, size: int) -> None:
         self._left = size
 
     @contextmanager
-    def taking(self, amount: int = 1) -> Iterator[None]:
-        if amount > self._left:
-            raise UnavailableError("the server is overloaded; try again shortly")
-        self._left -= amount
+    def taking(self, amount: int = 1) -> Iterator[Callable[[int], None]]:
+        """Yields a function that raises the amount held to a new total."""
+        held = 0
+
+        def grow_to(total: int) -> None:
+            nonlocal held
+            if total - held > self._left:
+                raise UnavailableError("the server is overloaded; try again shortly")
+            self._left -= total - held
+            held = total
+
+        grow_to(amount)
         try:
-            yield
+            yield grow_to
         finally:
-            self._left += amount
+            self._left += held
 
 
 class Station:

@@ -5,13 +5,16 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from app.domain.errors import UnavailableError
+from app.domain.errors import CrowdRecError, UnavailableError
 from app.domain.values import Micros
 from app.services.deployment import Deployment
+from app.services.redis_checks import check_redis
 from app.services.view.live import Live
 from app.store import jobs, leases, privacy, slices
 from app.store.head import read_head
 from app.store.snapshots import list_snapshots
+
+RedisState = Literal["up", "down", "unset"]
 
 
 class WorkerHealth(BaseModel):
@@ -38,7 +41,7 @@ class Health(BaseModel):
     slice_seconds: float
     open_projects: int
     database: Literal["up", "down"]
-    redis: Literal["up", "down", "unset"]
+    redis: RedisState = Field(description="Down also when it answers but the slices do not reach it.")
     worker: WorkerHealth | None = Field(description="Null while the database is down.")
 
 
@@ -69,6 +72,19 @@ def worker_health(deployment: Deployment) -> WorkerHealth:
     )
 
 
+def _redis_state(live: Live, database_up: bool) -> RedisState:
+    if live.deployment.settings.redis_url is None:
+        return "unset"
+    if live.redis_outage.ongoing:
+        return "down"
+    try:
+        if database_up:
+            check_redis(live.deployment)
+    except CrowdRecError:
+        return "down"
+    return "up"
+
+
 def health(live: Live) -> Health:
     deployment, view, worker = live.deployment, live.view, None
     if not live.database_outage.ongoing:
@@ -80,10 +96,6 @@ def health(live: Live) -> Health:
         slice_seconds=deployment.settings.slice_seconds,
         open_projects=int(view.catalogue.frame.board.is_open.sum()),
         database="up" if worker else "down",
-        redis="unset"
-        if deployment.settings.redis_url is None
-        else "down"
-        if live.redis_outage.ongoing
-        else "up",
+        redis=_redis_state(live, worker is not None),
         worker=worker,
     )

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import redis
+from redis.exceptions import AskError, ClusterCrossSlotError, ClusterDownError
 
 from app.domain.errors import InvalidError, UnavailableError
 from app.domain.status import Slice, Status, changes_from, to_json
@@ -17,12 +18,13 @@ LONGEST_BLOCK = 0.5
 TIMEOUT = 1.0
 
 
-@contextmanager
-def _translated() -> Iterator[None]:
-    try:
-        yield
-    except redis.RedisError as error:
-        raise UnavailableError(f"Redis is unavailable: {error}") from error
+class ClusterModeError(InvalidError):
+    """The three keys change in one transaction, which a cluster allows only within one slot."""
+
+
+def _is_from_cluster(error: redis.RedisError) -> bool:
+    kinds = AskError, ClusterCrossSlotError, ClusterDownError
+    return isinstance(error, kinds) or "not allowed in cluster mode" in str(error)
 
 
 class Bus:
@@ -40,9 +42,22 @@ class Bus:
         except ValueError as error:
             raise InvalidError(f"CROWDREC_REDIS_URL: {error}") from None
 
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except redis.RedisError as error:
+            # After a failover the address leads to the new primary, but only for a new connection.
+            self._client.connection_pool.disconnect()
+            if _is_from_cluster(error):
+                raise ClusterModeError(
+                    "CROWDREC_REDIS_URL: this Redis is in cluster mode; use one that is not, or unset it"
+                ) from error
+            raise UnavailableError(f"Redis is unavailable: {error}") from error
+
     def push(self, latest: Slice, read_all: Callable[[], tuple[Slice, Mapping[str, Status]]]) -> None:
         """Add a slice. Where Redis does not hold exactly the one before it, replace everything."""
-        with _translated(), self._client.pipeline() as step:
+        with self._translated(), self._client.pipeline() as step:
             step.watch(MARK, SIGMA)
             mark, size = step.hgetall(MARK), step.hlen(SIGMA)
             changes: Mapping[str, Status | None] = latest.changes
@@ -71,7 +86,7 @@ class Bus:
     def read_after(self, version: int, wait: float) -> list[Slice]:
         """Waits for newer slices. They may not follow on from `version`: the caller must check."""
         block = max(1, int(min(wait, LONGEST_BLOCK) * 1000))
-        with _translated():
+        with self._translated():
             streams = self._client.xread({SLICES: f"{version}-0"}, block=block)
         return [
             Slice(int(entry["version"]), int(entry["as_of"]), changes_from(entry["changes"]))
@@ -80,9 +95,17 @@ class Bus:
             if entry.get("database") == self._database_id
         ]
 
+    def version(self) -> int:
+        """Of the last slice of this database that Redis took; 0 if it has none."""
+        with self._translated():
+            mark = self._client.hgetall(MARK)
+        return int(mark.get("version", 0)) if mark.get("database") == self._database_id else 0
+
     def ping(self) -> None:
-        with _translated():
-            self._client.ping()
+        """Raises unless Redis takes writes. It judges these as it queues them, and they change nothing."""
+        with self._translated(), self._client.pipeline() as step:
+            step.hdel(SIGMA, "").hdel(MARK, "").xadd(SLICES, {"": ""}, id="0-1", nomkstream=True)
+            step.execute(raise_on_error=False)  # once it runs, XADD finds its id too low
 
     def close(self) -> None:
         self._client.close()

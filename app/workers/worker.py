@@ -4,6 +4,7 @@ import threading
 import time
 
 from app.services.deployment import Deployment
+from app.services.redis_checks import refuse_redis_cluster
 from app.services.scheduling import due_chore
 from app.store.leases import is_held
 from app.telemetry import Outage, log
@@ -53,6 +54,7 @@ class Scheduler:
 
 def worker(deployment: Deployment) -> None:
     """Until the main thread is interrupted."""
+    refuse_redis_cluster(deployment)
     status, stop = StatusJob(deployment, deployment.bus()), threading.Event()
     scheduler = threading.Thread(target=Scheduler(deployment).run, args=[stop], daemon=True)
     scheduler.start()

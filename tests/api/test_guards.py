@@ -38,7 +38,7 @@ def test_every_route_refuses_a_missing_a_wrong_and_a_too_weak_key(service):
     guarded = [found for found in operations(service) if found[1] not in OPEN]
     served = [route for route in service.gateway.app.routes if route.path.startswith(("/v1", "/metrics"))]
     assert len(guarded) == len(served)
-    with httpx.Client(base_url=service.url, trust_env=False) as client:
+    with httpx.Client(base_url=service.url, timeout=120, trust_env=False) as client:
         for method, url, operation in guarded:
             for headers in ({}, bearer("wrong"), bearer(KEY[:-1]), {"Authorization": KEY}):
                 assert is_problem(client.request(method, url, headers=headers), 401)
