@@ -49,15 +49,22 @@ services:
       postgres:
         condition: service_healthy
 
-  api:
+  # A service for each replica: Docker does not promise to share a range of ports among replicas.
+  api: &api
     <<: *crowdrec
     command: ["api", "--host", "0.0.0.0"]
     restart: unless-stopped
-    deploy:
-      replicas: 2
     ports:
-      - "127.0.0.1:8000-8001:8000"
+      - "127.0.0.1:8000:8000"
     depends_on: *after-migration
+
+  api-2:
+    <<: *api
+    ports:
+      - "127.0.0.1:8001:8000"
+    networks:
+      default:
+        aliases: [api] # other containers find both replicas under this name
 
   worker:
     <<: *crowdrec

@@ -2,6 +2,10 @@
 groups:
   - name: crowdrec
     rules:
+      - alert: CrowdRecDown
+        expr: up{job="crowdrec"} == 0 or absent(up{job="crowdrec"})
+        for: 2m
+        labels: {severity: page}
       - alert: CrowdRecDatabaseDown
         expr: crowdrec_database_up == 0
         for: 1m

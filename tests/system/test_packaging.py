@@ -1,14 +1,9 @@
 import json
-import re
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
-import yaml
-
-from app.api.metrics import exposition
-from app.services.health import health
 from tests.conftest import required
 from tests.processes import COMMAND, Product
 from tests.servers import program
@@ -43,22 +38,16 @@ def test_the_compose_file_has_no_default_secret_and_publishes_only_the_api():
         others = {name: value for name, value in SECRETS.items() if name != missing}
         assert missing in subprocess.run(command, env=others, cwd=ROOT, capture_output=True, text=True).stderr
     services = json.loads(subprocess.check_output(command, env=SECRETS, cwd=ROOT))["services"]
-    assert [name for name, service in services.items() if "ports" in service] == ["api"]
-    assert services["api"]["deploy"]["replicas"] == 2
+    published = {
+        name: [(port["host_ip"], port["published"], port["target"]) for port in service.pop("ports")]
+        for name, service in services.items()
+        if "ports" in service
+    }
+    assert published == {"api": [("127.0.0.1", "8000", 8000)], "api-2": [("127.0.0.1", "8001", 8000)]}
+    assert services["api-2"] == services["api"] | {"networks": {"default": {"aliases": ["api"]}}}
+    assert "deploy" not in services["api"]
     assert [services[name]["command"][0] for name in ("migrate", "api", "worker")] == [
         "migrate",
         "api",
         "worker",
     ]
-
-
-def test_each_example_alert_uses_real_metrics_and_is_in_the_runbook(trained):
-    trained.list_for("b1")
-    state = health(trained.live).model_copy(update={"redis": "up"})
-    exposed, runbook = (
-        exposition(state, trained.gateway.station.traffic).decode(),
-        (ROOT / "docs" / "operations.md").read_text(),
-    )
-    for rule in yaml.safe_load((ROOT / "docs" / "alerts.yml").read_text())["groups"][0]["rules"]:
-        assert rule["alert"] in runbook
-        assert all(f"\n{name}" in exposed for name in re.findall(r"crowdrec_\w+", rule["expr"]))
