@@ -1,13 +1,18 @@
 """How independent shards of work are run: on threads here, or by any other `Runner`."""
 
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
 from threading import Event
 from typing import Protocol, TypeVar
+
+OWN_CGROUPS = Path("/proc/self/cgroup")
+CGROUP_ROOT = Path("/sys/fs/cgroup")
 
 Shared = TypeVar("Shared")
 Shard = TypeVar("Shard")
@@ -47,8 +52,36 @@ def in_background(work: Callable[..., Result], progress: Progress) -> Iterator[C
             left.set()
 
 
+def _quotas() -> Iterator[float]:
+    """In cores, of our cgroup and of each above it. A container may see only the top of its own part."""
+    for line in OWN_CGROUPS.read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers:  # cgroup v2
+            mount, names = CGROUP_ROOT, ["cpu.max"]
+        elif "cpu" in controllers.split(","):
+            mount, names = CGROUP_ROOT / "cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"]
+        else:
+            continue
+        own = PurePosixPath(path.lstrip("/"))
+        for group in (own, *own.parents):
+            with suppress(OSError, ValueError):  # no such group here, or its quota is "max"
+                quota, period = map(int, " ".join((mount / group / n).read_text() for n in names).split())
+                if quota > 0:
+                    yield quota / period
+
+
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that it may run on, or its CPU quota rounded up if that is less."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    try:
+        return min([cores, *map(math.ceil, _quotas())])
+    except OSError:  # no cgroups
+        return cores
+
+
+def limit_library_threads() -> None:
+    """BLAS, OpenMP and Arrow size their pools by this variable as they load, and know nothing of quotas."""
+    os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
 
 
 class Runner(Protocol):

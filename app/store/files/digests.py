@@ -14,12 +14,9 @@ from app.models.selection import Lists
 from app.store.arrayfiles import sync
 from app.store.files.engine import open_engine, parquet_scan
 from app.store.files.writer import ColumnType, Layout, copy_out, ending_of
+from app.store.scratch import scratch_folder
 
 _LABELS: dict[str, ColumnType] = {"source": "text", "list_id": "text", "snapshot": "text"}
-
-
-def _unfinished(path: Path) -> Path:
-    return path.with_name(f"{path.name}.unfinished")
 
 
 class Checkpoints:
@@ -27,7 +24,7 @@ class Checkpoints:
 
     def __init__(self, path: Path) -> None:
         ending_of(path)
-        self._folder = _unfinished(path)
+        self._folder = path.with_name(f"{path.name}.unfinished")
 
     def snapshot_id(self) -> str | None:
         """Of the run that left them."""
@@ -36,7 +33,7 @@ class Checkpoints:
     def begin(self, snapshot_id: str | None) -> None:
         if self.snapshot_id() != str(snapshot_id):
             self.remove()
-        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         (self._folder / f"{snapshot_id}.snapshot").touch()
 
     def __contains__(self, digest: str) -> bool:
@@ -115,9 +112,8 @@ def digest_file(
     path: Path, owner: str, project_ids: Sequence[str], snapshot_id: str | None, *, formula_safe: bool
 ) -> Iterator[DigestFile]:
     """The file appears when the block ends."""
-    draft = _unfinished(path) / "lists.parquet"
-    try:
-        file = DigestFile(draft, owner, project_ids, snapshot_id)
+    with scratch_folder(path.parent) as drafts:
+        file = DigestFile(draft := drafts / "lists.parquet", owner, project_ids, snapshot_id)
         with file.writer:
             yield file
         if ending_of(path) == ".parquet":
@@ -126,5 +122,3 @@ def digest_file(
         else:
             with open_engine() as engine:
                 copy_out(engine, parquet_scan(draft), path, file.layout, formula_safe=formula_safe)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import duckdb
@@ -13,9 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.errors import UnavailableError
+from app.models.parallel import usable_cores
+from app.store.scratch import scratch_folder
 
 MEMORY_LIMIT = "700MB"
-THREADS = 2  # each needs its own buffers within the limit
+MOST_THREADS = 2  # each needs its own buffers within the limit
 
 Column = Sequence[Any] | NDArray[Any]
 
@@ -24,6 +25,7 @@ Column = Sequence[Any] | NDArray[Any]
 class Engine:
     connection: duckdb.DuckDBPyConnection
     scratch: Path
+    copy_path: Path  # for the text of the file being read
 
     def run(self, sql: str) -> list[Any]:
         return self.connection.execute(sql).fetchall()
@@ -45,21 +47,31 @@ class Engine:
 
 
 @contextmanager
+def _unlinked_file(folder: Path) -> Iterator[Path]:
+    """The path of a file that goes with the process. Where there is no /proc, it keeps its name."""
+    with (named := folder / "source").open("wb") as file:
+        if (held := Path(f"/proc/self/fd/{file.fileno()}")).exists():
+            named.unlink()
+        yield held if held.exists() else named
+
+
+@contextmanager
 def open_engine() -> Iterator[Engine]:
-    with TemporaryDirectory(prefix="crowdrec-") as scratch:
+    # DuckDB spills only to named files, and cannot encrypt them without an extension that it would download.
+    with scratch_folder() as scratch, _unlinked_file(scratch) as copy_path:
         config: dict[str, Any] = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "memory_limit": MEMORY_LIMIT,
-            "threads": THREADS,
-            "temp_directory": scratch,
+            "threads": min(MOST_THREADS, usable_cores()),
+            "temp_directory": str(scratch),
             "python_enable_replacements": False,
             "pandas_analyze_sample": 2**40,  # a list's type comes from all of its values
         }
         with closing(duckdb.connect(config=config)) as connection:
             connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
             try:
-                yield Engine(connection, Path(scratch))
+                yield Engine(connection, scratch, copy_path)
             except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
                 raise UnavailableError(first_line(error)) from error
             except RuntimeError as error:
