@@ -1,5 +1,6 @@
 """A tree of dataclasses as a folder of .npy files and a manifest. No pickle."""
 
+import errno
 import hashlib
 import json
 import os
@@ -12,17 +13,34 @@ from typing import Any, TypeVar, get_args, get_type_hints
 import numpy as np
 from numpy.typing import NDArray
 
-from app.domain.errors import ConflictError, UnavailableError
+from app.domain.errors import ConflictError, CrowdRecError, UnavailableError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 FILES_AT_ONCE = 4
+
+# These say nothing about the files: the process is short of something, or a network disk is away.
+_OUTAGES = (
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENOMEM,
+    errno.ESTALE,
+    errno.ETIMEDOUT,
+    errno.ENOTCONN,
+    errno.EHOSTDOWN,
+)
 
 Tree = TypeVar("Tree")
 
 
 class DamagedError(ConflictError):
     """The folder is missing, incomplete, altered, or of a format that this version does not know."""
+
+
+def _refusal(folder: Path, error: Exception, cause: str) -> CrowdRecError:
+    if isinstance(error, OSError) and error.errno in _OUTAGES:
+        return UnavailableError(f"cannot read snapshot {folder.name} just now: {error.strerror}")
+    return DamagedError(f"snapshot {folder.name} is refused: {cause}")
 
 
 def _checksum(path: Path) -> str:
@@ -101,7 +119,7 @@ def check_tree(folder: Path, *, checksums: bool) -> Any:
             if checksums and _checksum(folder / name) != expected["sha256"]:
                 raise ValueError(f"{name} fails its checksum")
     except (OSError, ValueError, KeyError, TypeError) as error:
-        raise DamagedError(f"snapshot {folder.name} is refused: {error}") from error
+        raise _refusal(folder, error, str(error)) from error
     return manifest["content"]["tree"]
 
 
@@ -123,5 +141,5 @@ def load_tree(kind: type[Tree], folder: Path) -> Tree:
     try:
         tree: Tree = _load(saved, kind, folder)
     except (OSError, KeyError, TypeError) as error:
-        raise DamagedError(f"snapshot {folder.name} is refused: {error!r}") from error
+        raise _refusal(folder, error, repr(error)) from error
     return tree

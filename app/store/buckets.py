@@ -1,11 +1,11 @@
 """Snapshots in an S3-compatible store, so that replicas share no disk."""
 
+import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from fnmatch import fnmatch
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
@@ -13,7 +13,34 @@ from obstore.store import S3Store
 from app.domain.errors import UnavailableError
 from app.models.snapshot import Snapshot
 from app.store.arrayfiles import MANIFEST, DamagedError
+from app.store.scratch import scratch_folder
 from app.store.snapshots import FOLDER_NAMES, Shelf
+
+_CAUSES = {
+    "InvalidAccessKeyId": "it does not know the access key; check AWS_ACCESS_KEY_ID",
+    "SignatureDoesNotMatch": "the secret key is wrong; check AWS_SECRET_ACCESS_KEY",
+    "ExpiredToken": "the credentials have expired; renew AWS_SESSION_TOKEN",
+    "AccessDenied": "the credentials may not list, read, write and delete there",
+    "NoSuchBucket": "the bucket does not exist; create it, or check CROWDREC_SNAPSHOT_URL",
+    "AuthorizationHeaderMalformed": "the bucket may be in another region; check AWS_REGION",
+}
+
+
+def _cause(error: Exception) -> str:
+    """obstore has it only as text, beside a URL and the store's answer, either of which may hold secrets."""
+    text = str(error)
+    if not (request := re.search(r"Error performing [A-Z]+ \w+://(?:[^/\s]*@)?([^/?\s]+)", text)):
+        return re.sub(r"(?<=://)[^/\s]*@", "", text.partition("\n")[0])
+    if status := re.search(r"status code: (\d+[\w ]*)", text):
+        code = next(iter(re.findall(r"<Code>(\w+)</Code>", text)), "")
+        answer = f"{request[1]} answered {status[1].strip()}" + (f" ({code})" if code else "")
+        return f"{answer}: {_CAUSES[code]}" if code in _CAUSES else answer
+    if "HTTP error" not in text:  # such as a redirect to another region
+        return f"{request[1]}: " + text.partition("\n")[0].rpartition(" - ")[2]
+    # The innermost error comes last: "Connection refused", a failed look-up, a bad certificate.
+    reasons = re.findall(r'(?:message|error): "([^"]+)"|\b(TimedOut|Invalid(?:Certificate|Message))\b', text)
+    reason = "".join(reasons[-1]) if reasons else "the connection failed"
+    return f"{request[1]} cannot be reached ({reason}); check AWS_ENDPOINT_URL and the network"
 
 
 @contextmanager
@@ -21,7 +48,7 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except (BaseError, OSError) as error:
-        raise UnavailableError(f"the snapshot store is unavailable: {str(error).splitlines()[0]}") from error
+        raise UnavailableError(f"the snapshot store is unavailable: {_cause(error)}") from error
 
 
 class BucketShelf(Shelf):
@@ -42,8 +69,8 @@ class BucketShelf(Shelf):
     def _passage(self) -> Iterator[Path]:
         with _translated():
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with TemporaryDirectory(dir=self._root) as passage:
-                yield Path(passage)
+            with scratch_folder(self._root) as passage:
+                yield passage
 
     def _names(self, folder: str) -> list[str]:
         return [entry["path"].rpartition("/")[2] for entry in self._store.list(folder).collect()]

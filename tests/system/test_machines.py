@@ -1,17 +1,25 @@
 """Past one machine: snapshots in an object store, and shards on a Ray cluster."""
 
 import json
+import os
+import resource
+from contextlib import closing
 
 import duckdb
 import numpy as np
 import pytest
 
 from app.domain.errors import UnavailableError
+from app.services.deployment import Deployment
+from app.services.shelving import stored_snapshots
+from app.services.training import train
 from app.settings import Settings
+from app.store import jobs
+from app.store.arrayfiles import check_tree, save_tree
 from tests.conftest import required
 from tests.harness import Service, event
 from tests.processes import Product
-from tests.servers import ObjectStore, RayCluster
+from tests.servers import ObjectStore, RayCluster, free_port, wait_until
 
 EVALUATION = [
     "--protocol",
@@ -25,10 +33,60 @@ EVALUATION = [
 ]
 
 
+def assert_faults_are_named(store, folder, monkeypatch):
+    closed = f"127.0.0.1:{free_port()}"
+    faults = [
+        (store.url, {"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, "the secret key is wrong"),
+        (store.url, {"AWS_ACCESS_KEY_ID": "unknown-secret"}, "does not know the access key"),
+        ("s3://absent/crowdrec", {}, "the bucket does not exist"),
+        (
+            store.url,
+            {"AWS_ENDPOINT_URL": f"http://me:a-secret@{closed}"},
+            f"{closed} cannot be reached (Connection refused",
+        ),
+    ]
+    for url, changed, cause in faults:
+        with monkeypatch.context() as patch:
+            for name, value in changed.items():
+                patch.setenv(name, value)
+            deployment = Deployment.open(Settings(data_dir=folder / "data", snapshot_url=url))
+            with closing(deployment.database) as database:
+                for use in (
+                    deployment.shelf.load,
+                    deployment.shelf.glance,
+                    lambda _, it=deployment: train(it),
+                ):
+                    with pytest.raises(UnavailableError) as failure:  # and so not DamagedError
+                        use("20270101T000000-abcdef")
+                    assert cause in str(failure.value) and "-secret" not in str(failure.value)
+                with database.reading() as connection:
+                    assert jobs.list_jobs(connection)[0].detail == str(failure.value)
+
+    with Product(folder, snapshot_url="s3://absent/crowdrec") as product:
+        assert "the bucket does not exist" in product.run("train", status=1).stderr
+        with closing(database), database.writing() as connection:
+            jobs.queue_job(connection, "command", deployment.now())
+        worker = product.start("worker")
+        wait_until(lambda: "the bucket does not exist" in worker.output(), 60, "the cause in the log")
+
+
+def test_running_out_of_file_descriptors_is_not_damage(tmp_path):
+    save_tree(np.arange(3), tmp_path / "snapshot")
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    os.close(lowest_free := os.dup(0))
+    with pytest.raises(UnavailableError, match="Too many open files"):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free, limits[1]))
+        try:
+            check_tree(tmp_path / "snapshot", checksums=True)
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
 def test_replicas_with_no_shared_disk_serve_prune_and_scrub_snapshots(tmp_path, postgres, monkeypatch):
     with required(ObjectStore) as store:
         for name, value in store.environment.items():
             monkeypatch.setenv(name, value)
+        assert_faults_are_named(store, tmp_path, monkeypatch)
         shared = {"database_url": postgres.new_database(), "snapshot_url": store.url, "keep_snapshots": 2}
         trainer, replica = (Service(Settings(data_dir=tmp_path / name, **shared)) for name in "ab")
 
@@ -61,9 +119,15 @@ def test_replicas_with_no_shared_disk_serve_prune_and_scrub_snapshots(tmp_path, 
             assert not any(b"backer2." in content for content in stored().values())
 
             store.stop()
-            with pytest.raises(UnavailableError, match="snapshot store"):
+            with pytest.raises(UnavailableError, match=r"snapshot store.*cannot be reached"):
                 trainer.train()
             assert replica.list_for("backer1.", model="personalrank")["items"] == ours["items"]
+            before = stored_snapshots(trainer.deployment)[1]
+            trainer.delete("backers", "backer3.")
+            trainer.now += 60
+            with pytest.raises(UnavailableError):
+                trainer.chore()  # a scrub drops the snapshots that it takes for damaged
+            assert stored_snapshots(trainer.deployment)[1] == before
 
 
 def without_timings(figures):
