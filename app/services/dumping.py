@@ -1,14 +1,14 @@
 """Writing all stored data to a folder that `import_paths` reads back, into either database."""
 
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from app.domain.errors import ConflictError
 from app.models.parallel import Progress, silent
 from app.services.deployment import Deployment
 from app.store.files.dumps import layout_of, stored_batches
 from app.store.files.kinds import KINDS
-from app.store.files.writer import FileFormat, write_file
+from app.store.files.writer import DUMP_MARK, FileFormat, Layout, write_file
+from app.store.scratch import scratch_folder
 
 
 def dump(
@@ -20,14 +20,17 @@ def dump(
         raise ConflictError(f"{folder} is not empty, and a dump must not mix with other files")
     written = {}
     # The files show only once all are written: half a dump would pass for a whole one.
-    with TemporaryDirectory(prefix=".partial-", dir=folder) as drafts:
+    with scratch_folder(folder) as drafts:
         with deployment.database.reading() as connection:
             for done, kind in enumerate(KINDS):
                 progress(f"writing {kind}", done / len(KINDS))
                 name = f"{kind}.{file_format}"
-                written[name] = write_file(
-                    Path(drafts, name), layout_of(kind), stored_batches(connection, kind)
+                layout: Layout = {**layout_of(kind), DUMP_MARK: "integer"}
+                batches = (
+                    {**batch, DUMP_MARK: [1] * len(next(iter(batch.values())))}
+                    for batch in stored_batches(connection, kind)
                 )
+                written[name] = write_file(drafts / name, layout, batches, formula_safe=True, private=True)
         for name in written:
-            Path(drafts, name).replace(folder / name)
+            (drafts / name).replace(folder / name)
     return {folder / name: rows for name, rows in written.items()}

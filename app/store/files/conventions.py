@@ -127,13 +127,14 @@ def settle_spelling(
     for field in mapping:
         form = form_of(field)
         if form == "money":
-            numbers[field] = partial(spelling.number_readings, point_is_decimal=source.syntax != "table")
+            point_is_decimal = source.verbatim or source.syntax != "table"
+            numbers[field] = partial(spelling.number_readings, point_is_decimal=point_is_decimal)
         elif form == "count":
             numbers[field] = spelling.count_readings
         elif form == "state":
             spellings = spelling.state_spellings(kind.name, options.states)
             respells[field] = partial(spelling.read_state, kind=kind.name, spellings=spellings)
-        elif field == "currency" and source.syntax != "parquet":
+        elif field == "currency" and source.syntax != "parquet" and not source.verbatim:
             respells[field] = spelling.read_currency
         elif form == "json":
             respells[field] = _rewards if field == "rewards" else orjson.loads

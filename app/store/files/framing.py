@@ -16,12 +16,13 @@ from typing import TextIO
 
 from app.domain.errors import InvalidError
 from app.store.files.engine import file_pattern, literal
+from app.store.files.lines import MAX_RECORD_LENGTH
 from app.store.files.mapping import count_known
 from app.store.files.options import ImportOptions
 
 SEPARATORS = ",;\t|"
 HEAD_LINES = 60  # the header is among these
-MAX_RECORD_LENGTH = 2_000_000
+TOO_LONG = f"the record is too long: it must have under {MAX_RECORD_LENGTH:,} characters"
 STRAY_QUOTE = 'a stray quote: text that starts with " must end with one, and any " inside it is doubled'
 
 Numbered = Iterator[tuple[int, str]]
@@ -69,16 +70,31 @@ def _find_header(head: Sequence[str], options: ImportOptions) -> tuple[int, Head
     return index, Header(head[index], separator, names, widths)
 
 
-def frame_table(lines: Iterator[str], copy: TextIO, options: ImportOptions, reject: Reject) -> Header:
-    """Write each sound record to `copy`, with its line number as an extra first cell."""
-    head = list(islice(lines, HEAD_LINES))
+def read_head(lines: Iterator[str], count: int = HEAD_LINES) -> list[str]:
+    """The first lines, or fewer if they are very long."""
+    head, length = [], 0
+    for line in islice(lines, count):
+        head.append(line)
+        if (length := length + len(line)) > 2 * MAX_RECORD_LENGTH:
+            break
+    return head
+
+
+def frame_table(
+    lines: Iterator[str], copy: TextIO, options: ImportOptions, reject: Reject, verbatim: bool
+) -> Header:
+    """Write each sound record to `copy`, with its line number as an extra first cell.
+
+    A `verbatim` file starts with its header, and any line breaks between quotes are meant.
+    """
+    head = read_head(lines, 1 if verbatim else HEAD_LINES)
     index, header = _find_header(head, options)
     separator, inner = header.separator, len(header.names) - 1
     cell = rf'(?:"[^"]*+(?:""[^"]*+)*+"|[^"{separator}\n]*+)'
     is_sound = re.compile(rf"(?:{cell}[{separator}]){{{inner}}}{cell}\n").fullmatch
     # Joined files repeat the header, and a table copied from Markdown ends with its fence.
     blank, repeats = f'{separator}" \t\n\x1a', (header.text, f"\ufeff{header.text}", "```\n")
-    writer = csv.writer(copy, delimiter=separator, lineterminator="\n")
+    writer = csv.writer(copy, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
 
     unread: Numbered = enumerate(chain(head[index + 1 :], lines), index + 2)
     again: deque[tuple[int, str]] = deque()  # read ahead in search of a closing quote
@@ -90,7 +106,7 @@ def frame_table(lines: Iterator[str], copy: TextIO, options: ImportOptions, reje
     def mend(number: int, line: str) -> None:
         taken: list[tuple[int, str]] = []
         try:
-            cells = _read_record(line, following(), taken, header)
+            cells = _read_record(line, following(), taken, header, verbatim)
         except ValueError as error:
             reject(number, str(error), line.rstrip("\n"))
             again.extendleft(reversed(taken))
@@ -99,10 +115,10 @@ def frame_table(lines: Iterator[str], copy: TextIO, options: ImportOptions, reje
                 writer.writerow([number, *cells])
 
     for number, line in unread:
-        if not line.strip(blank) or line in repeats:
+        if (not line.strip(blank) and len(line) < MAX_RECORD_LENGTH) or line in repeats:
             continue
         sound = is_sound(line) if '"' in line else line.count(separator) == inner and line[-1] == "\n"
-        if sound and len(line) < MAX_RECORD_LENGTH:
+        if sound and len(line) < MAX_RECORD_LENGTH and "\r" not in line:
             copy.write(f"{number}{separator}{line}")
             continue
         mend(number, line)
@@ -113,25 +129,32 @@ def frame_table(lines: Iterator[str], copy: TextIO, options: ImportOptions, reje
     return header
 
 
-def _read_record(line: str, following: Numbered, taken: list[tuple[int, str]], header: Header) -> list[str]:
+def _read_record(
+    line: str, following: Numbered, taken: list[tuple[int, str]], header: Header, verbatim: bool
+) -> list[str]:
     """The cells of the record that starts with `line`. Further lines that it reads are added to `taken`."""
 
     def lines() -> Iterator[str]:
         yield line
-        for numbered in following:
-            taken.append(numbered)
-            yield numbered[1]
+        length, closings = len(line), 0
+        for number, text in following:
+            taken.append((number, text))
+            # A lone quote ends a cell, and a row has only so many: reading on would take quadratic time.
+            length, closings = length + len(text), closings + ('"' in text.replace('""', ""))
+            if length >= MAX_RECORD_LENGTH or closings > max(header.widths):
+                return
+            yield text
 
     separator, width = header.separator, len(header.names)
     if len(line) >= MAX_RECORD_LENGTH:
-        raise ValueError("the row is too long")
+        raise ValueError(TOO_LONG)
     try:
         cells = next(csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True))
     except csv.Error as error:
         too_long = "limit" in str(error) and not taken
         raise ValueError("a cell is too long" if too_long else STRAY_QUOTE) from None
     fits = len(cells) in header.widths and _filled_width(cells) <= width
-    if taken:
+    if taken and not verbatim:
         # Two stray quotes in one column look like a cell with line breaks, but each line is a whole row.
         spanned = [text for text in (line, *(text for _, text in taken)) if text.strip()]
         whole_rows = all(

@@ -51,7 +51,7 @@ class Rejects:
 
     def save(self, path: Path) -> None:
         self._flush()
-        copy_out(self._engine, _IN_ORDER, path, _LAYOUT, formula_safe=True)
+        copy_out(self._engine, _IN_ORDER, path, _LAYOUT, formula_safe=True, private=True)
 
     def _flush(self) -> None:
         self._engine.append("rejects", batch_of(_LAYOUT, self._held))

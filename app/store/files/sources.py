@@ -1,6 +1,7 @@
 """Opening a file of any format as a DuckDB relation whose cells are text."""
 
 import gzip
+import io
 import zlib
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -20,8 +21,10 @@ from app.store.files.engine import (
     parquet_scan,
 )
 from app.store.files.framing import frame_table, numbered_scan
+from app.store.files.lines import lines_of, pieces_of
 from app.store.files.options import ImportOptions
 from app.store.files.rejects import Rejects
+from app.store.files.writer import DUMP_MARK, rearmed
 
 SAMPLE_ROWS = 500
 
@@ -48,6 +51,7 @@ class Source:
     separator: str = ""
     parents: dict[str, str] = field(default_factory=dict)  # of the columns that are keys inside another
     not_json: frozenset[str] = frozenset()  # columns that were seen to hold something else than JSON
+    verbatim: bool = False  # as a dump wrote it, so every value means just what it says
 
 
 def _suffix(path: Path) -> str:
@@ -65,8 +69,10 @@ def open_source(engine: Engine, rejects: Rejects, path: Path, options: ImportOpt
         raise InvalidError(advice)
     try:
         if _SYNTAXES.get(_suffix(path)) == "parquet":
-            return _with_inner_keys(engine, _open_parquet(engine, path))
-        return _with_inner_keys(engine, _open_text(engine, rejects, path, options))
+            source = _open_parquet(engine, path)
+        else:
+            source = _open_text(engine, rejects, path, options)
+        return _as_dumped(source) if DUMP_MARK in source.columns else _with_inner_keys(engine, source)
     except UnicodeError:
         raise InvalidError(
             f"it is not {options.encoding} text; name its encoding, such as --encoding cp1252 (Excel's "
@@ -99,27 +105,35 @@ def _open_parquet(engine: Engine, path: Path) -> Source:
 
 def _open_text(engine: Engine, rejects: Rejects, path: Path, options: ImportOptions) -> Source:
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    copy_path, reject = engine.scratch / "source", partial(rejects.add, path)
-    with (
-        opener(path, "rt", encoding=options.encoding) as text,
-        copy_path.open("w", -1, "utf-8", newline="") as copy,
-    ):
-        first = text.readline().removeprefix("\ufeff")
+    copy_path, reject = engine.copy_path, partial(rejects.add, path)
+    with opener(path, "rb") as file, copy_path.open("w", -1, "utf-8", newline="") as copy:
+        # A dump that a spreadsheet has saved again has other line ends, and is tidied like any table.
+        verbatim = file.peek(io.DEFAULT_BUFFER_SIZE).partition(b"\n")[0].endswith(f",{DUMP_MARK}".encode())
+        pieces = pieces_of(io.TextIOWrapper(file, options.encoding, newline="\n" if verbatim else None))
+        first = next(pieces, "").removeprefix("\ufeff")
         if "\0" in first[:4]:  # UTF-16 with no byte-order mark is valid UTF-8
             raise UnicodeError
-        lines = chain([first] if first else [], text)
+        pieces = chain([first] if first else [], pieces)
         syntax = _SYNTAXES.get(_suffix(path), "json" if first.startswith(("{", "[")) else "table")
         if syntax == "json":
-            line_by_line = frame_json(lines, copy, reject)
+            line_by_line = frame_json(pieces, copy, reject)
         else:
-            header = frame_table(lines, copy, options, reject)
+            header = frame_table(lines_of(pieces), copy, options, reject, verbatim)
     if syntax == "json":
         cells = read_documents(engine, rejects, path, copy_path, line_by_line)
         return Source(DOCUMENTS, list(cells), cells, "json")
     columns = [name or f"(column {number})" for number, name in enumerate(header.names, 1)]
     names = [f"c{position}" for position in range(len(columns))]
     relation = numbered_scan(copy_path, names, header.separator, '"')
-    return Source(relation, columns, dict(zip(columns, names, strict=True)), "table", header.separator)
+    cells = dict(zip(columns, names, strict=True))
+    return Source(relation, columns, cells, "table", header.separator, verbatim=verbatim)
+
+
+def _as_dumped(source: Source) -> Source:
+    columns = [column for column in source.columns if column != DUMP_MARK]
+    if source.syntax != "table":
+        return replace(source, columns=columns, verbatim=True)
+    return replace(source, columns=columns, cells={name: rearmed(source.cells[name]) for name in columns})
 
 
 def _with_inner_keys(engine: Engine, source: Source) -> Source:

@@ -90,7 +90,8 @@ def _stage(
     order = [*(backer_stripes(engine, unsorted, for_sqlite) if striped else ()), _owner(kind, mapping)]
     engine.run(f"CREATE TABLE {table} AS FROM {unsorted} ORDER BY {', '.join(order)}")
     [(rows,)] = engine.run(f"SELECT count(*) FROM {table}")
-    notes = [*_drop_totals(engine, table, source, mapping), *_mend_ids(engine, table, source, mapping)]
+    tidyings = () if source.verbatim else (_drop_totals, _mend_ids)
+    notes = [note for tidy in tidyings for note in tidy(engine, table, source, mapping)]
     record = f"to_json({{{', '.join(f'{literal(field)}: {identifier(field)}' for field in mapping)}}})"
     for condition, cause in _faults(engine, table, source, kind, mapping):
         rejects.move(path, table, condition, cause, record)
@@ -118,6 +119,8 @@ def _owner(kind: Kind, mapping: Mapping[str, str]) -> str:
 
 
 def _cell(source: Source, kind: Kind, field: str, column: str) -> str:
+    if source.verbatim:
+        return f"nullif({source.cells[column]}, '')"
     cell, form = f"nullif(trim({source.cells[column]}), '')", form_of(field)
     if form == "text" and source.syntax != "parquet":
         cell = f"nfc_normalize(replace({cell}, chr(160), ' '))"
@@ -174,7 +177,7 @@ def _faults(
     """SQL conditions and causes for what no field's own rule can see."""
     yield "problem IS NOT NULL", "problem"
     for field in mapping:
-        if form_of(field) == "id" and source.syntax == "table":
+        if form_of(field) == "id" and source.syntax == "table" and not source.verbatim:
             column = identifier(field)
             rounded = rf"contains({column}, 'E+') AND regexp_full_match({column}, '\d([.,]\d+)?E\+\d\d')"
             yield rounded, literal(f"{mapping[field]}: {_ROUNDED_ID}")

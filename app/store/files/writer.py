@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from secrets import token_hex
 from typing import Any, Literal
 
 from app.domain.errors import InvalidError
 from app.store.arrayfiles import sync
 from app.store.files.engine import Column, Engine, identifier, iso_text, literal, open_engine
+from app.store.scratch import scratch_folder
 
 FileFormat = Literal["parquet", "csv", "jsonl"]
 ColumnType = Literal["text", "integer", "number", "boolean", "time"]
@@ -16,6 +16,11 @@ Layout = Mapping[str, ColumnType]
 Batch = Mapping[str, Column]
 """Equally long lists or arrays, by column name. None and NaN are null."""
 
+DUMP_MARK = "crowdrec_dump"
+"""The last column of each file of a dump. It tells the importer that the values need no tidying."""
+
+# Apostrophes before a formula get one more too, so that `rearmed` knows which to take off.
+_FORMULA = literal(r"^'*(\s*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}]|[\t\r])")
 _SQL_TYPES = {
     "text": "VARCHAR",
     "integer": "BIGINT",
@@ -44,18 +49,20 @@ def batch_of(layout: Layout, rows: Sequence[Sequence[Any]]) -> Batch:
     return {name: [row[position] for row in rows] for position, name in enumerate(layout)}
 
 
-def write_file(path: Path, layout: Layout, batches: Iterable[Batch], *, formula_safe: bool = False) -> int:
+def write_file(
+    path: Path, layout: Layout, batches: Iterable[Batch], *, formula_safe: bool = False, private: bool = False
+) -> int:
     """Write the batches in order, and give the number of rows.
 
     `formula_safe` is for a CSV that people will open: text that a spreadsheet would run gets a leading
-    apostrophe. That changes the value, so leave it off for files that programs read back.
+    apostrophe, which `rearmed` takes off again.
     """
     ending_of(path)
     with open_engine() as engine:
         create_table(engine, "written", layout)
         for batch in batches:
             engine.append("written", {name: batch[name] for name in layout})
-        return copy_out(engine, "written", path, layout, formula_safe=formula_safe)
+        return copy_out(engine, "written", path, layout, formula_safe=formula_safe, private=private)
 
 
 def create_table(engine: Engine, table: str, layout: Layout) -> None:
@@ -63,22 +70,29 @@ def create_table(engine: Engine, table: str, layout: Layout) -> None:
     engine.run(f"CREATE TABLE {table} ({columns})")
 
 
-def copy_out(engine: Engine, source: str, path: Path, layout: Layout, *, formula_safe: bool = False) -> int:
-    """Write a table or subquery of the engine."""
+def copy_out(
+    engine: Engine,
+    source: str,
+    path: Path,
+    layout: Layout,
+    *,
+    formula_safe: bool = False,
+    private: bool = False,
+) -> int:
+    """Write a table or subquery of the engine. Only its owner may read a `private` file."""
     ending = ending_of(path)
     columns = ", ".join(
         f"{_written(identifier(name), kind, ending, formula_safe)} AS {identifier(name)}"
         for name, kind in layout.items()
     )
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.absolute().with_name(f".{token_hex(6)}.partial")
-    try:
+    with scratch_folder(path.parent) as drafts:
+        draft = drafts / "draft"
+        draft.touch(0o600 if private else 0o666)
         options = f"{_COPY_OPTIONS[ending]}, USE_TMP_FILE false"
         [(rows,)] = engine.run(f"COPY (SELECT {columns} FROM {source}) TO {literal(draft)} ({options})")
         sync(draft)
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
     return int(rows)
 
 
@@ -87,6 +101,11 @@ def _written(column: str, kind: ColumnType, ending: str, formula_safe: bool) -> 
         moment = f"make_timestamp({column})"
         return f"CAST({moment} AS TIMESTAMPTZ)" if ending == ".parquet" else f"{iso_text(moment)} || 'Z'"
     if kind == "text" and formula_safe and ending.startswith(".csv"):
-        would_run = rf"regexp_matches({column}, '^(\s*[-=+@]|[\t\r])')"
-        return f"CASE WHEN {would_run} THEN '''' || {column} ELSE {column} END"
+        return f"CASE WHEN regexp_matches({column}, {_FORMULA}) THEN '''' || {column} ELSE {column} END"
     return column
+
+
+def rearmed(cell: str) -> str:
+    """SQL for the text that a cell of a `formula_safe` CSV was written from."""
+    disarmed = f"starts_with({cell}, '''') AND regexp_matches({cell}, {_FORMULA})"
+    return f"CASE WHEN {disarmed} THEN substr({cell}, 2) ELSE {cell} END"
