@@ -1,6 +1,6 @@
-"""Alembic's entry point. `app.store.schema.migrate` hands it an open transaction."""
+"""Alembic's entry point. `app.store.schema.upgrade` hands it an open transaction."""
 
 from alembic import context
 
-context.configure(connection=context.config.attributes["connection"], transactional_ddl=True)
+context.configure(transactional_ddl=True, **context.config.attributes)
 context.run_migrations()

@@ -9,7 +9,7 @@ from app.settings import Settings
 from app.store.database import Database
 from app.store.schema import migrate
 from tests.harness import Service
-from tests.servers import MissingServerError, Postgres, Redis
+from tests.servers import MissingServerError, PgBouncer, Postgres, Redis
 
 hypothesis_settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -33,6 +33,12 @@ def required(server):
 @pytest.fixture(scope="session")
 def postgres():
     with required(Postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    with required(lambda: PgBouncer(postgres)) as server:
         yield server
 
 

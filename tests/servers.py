@@ -10,9 +10,10 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import psycopg
 import redis
 from obstore.exceptions import BaseError
@@ -44,6 +45,13 @@ def wait_until(condition, seconds=30, what="the condition"):
     return result
 
 
+def sql(url, statements):
+    """Run SQL as another client of a PostgreSQL database, and give its rows if it has any."""
+    with psycopg.connect(url, autocommit=True, prepare_threshold=None, client_encoding="utf8") as connection:
+        cursor = connection.execute(statements)
+        return cursor.description and cursor.fetchall()
+
+
 class Server:
     def __init__(self):
         self.port = free_port()
@@ -64,6 +72,21 @@ class Server:
             self.process.send_signal(self.abrupt)
         self.process.wait()
 
+    @contextmanager
+    def frozen(self):
+        parent = psutil.Process(self.process.pid)
+        parent.suspend()
+        processes = [*parent.children(), parent]
+        try:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.suspend()
+            yield
+        finally:
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+
     def __enter__(self):
         self.start()
         return self
@@ -76,7 +99,7 @@ class Server:
 class Postgres(Server):
     abrupt = signal.SIGQUIT  # no checkpoint, so the next start is a crash recovery
 
-    def __init__(self, durable=False):
+    def __init__(self, durable=False, standby_of=None):
         candidates = [shutil.which("initdb"), *sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb"))[::-1]]
         initdb = next(filter(None, candidates), None)
         if initdb is None:
@@ -87,7 +110,11 @@ class Postgres(Server):
             self.run_as = {"user": "nobody"}
             shutil.chown(self.folder, "nobody")
         options = ["-D", "data", "-U", "crowdrec", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"]
-        subprocess.run([initdb, *options], check=True, capture_output=True, cwd=self.folder, **self.run_as)
+        command = [initdb, *options]
+        if standby_of:
+            copying = ["-D", "data", "-d", standby_of.url(), "-R", "-c", "fast", "--no-sync", "--no-manifest"]
+            command = [self.binaries / "pg_basebackup", *copying]
+        subprocess.run(command, check=True, capture_output=True, cwd=self.folder, **self.run_as)
 
     def command(self):
         where = ["-D", "data", "-h", "127.0.0.1", "-p", str(self.port), "-k", str(self.folder)]
@@ -101,11 +128,38 @@ class Postgres(Server):
             return True
         return False
 
-    def new_database(self):
+    def new_database(self, options=""):
         name = f"test_{uuid.uuid4().hex}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        sql(self.url(), f"CREATE DATABASE {name} {options}")
         return self.url(name)
+
+
+class PgBouncer(Server):
+    """In transaction mode, with one server connection for each database, which all clients share."""
+
+    abrupt = signal.SIGKILL
+
+    def __init__(self, postgres):
+        self.binary = program("pgbouncer", "/usr/sbin/pgbouncer")
+        super().__init__()
+        self.postgres, self.run_as = postgres, postgres.run_as
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=crowdrec\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\ndefault_pool_size = 1\n"
+        )
+
+    def command(self):
+        return [self.binary, "pgbouncer.ini"]
+
+    def new_database(self):
+        return self.postgres.new_database().replace(f":{self.postgres.port}/", f":{self.port}/")
+
+    def answers(self):
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+        return False
 
 
 class Redis(Server):

@@ -1,5 +1,8 @@
 """Commands that look after a deployment."""
 
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
 from app.cli.console import open_deployment, progress_bar
@@ -36,6 +39,28 @@ def migrate() -> None:
 
     open_deployment()
     print(f"The schema is at version {SCHEMA_VERSION}.")
+
+
+@commands.command()
+def backup(file: Annotated[Path, typer.Argument(help="The new file to write.")]) -> None:
+    """Copy the database to one file, while the service runs."""
+    from app.services.backups import back_up
+    from app.settings import load_settings
+
+    back_up(load_settings(), file)
+    print(f"Wrote and checked {file} ({file.stat().st_size / 1e6:,.1f} MB).")
+
+
+@commands.command()
+def restore(file: Annotated[Path, typer.Argument(help="A file that `crowdrec backup` wrote.")]) -> None:
+    """Replace the database with a backup. Stop every CrowdRec process first."""
+    from app.services import backups
+    from app.settings import load_settings
+
+    with progress_bar() as progress:
+        snapshot_id = backups.restore(load_settings(), file, progress)
+    print(f"Restored {file}. {f'Snapshot {snapshot_id}' if snapshot_id else 'No snapshot'} is active.")
+    print("Send again the writes, erasures and key revocations made since the backup.")
 
 
 @commands.command()

@@ -16,7 +16,7 @@ from app.services.shelving import stored_snapshots
 from app.settings import Settings
 from app.store import ledger
 from app.store.database import SQLITE_FILE, Database
-from app.store.schema import stored_version
+from app.store.schema import check_encoding, check_integrity, check_not_newer, stored_version
 from app.store.tables import SCHEMA_VERSION
 
 LOW_DISK_BYTES = 1 << 30
@@ -62,11 +62,14 @@ def _database(deployment: Deployment) -> Verdict:
     if settings.database_url is None and not (settings.data_dir / SQLITE_FILE).exists():
         return "warning", "there is none yet: `crowdrec import` or `crowdrec serve` makes it"
     with deployment.database.reading() as connection:
-        version = stored_version(connection)
+        check_not_newer(version := stored_version(connection))
+        check_encoding(connection)
+        check_integrity(connection)
     if version == SCHEMA_VERSION:
-        return "ok", f"{'SQLite' if deployment.database.is_sqlite else 'PostgreSQL'}, schema {version}"
-    if version is not None and version > SCHEMA_VERSION:
-        return "failed", f"schema {version} is newer than this CrowdRec's {SCHEMA_VERSION}: upgrade CrowdRec"
+        return (
+            "ok",
+            f"{'SQLite' if deployment.database.is_sqlite else 'PostgreSQL'}, schema {version}, intact",
+        )
     return "warning", f"the schema is not {SCHEMA_VERSION} yet: run `crowdrec migrate`"
 
 

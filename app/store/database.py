@@ -1,9 +1,12 @@
-"""Connections and transactions, and every branch on the SQL dialect."""
+"""Connections and transactions, and the SQL that differs by dialect."""
 
-import sqlite3
+import atexit
+import time
+import typing
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
-from typing import Any
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import orjson
 from sqlalchemy import (
@@ -11,6 +14,7 @@ from sqlalchemy import (
     URL,
     ColumnElement,
     LargeBinary,
+    QueuePool,
     Select,
     Table,
     Text,
@@ -27,49 +31,54 @@ from sqlalchemy import (
 from sqlalchemy import Connection as Connection  # services pass it on without importing SQLAlchemy
 from sqlalchemy.dialects import postgresql, sqlite
 
-from app.domain.errors import UnavailableError
+from app.domain.errors import InvalidError, UnavailableError
 from app.settings import Settings
+from app.store.sqlite_backend import SqliteBackend
+
+if TYPE_CHECKING:
+    from app.store.postgres_backend import PostgresBackend
 
 SQLITE_FILE = "crowdrec.db"
 WAIT_SECONDS = 30  # for a lock or a pooled connection
-CHECKPOINT_SECONDS = 0.5  # that emptying SQLite's log waits for readers, while writers wait for it
+CLOSE_SECONDS = 3.0
 POOL_SIZE = 8
 CHUNK_ROWS = 50_000
 SEPARATOR = b"\xff"  # no UTF-8 holds it
 
-_SQLITE_SETUP = f"""
-    PRAGMA busy_timeout = {WAIT_SECONDS * 1000};
-    PRAGMA journal_mode = WAL;
-    PRAGMA synchronous = FULL;
-    PRAGMA secure_delete = ON;
-    PRAGMA cache_size = -32768;
-    PRAGMA journal_size_limit = 67108864;
-"""
-_POSTGRES_SETUP = f"SET lock_timeout = '{WAIT_SECONDS}s'; SET jit = off"
-_POSTGRES_READ = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY"
-# A frozen client must not hold the write lock for ever.
-_POSTGRES_WRITE = "SET LOCAL idle_in_transaction_session_timeout = '20s'"
 _SCHEMA_LOCK = 0x63726F7764  # any number that other users of the database are unlikely to pick
 
 
 def _url(settings: Settings) -> URL:
     if settings.database_url is None:
-        return URL.create("sqlite", database=str(settings.data_dir.resolve() / SQLITE_FILE))
-    url = make_url(settings.database_url.get_secret_value())
-    return url if url.drivername == "sqlite" else url.set(drivername="postgresql+psycopg")
+        return URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE))
+    try:
+        url = make_url(settings.database_url.get_secret_value())
+    except (exc.ArgumentError, ValueError):
+        raise InvalidError("CROWDREC_DATABASE_URL: is not a URL of the form scheme://host/database") from None
+    if url.drivername == "sqlite" and (url.query or url.database in (None, "", ":memory:")):
+        raise InvalidError("CROWDREC_DATABASE_URL: a SQLite URL is sqlite:///PATH, with no options")
+    return url
 
 
 class Database:
+    """It connects when first used, and closes when the process ends."""
+
     def __init__(self, settings: Settings) -> None:
         url = _url(settings)
         self.is_sqlite = url.drivername == "sqlite"
+        self.backend: SqliteBackend | PostgresBackend
         if settings.database_url is None:
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        patience = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 15}
+        if self.is_sqlite:
+            self.backend = SqliteBackend(Path(url.database or "").resolve(), WAIT_SECONDS)
+        else:
+            from app.store import postgres_backend  # psycopg is slow to import
+
+            self.backend = postgres_backend.PostgresBackend(url, WAIT_SECONDS)
         self._engine = create_engine(
-            url,
-            # The sqlite3 module opens no transaction for a SELECT, so we say BEGIN ourselves.
-            connect_args={"isolation_level": None} if self.is_sqlite else patience,
+            "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
+            creator=self.backend.connect,
+            poolclass=QueuePool,
             pool_size=POOL_SIZE,
             max_overflow=POOL_SIZE,
             pool_timeout=WAIT_SECONDS,
@@ -77,52 +86,59 @@ class Database:
             pool_use_lifo=True,
             hide_parameters=True,
         )
-        event.listen(self._engine, "connect", self._set_up)
-
-    def _set_up(self, driver: Any, _: object) -> None:
-        if self.is_sqlite:
-            driver.executescript(_SQLITE_SETUP)
-        else:
-            driver.execute(_POSTGRES_SETUP)
-            driver.commit()
+        if not self.is_sqlite:
+            event.listen(self._engine, "handle_error", postgres_backend.reconnect_if_read_only)
+        self._closed = False
+        atexit.register(self.close)
 
     @contextmanager
-    def _transaction(self, opening: str) -> Iterator[Connection]:
-        driver = self._engine.dialect.loaded_dbapi
+    def _transaction(self, *, write: bool, patient: bool) -> Iterator[Connection]:
+        if self._closed:
+            raise UnavailableError("the database is unavailable: this process is stopping")
         try:
             with self._engine.begin() as connection:
-                connection.exec_driver_sql(opening)
+                self.backend.begin(connection, write=write, patient=patient)
                 yield connection
-        except (exc.DBAPIError, exc.TimeoutError, driver.Error) as error:
-            cause = getattr(error, "orig", error)
-            outage = isinstance(
-                cause,
-                driver.OperationalError | driver.InterfaceError | driver.InternalError | exc.TimeoutError,
-            )
-            if not outage and type(cause) is not sqlite3.DatabaseError:  # the latter: a damaged file
-                raise
-            raise UnavailableError(f"the database is unavailable: {str(cause).splitlines()[0]}") from error
+        except exc.TimeoutError as error:
+            raise UnavailableError("the database is unavailable: every connection is busy") from error
+        except (exc.DBAPIError, self._engine.dialect.loaded_dbapi.Error) as error:
+            if explained := self.backend.explain(getattr(error, "orig", error)):
+                raise explained from error
+            raise
 
-    def reading(self) -> AbstractContextManager[Connection]:
-        """A transaction whose queries all see one moment."""
-        return self._transaction("BEGIN" if self.is_sqlite else _POSTGRES_READ)
+    def reading(self, *, patient: bool = True) -> AbstractContextManager[Connection]:
+        """A transaction whose queries all see one moment.
 
-    def writing(self) -> AbstractContextManager[Connection]:
+        A `patient` one may pause for any time, and waits on a pooler that cannot say how its server is.
+        """
+        return self._transaction(write=False, patient=patient)
+
+    def writing(self, *, patient: bool = False) -> AbstractContextManager[Connection]:
         """A transaction that commits when the block ends."""
-        return self._transaction("BEGIN IMMEDIATE" if self.is_sqlite else _POSTGRES_WRITE)
+        return self._transaction(write=True, patient=patient)
 
     def truncate_log(self) -> bool:
         """Empty SQLite's write-ahead log, where deleted rows stay readable. False if it is still in use."""
-        if not self.is_sqlite:
-            return True
-        try:
-            with closing(sqlite3.connect(self._engine.url.database or "", CHECKPOINT_SECONDS)) as driver:
-                return not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-        except sqlite3.OperationalError:
-            return False
+        return not isinstance(self.backend, SqliteBackend) or self.backend.truncate_log()
 
     def close(self) -> None:
-        self._engine.dispose()
+        """SQLite removes its log with the last connection, so other threads get a moment to return theirs."""
+        self._closed = True
+        atexit.unregister(self.close)
+        if not isinstance(self.backend, SqliteBackend):
+            self._engine.dispose()
+            return
+        pool, give_up = typing.cast(QueuePool, self._engine.pool), time.monotonic() + CLOSE_SECONDS
+        while pool.checkedout() and time.monotonic() < give_up:
+            time.sleep(0.01)
+        # Two processes that closed at once would each leave the log to the other.
+        with suppress(UnavailableError), self.backend.folder_lock():
+            self._engine.dispose()
+
+
+def server_of(connection: Connection) -> str:
+    """Changes when PostgreSQL restarts or another server takes over, either of which can lose commits."""
+    return str(connection.info.get("server", ""))
 
 
 def among(connection: Connection, column: ColumnElement[Any], values: Collection[str]) -> ColumnElement[bool]:

@@ -9,14 +9,15 @@ from app.domain.errors import ConflictError, UnavailableError
 from app.settings import Settings
 from app.store import tables
 from app.store.database import Database, among, chunks, insert_rows
-from app.store.schema import migrate, stored_version
+from app.store.schema import VERSION_TABLE, migrate, stored_version
 from tests.servers import free_port
 
 
 def test_migrations_build_exactly_the_declared_schema(database):
     with database.reading() as connection:
         assert stored_version(connection) == tables.SCHEMA_VERSION
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, tables.metadata) == []
 
 
 def test_rows_are_inserted_by_column_name(database):
@@ -31,7 +32,7 @@ def test_truncating_the_log_leaves_a_deleted_row_in_no_file(database, settings, 
     def readable():
         return any(b"forget-me" in path.read_bytes() for path in settings.data_dir.glob("*.db*"))
 
-    monkeypatch.setattr("app.store.database.CHECKPOINT_SECONDS", 0.01)
+    monkeypatch.setattr("app.store.sqlite_backend.CHECKPOINT_SECONDS", 0.01)
     with database.writing() as connection:
         insert_rows(connection, tables.opt_outs, [("forget-me",)])
     with database.reading() as reader:
@@ -45,7 +46,7 @@ def test_truncating_the_log_leaves_a_deleted_row_in_no_file(database, settings, 
 
 def test_a_newer_schema_is_refused(database):
     with database.writing() as connection:
-        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+        connection.execute(text("UPDATE crowdrec_version SET version_num = '9999'"))
     with pytest.raises(ConflictError, match="9999"):
         migrate(database)
 

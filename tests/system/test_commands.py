@@ -20,6 +20,10 @@ def product(tmp_path):
         yield product
 
 
+def logs_left(product):
+    return list((product.folder / "data").glob("*.db-*"))
+
+
 @pytest.mark.parametrize(
     ("setting", "value"),
     [("damping", "1.5"), ("slice_seconds", "soon"), ("database_url", "mysql://user:hunter2@localhost/db")],
@@ -63,6 +67,25 @@ def test_serve_leaves_no_child_even_in_the_middle_of_a_refit(product, files, end
         psutil.wait_procs(children, 20)
     assert all(not child.is_running() or child.status() == "zombie" for child in children)
     assert "Traceback" not in server.output()
+    assert ending == signal.SIGKILL or not logs_left(product)
+
+
+def test_replicas_that_stop_together_leave_no_log(product):
+    processes = [product.start("api"), product.start("worker")]
+    processes[0].ready().client.put("/v1/backers/b1", json={}).raise_for_status()
+    wait_until(lambda: "making slices" in processes[1].output())
+    assert logs_left(product)
+    for process in processes:
+        process.popen.terminate()
+    assert [process.popen.wait(20) for process in processes] == [0, 0] and not logs_left(product)
+
+
+def test_an_interrupted_import_leaves_no_log(product, files):
+    importing = product.start("import", str(files))
+    wait_until(lambda: logs_left(product))
+    importing.popen.terminate()
+    importing.popen.wait(20)
+    assert not logs_left(product)
 
 
 def test_the_demo_serves_its_printed_request_and_touches_no_real_data(product):
@@ -83,6 +106,7 @@ def test_doctor_and_export_follow_a_deployment_from_nothing_to_damage(product, f
     assert "run `crowdrec train`" in product.run("doctor").stdout
     assert "is active" in product.run("train").stdout
     assert "passes its checksums" in product.run("doctor").stdout
+    assert "Wrote and checked" in product.run("backup", "kept").stdout and not logs_left(product)
     (product.folder / "ids.txt").write_bytes(b"\xef\xbb\xbfb1\r\n\r\n b2 \r\n")
     assert (
         "3 lists (6 rows)"
@@ -91,3 +115,7 @@ def test_doctor_and_export_follow_a_deployment_from_nothing_to_damage(product, f
     assert "limit" in product.run("export", "a.csv", "--limit", 0, status=1).stderr
     next((product.folder / "data" / "snapshots").glob("*/columns.npy")).write_bytes(b"")
     assert "columns.npy has 0 bytes" in product.run("doctor", status=1).stdout
+    (product.folder / "data" / "crowdrec.db").write_bytes(b"scrambled" * 1000)
+    assert "failed   database" in product.run("doctor", status=1).stdout
+    assert "is active" in product.run("restore", "kept").stdout
+    assert "passes its checksums" in product.run("doctor").stdout and not logs_left(product)

@@ -11,6 +11,7 @@ from app.services.access import Keyring
 from app.services.deployment import Deployment
 from app.services.experiments import Trial
 from app.services.view.view import Moment, View, load_serving_snapshot, open_view
+from app.store.database import server_of
 from app.store.head import Head, read_head
 from app.store.writes import Write, begin_write
 from app.telemetry import Outage, log
@@ -18,6 +19,16 @@ from app.telemetry import Outage, log
 POLLS_PER_SLICE = 4
 RETRY_SECONDS = 30.0  # before a refused snapshot is tried again
 TURN_SECONDS = 15.0  # that a write waits for the ones ahead of it
+
+
+@contextmanager
+def _turn(lock: "threading.Lock") -> Iterator[None]:
+    if not lock.acquire(timeout=TURN_SECONDS):
+        raise UnavailableError("too many writes are waiting for the database")
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 class Live:
@@ -31,6 +42,7 @@ class Live:
         self._threads: list[threading.Thread] = []
         self._loaded: tuple[str | None, int] | None = None
         self._retry_at = float("inf")
+        self._write_failed_at = -float("inf")
         self._controls_revision = -1
         self.view: View
         self.head: Head
@@ -46,24 +58,31 @@ class Live:
             return asked or "default", ""
         return self.trial.serve(backer_id)
 
-    def refresh(self, revision: int | None = None) -> None:
-        """Catch up with SQL, or only as far as `revision`."""
-        with self._changing:
-            if revision is None or self.head.revision < revision:
-                self._catch_up(self.view)
+    def refresh(self) -> None:
+        """Catch up with SQL. If it may have lost writes that the view holds, build a new view."""
+        with _turn(self._changing):
+            self._catch_up(self.view)
+        if self._diverged:
+            self.adopt()
 
     def _catch_up(self, view: View) -> None:
         try:
-            with self.deployment.database.reading() as connection:
+            with self.deployment.database.reading(patient=False) as connection:
                 head = read_head(connection)
-                if head.controls_revision != self._controls_revision:
+                view.check_history(connection, head)
+                if view.diverged or head.controls_revision != self._controls_revision:
                     self.keyring.load(connection)
                     self.trial.load(connection)
-                    self._controls_revision = head.controls_revision
-                view.catch_up(connection, head)
+                    self._controls_revision = -1 if view.diverged else head.controls_revision
+                if not view.diverged:
+                    view.catch_up(connection, head)
+                    self.head = head
         finally:
             view.catalogue.publish(self.deployment.clock())
-        self.head = head
+
+    @property
+    def _diverged(self) -> bool:
+        return self._loaded is not None and self.view.diverged
 
     def _wants_swap(self, head: Head) -> bool:
         return (head.snapshot_id, head.scrub_revision) != self._loaded or time.monotonic() > self._retry_at
@@ -71,18 +90,22 @@ class Live:
     def adopt(self) -> None:
         """Serve the active snapshot. The old view serves, and stays current, until the new one is whole."""
         with self._swapping:
-            with self.deployment.database.reading() as connection:
-                head = read_head(connection)
-            if not self._wants_swap(head):
+            with self.deployment.database.reading(patient=False) as connection:
+                head, server = read_head(connection), server_of(connection)
+            if not (self._diverged or self._wants_swap(head)):
                 return
             snapshot_id, snapshot = load_serving_snapshot(self.deployment)
             sound, wanted = snapshot_id == head.snapshot_id, (head.snapshot_id, head.scrub_revision)
             # What is mapped already beats a fallback, unless it holds a backer who has been scrubbed since.
-            if sound or self._loaded is None or self._loaded[1] != head.scrub_revision:
+            if sound or self._diverged or self._loaded is None or self._loaded[1] != head.scrub_revision:
                 view = open_view(self.deployment, snapshot_id, snapshot)
+                view.diverged = view.server != server  # the snapshot was another server's choice
                 self._warm(view)
                 with self._changing:
+                    self._controls_revision = -1
                     self._catch_up(view)
+                    if view.diverged:
+                        raise UnavailableError("the database server changed while a snapshot was loading")
                     self.view = view
                 log.info("serving", snapshot=snapshot_id)
             self._loaded, self._retry_at = wanted, float("inf") if sound else time.monotonic() + RETRY_SECONDS
@@ -90,15 +113,24 @@ class Live:
     @contextmanager
     def write(self) -> Iterator[Write]:
         """A write transaction. When the block is left it has committed, and this process reflects it."""
+        arrived_at = time.monotonic()
         # Writes take turns in SQL anyway. Waiting here keeps connections free for the follower.
-        if not self._writing.acquire(timeout=TURN_SECONDS):
-            raise UnavailableError("too many writes are waiting for the database")
-        try:
-            with begin_write(self.deployment.database, self.deployment.now()) as write:
-                yield write
-        finally:
-            self._writing.release()
-        self.refresh(write.revision)
+        with _turn(self._writing):
+            if self._write_failed_at > arrived_at:  # or each in the queue would wait out the outage in turn
+                raise UnavailableError("the database is unavailable: the write before this one failed")
+            view, seen = self.view, self.head.revision
+            try:
+                with begin_write(self.deployment.database, self.deployment.now()) as write:
+                    if write.revision <= seen or server_of(write.connection) != view.server:
+                        view.diverged = True
+                    yield write
+            except UnavailableError:
+                self._write_failed_at = time.monotonic()
+                raise
+        with _turn(self._changing):
+            if self.view is view and not view.diverged and self.head.revision >= write.revision:
+                return
+        self.refresh()
 
     def start(self) -> None:
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._follow, self._tend)]
@@ -127,23 +159,25 @@ class Live:
     def _follow(self) -> None:
         pause = min(self.deployment.settings.slice_seconds / POLLS_PER_SLICE, 0.5)
         while not self._stop.is_set():
+            due = time.monotonic() + pause
             if not self._listen(pause):
-                self._stop.wait(pause)
+                self._stop.wait(due - time.monotonic())
             with self.database_outage.watching():
                 self.refresh()
                 if self._wants_swap(self.head):
                     self._swap_wanted.set()
 
     def _listen(self, wait: float) -> bool:
-        """Whether the wait was spent on Redis."""
+        """Whether Redis brought the view up to date within the wait."""
         if self._bus is None or self.redis_outage.resting():
             return False
         with self.redis_outage.watching():
-            newer = self._bus.read_after(self.view.slice_version, wait)
-            with self._changing:
-                self.view.take_slices(newer)
-                self.view.catalogue.publish(self.deployment.clock())
-                return not newer or self.view.slice_version >= newer[-1].version
+            view = self.view
+            if newer := self._bus.read_after(view.slice_version, wait):
+                with self._changing:
+                    view.offer_slices(newer)
+                    view.catalogue.publish(self.deployment.clock())
+                return view.slice_version >= newer[-1].version
         return False
 
     def _tend(self) -> None:

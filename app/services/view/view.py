@@ -1,6 +1,6 @@
 """A view: one snapshot, kept current with the writes and slices that came after it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from app.domain.rows import ProjectRow
@@ -13,7 +13,7 @@ from app.services.view.catalogue import Catalogue, Frame
 from app.services.view.people import People
 from app.store import feed, slices
 from app.store.arrayfiles import DamagedError
-from app.store.database import Connection
+from app.store.database import Connection, server_of
 from app.store.head import Head, read_head
 from app.telemetry import log
 
@@ -23,13 +23,34 @@ class View:
         self.snapshot_id, self.snapshot = snapshot_id, snapshot
         self.revision = snapshot.revision
         self.slice_version = 0
+        self.server = ""
+        self.diverged = False  # SQL may have lost writes that this view holds, so it can follow no further
+        self._head: Head | None = None
+        self._offered: Slice | None = None
+        self._trusts_redis = False
         self.catalogue = Catalogue(snapshot, params)
         self.people = People(snapshot, self.catalogue)
 
     def at(self, now: float) -> "Moment":
         return Moment(self, self.catalogue.frame, now)
 
-    def take_slices(self, newer: Iterable[Slice]) -> None:
+    def check_history(self, connection: Connection, head: Head) -> None:
+        """After a failover, new writes can take the revision past the lost ones, so any new server counts."""
+        if self._head is not None and (
+            (server_of(connection), head.database_id) != (self.server, self._head.database_id)
+            or head.revision < self._head.revision
+            or head.slice_version < self.slice_version
+        ):
+            self.diverged = True
+
+    def offer_slices(self, newer: Sequence[Slice]) -> None:
+        """From Redis, which may hold slices that SQL has lost, until its newest is found in SQL too."""
+        if self._trusts_redis and not self.diverged:
+            self._take_slices(newer)
+        else:
+            self._offered = newer[-1]
+
+    def _take_slices(self, newer: Iterable[Slice]) -> None:
         """Apply those that follow on. `catch_up` mends a gap."""
         for piece in newer:
             if self.slice_version and piece.version == self.slice_version + 1:
@@ -37,13 +58,17 @@ class View:
                 self.slice_version = piece.version
 
     def catch_up(self, connection: Connection, head: Head) -> None:
+        self._head, self.server = head, server_of(connection)
+        if (offered := self._offered) is not None:
+            self._trusts_redis = slices.slices_after(connection, offered.version - 1)[:1] == [offered]
+            self._offered = None
         if head.revision > self.revision:
             changes = feed.Feed(connection, self.revision)
             for projects in changes.batches("projects"):
                 self.catalogue.put_projects(map(ProjectRow._make, projects))
             self.people.catch_up(changes)
         if 0 < self.slice_version < head.slice_version:
-            self.take_slices(slices.slices_after(connection, self.slice_version))
+            self._take_slices(slices.slices_after(connection, self.slice_version))
         if self.slice_version < head.slice_version and (latest := slices.latest_slice(connection)):
             statuses = dict.fromkeys(self.catalogue.statuses) | slices.all_statuses(connection)
             self.catalogue.put_statuses(statuses, latest.as_of)

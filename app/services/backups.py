@@ -1,0 +1,56 @@
+"""Backing the database up, and making a deployment serve from a backup."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+
+from app.models.parallel import Progress, silent
+from app.services.deployment import Deployment
+from app.settings import Settings
+from app.store.backups import restore_backup, write_backup
+from app.store.database import Database
+
+
+def back_up(settings: Settings, path: Path) -> None:
+    """It migrates nothing, so a new version can back up what an old one left."""
+    with closing(Database(settings)) as database:
+        write_backup(database, path)
+
+
+def restore(settings: Settings, path: Path, progress: Progress = silent) -> str | None:
+    """Gives the id of the snapshot that will serve."""
+    progress("restoring the database", 0.0)
+    with closing(Database(settings)) as database:
+        restore_backup(database, path, settings.data_dir)
+    deployment = Deployment.open(settings)
+    with closing(deployment.database):
+        return _match_snapshots(deployment, progress)
+
+
+def _match_snapshots(deployment: Deployment, progress: Progress) -> str | None:
+    """Forget the snapshots whose files have gone, remove the later ones' files, and fit one if need be."""
+    # These bring in numba, which a backup should not wait for.
+    from app.services.shelving import stored_snapshots, sweep
+    from app.services.slicing import slice_if_idle
+    from app.services.training import train
+    from app.store.arrayfiles import DamagedError
+    from app.store.leases import Lease
+    from app.store.snapshots import remove_snapshots
+    from app.store.writes import begin_write
+
+    head, rows = stored_snapshots(deployment)
+    missing = {row.id for row in rows}
+    for row in rows:
+        with suppress(DamagedError):
+            deployment.shelf.load(row.folder)
+            missing.remove(row.id)
+    with begin_write(deployment.database, deployment.now()) as write:
+        remove_snapshots(write, missing)
+        if head.snapshot_id in missing:
+            write.set_head(snapshot_id=None, pinned=False)
+    if head.snapshot_id in missing:
+        train(deployment, progress)
+    elif (lease := Lease(deployment.database, deployment.clock, "refit")).acquire():
+        with lease.kept():
+            sweep(deployment)
+    slice_if_idle(deployment)
+    return stored_snapshots(deployment)[0].snapshot_id
