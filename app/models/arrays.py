@@ -7,6 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from app.models.kernel_cache import cache_folder, cache_on_disk
+
 Rows = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 Floats = NDArray[np.float32]
@@ -23,21 +25,15 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     """Compile on first call, serial and without the GIL, caching on disk where a folder is writable."""
 
     def compile_lazily(function: Function) -> Function:
-        chosen = {"nogil": True, "error_model": "numpy", **options}
-        try:
-            return cast(Function, numba.njit(cache=True, **chosen)(function))
-        except RuntimeError:  # numba found no writable cache folder
-            return cast(Function, numba.njit(**chosen)(function))
+        dispatcher = numba.njit(**{"nogil": True, "error_model": "numpy", **options})(function)
+        cache_on_disk(dispatcher, function)
+        return cast(Function, dispatcher)
 
     return compile_lazily
 
 
 def caches_kernels() -> bool:
-    try:
-        numba.njit(cache=True)(offsets_of)
-    except RuntimeError:
-        return False
-    return True
+    return cache_folder() is not None
 
 
 def offsets_of(sorted_rows: NDArray[np.integer], count: int) -> Offsets:
