@@ -64,7 +64,8 @@ def assert_faults_are_named(store, folder, monkeypatch):
 
     with Product(folder, snapshot_url="s3://absent/crowdrec") as product:
         assert "the bucket does not exist" in product.run("train", status=1).stderr
-        with closing(database), database.writing() as connection:
+        deployment = Deployment.open(Settings(data_dir=folder / "data"))
+        with closing(deployment.database), deployment.database.writing() as connection:
             jobs.queue_job(connection, "command", deployment.now())
         worker = product.start("worker")
         wait_until(lambda: "the bucket does not exist" in worker.output(), 60, "the cause in the log")
