@@ -10,7 +10,7 @@ from app.store import tables
 from app.store.writes import begin_write
 from tests.harness import START
 
-BOOKKEEPING = ("updated_at", "received_at", "revision", "counted_at")
+BOOKKEEPING = ("updated_at", "received_at", "revision", "last_dated_at", "counted_at")
 
 
 class Importer:

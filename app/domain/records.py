@@ -20,7 +20,8 @@ NO_PLEDGER = "a pledge needs a backer_id, a group_id or both"
 
 OwnId = Annotated[Id | None, Field(description="May be left out where the URL gives it.")]
 UpdatedAt = Annotated[
-    Time | None, Field(description="The greatest one wins, whatever the order of arrival. Default: arrival.")
+    Time | None,
+    Field(description="The greatest one wins, whatever the order of arrival. At most 5 minutes ahead."),
 ]
 
 
@@ -93,8 +94,9 @@ class Pledge(Record):
         None, description="Alone: the group's own choice. With a backer: credited to it."
     )
     amount: Money | None = None
-    currency: Currency = Field(
-        None, description="Default: the project's. Others never count toward its goal."
+    currency: Currency = Field(None, description="Default: the project's.")
+    converted_amount: Money | None = Field(
+        None, description="The amount in the project's currency. Without it, another currency adds no money."
     )
     reward_id: Id | None = None
     list_id: Id | None = Field(None, description="The list that led to this pledge.")
@@ -121,6 +123,7 @@ class Pledge(Record):
             self.group_id,
             self.amount,
             self.currency,
+            self.converted_amount,
             self.reward_id,
             self.list_id,
             self.state,

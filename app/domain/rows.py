@@ -1,14 +1,21 @@
 """Records as the store takes and returns them: plain tuples of checked values, key first, time last."""
 
+from collections.abc import Sequence
+from decimal import Decimal
 from enum import StrEnum
 from hashlib import blake2b, sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from app.domain.values import Micros
 
 MAX_GROUP_SIZE = 5_000
 ERASED_PREFIX = "~erased~"
-"""Starts the random alias that stands in for an erased backer on a pledge."""
+"""Starts the aliases that stand in for an erased backer and for the ids of their pledges."""
+
+LIVE = 0
+"""The stage of an open campaign or an active pledge. Every later stage is a stop."""
+_PROJECT_STAGES = {"draft": -1, "live": LIVE, "suspended": 1, "failed": 2, "successful": 3, "canceled": 4}
+_PLEDGE_STAGES = {"active": LIVE, "canceled": 1, "refunded": 2}
 
 
 class Outcome(StrEnum):
@@ -53,6 +60,7 @@ class PledgeRow(NamedTuple):
     group_id: str | None
     amount: str | None
     currency: str | None
+    converted_amount: str | None
     reward_id: str | None
     list_id: str | None
     state: str
@@ -71,6 +79,25 @@ class GroupRow(NamedTuple):
     id: str
     members: tuple[str, ...]  # distinct and sorted
     updated_at: Micros | None
+
+
+def project_progress(row: Sequence[Any]) -> tuple[int, Decimal]:
+    """How far a version has come, which decides between two of the same time."""
+    project = ProjectRow._make(row)
+    return _PROJECT_STAGES[project.state], Decimal(project.pledged or -1)
+
+
+def reward_progress(row: Sequence[Any]) -> tuple[int, int]:
+    return LIVE, RewardRow._make(row).claimed or 0
+
+
+def pledge_progress(row: Sequence[Any]) -> tuple[int, Decimal]:
+    pledge = PledgeRow._make(row)
+    return _PLEDGE_STAGES[pledge.state], Decimal(pledge.amount or -1)
+
+
+def is_alias(name: str | None) -> bool:
+    return name is not None and name.startswith(ERASED_PREFIX)
 
 
 def derive_pledge_id(

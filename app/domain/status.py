@@ -1,6 +1,6 @@
 """A project's status, and the numbered slices that carry its changes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import orjson
@@ -15,8 +15,12 @@ class Status:
     pledged: str
     sold_out: float  # the sold-out share of limited tiers
     backers: int
-    momentum: list[float]  # decayed backers at `as_of`, for each half-life
+    momentum: list[float]  # weighted backers, decayed to `as_of`, for each half-life
     as_of: Micros
+    # Statuses stored by 0.1.0 lack these.
+    weighted_backers: float | None = None
+    currency: str | None = None
+    left_out: dict[str, str] = field(default_factory=dict)  # money that `pledged` lacks, by currency
 
 
 Changes = dict[str, Status | None]

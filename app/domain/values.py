@@ -34,14 +34,17 @@ system_clock: Clock = time.time
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_EARLIEST = (datetime(1900, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
+EARLIEST = (datetime(1900, 1, 1, tzinfo=UTC) - _EPOCH) // _MICROSECOND
 _LATEST = (datetime.max.replace(tzinfo=UTC) - _EPOCH) // _MICROSECOND
+
+CLOCK_SKEW: Micros = 5 * 60 * 10**6
+"""How far the platform's clock, or another replica's, may be ahead of ours."""
 
 
 def to_micros(moment: datetime) -> Micros:
     """A time with no offset is UTC."""
     micros = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
-    if not _EARLIEST <= micros <= _LATEST:
+    if not EARLIEST <= micros <= _LATEST:
         raise ValueError("a time must fall in the years 1900 to 9999")
     return micros
 
@@ -56,6 +59,16 @@ def to_iso(micros: Micros) -> str:
 
 def micros_at(seconds: float) -> Micros:
     return round(seconds * 1e6)
+
+
+def future_update(updated_at: Micros | None, now: Micros) -> str | None:
+    """Why a write must be refused, if it is dated so far ahead that it would outrank those to come."""
+    if updated_at is None or updated_at <= now + CLOCK_SKEW:
+        return None
+    return (
+        f"{to_iso(updated_at)} is more than {CLOCK_SKEW // 60_000_000} minutes ahead of the server's clock; "
+        "check the clocks and the time zone"
+    )
 
 
 def money_text(amount: Decimal) -> str:

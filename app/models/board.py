@@ -5,7 +5,7 @@ import numpy as np
 from app.models.arrays import Doubles, Rows, positions_of
 from app.models.dataset import Dataset, Projects
 from app.models.scoring import Board
-from app.models.status import StatusParams, decay, live_psi, sigma
+from app.models.status import StatusParams, live_psi, momentum_of, sigma
 
 CLOSED_PSI = 1e-12  # keeps logarithms finite at positions that are not open
 
@@ -17,34 +17,47 @@ def make_board(
     id_order: Rows,
     sigmas: Doubles,
     backers: Doubles,
+    weighted_backers: Doubles,
     momentum: Doubles,
     params: StatusParams,
 ) -> Board:
     is_open = (projects.opens[project_rows] <= now) & (now < projects.closes[project_rows])
     psi = np.full(len(project_rows), CLOSED_PSI)
-    live = live_psi(sigmas[is_open], backers[is_open], momentum[:, is_open], params)
+    live = live_psi(sigmas[is_open], weighted_backers[is_open], momentum[:, is_open], params)
     psi[is_open] = np.maximum(live, CLOSED_PSI)
-    return Board(now, projects, project_rows, id_order, is_open, sigmas, backers, momentum, psi)
+    return Board(
+        now,
+        projects,
+        project_rows,
+        id_order,
+        is_open,
+        sigmas,
+        backers,
+        weighted_backers,
+        momentum,
+        psi,
+        params,
+    )
 
 
 def funding_of(dataset: Dataset) -> tuple[Doubles, Doubles]:
-    """pledged/goal and the sold-out share of limited tiers, by project row, from the pledges alone."""
+    """pledged/goal and the sold-out share of limited tiers, by project row."""
     pledges, rewards, count = dataset.pledges, dataset.rewards, len(dataset.projects)
-    funded = np.bincount(pledges.project_row, pledges.amount, count) / dataset.projects.goal
+    pledged = np.bincount(pledges.project_row, pledges.amount, count).astype(np.float64)
     claimed = np.bincount(pledges.reward_row[pledges.reward_row >= 0], minlength=len(rewards.limit))
+    if reported := dataset.reported:
+        pledged, claimed = np.maximum(pledged + reported.pledged, 0.0), claimed + reported.claimed
     gone = np.bincount(rewards.project_row, claimed >= rewards.limit, count)
-    return funded, gone / np.maximum(np.bincount(rewards.project_row, minlength=count), 1)
+    limited = np.bincount(rewards.project_row, minlength=count)
+    return pledged / dataset.projects.goal, gone / np.maximum(limited, 1)
 
 
 def board_of(dataset: Dataset, project_rows: Rows, now: float, params: StatusParams) -> Board:
     """The board that all of the dataset's pledges imply. Cut the dataset first to look back in time."""
-    own_choices = dataset.where(dataset.pledges.backer_row < 0).chosen
-    count = len(dataset.projects)
-    position_of = positions_of(count, project_rows)
-    positions = position_of[np.concatenate((dataset.backed.project_rows, own_choices.project_rows))]
-    times = np.concatenate((dataset.backed.times, own_choices.times))[positions >= 0]
-    positions = positions[positions >= 0]
-    backers = np.bincount(positions, minlength=len(project_rows)).astype(np.float64)
-    momentum = np.array([np.bincount(positions, part, len(backers)) for part in decay(times, now)], float)
+    backings, count = dataset.backings(project_rows), len(project_rows)
+    positions = positions_of(len(dataset.projects), project_rows)[backings.project_rows]
+    sums = (None, backings.weights, *momentum_of(backings.weights, backings.times, now))
+    backers, weighted, *momentum = np.array([np.bincount(positions, part, count) for part in sums], float)
     sigmas = sigma(*funding_of(dataset), params)[project_rows]
-    return make_board(now, dataset.projects, project_rows, project_rows, sigmas, backers, momentum, params)
+    rows = project_rows, project_rows
+    return make_board(now, dataset.projects, *rows, sigmas, backers, weighted, np.array(momentum), params)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -41,12 +42,47 @@ class Pledges:
     reward_row: Rows  # UNKNOWN: no limited tier, or refunded
     time: Doubles
     amount: Floats  # in the project's currency; 0 when refunded, missing or in another currency
+    weight: Floats  # toward counting as one backer; see amounts.py
 
     def __len__(self) -> int:
         return len(self.project_row)
 
     def where(self, keep: Mask) -> "Pledges":
         return Pledges(*(getattr(self, field.name)[keep] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Reported:
+    """By how much the platform's own totals exceed the pledges up to their time; 0 where it sent none."""
+
+    pledged: Doubles  # (projects,)
+    pledged_at: Doubles
+    claimed: Doubles  # (limited tiers,)
+    claimed_at: Doubles
+
+    def before(self, time: float) -> "Reported":
+        """Later totals would tell how a campaign went on."""
+        pledged, claimed = self.pledged * (self.pledged_at < time), self.claimed * (self.claimed_at < time)
+        return replace(self, pledged=pledged, claimed=claimed)
+
+
+class Backings(NamedTuple):
+    """One entry for each project and backer, or group that chose it, whatever the number of pledges."""
+
+    backer_rows: Rows  # UNKNOWN: a group
+    project_rows: Rows
+    times: Doubles  # of the first pledge, so a renewal is no new backer; NaN if any has no time
+    weights: Doubles  # at most 1
+
+    @classmethod
+    def of(
+        cls, backer_rows: Rows, group_rows: Rows, project_rows: Rows, times: Doubles, weights: Doubles
+    ) -> "Backings":
+        owners = np.where(backer_rows >= 0, backer_rows, -1 - group_rows).astype(np.int64)
+        order = np.argsort(pairs := owners << 32 | project_rows, kind="stable")
+        firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+        earliest, total = np.minimum.reduceat(times[order], firsts), np.add.reduceat(weights[order], firsts)
+        return cls(backer_rows[order[firsts]], project_rows[order[firsts]], earliest, np.minimum(total, 1.0))
 
 
 @dataclass(frozen=True)
@@ -106,6 +142,7 @@ class Dataset:
     backer_location: Rows  # (backers,)
     backer_creator: Rows  # (backers,) the creator code of a backer who also runs projects, else UNKNOWN
     backer_social: Mask  # (backers,) has linked a social profile
+    reported: Reported | None = None
 
     @property
     def backer_count(self) -> int:
@@ -122,6 +159,14 @@ class Dataset:
         """Group to project: a group's own choices and the pledges credited to it."""
         pledges = self.pledges
         return Edges.of(pledges.group_row, pledges.project_row, pledges.time, len(self.members))
+
+    def backings(self, project_rows: Rows) -> Backings:
+        """Of these projects, by owner and then by project."""
+        chosen = np.zeros(len(self.projects), bool)
+        chosen[project_rows] = True
+        pledges = self.pledges.where(chosen[self.pledges.project_row])
+        rows = pledges.backer_row, pledges.group_row, pledges.project_row
+        return Backings.of(*rows, pledges.time, pledges.weight.astype(np.float64))
 
     def where(self, keep: Mask) -> "Dataset":
         """The same platform, rows unchanged, with only some of its pledges."""

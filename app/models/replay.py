@@ -1,7 +1,7 @@
 """Splits of a dataset into what a model may know and what it should find."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -84,7 +84,7 @@ def split_at(dataset: Dataset, project_rows: Rows, now: float, until: float, par
     """The platform as of `now`, and the pledges from then to `until`. One with no time is in the past."""
     times = dataset.pledges.time
     later = times >= now
-    past = dataset.where(~later)
+    past = replace(dataset.where(~later), reported=dataset.reported and dataset.reported.before(now))
     return Split(past, board_of(past, project_rows, now, params), dataset.where(later & (times < until)))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, joined
 from app.models.dataset import Projects
+from app.models.status import StatusParams
 
 Aggregation = Literal["product", "average", "least_misery"]
 ReasonKind = Literal["backed", "category", "creator", "place", "momentum", "new", "group_taste"]
@@ -32,8 +33,10 @@ class Board:
     is_open: Mask  # (positions,) at `now`
     sigma: Doubles  # (positions,)
     backers: Doubles  # (positions,) distinct backers; a group's own choice counts as one
+    weighted_backers: Doubles  # (positions,) tiny and refunded pledges count for less; see amounts.py
     momentum: Doubles  # (half-lives, positions)
     psi: Doubles  # (positions,) live psi: sums to 1 over the open ones, and is never 0
+    params: StatusParams
 
     def __len__(self) -> int:
         return len(self.project_rows)

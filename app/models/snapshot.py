@@ -1,5 +1,6 @@
 """What a refit leaves behind: the platform as of one revision, and the models fitted to it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,14 +50,28 @@ class Snapshot:
             ours.groups.rows_in(names.groups),
         )
 
-    def forget(self, backer_rows: Rows) -> "Snapshot":
+    def forget(self, backer_ids: Collection[str]) -> "Snapshot":
         """Without those backers' ids, pledges, places, memberships and topics. Other rows stay."""
+        names, projects = self.names, self.projects
+        backer_rows, creators = (_rows_of(backer_ids, among) for among in (names.backers, names.creators))
+        if not len(backer_rows) and not len(creators):
+            return self
         gone = np.zeros(len(self.backer_location), bool)
         gone[backer_rows] = True
         edges, members = ~gone[self.backed.owner_rows()], ~gone[self.members.backer_rows]
+        shared = np.concatenate((self.backer_location[~gone], projects.location, [UNKNOWN]))
         return replace(
             self,
-            names=replace(self.names, backers=self.names.backers.without(backer_rows)),
+            names=replace(
+                names,
+                backers=names.backers.without(backer_rows),
+                creators=names.creators.without(creators),
+                places=names.places.without(np.setdiff1d(self.backer_location[gone], shared)),
+            ),
+            projects=replace(
+                projects,
+                creator=np.where(np.isin(projects.creator, creators), np.int32(UNKNOWN), projects.creator),
+            ),
             backed=Edges(
                 _kept(self.backed.starts, edges), self.backed.project_rows[edges], self.backed.times[edges]
             ),
@@ -64,6 +79,10 @@ class Snapshot:
             backer_location=np.where(gone, np.int32(UNKNOWN), self.backer_location),
             models=self.models and self.models.forget(backer_rows),
         )
+
+
+def _rows_of(ids: Collection[str], names: Vocabulary) -> Rows:
+    return np.array(sorted(set(map(names.row, ids)) - {UNKNOWN}), np.int32)
 
 
 def _kept(starts: Offsets, keep: Mask) -> Offsets:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from app.domain.values import CLOCK_SKEW
 from app.models.arrays import DAY, Doubles
 
 HALF_LIVES = np.array([0.25, 1.0, 7.0]) * DAY
@@ -25,13 +26,17 @@ def sigma(funded: Doubles, sold_out: Doubles, params: StatusParams) -> Doubles:
 
 
 def decay(times: Doubles, now: float) -> Doubles:
-    """What a backer at each time adds to momentum now; shape (half-lives, times). No time, no momentum."""
-    weights: Doubles = np.exp2(-np.maximum(now - times, 0.0) / HALF_LIVES[:, None])
-    return np.nan_to_num(weights)
+    """What is left of momentum from each time by now; shape (half-lives, times)."""
+    return np.asarray(np.exp2(-np.maximum(now - times, 0.0) / HALF_LIVES[:, None]))
+
+
+def momentum_of(weights: Doubles, times: Doubles, now: float) -> Doubles:
+    """What each backer adds, from the time of their first pledge: nothing if that is unknown or to come."""
+    return np.where(times <= now + CLOCK_SKEW / 1e6, weights * decay(times, now), 0.0)
 
 
 def live_psi(sigmas: Doubles, backers: Doubles, momentum: Doubles, params: StatusParams) -> Doubles:
-    """Eq. 5.9c over the given projects, with decayed counts and sigma scaled to a set share.
+    """Eq. 5.9c over the given projects, with weighted, decayed counts and sigma scaled to a set share.
 
     Plain counts add up to one recent backer's worth: they decide where pledges have no times or are
     all old, and fade as soon as there is momentum.

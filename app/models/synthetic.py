@@ -97,7 +97,7 @@ def generate_platform(size: PlatformSize, seed: int, now: float) -> Dataset:
     return Dataset(
         projects,
         rewards,
-        Pledges(backer_row, group_row, project_row, reward_row, time, amount),
+        Pledges(backer_row, group_row, project_row, reward_row, time, amount, np.ones_like(amount)),
         members,
         backer_location=np.where(random.random(size.backers) < 0.6, home, UNKNOWN).astype(np.int32),
         backer_creator=backer_creator,

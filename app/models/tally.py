@@ -14,7 +14,10 @@ import numpy as np
 from app.domain.rows import ProjectRow, RewardRow
 from app.domain.status import Status
 from app.domain.values import MAX_MONEY_DIGITS, Micros, money_text
-from app.models.status import HALF_LIVES, StatusParams, decay, sigma
+from app.models.amounts import NO_CURRENCY, UsualAmounts, campaign_currency, pledge_weights, usual_in
+from app.models.arrays import Doubles
+from app.models.dataset import Backings
+from app.models.status import HALF_LIVES, StatusParams, decay, momentum_of, sigma
 
 _EXACT = Context(prec=3 * MAX_MONEY_DIGITS)  # room for any sum of valid amounts
 
@@ -23,11 +26,11 @@ class PledgeFacts(NamedTuple):
     project_id: str
     backer_id: str | None
     group_id: str | None
-    amount: str | None
-    currency: str | None
+    money: str | None
+    currency: str  # of `money`; NO_CURRENCY: the project's
     reward_id: str | None
     state: str
-    created_at: Micros | None
+    placed_at: Micros | None  # to compare with the time of the platform's totals
     counted_at: Micros | None
     revision: int
 
@@ -39,9 +42,8 @@ def pledger(pledge: PledgeFacts) -> tuple[str | None, str | None]:
 
 @dataclass(frozen=True)
 class Basis:
-    """Which pledges count toward money and claims. A time of None counts all of them."""
+    """Which pledges count toward money and claims: those after the platform's own totals. None: all."""
 
-    currency: str | None
     money_after: Micros | None
     claims_after: dict[str, Micros | None]  # by limited tier
 
@@ -49,7 +51,6 @@ class Basis:
     def of(cls, project: ProjectRow, rewards: Sequence[RewardRow]) -> "Basis":
         limited = [tier for tier in rewards if tier.limit is not None]
         return cls(
-            project.currency,
             None if project.pledged is None else project.updated_at,
             {tier.id: None if tier.claimed is None else tier.updated_at for tier in limited},
         )
@@ -63,41 +64,68 @@ class Basis:
 @dataclass(frozen=True)
 class Tally:
     basis: Basis
+    currency: str | None  # the project's
     as_of: Micros
     backers: int = 0
+    weighted_backers: float = 0.0
     momentum: list[float] = field(default_factory=lambda: [0.0] * len(HALF_LIVES))
-    raised: str = "0"
+    paid_in: dict[str, int] = field(default_factory=dict)  # the number of active pledges by currency
+    raised: dict[str, str] = field(default_factory=dict)  # by currency
     claims: dict[str, int] = field(default_factory=dict)
     points: int = 0  # the length of the stored history
 
-    def with_crowd(self, before: Iterable[PledgeFacts], after: Iterable[PledgeFacts], now: Micros) -> "Tally":
+    def with_crowd(
+        self, before: Sequence[PledgeFacts], after: Sequence[PledgeFacts], now: Micros, usual: UsualAmounts
+    ) -> "Tally":
         """Given all pledges of some pledgers, as they were and as they are."""
-        old, new = _latest_times(before), _latest_times(after)
-        backers = self.backers + len(new) - len(old)
-        momentum = np.array(decayed(self.momentum, self.as_of, now))
-        momentum += decay(np.array(new), now / 1e6).sum(axis=1) - decay(np.array(old), now / 1e6).sum(axis=1)
-        return replace(self, as_of=now, backers=backers, momentum=np.clip(momentum, 0, backers).tolist())
+        held = np.array([self.backers, self.weighted_backers, *decayed(self.momentum, self.as_of, now)])
+        sums = held + self._crowd(after, now, usual) - self._crowd(before, now, usual)
+        backers, weighted, *momentum = np.clip(sums, 0, sums[0]).tolist()
+        paid_in = dict(self.paid_in)
+        for sign, pledge in _active(before, after):
+            paid_in[pledge.currency] = paid_in.get(pledge.currency, 0) + sign
+        counts = {"backers": round(backers), "weighted_backers": weighted, "paid_in": paid_in}
+        return replace(self, as_of=now, momentum=momentum, **counts)
+
+    def _crowd(self, pledges: Sequence[PledgeFacts], now: Micros, usual: UsualAmounts) -> Doubles:
+        """Their backers, weighted backers and momentum."""
+        if not (standing := [pledge for pledge in pledges if pledge.state != "canceled"]):
+            return np.zeros(2 + len(HALF_LIVES))
+        numbers: dict[object, int] = {}
+        owners = np.array(
+            [numbers.setdefault(pledger(pledge), len(numbers)) for pledge in standing], np.int32
+        )
+        amounts = np.array([pledge.money for pledge in standing], float)
+        currencies = [pledge.currency or self.currency or NO_CURRENCY for pledge in standing]
+        active = [pledge.state == "active" for pledge in standing]
+        weights = pledge_weights(amounts, usual_in(usual, currencies)) * active
+        times = np.array([pledge.counted_at for pledge in standing], float) / 1e6
+        _, _, times, weights = Backings.of(owners, owners, np.zeros_like(owners), times, weights)
+        return np.array([len(weights), weights.sum(), *momentum_of(weights, times, now / 1e6).sum(axis=1)])
 
     def with_funds(self, before: Iterable[PledgeFacts], after: Iterable[PledgeFacts]) -> "Tally":
-        basis, raised, claims = self.basis, Decimal(self.raised), dict(self.claims)
-        for sign, pledges in ((-1, before), (1, after)):
-            for pledge in pledges:
-                if pledge.state != "active":
-                    continue
-                same_currency = pledge.currency in (None, basis.currency)
-                if pledge.amount and same_currency and _is_after(pledge, basis.money_after):
-                    raised = _EXACT.fma(sign, Decimal(pledge.amount), raised)
-                tier = pledge.reward_id
-                if tier in basis.claims_after and _is_after(pledge, basis.claims_after[tier]):
-                    claims[tier] = claims.get(tier, 0) + sign
-        return replace(self, raised=money_text(raised), claims=claims)
+        basis, claims = self.basis, dict(self.claims)
+        raised = {currency: Decimal(total) for currency, total in self.raised.items()}
+        for sign, pledge in _active(before, after):
+            if pledge.money and _is_after(pledge, basis.money_after):
+                raised[pledge.currency] = _EXACT.fma(
+                    sign, Decimal(pledge.money), raised.get(pledge.currency, 0)
+                )
+            tier = pledge.reward_id
+            if tier in basis.claims_after and _is_after(pledge, basis.claims_after[tier]):
+                claims[tier] = claims.get(tier, 0) + sign
+        totals = {currency: money_text(total) for currency, total in sorted(raised.items()) if total}
+        return replace(self, raised=totals, claims=claims)
 
     def rebased(self, basis: Basis, pledges: Iterable[PledgeFacts]) -> "Tally":
         """Given every pledge after `basis.earliest()`."""
-        return replace(self, basis=basis, raised="0", claims={}).with_funds((), pledges)
+        return replace(self, basis=basis, raised={}, claims={}).with_funds((), pledges)
 
     def status(self, project: ProjectRow, rewards: Sequence[RewardRow], params: StatusParams) -> Status:
-        pledged = _EXACT.add(Decimal(project.pledged or 0), Decimal(self.raised))
+        currency, left_out = campaign_currency(self.currency, self.paid_in), dict(self.raised)
+        pledged = Decimal(project.pledged or 0)
+        for counted in {NO_CURRENCY, currency or NO_CURRENCY}:
+            pledged = _EXACT.add(pledged, Decimal(left_out.pop(counted, 0)))
         goal = Decimal(project.goal or 0)
         funded = float(pledged / goal) if goal else None
         gone = [
@@ -107,7 +135,8 @@ class Tally:
         ]
         sold_out = sum(gone) / len(gone) if gone else 0.0
         value = float(sigma(np.array(funded, float), np.array(sold_out), params))
-        return Status(value, funded, money_text(pledged), sold_out, self.backers, self.momentum, self.as_of)
+        crowd = self.backers, self.momentum, self.as_of, self.weighted_backers
+        return Status(value, funded, money_text(pledged), sold_out, *crowd, currency, left_out)
 
 
 def decayed(momentum: Sequence[float], as_of: Micros, now: Micros) -> list[float]:
@@ -115,16 +144,11 @@ def decayed(momentum: Sequence[float], as_of: Micros, now: Micros) -> list[float
     return later
 
 
-def _latest_times(pledges: Iterable[PledgeFacts]) -> list[float]:
-    """One time for each pledger: their latest, or -inf, which adds no momentum."""
-    latest: dict[object, float] = {}
-    for pledge in pledges:
-        if pledge.state != "canceled":
-            who, time = pledger(pledge), -np.inf if pledge.counted_at is None else pledge.counted_at / 1e6
-            latest[who] = max(time, latest.get(who, time))
-    return list(latest.values())
+def _active(before: Iterable[PledgeFacts], after: Iterable[PledgeFacts]) -> list[tuple[int, PledgeFacts]]:
+    """Each with the sign of its change."""
+    changes = ((sign, pledge) for sign, pledges in ((-1, before), (1, after)) for pledge in pledges)
+    return [(sign, pledge) for sign, pledge in changes if pledge.state == "active"]
 
 
 def _is_after(pledge: PledgeFacts, threshold: Micros | None) -> bool:
-    created_at = pledge.counted_at if pledge.created_at is None else pledge.created_at
-    return threshold is None or (created_at is not None and created_at > threshold)
+    return threshold is None or (pledge.placed_at is not None and pledge.placed_at > threshold)

@@ -77,10 +77,10 @@ def _find(write: Write, key_id: str) -> KeyRow:
 
 def rotate_key(write: Write, key_id: str, grace: Micros) -> tuple[KeyRow, str]:
     """Issue a successor. The old key works for `grace` more, and never longer than it would have."""
-    old, ends = _find(write, key_id), write.now + grace
-    keys.expire_key(write, key_id, min(ends, old.expires_at or ends))
+    old = _find(write, key_id)
+    keys.expire_key(write, key_id, write.now + grace)
     return issue_key(write, old.name, old.scope)
 
 
 def revoke_key(write: Write, key_id: str) -> None:
-    keys.remove_key(write, _find(write, key_id).id)
+    keys.expire_key(write, _find(write, key_id).id, keys.REVOKED)

@@ -13,10 +13,10 @@ from app.models.arrays import UNKNOWN
 from app.models.status import DAILY
 from app.models.tally import decayed
 from app.services.deployment import Deployment
-from app.services.slicing import count_from_nothing
+from app.services.slicing import Formula, count_from_nothing
 from app.services.view.histories import NO_ROWS
 from app.services.view.view import Moment, View
-from app.store import slices
+from app.store import ledger, slices
 from app.store.records import get_projects
 
 Order = Literal["momentum", "sigma", "funded", "backers", "deadline"]
@@ -42,7 +42,8 @@ def counted_status(deployment: Deployment, project_id: str) -> tuple[bool, Statu
     with deployment.database.reading() as connection:
         if not (projects := get_projects(connection, [project_id])):
             raise NotFoundError("no project has this id")
-        status, _ = count_from_nothing(connection, projects, now, deployment.status_params())[project_id]
+        formula = Formula(deployment.status_params(), ledger.current_usual_amounts(connection))
+        status, _ = count_from_nothing(connection, projects, now, formula)[project_id]
     return projects[project_id].is_open(now), status
 
 

@@ -3,7 +3,6 @@
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from app.models.evaluation.options import Options
 from app.models.evaluation.plan import check_names, make_plan
@@ -13,6 +12,7 @@ from app.services.deployment import Deployment
 from app.services.importing import import_paths
 from app.settings import Settings
 from app.store.extract import read_extract
+from app.store.scratch import scratch_folder
 
 
 def evaluate_stored(deployment: Deployment, options: Options, progress: Progress = silent) -> Evaluation:
@@ -29,8 +29,8 @@ def evaluate_files(
 ) -> Evaluation:
     """Imports into a temporary database, so the files are read as the service would read them."""
     check_names(options)
-    with TemporaryDirectory(prefix="crowdrec-evaluate-") as folder:
-        apart = {"data_dir": Path(folder), "database_url": None, "redis_url": None}
+    with scratch_folder() as folder:
+        apart = {"data_dir": folder, "database_url": None, "redis_url": None}
         deployment = Deployment.open(settings.model_copy(update=apart))
         with closing(deployment.database):
             imported = import_paths(deployment, [path], progress=progress)

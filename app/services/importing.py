@@ -30,6 +30,7 @@ __all__ = ["FileSummary", "ImportOptions", "ImportSummary", "import_paths"]
 
 REJECTS_SHOWN = 10
 _NO_OPTIONS = ImportOptions()
+_OF_DUMPS = ("erasures", "exposures")  # a folder with files of these kinds is a dump
 
 
 @dataclass(frozen=True)
@@ -157,13 +158,18 @@ class _Import:
         pledged: set[str] = set()
         recorded: set[str] = set()
         has_placeholders = False
+        dumps = set.intersection(
+            *({f.path.parent for f in files if f.kind.name == kind} for kind in _OF_DUMPS)
+        )
         for number, file in enumerate(files):
             # A microsecond apart, so that of two files' undated versions the later file's wins every time.
-            arrival = Arrival(self.started_at - (len(files) - 1 - number), file.saved_at)
+            arrival = Arrival(
+                self.started_at - (len(files) - 1 - number), file.saved_at, file.path.parent in dumps
+            )
             outcomes.append(Counter())
             for done, batch in file.batches(self.engine, pacer.rows):
                 self.progress(f"loading {file.path.name}", done)
-                columns = check_batch(file, batch, self.rejects)
+                columns = check_batch(file, batch, self.rejects, arrival)
                 if file.kind.name == "pledges":
                     pledged.update(columns["project_id"])
                 elif file.kind.name == "projects":

@@ -8,14 +8,14 @@ from app.domain.errors import ConflictError
 from app.domain.records import Backer, Group, Pledge, Project
 from app.domain.rows import MAX_GROUP_SIZE, GroupRow, Outcome
 from app.store.groups import get_group, put_groups
-from app.store.records import put_backers, put_pledges, put_projects
+from app.store.records import put_backers, put_pledges, put_whole_projects, with_rewards
 from app.store.writes import Write
 
 AnyRecord = Project | Pledge | Backer | Group
 
 
 def _put_projects(write: Write, rows: Sequence[Any]) -> list[Outcome]:
-    return put_projects(write, [project for project, _ in rows], [rewards for _, rewards in rows])
+    return put_whole_projects(write, [with_rewards(*row) for row in rows])
 
 
 _PUT: dict[type, Callable[[Write, Sequence[Any]], list[Outcome]]] = {
@@ -41,9 +41,8 @@ def set_member(write: Write, group_id: str, backer_id: str, is_member: bool) -> 
     members = {*group.members, backer_id} if is_member else {*group.members} - {backer_id}
     if len(members) == len(group.members):
         return Outcome.DUPLICATE
-    if write.erased_among(iter([backer_id])):
+    if write.erased_among([backer_id]):
         return Outcome.ERASED
     if len(members) > MAX_GROUP_SIZE:
         raise ConflictError(f"a group has at most {MAX_GROUP_SIZE:,} members")
-    updated_at = max(write.arrival.at, (group.updated_at or 0) + 1)
-    return put_groups(write, [GroupRow(group_id, tuple(sorted(members)), updated_at)])[0]
+    return put_groups(write, [GroupRow(group_id, tuple(sorted(members)), None)])[0]

@@ -1,10 +1,8 @@
 """Taking erased backers out of stored snapshots. It runs under the refit lease, so no fit is in flight."""
 
-import numpy as np
-
-from app.models.arrays import UNKNOWN
 from app.services.deployment import Deployment
 from app.services.shelving import sweep
+from app.services.slicing import slice_if_idle
 from app.store import privacy
 from app.store.arrayfiles import DamagedError
 from app.store.head import read_head
@@ -19,6 +17,7 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
     if not backer_ids:
         return
     sweep(deployment)
+    slice_if_idle(deployment)  # which drops the old versions of their pledges
     privacy.drop_rejected_rows(deployment.settings.data_dir, backer_ids)
     moved, damaged = {}, []
     for row in rows:
@@ -27,12 +26,9 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
         except DamagedError:
             damaged.append(row.id)  # it cannot be rewritten, and it cannot be kept
             continue
-        backer_rows = np.array([snapshot.names.backers.row(backer_id) for backer_id in backer_ids], np.int32)
-        if (backer_rows != UNKNOWN).any():
+        if (scrubbed := snapshot.forget(backer_ids)) is not snapshot:
             moved[row.id] = new_name(deployment.now())
-            deployment.shelf.save(
-                moved[row.id], snapshot.forget(np.sort(backer_rows[backer_rows != UNKNOWN]))
-            )
+            deployment.shelf.save(moved[row.id], scrubbed)
     with begin_write(deployment.database, deployment.now()) as write:
         lease.confirm(write.connection)
         for snapshot_id, folder in moved.items():
@@ -43,3 +39,4 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
             write.set_head(snapshot_id=next(sound, None), pinned=False)
         privacy.finish_scrub(write, backer_ids)
     sweep(deployment)
+    deployment.database.truncate_log()

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
+from typing import NamedTuple
 
 from app.domain.rows import ProjectRow
 from app.domain.status import Slice, Status
 from app.domain.values import Micros
+from app.models.amounts import UsualAmounts
 from app.models.status import StatusParams
 from app.models.tally import Basis, PledgeFacts, Tally, pledger
 from app.services.deployment import Deployment
@@ -24,19 +26,28 @@ CLOCK_SLACK = 2_000_000
 ByProject = Mapping[str, list[PledgeFacts]]
 
 
+class Formula(NamedTuple):
+    """What every status depends on besides its own project's records."""
+
+    params: StatusParams
+    usual: UsualAmounts
+
+
 def make_slice(deployment: Deployment, lease: Lease) -> Slice:
-    params = deployment.status_params()
     with deployment.database.reading() as connection:
-        revision, last = read_head(connection).revision, slices.latest_slice(connection)
+        head, last = read_head(connection), slices.latest_slice(connection)
+        measured_at, usual = ledger.usual_amounts(connection, head, last)
+        formula = Formula(deployment.status_params(), usual)
         now, version = deployment.now(), last.version + 1 if last else 1
-        if last and last.formula == repr(params) and now > last.as_of - CLOCK_SLACK:
+        if last and last.formula == repr(formula) and now > last.as_of - CLOCK_SLACK:
             now = max(now, last.as_of)
-            current, closed = _advance(connection, last, revision, now, params)
+            current, closed = _advance(connection, last, head.revision, now, formula)
         else:
-            current, closed = _recount(connection, ledger.projects_to_count(connection, now), now, params)
+            current, closed = _recount(connection, ledger.projects_to_count(connection, now), now, formula)
     with deployment.database.writing() as connection:
         lease.confirm(connection)
-        return slices.save_slice(connection, SliceHead(version, revision, now, repr(params)), current, closed)
+        made = SliceHead(version, head.revision, now, repr(formula), measured_at, usual)
+        return slices.save_slice(connection, made, current, closed)
 
 
 def slice_if_idle(deployment: Deployment) -> None:
@@ -55,15 +66,16 @@ def _by_project(pledges: Iterable[PledgeFacts]) -> ByProject:
 
 
 def count_from_nothing(
-    connection: Connection, projects: Mapping[str, ProjectRow], now: Micros, params: StatusParams
+    connection: Connection, projects: Mapping[str, ProjectRow], now: Micros, formula: Formula
 ) -> dict[str, tuple[Status, Tally]]:
     counted, waiting = {}, iter(projects)
     while ids := list(islice(waiting, PROJECTS_AT_ONCE)):
         rewards, pledges = get_rewards(connection, ids), _by_project(ledger.of_projects(connection, ids))
         for project_id in ids:
             project, tiers, own = projects[project_id], rewards[project_id], pledges[project_id]
-            tally = Tally(Basis.of(project, tiers), now).with_crowd((), own, now).with_funds((), own)
-            counted[project_id] = tally.status(project, tiers, params), tally
+            tally = Tally(Basis.of(project, tiers), project.currency, now)
+            tally = tally.with_crowd((), own, now, formula.usual).with_funds((), own)
+            counted[project_id] = tally.status(project, tiers, formula.params), tally
     return counted
 
 
@@ -72,15 +84,15 @@ def _open_among(connection: Connection, ids: Collection[str], now: Micros) -> di
 
 
 def _recount(
-    connection: Connection, ids: Collection[str], now: Micros, params: StatusParams
+    connection: Connection, ids: Collection[str], now: Micros, formula: Formula
 ) -> tuple[dict[str, tuple[Status, Tally]], set[str]]:
     projects = _open_among(connection, ids, now)
-    closed = slices.get_tallies(connection, ids).keys() - projects.keys()
-    return count_from_nothing(connection, projects, now, params), closed
+    closed = slices.with_status(connection, ids) - projects.keys()
+    return count_from_nothing(connection, projects, now, formula), closed
 
 
 def _advance(
-    connection: Connection, last: SliceHead, revision: int, now: Micros, params: StatusParams
+    connection: Connection, last: SliceHead, revision: int, now: Micros, formula: Formula
 ) -> tuple[dict[str, tuple[Status, Tally]], set[str]]:
     ids = ledger.projects_changed_since(connection, last.revision, last.as_of + 1, now)
     written = (
@@ -88,7 +100,7 @@ def _advance(
     )
     if len(written) == MOST_CHANGES:
         return _recount(
-            connection, ids | ledger.projects_pledged_since(connection, last.revision), now, params
+            connection, ids | ledger.projects_pledged_since(connection, last.revision), now, formula
         )
     replaced = ledger.replaced_since(connection, last.revision) if written else []
     ids |= {pledge.project_id for pledge in (*written, *replaced)}
@@ -96,7 +108,9 @@ def _advance(
         return {}, set()
 
     projects, tallies = _open_among(connection, ids, now), slices.get_tallies(connection, ids)
-    followed = projects.keys() & tallies.keys()
+    followed = {
+        key for key in projects.keys() & tallies.keys() if tallies[key].currency == projects[key].currency
+    }
     pairs = {(p.project_id, pledger(p)) for p in (*written, *replaced) if p.project_id in followed}
     backer_ids, group_ids = ({who[side] or "" for _, who in pairs} - {""} for side in (0, 1))
     standing = [
@@ -108,17 +122,17 @@ def _advance(
     before = _by_project([*replaced, *(p for p in standing if p.revision <= last.revision)])
 
     current = count_from_nothing(
-        connection, {key: projects[key] for key in projects.keys() - followed}, now, params
+        connection, {key: projects[key] for key in projects.keys() - followed}, now, formula
     )
     rewards = get_rewards(connection, followed)
     for key in followed:
         tally, basis = (
-            tallies[key].with_crowd(before[key], after[key], now),
+            tallies[key].with_crowd(before[key], after[key], now, formula.usual),
             Basis.of(projects[key], rewards[key]),
         )
         if basis == tally.basis:
             tally = tally.with_funds(before[key], after[key])
         else:
             tally = tally.rebased(basis, ledger.of_projects(connection, [key], basis.earliest()))
-        current[key] = tally.status(projects[key], rewards[key], params), tally
+        current[key] = tally.status(projects[key], rewards[key], formula.params), tally
     return current, tallies.keys() - projects.keys()

@@ -1,5 +1,6 @@
 """Reading everything that a fit learns from, as arrays."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -9,12 +10,13 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Table, Text, case, cast, func, select
 
 from app.domain.rows import ProjectRow
+from app.models.amounts import NO_CURRENCY, UsualAmounts, campaign_currency, pledge_weights, usual_in
 from app.models.arrays import UNKNOWN, Doubles, Mask, Rows, offsets_of
 from app.models.coding import Coder, decimals
-from app.models.dataset import Dataset, Members, Pledges, Projects, Rewards
+from app.models.dataset import Dataset, Members, Pledges, Projects, Reported, Rewards
 from app.models.parallel import Threads
-from app.models.vocabulary import Bytes, Names
-from app.store import tables
+from app.models.vocabulary import Bytes, Names, Vocabulary
+from app.store import ledger, tables
 from app.store.database import SEPARATOR, joined_bytes
 from app.store.head import Head, read_head
 
@@ -87,20 +89,19 @@ def _decoded(batches: Iterator[list[Bytes]], decoders: Sequence[Callable[[Bytes]
 
 
 def _read_pledges(connection: Connection, coders: Sequence[Coder]) -> list[Any]:
-    """The codes of project, backer, group, reward and currency, then times and amounts."""
-    pledge = tables.pledges.c
-    active = pledge.state == "active"
-    names = (
-        pledge.project_id,
-        pledge.backer_id,
-        pledge.group_id,
-        case((active, pledge.reward_id)),
-        pledge.currency,
+    """Codes of project, backer, group, reward and currency; amounts (-1: refunded); and two times."""
+    facts = ledger.facts_of(tables.pledges)
+    active, counted_at = facts["state"] == "active", facts["counted_at"]
+    names = [facts[name] for name in ("project_id", "backer_id", "group_id")]
+    names += case((active, facts["reward_id"])), facts["currency"]
+    amount = case((active, facts["money"]), else_="-1")
+    numbers = amount, cast(counted_at, Text), cast(func.nullif(facts["placed_at"], counted_at), Text)
+    batches = _texts(connection, tables.pledges, (*names, *numbers), facts["state"] != "canceled")
+    *codes, amounts, times, placed = _decoded(
+        batches, [*(coder.code_text for coder in coders), *[decimals] * 3]
     )
-    numbers = cast(pledge.counted_at, Text), case((active, pledge.amount))
-    batches = _texts(connection, tables.pledges, (*names, *numbers), pledge.state != "canceled")
-    *codes, micros, amounts = _decoded(batches, [*(coder.code_text for coder in coders), decimals, decimals])
-    return [*codes, np.divide(micros, 1e6, out=micros), np.fmax(amounts, 0.0, out=amounts)]
+    np.fmax(placed, times, out=placed)
+    return [*codes, amounts, np.divide(times, 1e6, out=times), placed]
 
 
 def _read_backers(connection: Connection, backers: Coder, places: Coder) -> list[Any]:
@@ -121,24 +122,56 @@ def _spread(values: Any, rows: Rows, size: int, missing: Any, dtype: type) -> An
 def _limited_tiers(
     tier_keys: Any, limits: Doubles, project_rows: Rows, reward_codes: Rows
 ) -> tuple[Rewards, Rows]:
-    """The tiers in the order of their (project, reward) keys, and each pledge's row among them."""
-    order = np.argsort(tier_keys)
-    keys = np.append(tier_keys[order], np.iinfo(np.int64).max)
+    """The tiers, given their ascending (project, reward) keys, and each pledge's row among them."""
+    keys = np.append(tier_keys, np.iinfo(np.int64).max)
     claims = np.flatnonzero(reward_codes != UNKNOWN)
     claimed = _pair(project_rows[claims], reward_codes[claims])
     found, rows = np.searchsorted(keys, claimed), np.full(len(project_rows), UNKNOWN, np.int32)
     rows[claims] = np.where(keys[found] == claimed, found, UNKNOWN)
-    return Rewards((keys[:-1] >> 32).astype(np.int32), limits[order]), rows
+    return Rewards((keys[:-1] >> 32).astype(np.int32), limits), rows
 
 
 def _pair(high: Rows, low: Rows) -> Any:
     return (high.astype(np.int64) << 32) + (low + 1)
 
 
+def _money(
+    amounts: Doubles,
+    paid_in: Rows,
+    project_rows: Rows,
+    own: Rows,
+    currencies: Vocabulary,
+    usual: UsualAmounts,
+) -> tuple[Doubles, Doubles]:
+    """What each pledge adds to its project's total, and its weight. `own` is each project's currency."""
+    names, active = [*currencies.ids(), NO_CURRENCY], ~(amounts < 0)
+    paid_in = np.where(paid_in == UNKNOWN, own[project_rows], paid_in)
+    weights = pledge_weights(amounts, usual_in(usual, names)[paid_in]) * active
+
+    voting = active & (paid_in != UNKNOWN) & (own[project_rows] == UNKNOWN)
+    votes: defaultdict[int, dict[str, int]] = defaultdict(dict)
+    for pair, count in zip(
+        *np.unique(_pair(project_rows[voting], paid_in[voting]), return_counts=True), strict=True
+    ):
+        votes[pair >> 32][names[(pair & 0xFFFFFFFF) - 1]] = count
+    counted_in = own.copy()
+    for project_row, pledges in votes.items():
+        counted_in[project_row] = currencies.row(campaign_currency(None, pledges) or NO_CURRENCY)
+    counted = (paid_in == UNKNOWN) | (paid_in == counted_in[project_rows])
+    return np.fmax(amounts, 0.0) * counted, np.abs(weights)
+
+
+def _surplus(totals: Doubles, as_of: Doubles, rows: Rows, values: Doubles, placed: Doubles) -> Doubles:
+    """By how much the platform's totals (NaN: none) exceed the pledges that they cover."""
+    covered = np.flatnonzero(rows != UNKNOWN)
+    covered = covered[~(placed[covered] > as_of[rows[covered]])]
+    return np.nan_to_num(totals - np.bincount(rows[covered], values[covered], len(totals)))
+
+
 def read_extract(connection: Connection) -> Extract:
     projects, backers, groups, rewards, currencies, categories, creators, places = (Coder() for _ in range(8))
     head = read_head(connection)
-    to_project, to_backer, to_group, to_reward, paid_in, times, amounts = _read_pledges(
+    to_project, to_backer, to_group, to_reward, paid_in, amounts, times, placed = _read_pledges(
         connection, (projects, backers, groups, rewards, currencies)
     )
     stored = select(*(tables.projects.c[name] for name in ProjectRow._fields))
@@ -150,7 +183,9 @@ def read_extract(connection: Connection) -> Extract:
     currency = currencies.code(record.currency for record in records)
 
     tier = tables.rewards.c
-    tier_projects, tier_ids, limits = _columns(connection, tier.project_id, tier.id, tier.limit)
+    tier_projects, tier_ids, *tier_counts = _columns(
+        connection, tier.project_id, tier.id, tier.limit, tier.claimed, tier.updated_at
+    )
     tier_project, tier_reward = projects.code(tier_projects), rewards.code(tier_ids)
     profiled, home, social = _read_backers(connection, backers, places)
     group_ids, member_ids = _columns(connection, *tables.memberships.c)
@@ -183,13 +218,29 @@ def read_extract(connection: Connection) -> Extract:
     )
 
     to_project, to_backer, to_group = project_row[to_project], backer_row[to_backer], group_row[to_group]
-    amounts[(paid_in != UNKNOWN) & (paid_in != by_project(currency, UNKNOWN)[to_project])] = 0
-    limit = np.array(limits, float)
-    limited = ~np.isnan(limit)
+    currency_names, currency_code = currencies.finish()
+    paid = currency_code[paid_in], to_project, by_project(currency_code[currency], UNKNOWN), currency_names
+    amounts, weights = _money(amounts, *paid, ledger.current_usual_amounts(connection))
+
+    limit, claimed, claimed_at = np.array(tier_counts, float)
     tier_keys = _pair(project_row[tier_project], reward_code[tier_reward])
+    limited = np.argsort(tier_keys)
+    limited = limited[~np.isnan(limit[limited])]
     tiers, to_tier = _limited_tiers(tier_keys[limited], limit[limited], to_project, reward_code[to_reward])
+
+    totals = np.array([(record.pledged, record.updated_at) for record in records], float).reshape(-1, 2)
+    pledged, pledged_at = (by_project(column, np.nan, float) for column in totals.T)
+    each = np.broadcast_to(1.0, len(to_tier))
+    reported = Reported(
+        _surplus(pledged, pledged_at, to_project, amounts, placed),
+        pledged_at / 1e6,
+        _surplus(claimed[limited], claimed_at[limited], to_tier, each, placed),
+        claimed_at[limited] / 1e6,
+    )
+    del placed
     order = _canonical_order(_pair(to_backer, to_project), to_group, times)
-    columns = (to_backer, to_group, to_project, to_tier, times, np.minimum(amounts, 1e38).astype(np.float32))
+    money = np.minimum(amounts, 1e38).astype(np.float32), weights.astype(np.float32)
+    columns = (to_backer, to_group, to_project, to_tier, times, *money)
 
     pairs = np.sort(_pair(group_row[in_group], backer_row[member]))
     members = Members(offsets_of(pairs >> 32, len(names.groups)), ((pairs & 0xFFFFFFFF) - 1).astype(np.int32))
@@ -202,6 +253,7 @@ def read_extract(connection: Connection) -> Extract:
         by_backer(place_code[home], backer_row[profiled], UNKNOWN),
         by_backer(np.flatnonzero(owners != UNKNOWN), owners[owners != UNKNOWN], UNKNOWN),
         by_backer(social, backer_row[profiled], False, bool),
+        reported,
     )
     is_live = by_project([record.state == "live" for record in records], False, bool)
     return Extract(head, dataset, names, is_live, by_backer(True, backer_row[opted_out], False, bool))

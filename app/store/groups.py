@@ -8,7 +8,7 @@ from sqlalchemy import Connection, select
 from app.domain.rows import GroupRow, Outcome
 from app.store import tables
 from app.store.database import insert_rows
-from app.store.merge import Row, Stored, merge
+from app.store.merge import Row, Version, merge, outcome_of, version_of
 from app.store.records import rows_with
 from app.store.writes import Write
 
@@ -21,10 +21,10 @@ def get_members(connection: Connection, group_ids: Collection[str]) -> dict[str,
     return members
 
 
-def _stored(connection: Connection, ids: Collection[str]) -> dict[str, Stored]:
+def _stored(connection: Connection, ids: Collection[str]) -> dict[str, Version]:
     members = get_members(connection, ids)
     return {
-        row.id: Stored(GroupRow(row.id, tuple(members[row.id]), row.updated_at), row.received_at)
+        row.id: Version((row.id, tuple(members[row.id]), row.updated_at), row.received_at, row.last_dated_at)
         for row in rows_with(connection, tables.groups.c.id, ids)
     }
 
@@ -43,9 +43,9 @@ def put_groups(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     rows = [(row[0], tuple(member for member in row[1] if member not in erased), row[2]) for row in rows]
     ids = [row[0] for row in rows]
     outcomes, winners = merge(ids, rows, _stored(write.connection, ids), write.arrival)
-    _date(write, {group_id: row[2] for group_id, row in winners.items()})
+    _date(write, winners)
     write.remove(tables.memberships.c.group_id, winners)
-    pairs = [(group_id, member) for group_id, row in winners.items() for member in row[1]]
+    pairs = [(group_id, member) for group_id, version in winners.items() for member in version.row[1]]
     insert_rows(write.connection, tables.memberships, pairs)
     return outcomes
 
@@ -56,27 +56,27 @@ def add_memberships(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     stored = _stored(write.connection, {row[0] for row in rows})
     present = {(group_id, member) for group_id, group in stored.items() for member in group.row[1]}
     outcomes, added = [], []
-    times: dict[str, int | None] = {}
+    dated: dict[str, Version] = {}
     for group_id, backer_id, updated_at in rows:
-        group, time = stored.get(group_id), write.arrival.at if updated_at is None else updated_at
+        group, row = stored.get(group_id), (group_id, (backer_id,), updated_at)
         if backer_id in erased:
             outcomes.append(Outcome.ERASED)
         elif (group_id, backer_id) in present:
             outcomes.append(Outcome.DUPLICATE)
-        elif group and (
-            time < group.row[2] or (updated_at is None and write.arrival.outdated_by(group.received_at))
-        ):
+        elif group and updated_at != group.row[-1] and outcome_of(row, group, write.arrival) is Outcome.STALE:
             outcomes.append(Outcome.STALE)
         else:
             outcomes.append(Outcome.CREATED)
             present.add((group_id, backer_id))
             added.append((group_id, backer_id))
-            times[group_id] = max(time, times.get(group_id) or time)
-    _date(write, times)
+            version = version_of(row, write.arrival, group)
+            dated[group_id] = max(version, dated.get(group_id, version), key=lambda one: one.row[-1])
+    _date(write, dated)
     insert_rows(write.connection, tables.memberships, added)
     return outcomes
 
 
-def _date(write: Write, times: dict[str, int | None]) -> None:
-    write.remove(tables.groups.c.id, times)
-    insert_rows(write.connection, tables.groups, [write.stamped(dated) for dated in times.items()])
+def _date(write: Write, versions: dict[str, Version]) -> None:
+    write.remove(tables.groups.c.id, versions)
+    records = [version._replace(row=(key, version.row[-1])) for key, version in versions.items()]
+    insert_rows(write.connection, tables.groups, list(map(write.stamped, records)))

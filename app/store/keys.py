@@ -7,11 +7,14 @@ from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection, insert, select, update
 
-from app.domain.values import Micros
+from app.domain.values import EARLIEST, Micros
 from app.store import tables
 from app.store.writes import Write
 
 Scope = Literal["read", "write", "admin"]
+
+REVOKED = EARLIEST
+"""The expiry of a revoked key. Its row stays, so that importing an older dump cannot bring it back."""
 
 _key = tables.api_keys.c
 
@@ -26,9 +29,8 @@ class KeyRow(NamedTuple):
 
 
 def list_keys(connection: Connection) -> list[KeyRow]:
-    return [
-        KeyRow(*row) for row in connection.execute(select(tables.api_keys).order_by(_key.created_at, _key.id))
-    ]
+    query = select(tables.api_keys).where(_key.expires_at.is_distinct_from(REVOKED))
+    return [KeyRow(*row) for row in connection.execute(query.order_by(_key.created_at, _key.id))]
 
 
 def add_key(write: Write, row: KeyRow) -> None:
@@ -37,12 +39,9 @@ def add_key(write: Write, row: KeyRow) -> None:
 
 
 def expire_key(write: Write, key_id: str, at: Micros) -> None:
-    write.connection.execute(update(tables.api_keys).where(_key.id == key_id).values(expires_at=at))
-    write.set_head(controls_revision=write.revision)
-
-
-def remove_key(write: Write, key_id: str) -> None:
-    write.remove(_key.id, [key_id])
+    """A key's life only ever gets shorter."""
+    longer = _key.expires_at.is_(None) | (_key.expires_at > at)
+    write.connection.execute(update(tables.api_keys).where(_key.id == key_id, longer).values(expires_at=at))
     write.set_head(controls_revision=write.revision)
 
 

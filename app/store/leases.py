@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from secrets import token_hex
 from typing import Literal
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import ColumnElement, Connection, delete, select, update
 
 from app.domain.errors import ConflictError, UnavailableError
-from app.domain.values import Clock, Micros, micros_at
+from app.domain.values import CLOCK_SKEW, Clock, Micros, micros_at
 from app.store import tables
 from app.store.database import Database, upsert
 
@@ -17,6 +17,11 @@ LeaseName = Literal["status", "refit"]
 LEASE_SECONDS: dict[LeaseName, float] = {"status": 3.0, "refit": 12.0}
 
 _lease = tables.leases.c
+
+
+def _runs(now: Micros) -> ColumnElement[bool]:
+    """A lease that ends far ahead was left by a process whose clock ran fast."""
+    return _lease.expires_at.between(now + 1, now + CLOCK_SKEW)
 
 
 class LeaseLostError(ConflictError):
@@ -38,7 +43,7 @@ class Lease:
                 return False
         with self._database.writing() as connection:
             values = {"holder": self._holder, "expires_at": self._expiry()}
-            expired = _lease.expires_at <= micros_at(self._clock())
+            expired = ~_runs(micros_at(self._clock()))
             claim = upsert(connection, tables.leases).values(name=self._name, **values)
             claim = claim.on_conflict_do_update(index_elements=["name"], set_=values, where=expired)
             return connection.execute(claim.returning(_lease.name)).first() is not None
@@ -70,6 +75,4 @@ class Lease:
 
 
 def is_held(connection: Connection, name: LeaseName, now: Micros) -> bool:
-    return (
-        connection.scalar(select(_lease.name).where(_lease.name == name, _lease.expires_at > now)) is not None
-    )
+    return connection.scalar(select(_lease.name).where(_lease.name == name, _runs(now))) is not None

@@ -3,18 +3,72 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, func, select, union
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case, func, select, union
 
-from app.domain.values import Micros
+from app.domain.values import CLOCK_SKEW, Micros
+from app.models.amounts import NO_CURRENCY, median_amounts
 from app.models.tally import PledgeFacts
 from app.store import tables
 from app.store.database import among
+from app.store.head import Head, read_head
+from app.store.slices import SliceHead, latest_slice
+
+SAMPLED_PROJECTS, SAMPLED_PLEDGES = 60, 50  # of each currency, and of each project, for the usual amounts
+REMEASURED_SHARE = 0.02  # of all pledge writes, after which they are measured again
 
 _pledge, _project = tables.pledges.c, tables.projects.c
 
 
+def facts_of(table: Table) -> dict[str, ColumnElement[Any]]:
+    """The fields of `PledgeFacts`, for the status job and for fits alike."""
+    pledge = table.c
+    derived: dict[str, ColumnElement[Any]] = {
+        "money": func.coalesce(pledge.converted_amount, pledge.amount),
+        "currency": func.coalesce(case((pledge.converted_amount.is_(None), pledge.currency)), NO_CURRENCY),
+        # The platform's own time compares best with its totals', unless it is far ahead of its arrival.
+        "placed_at": case(
+            (pledge.created_at <= pledge.counted_at + CLOCK_SKEW, pledge.created_at), else_=pledge.counted_at
+        ),
+    }
+    return {name: derived[name] if name in derived else pledge[name] for name in PledgeFacts._fields}
+
+
+_FACTS = {table: facts_of(table) for table in (tables.pledges, tables.changes)}
+
+
 def _select(table: Table, *where: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
-    return select(*(table.c[name] for name in PledgeFacts._fields)).where(*where)
+    return select(*_FACTS[table].values()).where(*where)
+
+
+def usual_amounts(connection: Connection, head: Head, last: SliceHead | None) -> tuple[int, dict[str, float]]:
+    """The number of pledge writes at which they were measured, and those in force."""
+    measured_at = last and last.pledge_writes
+    if last and measured_at is not None and head.pledge_writes <= measured_at * (1 + REMEASURED_SHARE):
+        return measured_at, last.usual_amounts
+    return head.pledge_writes, _measure_usual_amounts(connection)
+
+
+def current_usual_amounts(connection: Connection) -> dict[str, float]:
+    return usual_amounts(connection, read_head(connection), latest_slice(connection))[1]
+
+
+def _measure_usual_amounts(connection: Connection) -> dict[str, float]:
+    """From some pledges of the latest campaigns in each currency."""
+    facts = _FACTS[tables.pledges]
+    with_money = select(facts["currency"], facts["money"]).where(
+        _pledge.state == "active", facts["money"].is_not(None)
+    )
+    latest_first = _project.launched_at.desc().nulls_last(), _project.id
+    place = func.row_number().over(partition_by=_project.currency, order_by=latest_first).label("place")
+    is_backed = select(_pledge.id).where(_pledge.project_id == _project.id).exists()
+    ranked = select(_project.id, _project.currency, place).where(is_backed).subquery()
+    projects = connection.execute(select(ranked).where(ranked.c.place <= SAMPLED_PROJECTS)).all()
+    of_project = with_money.where(_pledge.project_id == bindparam("project")).limit(SAMPLED_PLEDGES)
+    return median_amounts(
+        (project_id, currency or own_currency or NO_CURRENCY, float(money))
+        for project_id, own_currency, _ in projects
+        for currency, money in connection.execute(of_project, {"project": project_id}).all()
+    )
 
 
 def _facts(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[PledgeFacts]:
@@ -47,7 +101,7 @@ def of_pledgers(
 def of_projects(
     connection: Connection, project_ids: Collection[str], after: Micros | None = None
 ) -> list[PledgeFacts]:
-    later = () if after is None else (func.coalesce(_pledge.created_at, _pledge.counted_at) > after,)
+    later = () if after is None else (_FACTS[tables.pledges]["placed_at"] > after,)
     return _facts(
         connection, _select(tables.pledges, among(connection, _pledge.project_id, project_ids), *later)
     )

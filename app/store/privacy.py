@@ -1,18 +1,17 @@
 """A backer's wishes and rights: opt-out, dismissals, a copy of their data, and erasure."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, delete, select, update
+from sqlalchemy import Connection, Table, delete, select, update
 
 from app.domain.rows import PledgeRow, backer_digest
 from app.domain.values import Micros
-from app.store import tables
+from app.store import aliases, tables
 from app.store.database import among, upsert
-from app.store.records import new_alias, retire_pledges, rows_with
+from app.store.records import rows_with
 from app.store.writes import Write
 
 REJECTS_NAME = "rejected-rows.csv"
@@ -21,7 +20,7 @@ _erasure, _exposure = tables.erasures.c, tables.exposures.c
 
 
 def _set(write: Write, table: Table, present: bool, **key: str) -> None:
-    if write.erased_among(iter([key["backer_id"]])):
+    if write.erased_among([key["backer_id"]]):
         return
     if present:
         write.connection.execute(upsert(write.connection, table).values(key).on_conflict_do_nothing())
@@ -64,25 +63,17 @@ def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
     }
 
 
-def erase(write: Write, backer_id: str) -> None:
-    """Pledges stay, for the campaigns' totals, under a different alias in each campaign."""
-    connection, pledges = write.connection, tables.pledges
-    if write.erased_among(iter([backer_id])):
+def erase(write: Write, backer_id: str, erased_at: Micros | None = None) -> None:
+    """Their pledges stay, for the campaigns' totals, and so do their projects; neither names them."""
+    connection, project = write.connection, tables.projects.c
+    if write.erased_among([backer_id]):
         return
-    tombstone = {"digest": backer_digest(backer_id), "erased_at": write.now, "backer_id": backer_id}
-    connection.execute(upsert(connection, tables.erasures).values(tombstone))
-    if theirs := rows_with(connection, pledges.c.backer_id, [backer_id]):
-        retire_pledges(write, theirs)
-        aliases: defaultdict[str, str] = defaultdict(new_alias)
-        anonymous: dict[str, Any] = {
-            "backer_id": bindparam("alias"),
-            "list_id": None,
-            "revision": write.revision,
-        }
-        connection.execute(
-            update(pledges).where(pledges.c.id == bindparam("pledge")).values(anonymous),
-            [{"pledge": row.id, "alias": aliases[row.project_id]} for row in theirs],
-        )
+    tombstone = {"erased_at": erased_at or write.now, "lifted_at": None, "backer_id": backer_id}
+    adding = upsert(connection, tables.erasures).values(digest=backer_digest(backer_id), **tombstone)
+    connection.execute(adding.on_conflict_do_update(index_elements=["digest"], set_=tombstone))
+    aliases.anonymise(write, rows_with(connection, tables.pledges.c.backer_id, [backer_id]))
+    theirs = update(tables.projects).where(project.creator_id == backer_id)
+    connection.execute(theirs.values(creator_id=None, revision=write.revision))
     memberships = rows_with(connection, tables.memberships.c.backer_id, [backer_id])
     write.touch(tables.groups, [row.group_id for row in memberships])
     for table in (tables.memberships, tables.opt_outs, tables.dismissals):
@@ -90,6 +81,12 @@ def erase(write: Write, backer_id: str) -> None:
     write.remove(tables.backers.c.id, [backer_id])
     connection.execute(delete(tables.exposures).where(*_exposures_of(backer_id)))
     write.rewrite("backer", [backer_id])
+
+
+def lift_erasure(write: Write, backer_id: str) -> bool:
+    """Let writes name the backer again. False if they were never erased."""
+    theirs = update(tables.erasures).where(_erasure.digest == backer_digest(backer_id))
+    return bool(write.connection.execute(theirs.values(lifted_at=write.now, backer_id=None)).rowcount)
 
 
 def unscrubbed(connection: Connection) -> dict[str, Micros]:

@@ -26,6 +26,8 @@ class SliceHead(NamedTuple):
     revision: int
     as_of: Micros
     formula: str
+    pledge_writes: int | None  # when the usual amounts were measured
+    usual_amounts: dict[str, float]
 
 
 _LATEST = select(*(_slice[name] for name in SliceHead._fields)).order_by(_slice.version.desc()).limit(1)
@@ -33,7 +35,7 @@ _LATEST = select(*(_slice[name] for name in SliceHead._fields)).order_by(_slice.
 
 def latest_slice(connection: Connection) -> SliceHead | None:
     row = connection.execute(_LATEST).first()
-    return None if row is None else SliceHead(*row)
+    return None if row is None else SliceHead._make((*row[:-1], orjson.loads(row[-1] or "{}")))
 
 
 def slices_after(connection: Connection, version: int) -> list[Slice]:
@@ -45,6 +47,11 @@ def slices_after(connection: Connection, version: int) -> list[Slice]:
 def all_statuses(connection: Connection) -> dict[str, Status]:
     rows = connection.execute(select(tables.statuses.c.project_id, tables.statuses.c.status))
     return {project_id: status_from(status) for project_id, status in rows}
+
+
+def with_status(connection: Connection, project_ids: Collection[str]) -> set[str]:
+    column = tables.statuses.c.project_id
+    return set(connection.scalars(select(column).where(among(connection, column, project_ids))))
 
 
 def get_tallies(connection: Connection, project_ids: Collection[str]) -> dict[str, Tally]:
@@ -69,7 +76,7 @@ def save_slice(
 ) -> Slice:
     """Store the next slice, and drop what it makes unnecessary."""
     changes = dict.fromkeys(closed) | {project_id: status for project_id, (status, _) in current.items()}
-    insert_rows(connection, tables.slices, [(*head, to_json(changes))])
+    insert_rows(connection, tables.slices, [(*head[:-1], to_json(head.usual_amounts), to_json(changes))])
     connection.execute(delete(tables.slices).where(_slice.version <= head.version - KEPT_SLICES))
     connection.execute(delete(tables.changes).where(tables.changes.c.replaced_in <= head.revision))
     if changes:

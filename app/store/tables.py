@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, MetaData, Table, Text, text
 
-SCHEMA_VERSION = "0001"
+SCHEMA_VERSION = "0002"
 
 metadata = MetaData()
 
@@ -18,8 +18,9 @@ Key = Text().with_variant(Text(collation="C"), "postgresql")
 
 def _written() -> list[Column[Any]]:
     return [
-        Column("updated_at", BigInteger, nullable=False),
+        Column("updated_at", BigInteger, nullable=False),  # the platform's, or else the time of arrival
         Column("received_at", BigInteger),  # when it came over HTTP; null when it came from a file
+        Column("last_dated_at", BigInteger),  # null when `updated_at` is the platform's; see merge.py
         Column("revision", BigInteger, nullable=False),
     ]
 
@@ -40,6 +41,7 @@ head = Table(
     Column("scrub_revision", BigInteger, nullable=False),  # the last time erased backers left the snapshots
     Column("snapshot_id", Text),
     Column("pinned", Boolean, nullable=False),
+    Column("secret", Text),  # keys the ids of erased backers' pledges; see aliases.py
 )
 
 projects = Table(
@@ -81,12 +83,13 @@ pledges = Table(
     Column("group_id", Key),
     Column("amount", Text),
     Column("currency", Text),
+    Column("converted_amount", Text),
     Column("reward_id", Key),
     Column("list_id", Key),
     Column("state", Text, nullable=False),
     Column("created_at", BigInteger),
     *_written(),
-    Column("counted_at", BigInteger),  # its time for momentum: never after arrival, null when unknown
+    Column("counted_at", BigInteger),  # when it was made, as far as we know; never after its arrival
     Index("pledges_revision", "revision"),
     Index("pledges_project", "project_id"),
     _sparse_index("pledges_backer", "backer_id"),
@@ -130,6 +133,7 @@ erasures = Table(
     metadata,
     Column("digest", Key, primary_key=True),
     Column("erased_at", BigInteger, nullable=False),
+    Column("lifted_at", BigInteger),  # the row stays, so that an older dump cannot erase them again
     Column("backer_id", Key),  # kept only until the snapshots are scrubbed
     _sparse_index("erasures_pending", "backer_id"),
 )
@@ -153,6 +157,7 @@ changes = Table(
     Column("group_id", Key),
     Column("amount", Text),
     Column("currency", Text),
+    Column("converted_amount", Text),
     Column("reward_id", Key),
     Column("state", Text, nullable=False),
     Column("created_at", BigInteger),
@@ -182,7 +187,9 @@ slices = Table(
     Column("version", BigInteger, primary_key=True, autoincrement=False),
     Column("revision", BigInteger, nullable=False),
     Column("as_of", BigInteger, nullable=False),
-    Column("formula", Text, nullable=False),  # sigma's constants: when they change, every status does
+    Column("formula", Text, nullable=False),  # the constants of status: when they change, every status does
+    Column("pledge_writes", BigInteger),  # when the usual amounts were last measured
+    Column("usual_amounts", Text),  # JSON
     Column("changes", Text, nullable=False),  # JSON
 )
 
@@ -228,7 +235,7 @@ api_keys = Table(
     Column("scope", Text, nullable=False),
     Column("digest", Text, nullable=False),
     Column("created_at", BigInteger, nullable=False),
-    Column("expires_at", BigInteger),
+    Column("expires_at", BigInteger),  # the earliest valid time once it is revoked
 )
 
 experiments = Table(

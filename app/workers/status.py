@@ -29,6 +29,7 @@ class StatusJob:
         self.lease = Lease(deployment.database, deployment.clock, "status")
         self._redis_outage = Outage("redis")
         self._tidied_at = -TIDY_SECONDS
+        self._log_emptied_for = 0  # the scrub after which SQLite's log was last emptied
 
     def tick(self) -> None:
         deployment = self._deployment
@@ -36,10 +37,20 @@ class StatusJob:
         if self._bus and not self._redis_outage.resting():
             with self._redis_outage.watching():
                 self._bus.push(latest, partial(_everything, deployment))
+        self._empty_log()
         if deployment.clock() - self._tidied_at >= TIDY_SECONDS:
             with deployment.database.writing() as connection:
                 slices.drop_old_histories(connection, deployment.now())
             self._tidied_at = deployment.clock()
+
+    def _empty_log(self) -> None:
+        """A scrub cannot do it while a long reader, such as a dump, uses the log."""
+        database = self._deployment.database
+        if database.is_sqlite:
+            with database.reading() as connection:
+                scrubbed = read_head(connection).scrub_revision
+            if scrubbed != self._log_emptied_for and database.truncate_log():
+                self._log_emptied_for = scrubbed
 
     def run(self) -> NoReturn:
         """Tick while this process holds the lease, and stand by while another does."""

@@ -96,7 +96,7 @@ def test_an_id_in_the_body_must_be_the_one_in_the_url(service):
 
 
 def test_members_are_added_and_removed_even_after_a_record_dated_in_the_future(service):
-    service.put("groups", "g", members=["a"], updated_at=service.time(DAY))
+    service.put("groups", "g", members=["a"], updated_at=service.time(240))
     assert service.put("groups", "g", "members", "b")["outcome"] == "updated"
     assert service.put("groups", "g", "members", "b")["outcome"] == "duplicate"
     service.delete("groups", "g", "members", "a")

@@ -2,15 +2,19 @@
 
 import random
 import shutil
+from itertools import compress
 
+import numpy as np
 import pytest
 
+from app.models.board import board_of
 from app.services.campaigns import counted_status
 from app.settings import Settings
+from app.store.extract import read_extract
 from tests.harness import DAY, HOUR, Service, event, ids
 
 PROJECTS, BACKERS, GROUPS = [f"p{n}" for n in range(595, 604)], [f"b{n}" for n in range(1, 7)], ["g1", "gnew"]
-PLEDGES = [f"x{n}" for n in range(1, 25)]
+PLEDGES = [f"{kind}{n}" for n in range(1, 13) for kind in ("x", "new")]
 
 
 def random_event(chance, service):
@@ -34,6 +38,7 @@ def random_event(chance, service):
             "rewards": pick([[], [{"id": "r", "limit": 2}], [{"id": "r", "limit": 3, "claimed": 2}]]),
         }
         return event(kind, id=pick(PROJECTS), updated_at=when, **about)
+    number = chance.randrange(len(PLEDGES))
     backer, group = pick([(pick(BACKERS), None)] * 3 + [(None, pick(GROUPS)), (pick(BACKERS), pick(GROUPS))])
     about = {
         "project_id": pick(PROJECTS),
@@ -41,9 +46,10 @@ def random_event(chance, service):
         "currency": pick([None, None, "EUR", "USD"]),
         "reward_id": pick(["r", None]),
         "state": pick(["active"] * 3 + ["canceled", "refunded"]),
-        "created_at": pick([None, service.time(-chance.randrange(4) * HOUR)]),
+        "converted_amount": pick([None, None, "20"]),
+        "created_at": pick([None, service.time(-(3 + number % 3) * HOUR)]) if number % 2 else None,
     }
-    return event(kind, id=pick(PLEDGES), backer_id=backer, group_id=group, updated_at=when, **about)
+    return event(kind, id=PLEDGES[number], backer_id=backer, group_id=group, updated_at=when, **about)
 
 
 def deliver(service, log, chance):
@@ -91,6 +97,19 @@ def test_any_delivery_gives_the_same_state_and_lists(synthetic_folder, tmp_path,
     assert outcomes[0] == outcomes[1] == outcomes[2]
 
 
+def assert_a_fit_sees_the_served_status(service):
+    with service.deployment.database.reading() as connection:
+        extract = read_extract(connection)
+    frame = service.live.moment().frame
+    served = frame.board
+    rows = [
+        extract.names.projects.row(project_id) for project_id in compress(frame.layout.ids, served.is_open)
+    ]
+    fitted = board_of(extract.dataset, np.array(rows, np.int32), served.now, served.params)
+    for part in ("sigma", "backers", "weighted_backers", "momentum"):
+        assert getattr(fitted, part) == pytest.approx(getattr(served, part)[..., served.is_open], abs=1e-5)
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_incremental_status_equals_a_count_from_nothing(either_service, seed):
     service, chance, compared = either_service, random.Random(seed), 0
@@ -112,6 +131,7 @@ def test_incremental_status_equals_a_count_from_nothing(either_service, seed):
             if found := sliced.get(project):
                 compared += 1
                 assert list(found["momentum"].values()) == pytest.approx(counted.momentum, abs=1e-9)
-                for part in ("sigma", "funded", "pledged", "sold_out", "backers"):
+                for part in ("sigma", "funded", "pledged", "currency", "left_out", "sold_out", "backers"):
                     assert found[part] == getattr(counted, part)
+        assert_a_fit_sees_the_served_status(service)
     assert compared > 50

@@ -34,7 +34,7 @@ def platform(seed, projects=25, backers=30, pledges=90, codes=4):
             rng.choice([1.0, np.inf], projects),
         ),
         Rewards(none[:0], np.zeros(0)),
-        Pledges(draw(0, backers, pledges), none, draw(0, projects, pledges), none, *np.zeros((2, pledges))),
+        Pledges(draw(0, backers, pledges), none, draw(0, projects, pledges), none, *np.zeros((3, pledges))),
         Members(np.zeros(1, np.int64), none[:0]),
         draw(-1, codes, backers),
         np.full(backers, -1, np.int32),

@@ -33,7 +33,7 @@ def fill(importer):
         rewards=tiers,
     )
     with importer.write() as write:
-        records.put_projects(write, *zip(*map(project.row, ODD_IDS), strict=True))
+        records.put_whole_projects(write, [records.with_rewards(*project.row(key)) for key in ODD_IDS])
         records.put_backers(
             write, [Backer(social=at % 2, location="Oslo").row(key) for at, key in enumerate(ODD_IDS)]
         )

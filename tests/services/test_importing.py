@@ -47,7 +47,7 @@ def many_pledges(count=400, seed=0):
     times = ["", "2026-05-01T00:00:00Z", "2999-01-01T00:00:00Z"]
     rows = [
         f"x{number},p{choose.randrange(9)},{choose.choice(['', f'b{choose.randrange(99)}'])},g\\1,"
-        f"{choose.choice(['', 0, 5])},{choose.choice(times)},{choose.choice(times)}\n"
+        f"{choose.choice(['', 0, 5])},{choose.choice(times)},{choose.choice(times[:2])}\n"
         for number in range(count)
     ]
     return "id,project_id,backer_id,group_id,amount,created_at,updated_at\n", rows
@@ -82,7 +82,7 @@ def test_the_bulk_path_stores_what_the_merge_rules_store(importer, local, small_
     monkeypatch.setattr(loading, "add_if_new", lambda *_: False)
     local.run(*files)
     assert len(importer.rows("pledges")) == head(importer).pledge_writes == 400
-    for table, extra in (("pledges", BOOKKEEPING), ("backers", BOOKKEEPING[:3])):
+    for table, extra in (("pledges", BOOKKEEPING), ("backers", BOOKKEEPING[:4])):
         assert importer.rows(table) == local.rows(table)
         assert importer.rows(table, *extra) == local.rows(table, *extra)
     assert len(set(importer.rows("pledges", "revision"))) >= 7

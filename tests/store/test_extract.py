@@ -33,6 +33,6 @@ def test_the_dataset_says_what_the_records_do(either_service, monkeypatch):
         [1, -1, 1, -1, 2.5],
         [2, -1, 0, -1, 0],
     ]
-    assert (pledges.time - service.now).tolist() == [0, 0, -60, 0]
+    assert (pledges.time - service.now).round(3).tolist() == [0, 0, -60, 0]
     assert dataset.backer_location.tolist() == dataset.backer_creator.tolist() == [-1, 0, -1]
     assert (dataset.backer_social.tolist(), dataset.members.row(0).tolist()) == ([False, True, False], [0, 2])

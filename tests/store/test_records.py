@@ -22,7 +22,7 @@ def put(database, function, *rows, now=NOW, saved_at=None):
 def put_project(database, **fields):
     row, rewards = Project(**fields).row("v")
     with begin_write(database, NOW) as write:
-        return records.put_projects(write, [row], [rewards])[0]
+        return records.put_whole_projects(write, [records.with_rewards(row, rewards)])[0]
 
 
 def read(database, function, key):
@@ -69,7 +69,7 @@ def test_money_is_exact(database):
 
 
 def test_an_undated_file_row_never_undoes_a_live_write_made_after_the_file(database):
-    put(database, records.put_pledges, pledge(state="canceled"))
+    put(database, records.put_pledges, pledge(amount=5))
     assert put(database, records.put_pledges, pledge(), now=NOW + HOUR, saved_at=NOW - HOUR) == ["stale"]
     assert put(database, records.put_pledges, pledge(), now=NOW + HOUR, saved_at=NOW + 1) == ["updated"]
 
@@ -78,7 +78,7 @@ def test_momentum_time_is_never_invented_for_files_and_never_in_the_future(datab
     put(database, records.put_pledges, pledge("file"), saved_at=1)
     put(database, records.put_pledges, pledge("live"), pledge("early", created_at="2999-01-01"))
     put(database, records.put_pledges, pledge("file", amount=2), pledge("live", amount=2), now=NOW + HOUR)
-    assert counted_at(database) == {"file": None, "live": NOW, "early": NOW}
+    assert counted_at(database) == {"file": None, "live": NOW + 1, "early": NOW + 1}
 
 
 def test_rewards_are_part_of_a_json_project_and_apart_in_files(database):

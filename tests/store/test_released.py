@@ -19,6 +19,15 @@ from tests.harness import Service, ids
 ARCHIVES = Path(__file__).with_name("released")
 
 
+def holds(reply, released):
+    """A later version may add fields."""
+    if isinstance(released, dict):
+        return all(holds(reply[name], value) for name, value in released.items())
+    if isinstance(released, list):
+        return len(reply) == len(released) and all(map(holds, reply, released))
+    return reply == released
+
+
 def replies(service):
     listed = service.list_for("b1", model="personalrank")
     records = [service.get(*record) for record in (("projects", "p1"), ("pledges", "x1"), ("groups", "g1"))]
@@ -29,7 +38,7 @@ def replies(service):
 def test_a_released_data_folder_serves_as_it_did_and_can_be_refitted(archive, tmp_path):
     shutil.unpack_archive(archive, tmp_path)
     with Service(Settings(data_dir=tmp_path)) as service:
-        assert replies(service) == json.loads((tmp_path / "replies.json").read_text())
+        assert holds(replies(service), json.loads((tmp_path / "replies.json").read_text()))
         for model in ("default", "crowdrec"):
             assert service.list_for("b1", model=model)["items"][0]["source"] == model
         assert service.train().state == "succeeded"

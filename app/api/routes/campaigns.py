@@ -19,7 +19,7 @@ router = new_router("Campaigns")
 
 
 class Momentum(BaseModel):
-    """Backers, each counting half as much with every half-life since their pledge."""
+    """Backers by their weight, which halves with every half-life since their first pledge."""
 
     six_hours: float
     day: float
@@ -30,6 +30,11 @@ class StatusPoint(BaseModel):
     sigma: float = Field(description="(floor + min(funded, 1)) (1 - penalty x sold_out)", examples=[0.45])
     funded: float | None = Field(description="pledged/goal; null with no goal.", examples=[0.4])
     pledged: str = Field(description="In the project's currency.", examples=["4800"])
+    currency: str | None = Field(description="The project's, or else that of most of its pledges.")
+    left_out: dict[str, str] = Field(
+        description="Money in other currencies that came with no `converted_amount`.",
+        examples=[{"JPY": "900"}],
+    )
     sold_out: float = Field(description="The share of limited reward tiers that are gone.")
     backers: int
     momentum: Momentum

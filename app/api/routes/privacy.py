@@ -4,7 +4,9 @@ from pydantic import BaseModel, Field
 
 from app.api.routes.records import found
 from app.api.routing import ADMIN, WRITE, Call, PathId, new_router
+from app.domain.errors import NotFoundError
 from app.domain.records import Backer, Pledge
+from app.domain.rows import BackerRow
 from app.store import privacy, records
 
 router = new_router("Privacy")
@@ -49,15 +51,25 @@ def opt_in(call: Call, backer_id: PathId) -> None:
 @router.get("/v1/backers/{backer_id}/data", openapi_extra=ADMIN)
 def export_backer_data(call: Call, backer_id: PathId) -> BackerData:
     """Everything stored about the backer."""
+    call.live.trial.flush()
     with call.live.deployment.database.reading() as connection:
-        backer = found(records.get_backer(connection, backer_id), "backer")
-        data = privacy.data_of(connection, backer_id)
+        row, data = records.get_backer(connection, backer_id), privacy.data_of(connection, backer_id)
+    backer = found(row or (BackerRow(backer_id, None, None, None) if any(data.values()) else None), "backer")
     pledges = [Pledge.model_construct(**pledge) for pledge in data.pop("pledges")]
     return BackerData(backer=Backer.model_construct(**backer._asdict()), pledges=pledges, **data)
 
 
 @router.delete("/v1/backers/{backer_id}", status_code=204, openapi_extra=ADMIN)
 def erase_backer(call: Call, backer_id: PathId) -> None:
-    """For good: later writes that name this id are not kept under it. Campaign totals stay as they were."""
+    """Later writes that name this id are not kept under it. Campaign totals stay as they were."""
     with call.live.write() as write:
         privacy.erase(write, backer_id)
+    call.live.deployment.database.truncate_log()
+
+
+@router.delete("/v1/backers/{backer_id}/erasure", status_code=204, openapi_extra=ADMIN)
+def lift_erasure(call: Call, backer_id: PathId) -> None:
+    """Keep writes that name this id again. Send their records again to give them their history back."""
+    with call.live.write() as write:
+        if not privacy.lift_erasure(write, backer_id):
+            raise NotFoundError("no backer with this id was erased")

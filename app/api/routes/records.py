@@ -11,7 +11,7 @@ from app.api.routing import READ, WRITE, Call, PathId, json_reply, new_router
 from app.domain.errors import InvalidError, NotFoundError
 from app.domain.records import Backer, Group, Pledge, Project, Reward
 from app.domain.rows import Outcome
-from app.domain.values import causes
+from app.domain.values import causes, future_update
 from app.services.recording import AnyRecord, put_records, set_member
 from app.store import groups, records
 
@@ -33,6 +33,8 @@ class Written(BaseModel):
 def _put(call: Call, record_id: str, record: AnyRecord) -> Written:
     if record.id not in (None, record_id):
         raise InvalidError("id: it differs from the id in the URL")
+    if cause := future_update(record.updated_at, call.live.deployment.now()):
+        raise InvalidError(f"updated_at: {cause}")
     with call.live.write() as write:
         (outcome,) = put_records(write, [(record_id, record)])
     return Written(id=record_id, outcome=outcome)
@@ -177,7 +179,13 @@ class EventResults(BaseModel):
 @router.post("/v1/events", response_model=EventResults, openapi_extra=WRITE)
 def post_events(call: Call, body: Events) -> Response:
     """Many writes in one transaction. A rejected one leaves the others standing, so check `rejected`."""
-    events: list[Any] = body.events
+    now, given = call.live.deployment.now(), list[Any](body.events)
+    events: list[Any] = [
+        _Rejected(f"data.updated_at: {cause}")
+        if type(event) is not _Rejected and (cause := future_update(event.data.updated_at, now))
+        else event
+        for event in given
+    ]
     valid = [
         (event.data.id or event.data.derived_id(), event.data)
         for event in events

@@ -96,7 +96,7 @@ def with_printed_sigma(lesson: Lesson) -> Board:
     funded, sold_out = funding_of(lesson.past)
     sigmas = np.fmax(funded * sold_out, LEAST_SIGMA)[board.project_rows]
     unchanged = board.now, board.projects, board.project_rows, board.id_order
-    return make_board(*unchanged, sigmas, board.backers, board.momentum, lesson.params.status)
+    return make_board(*unchanged, sigmas, board.backers, board.weighted_backers, board.momentum, board.params)
 
 
 def printed_sigma(lesson: Lesson) -> Scorer:

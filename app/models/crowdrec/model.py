@@ -18,7 +18,7 @@ from app.models.dataset import Dataset, RowMaps
 from app.models.parallel import Progress, Result, silent
 from app.models.priors import Priors, fit_priors, gamma_of_backings
 from app.models.scoring import Board
-from app.models.status import StatusParams, sigma
+from app.models.status import sigma
 
 __all__ = ["TopicModel", "TopicParams", "fit_topics"]
 
@@ -76,7 +76,7 @@ class TopicModel:
 
 
 def _sigmas(dataset: Dataset, board: Board) -> Doubles:
-    sigmas = sigma(*funding_of(dataset), StatusParams())
+    sigmas = sigma(*funding_of(dataset), board.params)
     sigmas[board.project_rows] = board.sigma
     return np.fmax(sigmas, LEAST_SIGMA)
 

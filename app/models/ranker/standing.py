@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.models.arrays import DAY, Doubles, Floats
+from app.models.arrays import DAY, Doubles, Floats, positions_of
 from app.models.dataset import Dataset
-from app.models.ranker.graphs import edges_to
 from app.models.scoring import Board
 from app.models.status import HALF_LIVES
 
@@ -39,13 +38,13 @@ def _log_lift(part: Doubles, whole: Doubles, pseudo: float) -> Doubles:
 
 
 def fit_traits(dataset: Dataset, board: Board) -> Traits:
-    backed = dataset.backed
-    owners, positions, times = edges_to(backed, len(dataset.projects), board.project_rows)
-    timed = ~np.isnan(times)
-    owners, positions, times = owners[timed], positions[timed], times[timed]
+    backed, (owners, rows, times, weights) = dataset.backed, dataset.backings(board.project_rows)
+    timed = ~np.isnan(times) & (owners >= 0)
+    owners, times, weights = owners[timed], times[timed], weights[timed]
+    positions = positions_of(len(dataset.projects), board.project_rows)[rows[timed]]
 
-    def sums(weights: Doubles | None) -> Doubles:
-        return np.bincount(positions, weights, len(board)).astype(np.float64)
+    def sums(parts: Doubles | float) -> Doubles:
+        return np.bincount(positions, weights * parts, len(board)).astype(np.float64)
 
     first = np.full(len(board), np.inf)
     np.minimum.at(first, positions, times)
@@ -57,7 +56,7 @@ def fit_traits(dataset: Dataset, board: Board) -> Traits:
         float(board.now),
         board.backers.copy(),
         np.where(first < np.inf, first, -np.inf),
-        _log_lift(sums(np.exp2(-ages / RECENCY_HALF_LIFE)), sums(None), 1.0),
+        _log_lift(sums(np.exp2(-ages / RECENCY_HALF_LIFE)), sums(1.0), 1.0),
         _log_lift(sums(today / (np.bincount(owners, today)[owners] + 1.0)), sums(today), 0.3),
         _log_lift(sums(this_week * (times > joined[owners] + VISIT)), sums(this_week), 2.0),
     )
@@ -88,7 +87,7 @@ def status_signals(traits: Traits, board: Board) -> Floats:
     left = np.maximum(board.projects.closes[board.project_rows] - board.now, 0.0)
     signals = (
         *np.log(board.momentum + credit + LEAST_MOMENTUM),
-        log_share(board.backers),
+        log_share(board.weighted_backers),
         np.log(np.maximum(board.sigma, 1e-3)),
         np.exp(-left / ENDING_SPAN),
         padded(traits.recency, board),
@@ -106,5 +105,7 @@ def unseen_shares(traits: Traits, board: Board) -> Doubles:
     """
     ages = ages_of(traits, board)
     season = ABSENCES[-1] / np.maximum(ages, 1.0)
-    shares = np.array([np.zeros(len(board)), *(board.momentum + 0.5) / (board.backers + 1.0), season])
+    shares = np.array(
+        [np.zeros(len(board)), *(board.momentum + 0.5) / (board.weighted_backers + 1.0), season]
+    )
     return np.where(ages < ABSENCES[:, None], 1.0, np.minimum(shares, 1.0))

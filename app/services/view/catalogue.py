@@ -26,8 +26,8 @@ MARK = np.dtype("S5")  # short enough for a thousand in a URL, long enough not t
 FRAME_SECONDS = 1.0  # how far momentum may decay before a frame is rebuilt
 
 _NO_RECORD = (UNKNOWN, UNKNOWN, UNKNOWN, np.nan, np.inf, -np.inf)  # in the order of `Projects`
-_SIGMA, _BACKERS, _AS_OF, _MOMENTUM = 0, 1, 2, slice(3, None)
-_NO_STATUS = (np.nan, 0.0, 0.0, *[0.0] * len(HALF_LIVES))
+_SIGMA, _AS_OF, _BACKERS, _WEIGHTED, _MOMENTUM = 0, 1, 2, 3, slice(4, None)
+_NO_STATUS = (np.nan, 0.0, 0.0, 0.0, *[0.0] * len(HALF_LIVES))
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,14 @@ class Catalogue:
                 self._status[row] = _NO_STATUS
             else:
                 self.statuses[project_id] = status
-                self._status[row] = (status.sigma, status.backers, status.as_of / 1e6, *status.momentum)
+                weighted = status.backers if status.weighted_backers is None else status.weighted_backers
+                self._status[row] = (
+                    status.sigma,
+                    status.as_of / 1e6,
+                    status.backers,
+                    weighted,
+                    *status.momentum,
+                )
         self.as_of = as_of
         self._changed |= bool(changes)
 
@@ -148,8 +155,7 @@ class Catalogue:
         unbacked = sigma(0.0 * projects.goal[rows], np.zeros(len(rows)), params)
         sigmas = np.where(np.isnan(status[:, _SIGMA]), unbacked, status[:, _SIGMA])
         momentum = np.ascontiguousarray(status[:, _MOMENTUM].T * decay(status[:, _AS_OF], now))
-        board = make_board(
-            now, projects, rows, layout.id_order, sigmas, status[:, _BACKERS].copy(), momentum, params
-        )
+        backers = status[:, _BACKERS].copy(), status[:, _WEIGHTED].copy()
+        board = make_board(now, projects, rows, layout.id_order, sigmas, *backers, momentum, params)
         models = self._snapshot.models
         return Frame(layout, board, Selector(board), models.bind(board) if models else unfitted(board), as_of)

@@ -6,7 +6,8 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, select
 
-from app.store import tables
+from app.domain.values import EARLIEST
+from app.store import aliases, tables
 from app.store.database import among, insert_rows
 from app.store.writes import Write
 
@@ -32,13 +33,14 @@ def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
     ids, are_pledges, connection = columns["id"], table is tables.pledges, write.connection
     if len(set(ids)) < len(ids) or _any_stored(connection, table, ids):
         return False
-    if write.erased_among(iter(columns["backer_id"] if are_pledges else ids)):
+    if aliases.are_concerned(write, ids, columns["backer_id"]) if are_pledges else write.erased_among(ids):
         return False
     arrived_at, now = write.arrival.at, write.now
     whole = {
         **columns,
         "updated_at": [arrived_at if time is None else time for time in columns["updated_at"]],
         "received_at": [None] * len(ids),
+        "last_dated_at": [EARLIEST if time is None else None for time in columns["updated_at"]],
         "revision": [write.revision] * len(ids),
     }
     if are_pledges:

@@ -12,11 +12,12 @@ from pydantic import TypeAdapter, ValidationError
 
 from app.domain.records import NO_PLEDGER, Project
 from app.domain.rows import derive_pledge_id
-from app.domain.values import describe
+from app.domain.values import describe, future_update
 from app.store.files.conventions import Respell
 from app.store.files.kinds import KINDS, form_of
 from app.store.files.rejects import Rejects
 from app.store.files.staging import Staged
+from app.store.merge import Arrival
 
 Columns = dict[str, list[Any]]
 
@@ -62,7 +63,9 @@ def _check_column(
     return list(map(values.get, texts)), bad
 
 
-def check_batch(staged: Staged, batch: Mapping[str, list[Any]], rejects: Rejects) -> Columns:
+def check_batch(
+    staged: Staged, batch: Mapping[str, list[Any]], rejects: Rejects, arrival: Arrival
+) -> Columns:
     """Every field of the kind, for the rows that are valid. The others go to `rejects`."""
     kind, count = staged.kind, len(batch["line"])
     columns: Columns = {}
@@ -74,6 +77,8 @@ def check_batch(staged: Staged, batch: Mapping[str, list[Any]], rejects: Rejects
         columns[field], bad = _check_column(kind.name, field, batch[field], staged.respells.get(field))
         for position, cause in bad.items():
             causes[position].append(f"{staged.mapping[field]}: {cause}")
+    if "updated_at" in staged.mapping:
+        _check_updates(staged.mapping["updated_at"], columns["updated_at"], arrival, causes)
     if kind.name == "pledges":
         _finish_pledges(columns, causes)
     if not causes:
@@ -85,6 +90,18 @@ def check_batch(staged: Staged, batch: Mapping[str, list[Any]], rejects: Rejects
         rejects.add(staged.path, batch["line"][position], opening + "; ".join(found), record)
     valid = [position not in causes for position in range(count)]
     return {field: list(compress(values, valid)) for field, values in columns.items()}
+
+
+def _check_updates(
+    column: str, times: list[Any], arrival: Arrival, causes: defaultdict[int, list[str]]
+) -> None:
+    """A dump must load whole, so there a time in the future is dropped instead of its row."""
+    if future_update(max(filter(None, times), default=None), arrival.at):
+        for position, time in enumerate(times):
+            if (cause := future_update(time, arrival.at)) and arrival.is_dump:
+                times[position] = None
+            elif cause:
+                causes[position].append(f"{column}: {cause}")
 
 
 def _finish_pledges(columns: Columns, causes: defaultdict[int, list[str]]) -> None:

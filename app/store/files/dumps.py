@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, Select, Text, cast, func, literal, select
+from sqlalchemy import Connection, Select, Text, case, cast, func, literal, select
 
 from app.store import tables
 from app.store.database import chunks
@@ -33,10 +33,14 @@ def _query(kind: str) -> Select[*tuple[Any, ...]]:
         has_members = select(member.group_id).where(member.group_id == group.id).exists()
         query = select(group.id, literal("[]", Text), group.updated_at).where(~has_members)
     else:
-        special = {
+        special: dict[str, Any] = {
             "counted_at": func.nullif(pledge.counted_at, func.coalesce(pledge.created_at, -(2**62))),
             "arms": cast(tables.experiments.c.arms, Text),
         }
+        if "last_dated_at" in layout_of(kind):
+            # It says that a row came undated from a file. That matters little for an active pledge.
+            told = table.c.received_at.is_(None) & (table.c.state != "active")
+            special["last_dated_at"] = case((told, table.c.last_dated_at))
         query = select(*(special[name] if name in special else table.c[name] for name in layout_of(kind)))
     return query.order_by(*table.primary_key)
 

@@ -19,7 +19,7 @@ Form = Literal["id", "text", "money", "count", "time", "state", "flag", "json"]
 
 _FORMS: dict[Form, str] = {
     "text": "title category location currency name scope arm digest backer_digest",
-    "money": "goal pledged amount",
+    "money": "goal pledged amount converted_amount",
     "count": "limit claimed",
     "state": "state",
     "flag": "social",
@@ -44,9 +44,11 @@ class _FileOnly(BaseModel):
     experiment_id: Id
     updated_at: Time | None = None
     counted_at: Time | None = None
+    last_dated_at: Time | None = None
     digest: Annotated[str, Field(pattern=r"^[0-9a-f]{32,128}$")]
     backer_digest: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
     erased_at: Time
+    lifted_at: Time | None = None
     name: Text = None
     scope: Scope
     created_at: Time
@@ -95,10 +97,10 @@ _UPDATED = "updated modified_at modified last_modified last_updated date_updated
 _CURRENCY = "currency_code"
 
 _KINDS = (
-    Kind("erasures", _fields("digest erased_at"), {}, ("digest",)),
+    Kind("erasures", _fields("digest erased_at lifted_at"), {}, ("digest",)),
     Kind(
         "projects",
-        _fields((*ProjectRow._fields, "rewards"), Project),
+        _fields((*ProjectRow._fields, "last_dated_at", "rewards"), Project),
         {
             "id": _PROJECT,
             "title": "name project_title project_name campaign_title campaign_name",
@@ -151,7 +153,7 @@ _KINDS = (
     ),
     Kind(
         "pledges",
-        _fields((*PledgeRow._fields, "counted_at"), Pledge),
+        _fields((*PledgeRow._fields, "last_dated_at", "counted_at"), Pledge),
         {
             "id": "pledge_id donation_id contribution_id backing_id transaction_id",
             "project_id": f"{_PROJECT} item_id",

@@ -1,18 +1,17 @@
 """Stand-ins for the projects of a platform that has sent only pledges, so that they can be recommended."""
 
 from collections.abc import Collection
-from datetime import UTC, datetime
 
 from sqlalchemy import Connection, select, update
 
 from app.domain.rows import Outcome, ProjectRow
-from app.domain.values import to_micros
+from app.domain.values import EARLIEST
 from app.store import tables
 from app.store.database import among
 from app.store.records import put_projects
 from app.store.writes import Write
 
-PLACEHOLDER_TIME = to_micros(datetime(1900, 1, 1, tzinfo=UTC))
+PLACEHOLDER_TIME = EARLIEST
 """The earliest valid time, so that every real record is newer."""
 
 _project = tables.projects.c

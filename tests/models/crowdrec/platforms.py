@@ -37,7 +37,7 @@ def dataset_of(pledges, projects, backers, groups=()):
             project,
             np.full(count, -1, np.int32),
             np.full(count, NOW),
-            np.ones(count, np.float32),
+            *np.ones((2, count), np.float32),
         ),
         Members(np.cumsum([0, *map(len, groups)]), rows(*(member for one in groups for member in one))),
         np.full(backers, -1, np.int32),

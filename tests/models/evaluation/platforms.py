@@ -27,7 +27,9 @@ def platform(pledges, backers, projects, members=()):
         ),
         Rewards(rows([]), np.empty(0)),
         Pledges(
-            *map(rows, (backer, group, project, [UNKNOWN] * len(time))), time, np.ones(len(time), np.float32)
+            *map(rows, (backer, group, project, [UNKNOWN] * len(time))),
+            time,
+            *np.ones((2, len(time)), np.float32),
         ),
         Members(
             offsets_of(np.repeat(rows(range(len(sizes))), sizes), len(sizes)),

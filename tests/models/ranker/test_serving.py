@@ -23,7 +23,7 @@ def launch(board, category=-1, creator=-1, location=-1, backers=0.0):
     columns = zip(vars(board.projects).values(), added, strict=True)
     projects = Projects(*(np.append(old, old.dtype.type(new)) for old, new in columns))
     placed = np.append(board.project_rows, np.int32(len(board.projects)))
-    status = np.append(board.sigma, 0.55), np.append(board.backers, backers)
+    status = np.append(board.sigma, 0.55), *[np.append(board.backers, backers)] * 2
     momentum = np.column_stack((board.momentum, np.full(3, backers)))
     return make_board(NOW, projects, placed, placed, *status, momentum, StatusParams())
 
