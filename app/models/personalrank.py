@@ -3,8 +3,9 @@
 import numpy as np
 
 from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
-from app.models.scoring import Board, Party, Reason, Taste
-from app.models.tables import add_row
+from app.models.own_projects import TOTAL, Sizes, add_member, cap_at_neutral, hold_ranks, take_mean
+from app.models.scoring import Board, Party, Reason, Taste, Tastes
+from app.models.tables import add_row, add_row_to_others
 from app.models.walk import WalkTable
 
 NAMED_PROJECTS = 3  # the most backed projects that one item's reasons name
@@ -28,6 +29,40 @@ def _fill_many(
         history = project_rows[starts[backer] : starts[backer + 1]]
         _fill(values, positions, damping, history, out[backer])
         known[backer] = len(history) > 0 and history[0] < len(values)
+    return known
+
+
+@kernel()
+def _fill_group(
+    values: Floats,
+    positions: Rows,
+    damping: float,
+    starts: Offsets,
+    project_rows: Rows,
+    sizes: Sizes,
+    least: bool,
+    sums: Floats,
+) -> int:
+    """Leave the group's scores in `sums[TOTAL]`, and return how many members the table knows."""
+    scores, backed, known = np.empty(sums.shape[1], np.float32), np.zeros(sums.shape[1], np.bool_), 0
+    for member in range(len(starts) - 1):
+        history, lone = project_rows[starts[member] : starts[member + 1]], UNKNOWN
+        if not len(history) or history[0] >= len(values):
+            continue
+        for position in range(len(scores)):
+            scores[position] = 0.0
+        for row in history:
+            if row < len(values):
+                weight = damping / len(history)
+                add_row_to_others(values, positions, row, weight, scores, sizes.position_of[row])
+        if (len(history) == 1 or history[1] >= len(values)) and sizes.position_of[history[0]] >= 0:
+            lone = sizes.position_of[history[0]]
+            scores[lone] = np.inf  # no other pledge speaks, so it is neutral
+        cap_at_neutral(scores, history, sizes, backed)
+        add_member(sums, scores, lone, least, known == 0)
+        known += 1
+    if not least:
+        take_mean(sums, known)
     return known
 
 
@@ -56,7 +91,7 @@ class PersonalRank:
         self._table = table
         self._walk = table.values, table.positions, table.damping
         self._fitted_rows = len(table.values)
-        self._count = len(board)
+        self._board, self._count, self._sizes = board, len(board), Sizes.of(board)
 
     def _walk_from(self, project_rows: Rows) -> Floats | None:
         if not len(project_rows) or project_rows[0] >= self._fitted_rows:
@@ -74,16 +109,16 @@ class PersonalRank:
         return _fill_many(*self._walk, starts, project_rows, out)
 
     def group(self, party: Party) -> Floats | None:
+        return hold_ranks(self._group, party, self._board, self._sizes)
+
+    def _group(self, party: Party) -> Floats | None:
         """The mean or the least of the members' scores; with no known member, the group's own walk."""
-        combine = np.minimum if party.aggregation == "least_misery" else np.add
-        total, known = None, 0
-        for member in party.members:
-            if (scores := self.backer(member)) is not None:
-                total = scores if total is None else combine(total, scores, out=total)
-                known += 1
-        if total is None:
-            return self._walk_from(party.project_rows)
-        return total if combine is np.minimum else total / np.float32(known)
+        if party.members:
+            members, sums = Tastes.of(party.members), np.zeros((3, self._count), np.float32)
+            least = party.aggregation == "least_misery"
+            if _fill_group(*self._walk, members.starts, members.project_rows, self._sizes, least, sums):
+                return np.asarray(sums[TOTAL])
+        return self._walk_from(party.project_rows)
 
     def backer_reasons(self, taste: Taste, positions: Rows) -> list[list[Reason]]:
         rows = taste.project_rows

@@ -34,6 +34,30 @@ def add_row(values: Floats, positions: Rows, row: int, weight: float, scores: Fl
 
 
 @kernel()
+def add_row_to_others(
+    values: Floats, positions: Rows, row: int, weight: float, scores: Floats, own: int
+) -> None:
+    """The same, but for the position of the row's own project, which is UNKNOWN if it has none."""
+    before = scores[own] if own >= 0 else np.float32(0)
+    add_row(values, positions, row, weight, scores)
+    if own >= 0:
+        scores[own] = before
+
+
+@kernel(fastmath=True)
+def dot_row(values: Floats, positions: Rows, row: int, weights: Floats) -> np.float32:
+    """The sum of one row of a `Table`, with a weight for each position."""
+    total = np.float32(0)
+    if len(positions):
+        for entry in range(values.shape[1]):
+            total += values[row, entry] * weights[np.uint32(positions[row, entry])]
+    else:
+        for position in range(values.shape[1]):
+            total += values[row, position] * weights[position]
+    return total
+
+
+@kernel()
 def _add_rows(values: Floats, positions: Rows, rows: Rows, weights: Floats, scores: Floats) -> None:
     for at, row in enumerate(rows):
         if 0 <= row < len(values):

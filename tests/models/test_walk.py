@@ -8,6 +8,7 @@ from app.models.replay import taste_of
 from app.models.scoring import Party, Taste
 from app.models.walk import WalkSystem, fit_walk, sum_rows
 from tests.models.crowdrec.platforms import board_for, dataset_of, rows
+from tests.models.slow_groups import capped, mean_of, own_positions
 
 PROJECTS, BACKERS = 150, 500
 NOTHING = rows(), np.zeros(0)
@@ -103,12 +104,21 @@ def test_many_equals_backer(dataset, max_bytes):
         scorer.many(block.starts, block.project_rows, block.times, locations, out[1:])
 
 
-def test_groups_take_the_mean_or_the_least(dataset):
-    scorer, members = scorer_of(dataset)[0], [taste_of(dataset, row) for row in (3, 4, 5)]
-    each = np.array([scorer.backer(member) for member in members])
-    assert scorer.group(Party(members, *NOTHING)) == pytest.approx(each.mean(axis=0))
-    assert np.array_equal(scorer.group(Party(members, *NOTHING, "least_misery")), each.min(axis=0))
-    assert np.array_equal(scorer.group(Party([], members[0].project_rows, members[0].times)), each[0])
+@pytest.mark.parametrize("max_bytes", [1 << 30, PROJECTS * 8 * 100])
+def test_groups_take_the_mean_or_the_least_with_no_walk_from_a_project_to_itself(dataset, max_bytes):
+    (scorer, table), board = scorer_of(dataset, max_bytes=max_bytes), board_for(dataset)
+    to_others = table.entries(board.project_rows, board.project_rows) * (1 - np.eye(PROJECTS))
+    for first in range(0, 60, 6):
+        members = [taste_of(dataset, row) for row in range(first, first + 6)]
+        each = 0.8 * np.array([to_others[member.project_rows].mean(axis=0) for member in members])
+        lone = np.zeros(each.shape, bool)
+        for at, member in enumerate(members):
+            lone[at, own_positions(board, member)] = len(member.project_rows) == 1
+            each[at] = capped(board, member, np.where(lone[at], np.inf, each[at]))
+        assert scorer.group(Party(members, *NOTHING)) == pytest.approx(mean_of(each, lone), rel=1e-5)
+        least = scorer.group(Party(members, *NOTHING, "least_misery"))
+        assert least == pytest.approx(each.min(axis=0), rel=1e-5)
+    assert np.array_equal(scorer.group(Party([], *members[0][1:3])), scorer.backer(members[0]))
     assert scorer.group(Party([], *NOTHING)) is None
 
 

@@ -74,10 +74,10 @@ def recall(
 
 
 @kernel(fastmath=True)
-def fold_in(evidence: Floats, alpha: float) -> Doubles:
-    """theta, given each voice's likelihood of every topic, shape (voices, topics).
+def soft_counts(evidence: Floats, prior: Floats) -> Floats:
+    """Each voice's topics, given its likelihood of every one; both have shape (voices, topics).
 
-    Every voice holds soft counts, and all are updated at once from the others' counts. That needs no
+    All voices are updated at once from the others' counts and the prior counts. That needs no
     random numbers, does not depend on the order of the voices, and is exact for one or two of them.
     """
     voices, count = evidence.shape
@@ -88,7 +88,7 @@ def fold_in(evidence: Floats, alpha: float) -> Doubles:
             total = np.float32(0)
             for topic in range(count):
                 others = max(totals[topic] - shares[voice, topic], np.float32(0))
-                shares[voice, topic] = evidence[voice, topic] * (others + np.float32(alpha))
+                shares[voice, topic] = evidence[voice, topic] * (others + prior[topic])
                 total += shares[voice, topic]
             scale = np.float32(1) / total
             for topic in range(count):
@@ -96,7 +96,17 @@ def fold_in(evidence: Floats, alpha: float) -> Doubles:
                 updated[topic] += shares[voice, topic]
         for topic in range(count):
             totals[topic], updated[topic] = updated[topic], 0
-    theta = np.empty(count)
+    return shares
+
+
+@kernel(fastmath=True)
+def fold_in(evidence: Floats, alpha: float) -> tuple[Doubles, Floats]:
+    """theta, and the soft counts that it sums."""
+    voices, count = evidence.shape
+    shares, theta = soft_counts(evidence, np.full(count, alpha, np.float32)), np.zeros(count)
+    for voice in range(voices):
+        for topic in range(count):
+            theta[topic] += shares[voice, topic]
     for topic in range(count):
-        theta[topic] = (totals[topic] + alpha) / (voices + count * alpha)
-    return theta
+        theta[topic] = (theta[topic] + alpha) / (voices + count * alpha)
+    return theta, shares

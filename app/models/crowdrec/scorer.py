@@ -5,13 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Rows, positions_of
+from app.models.arrays import UNKNOWN, Doubles, Floats, Rows
 from app.models.crowdrec.estimates import Estimates
 from app.models.crowdrec.folding import Memory, fold_in, recall
 from app.models.crowdrec.groups import spans
+from app.models.crowdrec.leave_out import leave_own_out
 from app.models.crowdrec.params import TopicParams
-from app.models.crowdrec.scores import AVERAGE, LEAST_MISERY, NOTHING, PRODUCT, TOPICS, combine, topic_term
+from app.models.crowdrec.scores import (
+    AVERAGE,
+    LEAST_MISERY,
+    NOTHING,
+    PRODUCT,
+    TASTE,
+    TOPICS,
+    combine,
+    topic_term,
+)
 from app.models.crowdrec.tokens import Tokens
+from app.models.own_projects import Sizes, hold_ranks
 from app.models.priors import CATEGORY, CREATOR, PLACE, Priors
 from app.models.scoring import Board, Party, Reason, ReasonKind, Taste
 
@@ -27,6 +38,7 @@ class Folded(NamedTuple):
     topical: Floats  # (positions,) theta . phi2, before the psi term and the division by 1 + beta1
     members: tuple[Rows, Rows, Doubles, Rows, Floats]  # as `combine` takes them
     aggregation: int
+    in_group: bool  # others see the list, so it must not show what the members backed
 
 
 def _alone(taste: Taste) -> Party:
@@ -71,7 +83,7 @@ class TopicScorer:
         psi = np.maximum(board.psi, LEAST_PSI)
         self._status = np.array([psi, params.status_weight * np.log(psi)], np.float32)
         self._open_count = max(float(np.count_nonzero(board.is_open)), 1.0)
-        position_of = positions_of(len(board.projects), board.project_rows)
+        self._candidates, self._sizes = board, Sizes.of(board)
         bound, projects = priors.bind(board), board.projects
         self._board = (
             self._status,
@@ -80,7 +92,8 @@ class TopicScorer:
             board.is_open,
             projects.category,
             projects.creator,
-            position_of,
+            projects.location,
+            self._sizes,
         )
         self._settings = (
             float(params.group_status),
@@ -100,19 +113,23 @@ class TopicScorer:
         self._late_ratios = fit.scale * fit.project_followers[cells] / fit.topic_followers[self._late_topics]
 
     def backer(self, taste: Taste) -> Floats | None:
-        return self.group(_alone(taste))
+        folded = self.fold(_alone(taste), in_group=False)
+        return None if folded is None else self._combine(folded, NOTHING)
 
     def group(self, party: Party) -> Floats | None:
+        return hold_ranks(self._group, party, self._candidates, self._sizes)
+
+    def _group(self, party: Party) -> Floats | None:
         folded = self.fold(party)
         return None if folded is None else self._combine(folded, NOTHING)
 
-    def fold(self, party: Party) -> Folded | None:
+    def fold(self, party: Party, in_group: bool = True) -> Folded | None:
         """Each member is one voice in Eq. 5.10, and so is each of the group's own choices."""
         members, choices = _in_one_order(party.members), party.project_rows
         if not members:
             if not len(choices):
                 return None
-            members, choices = [Taste(UNKNOWN, choices, party.times, UNKNOWN)], choices[:0]
+            members, choices, in_group = [Taste(UNKNOWN, choices, party.times, UNKNOWN)], choices[:0], False
         voices = [
             number for one in members for number in (one.backer_row, len(one.project_rows), one.location)
         ]
@@ -121,9 +138,14 @@ class TopicScorer:
         counts = np.full((len(table), len(self._fit.room)), self._params.eta, np.float32)
         recalled = recall(self._memory, table, histories, counts, False)
         counts *= self._fit.room
-        theta = fold_in(counts, self._alpha)
-        scored = (table[: len(members)], histories, *recalled)
-        return Folded(theta, self._topical(theta), scored, AGGREGATIONS[party.aggregation])
+        theta, shares = fold_in(counts, self._alpha)
+        topical, table, fit = self._topical(theta), table[: len(members)], self._fit
+        if in_group:
+            folding = self._memory, table, histories, counts, shares, self._alpha, fit.room
+            phi2 = fit.topic_followers, fit.scale, self._status[0]
+            leave_own_out(*folding, *phi2, self._sizes.position_of, topical)
+        scored = table, histories, *recalled
+        return Folded(theta, topical, scored, AGGREGATIONS[party.aggregation], in_group)
 
     def _topical(self, theta: Doubles) -> Floats:
         topical = np.zeros(self._status.shape[1], np.float32)
@@ -137,34 +159,37 @@ class TopicScorer:
         return topical
 
     def _combine(self, folded: Folded, left_out: int) -> Floats:
-        return combine(
-            folded.topical, *self._board, *folded.members, self._settings, folded.aggregation, left_out
-        )
+        how = self._settings, folded.aggregation, folded.in_group, left_out
+        return combine(folded.topical, *self._board, *folded.members, *how)
 
-    def _rises(self, folded: Folded, positions: Rows, terms: Sequence[int]) -> list[list[float]]:
+    def _rises(
+        self, folded: Folded, scores: Floats, positions: Rows, terms: Sequence[int]
+    ) -> list[list[float]]:
         """For each position: what status adds over an even psi, then what each of `terms` adds."""
-        scores = self._combine(folded, NOTHING)[positions]
         status = self._status[1, positions] + self._params.status_weight * np.log(self._open_count)
-        rises = np.array([status, *(scores - self._combine(folded, term)[positions] for term in terms)])
+        rises = np.array([status, *((scores - self._combine(folded, term))[positions] for term in terms)])
         return list(rises.T.tolist())
 
     def group_reasons(self, party: Party, positions: Rows) -> list[list[Reason]]:
-        folded = self.fold(party)
-        if folded is None:
+        folded, scores = self.fold(party), self.group(party)
+        if folded is None or scores is None:
             return [[] for _ in positions]
-        kinds: tuple[ReasonKind, ...] = ("momentum", "category", "group_taste")
+        # No "category": the one item of a category without it would be a member's own.
+        kinds: tuple[ReasonKind, ...] = ("momentum", "group_taste")
         return [
             _best_first([Reason(kind, rise, UNKNOWN) for kind, rise in zip(kinds, rises, strict=True)])
-            for rises in self._rises(folded, positions, (CATEGORY, TOPICS))
+            for rises in self._rises(folded, scores, positions, (TASTE,))
         ]
 
     def backer_reasons(self, taste: Taste, positions: Rows) -> list[list[Reason]]:
-        folded = self.fold(_alone(taste))
+        folded = self.fold(_alone(taste), in_group=False)
         if folded is None:
             return [[] for _ in positions]
         kinds: tuple[ReasonKind, ...] = ("momentum", "category", "creator", "place")
         backed_rows, parts = self._strongest_pledges(taste, folded, positions)
-        rises = self._rises(folded, positions, (CATEGORY, CREATOR, PLACE, TOPICS))
+        rises = self._rises(
+            folded, self._combine(folded, NOTHING), positions, (CATEGORY, CREATOR, PLACE, TOPICS)
+        )
         lists = []
         for (*others, by_topics), backed_row, part in zip(rises, backed_rows.tolist(), parts, strict=True):
             backed = Reason("backed", float(-np.log1p(part * np.expm1(-by_topics))), backed_row)

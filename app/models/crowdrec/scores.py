@@ -2,12 +2,22 @@
 
 import numpy as np
 
-from app.models.arrays import Doubles, Floats, Mask, Rows, kernel
+from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Rows, kernel
 from app.models.crowdrec.folding import HISTORY_LENGTH, LOCATION
-from app.models.priors import CATEGORY, CREATOR, PLACE, add_local, add_shares
+from app.models.own_projects import (
+    LONE_COUNT,
+    LONE_TOTAL,
+    TOTAL,
+    Sizes,
+    add_member,
+    cap_at_neutral,
+    take_mean,
+)
+from app.models.priors import CATEGORY, CREATOR, PLACE, add_local, add_shares, first_at_least
 
 PRODUCT, AVERAGE, LEAST_MISERY = range(3)
-TOPICS, NOTHING = PLACE + 1, PLACE + 2  # with the three priors, the terms that `combine` can leave out
+# With the three priors, the terms that `combine` can leave out. TASTE is all four, and a member's own picks.
+TOPICS, TASTE, NOTHING = range(PLACE + 1, PLACE + 4)
 LOG_2 = 0.6931471805599453
 
 
@@ -48,7 +58,8 @@ def combine(
     is_open: Mask,
     categories: Rows,
     creators: Rows,
-    position_of: Rows,
+    places: Rows,
+    sizes: Sizes,
     members: Rows,
     histories: Rows,
     habits: Doubles,
@@ -56,21 +67,22 @@ def combine(
     picks: Floats,
     settings: tuple[float, float, float, float, float, float, bool],
     aggregation: int,
+    in_group: bool,
     left_out: int,
 ) -> Floats:
     """Eq. 5.11's log score. `status` holds psi and w log psi; `habits` and the picks come from `recall`.
 
     A term that is `left_out` adds nothing but keeps its place in every normaliser, so the fall in the
-    score is exactly what it contributed.
+    score is exactly what it contributed. `in_group` applies `own_projects.py` to the members' pledges.
     """
     beta1, beta2, rho0, rho1, mass, open_count, use_priors = settings
-    count, psi = len(topical), status[0]
+    count, psi, position_of = len(topical), status[0], sizes.position_of
     personal, unused = np.zeros(count, np.float32), np.zeros(count, np.float32)
-    tally = np.zeros(count + 1, np.int32)
-    scores, twos = np.empty(count, np.float32), np.zeros(count, np.int32)
-    start = np.float32(0 if aggregation == AVERAGE else 1 if aggregation == PRODUCT else np.inf)
-    for position in range(count):
-        scores[position] = start
+    tally, backed = np.zeros(count + 1, np.int32), np.zeros(count, np.bool_)
+    sums, twos = np.zeros((3, count), np.float32), np.zeros(count, np.int32)
+    scores: Floats = sums[TOTAL]
+    for position in range(count if aggregation == PRODUCT else 0):
+        scores[position] = 1.0
     entry = pick = 0
     for member in range(len(members)):
         history = histories[entry : entry + members[member, HISTORY_LENGTH]]
@@ -86,37 +98,50 @@ def combine(
         # `personal` times `unit`, plus `even`, is p[b, v] + gamma[b, v].
         unit, even = (mass / total, 0.0) if total > 0 else (1.0, mass / open_count)
         while pick < habits[member, 2]:
-            if position_of[picked_rows[pick]] >= 0:
-                personal[position_of[picked_rows[pick]]] += picks[pick] / unit
+            row = picked_rows[pick]
+            at = first_at_least(history, row, 0, len(history))
+            if position_of[row] >= 0 and not (in_group and at < len(history) and history[at] == row):
+                personal[position_of[row]] += picks[pick] / unit
             pick += 1
+        for row in history[: len(history) if in_group and use_priors else 0]:
+            position, home = position_of[row], members[member, LOCATION]
+            if position >= 0:
+                # The pledge's part of gamma. It keeps its place in the normaliser, as it does for the rest.
+                near = local[position] if 0 <= home == places[row] else 0.0
+                part = near + (categories[row] >= 0) + (creators[row] >= 0)
+                personal[position] = max(personal[position] - part / len(history), 0.0)
         alone = (habits[member, 0] + rho1) / (habits[member, 1] + rho0 + rho1)
         follow, own = (1 - alone) / (1 + beta1), alone / (1 + beta2)
         by_psi = np.float32(follow * beta1 + own * beta2)
-        by_topic = np.float32(0 if left_out == TOPICS else follow)
+        by_topic = np.float32(0 if left_out in (TOPICS, TASTE) else follow)
         own /= habits[member, 0] + mass
-        by_personal, constant = np.float32(own * unit), np.float32(own * even)
+        by_personal, constant = np.float32(0 if left_out == TASTE else own * unit), np.float32(own * even)
         for position in range(count):
-            personal[position] = (
-                constant
-                + by_psi * psi[position]
-                + by_topic * topical[position]
-                + by_personal * personal[position]
-            )
+            personal[position] = by_topic * topical[position] + by_personal * personal[position]
+        if in_group:
+            cap_at_neutral(personal, history, sizes, backed)
+        for position in range(count):
+            personal[position] += constant + by_psi * psi[position]
+        lone = position_of[history[0]] if in_group and len(history) == 1 else UNKNOWN
         if aggregation == PRODUCT:
+            if lone >= 0:
+                sums[LONE_TOTAL, lone] += np.log(personal[lone])
+                sums[LONE_COUNT, lone] += 1
+                personal[lone] = 1.0
             # The exponent is kept apart, so one logarithm serves any number of members.
             for position in range(count):
                 scores[position], exponent = _split(scores[position] * personal[position])
                 twos[position] += exponent
-        elif aggregation == AVERAGE:
-            for position in range(count):
-                scores[position] += np.float32(1 / len(members)) * personal[position]
         else:
-            for position in range(count):
-                mine, least = personal[position], scores[position]
-                scores[position] = mine if mine < least else least
+            add_member(sums, personal, lone, aggregation == LEAST_MISERY, member == 0)
         for position in range(count):
             personal[position] = 0
-    root, weighted_log_psi = np.float32(1 / len(members) if aggregation == PRODUCT else 1), status[1]
+    if aggregation == AVERAGE:
+        take_mean(sums, len(members))
     for position in range(count):
-        scores[position] = weighted_log_psi[position] + root * _log(scores[position], twos[position])
+        scores[position] = _log(scores[position], twos[position])
+    if aggregation == PRODUCT:
+        take_mean(sums, len(members))
+    for position in range(count):
+        scores[position] += status[1, position]
     return scores

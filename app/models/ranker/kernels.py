@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.ranker.standing import ABSENCES, LEAST_SHARE
 from app.models.ranker.weights import CATEGORY, HOME, STEPS, UNSEEN, WALK
 from app.models.tables import add_row, fetch_rows
@@ -51,6 +51,13 @@ def index_codes(codes: Rows, mass: Doubles, order: Rows, firsts: Rows, shares: F
         shares[position] = totals[code + 1] / coded
 
 
+@kernel(inline="always")
+def kin_lift(held: int, coded: int, usual: float) -> float:
+    """The log of how much more of a code a history holds than the platform does, if more."""
+    times_usual = (held / usual + PSEUDO_PLEDGES) / (coded + PSEUDO_PLEDGES)
+    return float(np.log(times_usual)) if times_usual > 1.001 else 0.0
+
+
 @kernel(fastmath=True)
 def _add_kin(
     out: Floats,
@@ -63,7 +70,7 @@ def _add_kin(
     columns: Floats,
     tally: Rows,
 ) -> float:
-    """Add the log of how much more of a position's code a history holds than the platform does, if more.
+    """Add the `kin_lift` of each position's code.
 
     Returns the mean of that over the coded positions, which the others receive: so having metadata
     is worth nothing by itself. `tally` is scratch, all zeros before and after.
@@ -79,10 +86,9 @@ def _add_kin(
         if 0 <= code < last and firsts[kind, code] < firsts[kind, code + 1] and tally[firsts[kind, code]]:
             first, stop = np.uint32(firsts[kind, code]), np.uint32(firsts[kind, code + 1])
             usual = columns[CODE_SHARES + kind, index[kind, first]]
-            times_usual = (tally[first] / usual + PSEUDO_PLEDGES) / (coded + PSEUDO_PLEDGES)
+            lift = np.float32(weight * kin_lift(tally[first], coded, usual))
             tally[first] = 0
-            if times_usual > 1.001:
-                lift = np.float32(weight * np.log(times_usual))
+            if lift:
                 mean += lift * usual
                 for at in range(first, stop):
                     position = np.uint32(index[kind, at])
@@ -107,11 +113,11 @@ def _scale(visits: Floats, columns: Floats, share_row: int, history: Rows, posit
 
 
 @kernel()
-def _absence(now: float, times: Doubles) -> tuple[int, float, float]:
+def absence_of(now: float, times: Doubles, left_out: int) -> tuple[int, float, float]:
     """The time since the latest pledge, as shares of two neighbouring `ABSENCES` and the first of them."""
     away = np.inf
-    for time in times:
-        away = now - time if now - time < away else away
+    for entry, time in enumerate(times):
+        away = now - time if now - time < away and entry != left_out else away
     if away == np.inf:
         return 0, 0.0, 0.0
     logged, at = np.log(min(max(away, ABSENCES[0]), ABSENCES[-1])), 0
@@ -187,7 +193,7 @@ def score_many(
                 scores[position] += blend[count + HOME] * columns[LOCAL, position] * columns[COLD, position]
                 known[backer] = True
 
-        absence, of_shorter, of_longer = _absence(now, times[starts[backer] : starts[backer + 1]])
+        absence, of_shorter, of_longer = absence_of(now, times[starts[backer] : starts[backer + 1]], UNKNOWN)
         by_shorter = np.float32(blend[count + UNSEEN] * of_shorter)
         by_longer = np.float32(blend[count + UNSEEN] * of_longer)
         shorter, longer = columns[UNSEEN_SHARES + absence], columns[UNSEEN_SHARES + absence + 1]
@@ -205,7 +211,7 @@ def score_many(
             scores[position] += (
                 blend[position] - np.float32(centre) + unseen + by_walk * walked + by_steps * stepped
             )
-        # A pledge says nothing about its own project, so a group's scores do not single it out.
+        # A pledge says nothing about its own project, so training cannot learn from that.
         for row in history:
             if position_of[row] >= 0:
                 scores[position_of[row]] = blend[position_of[row]]

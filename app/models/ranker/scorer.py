@@ -6,8 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows
+from app.models.own_projects import TOTAL, Sizes, hold_ranks, take_mean
 from app.models.personalrank import backed_reasons, check_block
 from app.models.ranker.kernels import score_many, score_one
+from app.models.ranker.members import add_members, leave_own_out
 from app.models.ranker.signals import UNSOLVED, Signals, blend_of, each_signal, pack, score_histories
 from app.models.ranker.weights import (
     CATEGORY,
@@ -54,6 +56,7 @@ class RankerScorer:
         self, signals: Signals, backer_weights: Doubles | None, group_weights: Doubles | None
     ) -> None:
         self._signals, self._bound, self._count = signals, signals.of_backers, len(signals.board)
+        self._sizes = Sizes.of(signals.board)
         self._backer_weights, self._group_weights = backer_weights, group_weights
         self._ad_hoc = None if backer_weights is None else self._blends(backer_weights)
         self._stored = None if group_weights is None else self._blends(group_weights)
@@ -86,6 +89,9 @@ class RankerScorer:
         return score_many(self._bound, self._blend, starts, project_rows, times, locations, UNSOLVED, out)
 
     def group(self, party: Party) -> Floats | None:
+        return hold_ranks(self._group, party, self._signals.board, self._sizes)
+
+    def _group(self, party: Party) -> Floats | None:
         blends = self._stored if len(party.project_rows) else self._ad_hoc
         if blends is None or (taste := self._group_taste(party, blends)) is None:
             return None
@@ -105,18 +111,20 @@ class RankerScorer:
 
     def _members(self, members: Sequence[Taste], blend: Floats, aggregation: Aggregation) -> Floats | None:
         """The log of the geometric mean, the mean or the least of the known members' odds."""
-        combine = np.minimum if aggregation == "least_misery" else np.add
-        total, count = None, 0
+        sums, count = np.zeros((3, self._count), np.float32), 0
+        least, weights = aggregation == "least_misery", blend[self._count :]
         for first in range(0, len(members), MEMBERS_AT_ONCE):
-            logs, known = score_histories(self._bound, blend, *pack(members[first : first + MEMBERS_AT_ONCE]))
-            if heard := int(np.count_nonzero(known)):
-                logs = logs if heard == len(known) else logs[known]
-                part = combine.reduce(np.exp(logs.clip(-60.0, 60.0)) if aggregation == "average" else logs)
-                total, count = part if total is None else combine(total, part), count + heard
-        if total is None or aggregation == "least_misery":
-            return total
-        total /= count
-        return np.asarray(np.log(total) if aggregation == "average" else total)
+            histories, locations = pack(members[first : first + MEMBERS_AT_ONCE])
+            logs, known = score_histories(self._bound, blend, histories, locations)
+            edges = histories.starts, histories.project_rows, histories.times
+            lone = leave_own_out(self._bound, weights, *edges, locations, self._sizes, logs)
+            scores = np.exp(logs.clip(-60.0, 60.0)) if aggregation == "average" else logs
+            count = add_members(sums, scores, known, lone, least, count)
+        if not least:
+            take_mean(sums, count)
+        if not count:
+            return None
+        return np.asarray(np.log(sums[TOTAL]) if aggregation == "average" else sums[TOTAL])
 
     def _rise(self, part: Floats, positions: Rows) -> Floats:
         """Over the mean open campaign."""
@@ -154,14 +162,16 @@ class RankerScorer:
 
     def group_reasons(self, party: Party, positions: Rows) -> list[list[Reason]]:
         weights = self._group_weights if len(party.project_rows) else self._backer_weights
-        if weights is None or (taste := self._group_taste(party, self._blends(weights))) is None:
+        if weights is None or (scores := self.group(party)) is None:
             return [[] for _ in positions]
-        without = weights.copy()
-        without[OF_TASTE][CATEGORY] = without[OF_CHOICES][CATEGORY : CATEGORY + 1] = 0.0
-        rest = self._group_taste(party, self._blends(without))
-        rest = np.zeros_like(taste) if rest is None else rest
+        blends, by_category = self._blends(weights), np.zeros(self._count, np.float32)
+        # Only its own choices name a category. In a member's, the one item without it would be theirs.
+        if blends.choices is not None:
+            blend = blend_of(by_category, weights[OF_CHOICES] * (np.arange(len(TASTE)) == CATEGORY))
+            score_one(self._bound, blend, party.project_rows, party.times, UNKNOWN, by_category)
         rises = self._status_rises(weights, 0.0, positions)
-        rises["category"], rises["group_taste"] = (taste - rest)[positions], self._rise(rest, positions)
+        rises["category"] = by_category[positions]
+        rises["group_taste"] = self._rise(scores - blends.status - by_category, positions)
         return [_best_first(self._named(rises, at)) for at in range(len(positions))]
 
     @staticmethod

@@ -43,7 +43,7 @@ def by_partitions(evidence, alpha):
 def errors(groups, exact):
     """The total variation between folding in and the exact theta, for each group."""
     alpha = 1 / groups.shape[2]
-    return [np.abs(fold_in(one, alpha) - exact(one, alpha)).sum() / 2 for one in groups.astype(np.float32)]
+    return [np.abs(fold_in(one, alpha)[0] - exact(one, alpha)).sum() / 2 for one in groups.astype(np.float32)]
 
 
 def three_topics(voices):
@@ -78,4 +78,4 @@ def test_the_error_with_the_default_topics(voices):
 
 def test_a_member_who_disagrees_keeps_a_share():
     evidence = np.array([[1, 1e-6], [1, 1e-6], [1, 1e-6], [1e-6, 1]], np.float32)
-    assert fold_in(evidence, 0.5) == pytest.approx([0.7, 0.3], abs=1e-4)
+    assert fold_in(evidence, 0.5)[0] == pytest.approx([0.7, 0.3], abs=1e-4)

@@ -4,10 +4,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.models.crowdrec.folding import fold_in
+from app.models import own_projects
+from app.models.crowdrec.folding import fold_in, soft_counts
 from app.models.crowdrec.scorer import LEAST_WEIGHT
 from app.models.dataset import Projects
 from tests.models.crowdrec.platforms import NOW, board_for, fit, newcomer, party, rows, tastes
+from tests.models.slow_groups import capped, log_score, own_positions
+from tests.models.slow_groups import without as without_pledge
 from tests.models.test_priors import literal_parts
 
 
@@ -28,7 +31,7 @@ class Literal:
         ratios = np.where(
             totals > 0, scale * self.m[:, board.project_rows] / np.maximum(totals, 1e-99), board.psi
         )
-        self.phi2 = (ratios + self.params.group_status * board.psi) / (1 + self.params.group_status)
+        self.ratios, self.per_follower = ratios, scale * (totals[:, 0] > 0) / np.maximum(totals[:, 0], 1e-99)
 
     def own_tokens(self, taste):
         tokens = self.model.tokens
@@ -45,33 +48,70 @@ class Literal:
         ]
         return (np.bincount(topics, minlength=self.count) + sum(spread) + self.params.eta) / self.sizes
 
-    def chance(self, taste, theta, without):
+    def evidence(self, voices):
+        return np.array([self.phi1(one) for one in voices], np.float32).reshape(-1, self.count)
+
+    def topical_without_pledges(self, voices, members, position):
+        """The topic term at one project, without the members' pledges to it or without those members."""
+        row, alpha = self.board.project_rows[position], 1 / self.count
+        theirs = [at for at in range(members) if row in voices[at].project_rows]
+        ratios = self.ratios[:, position].copy()
+        for at in theirs:
+            projects, topics, personal = self.own_tokens(voices[at])
+            followed = np.bincount(topics, (1 - personal) * (projects == row), self.count)
+            ratios -= followed * self.per_follower
+        others, prior = [at for at in range(len(voices)) if at not in theirs], np.full(self.count, alpha)
+        if len(voices) > 16:
+            others, prior = [], prior + fold_in(self.evidence(voices), alpha)[1][others].sum(axis=0)
+        others = [voices[at] for at in others]
+        rest = [without_pledge(voices[at], row) for at in theirs if len(voices[at].project_rows) > 1]
+        counts = [
+            prior + soft_counts(self.evidence(kept), prior.astype(np.float32)).sum(axis=0)
+            for kept in (others, rest + others)
+        ]
+        return min(one @ ratios / one.sum() for one in counts)
+
+    def chance(self, taste, topical, without=None, in_group=False):
         params, board, (projects, _, personal) = self.params, self.board, self.own_tokens(taste)
         parts = literal_parts(self.model.priors, board.projects, taste.project_rows, taste.location)
         parts = parts[:, board.project_rows] * params.user_priors
         total = parts[:, board.is_open].sum()
         kept = parts[[kind != without for kind in ("category", "creator", "place")]].sum(axis=0)
-        gamma = params.gamma_mass * (kept / total if total else 1 / board.is_open.sum())
         picks = np.bincount(projects, personal, len(board.projects))[board.project_rows]
-        omega = (picks + gamma) / (personal.sum() + params.gamma_mass) + params.personal_status * board.psi
+        for position in own_positions(board, taste) if in_group else []:
+            row = board.project_rows[position]
+            rest = without_pledge(taste, row).project_rows
+            of_rest = literal_parts(self.model.priors, board.projects, rest, taste.location)[:, row].sum()
+            kept[position], picks[position] = params.user_priors * of_rest * len(rest) / (len(rest) + 1), 0
         alone = (personal.sum() + params.rho_personal) / (
             len(personal) + params.rho_group + params.rho_personal
         )
-        topical = theta @ self.phi2
-        if without == "group_taste":
-            topical = params.group_status * board.psi / (1 + params.group_status)
-        return alone * omega / (1 + params.personal_status) + (1 - alone) * topical
+        own, follow = alone / (1 + params.personal_status), (1 - alone) / (1 + params.group_status)
+        per_pick = own / (personal.sum() + params.gamma_mass)
+        liking = follow * topical + per_pick * (picks + (params.gamma_mass * kept / total if total else 0))
+        liking *= without != "group_taste"
+        even = 0 if total else per_pick * params.gamma_mass / board.is_open.sum()
+        by_psi = (own * params.personal_status + follow * params.group_status) * board.psi
+        return (capped(board, taste, liking) if in_group else liking) + even + by_psi
 
-    def scores(self, group, without=None):
-        voices = [*group.members, *map(newcomer, group.project_rows)]
-        theta = fold_in(np.array([self.phi1(one) for one in voices], np.float32), 1 / self.count)
-        chances = np.array([self.chance(one, theta, without) for one in group.members])
-        together = {
-            "product": np.log(chances).mean(axis=0),
-            "average": np.log(chances.mean(axis=0)),
-            "least_misery": np.log(chances.min(axis=0)),
-        }
-        return self.params.status_weight * np.log(self.board.psi) + together[group.aggregation]
+    def scores(self, group, without=None, in_group=True):
+        board, members = self.board, group.members
+        voices = [*members, *map(newcomer, group.project_rows)]
+        topical = fold_in(self.evidence(voices), 1 / self.count)[0] @ self.ratios
+        for position in {at for one in members for at in own_positions(board, one) if in_group}:
+            left_out = self.topical_without_pledges(voices, len(members), position)
+            topical[position] = min(topical[position], left_out)
+        logs = np.log([self.chance(one, topical, without, in_group) for one in members])
+        lone = [
+            np.isin(board.project_rows, one.project_rows) & (len(one.project_rows) == 1) for one in members
+        ]
+        return self.params.status_weight * np.log(board.psi) + log_score(logs, lone, group.aggregation)
+
+
+@pytest.fixture(autouse=True)
+def ranks_not_held(monkeypatch):
+    """These are the equations alone. `test_own_projects.py` has the last step."""
+    monkeypatch.setattr(own_projects, "MOST_MEMBERS", 0)
 
 
 @pytest.fixture(scope="module")
@@ -172,8 +212,11 @@ def test_aggregations_are_finite_and_ordered_at_any_size(generated, fitted, boar
 def test_thousands_of_like_members_score_as_the_literal_equation(fitted, board):
     literal, one = Literal(fitted, board), newcomer(5, 9)
     scorer, group = fitted.bind(board), party([one] * 5_000)
-    expected = 0.7 * np.log(board.psi) + np.log(literal.chance(one, scorer.fold(group).theta, None))
-    assert scorer.group(group) == pytest.approx(expected, abs=5e-3)
+    expected = 0.7 * np.log(board.psi) + np.log(
+        literal.chance(one, scorer.fold(group).theta @ literal.ratios)
+    )
+    free = ~np.isin(board.project_rows, one.project_rows)
+    assert scorer.group(group)[free] == pytest.approx(expected[free], abs=5e-3)
 
 
 def test_nothing_known_gives_no_scores_and_no_reasons(fitted, board):
@@ -198,10 +241,10 @@ def test_threads_can_share_a_scorer(generated, fitted, board):
         assert np.array_equal(list(pool.map(scorer.group, groups)), [scorer.group(one) for one in groups])
 
 
-def check_reasons(lists, literal, group, kinds):
+def check_reasons(lists, literal, group, kinds, in_group):
     """Each weight is the fall in the literal score when that term is taken out, and none is missing."""
-    scores, board = literal.scores(group), literal.board
-    rises = {kind: scores - literal.scores(group, kind) for kind in kinds}
+    scores, board = literal.scores(group, None, in_group), literal.board
+    rises = {kind: scores - literal.scores(group, kind, in_group) for kind in kinds}
     rises["momentum"] = literal.params.status_weight * np.log(board.psi * board.is_open.sum())
     for position, reasons in enumerate(lists):
         weights = [reason.weight for reason in reasons]
@@ -218,9 +261,9 @@ def test_group_reasons_are_true_and_name_nothing_that_a_member_backed(
 ):
     group = party(some_members(generated, size), aggregation=aggregation)
     lists = fitted.bind(board).group_reasons(group, np.arange(len(board), dtype=np.int32))
-    check_reasons(lists, Literal(fitted, board), group, ("category", "group_taste"))
+    check_reasons(lists, Literal(fitted, board), group, ["group_taste"], in_group=True)
     told = {(reason.kind, reason.project_row) for reasons in lists for reason in reasons}
-    assert told <= {("momentum", -1), ("category", -1), ("group_taste", -1)}
+    assert told <= {("momentum", -1), ("group_taste", -1)}
 
 
 def test_a_backers_reasons_are_true_and_name_the_pledge_that_adds_most(generated, fitted, board):
@@ -228,14 +271,13 @@ def test_a_backers_reasons_are_true_and_name_the_pledge_that_adds_most(generated
     for row in board.project_rows[:4]:
         taste = newcomer(row, 100, 200, location=int(generated.projects.location[row]))
         lists = scorer.backer_reasons(taste, np.arange(len(board), dtype=np.int32))
-        check_reasons(lists, literal, party([taste]), ("category", "creator", "place"))
+        check_reasons(lists, literal, party([taste]), ("category", "creator", "place"), in_group=False)
         kinds |= {reason.kind for reasons in lists for reason in reasons}
         phi1, scores = literal.phi1(taste), scorer.backer(taste)
         theta, falls = (phi1 / phi1.sum() + 1 / literal.count) / 2, {}
         for v in taste.project_rows:
             held = literal.m[:, v] / literal.m[:, v].sum() / literal.sizes / phi1.sum() / 2
-            psi_term = held.sum() * 0.3 * board.psi / 1.3 * 0.9 / 1.4
-            less = literal.chance(taste, theta - held, None) + psi_term
+            less = literal.chance(taste, (theta - held) @ literal.ratios)
             falls[v] = scores - 0.7 * np.log(board.psi) - np.log(less)
         for position, reasons in enumerate(lists):
             for reason in (reason for reason in reasons if reason.kind == "backed"):

@@ -52,7 +52,12 @@ def test_lessons_score_as_a_model_fitted_at_that_moment_serves(dataset, board):
     assert scores_of(of_backers, ranker.backer_weights) == pytest.approx(np.array(served), abs=0.05)
     parties = [party_of(split.past, case.row) for case in of_groups.cases]
     served = [scorer.group(party._replace(members=party.members[:6])) for party in parties]
-    assert np.abs(scores_of(of_groups, ranker.group_weights) - served).mean() < 0.01
+    backed = [
+        np.concatenate([party.project_rows, *(one.project_rows for one in party.members)])
+        for party in parties
+    ]
+    free = np.array([~np.isin(split.board.project_rows, each) for each in backed])
+    assert np.abs(scores_of(of_groups, ranker.group_weights) - served)[free].mean() < 0.01
 
 
 def test_planted_taste_is_learned_and_reported(models):

@@ -13,7 +13,9 @@ from app.models.ranker.standing import ABSENCES, status_signals, unseen_shares
 from app.models.ranker.weights import OF_STATUS, OF_TASTE, walk_weights
 from app.models.replay import party_of, taste_of
 from app.models.scoring import Party, Taste
+from app.models.tables import Table
 from tests.models.crowdrec.platforms import NOW, dataset_of, rows
+from tests.models.slow_groups import capped, log_score, own_positions, without
 
 NOTHING = rows(), np.zeros(0)
 
@@ -72,26 +74,45 @@ def test_backer_scores_match_the_formula(dataset, board, models):
         assert scorer.backer(taste) == pytest.approx(expected, abs=2e-4)
 
 
-@pytest.mark.parametrize(
-    ("aggregation", "combine"),
-    [
-        ("product", lambda logs: logs.mean(axis=0)),
-        ("average", lambda logs: np.log(np.exp(logs).mean(axis=0))),
-        ("least_misery", lambda logs: logs.min(axis=0)),
-    ],
-)
-def test_group_scores_match_the_formula(dataset, board, models, scorer, aggregation, combine):
-    members = [taste_of(dataset, row) for row in range(70)]
-    expected = status_of(models, board) + combine(
-        np.array([slow_taste(models, board, one) for one in members])
-    )
+def slow_member(models, board, taste):
+    """A member's taste, each own project scored by the rest of the history, and where that says nothing."""
+    scorer, status = models.bind(board)["default"], status_of(models, board)
+    logs, lone = slow_taste(models, board, taste), np.zeros(len(board), bool)
+    for position in own_positions(board, taste):
+        rest = without(taste, board.project_rows[position])
+        scores = scorer.backer(rest) if len(rest.times) else None
+        lone[position], logs[position] = (True, 0) if scores is None else (False, (scores - status)[position])
+    return capped(board, taste, logs), lone
+
+
+@pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
+def test_group_scores_match_the_formula(dataset, board, models, scorer, aggregation):
+    members = [taste_of(dataset, row) for row in (*range(70), np.argmax(np.diff(dataset.backed.starts)))]
+    logs, lone = map(np.array, zip(*(slow_member(models, board, one) for one in members), strict=True))
     stranger = Taste(-1, *NOTHING, -1)
-    assert scorer.group(Party([stranger, *members], *NOTHING, aggregation)) == pytest.approx(
-        expected, abs=3e-4
+    for some in (slice(None), *(slice(first, first + 5) for first in range(1, 70, 5))):
+        expected = status_of(models, board) + log_score(logs[some], lone[some], aggregation)
+        party = Party([stranger, *members[some]], *NOTHING, aggregation)
+        assert scorer.group(party) == pytest.approx(expected, abs=3e-4)
+
+
+def test_a_members_own_projects_with_patchy_metadata_and_a_cut_table(dataset, board, models):
+    patchy = {
+        name: np.where(np.arange(len(dataset.projects)) % gap, getattr(dataset.projects, name), -1)
+        for name, gap in (("category", 3), ("creator", 4), ("location", 5))
+    }
+    board = replace(board, projects=replace(dataset.projects, **patchy))
+    cut = Table.zeros(len(dataset.projects), len(board), len(dataset.projects) * 8 * 30)
+    cut.fill_columns(0, models.walk.values)
+    scorer = replace(models, walk=replace(models.walk, values=cut.values, positions=cut.positions)).bind(
+        board
     )
-    assert scorer.group(Party(members[:1], *NOTHING, aggregation)) == pytest.approx(
-        scorer.backer(members[0]), abs=1e-5
-    )
+    dense = cut.entries(np.arange(len(dataset.projects)), np.arange(len(board)))
+    models = replace(models, walk=replace(models.walk, values=dense))
+    for row in np.flatnonzero(np.diff(dataset.backed.starts) > 1)[:60]:
+        taste = taste_of(dataset, row)
+        expected = status_of(models, board) + slow_member(models, board, taste)[0]
+        assert scorer["default"].group(Party([taste] * 5, *NOTHING)) == pytest.approx(expected, abs=3e-4)
 
 
 def test_many_equals_backer(dataset, board, scorer):
@@ -106,7 +127,7 @@ def test_many_equals_backer(dataset, board, scorer):
 def test_the_walks_weights_give_personalranks_order(dataset, board, models):
     ranker = replace(models.ranker, backer_weights=walk_weights(False), group_weights=walk_weights(True))
     scorers = replace(models, ranker=ranker).bind(board)
-    taste, party = taste_of(dataset, 5), party_of(dataset, 5)
+    taste, party = taste_of(dataset, 5), party_of(dataset, 5)._replace(members=[])
     walks = scorers["personalrank"].backer(taste), ranker.group_walk.values[party.project_rows].sum(axis=0)
     ours = scorers["default"].backer(taste), scorers["default"].group(party)
     for asker, walk, scores in zip((taste, party), walks, ours, strict=True):

@@ -1,0 +1,156 @@
+"""What a member adds to a group's score for a project that they backed themselves.
+
+It is the lesser of two values, so that the list does not show the pledge:
+
+- leave-one-out: what the rest of their history says, which each model works out;
+- neutral: the median of their scores for projects of about that size. Fitted tables hold the pledge too,
+  and link the project to the rest of the history, so leaving it out of the history is not enough.
+
+A member known only by that pledge would be left out without it, so they may lower the mean but not raise it.
+Their `lone` position is that project's; anyone else's is UNKNOWN.
+
+That bounds the score. A pledge also moves other projects, so in a small group `hold_ranks` bounds the rank.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from app.models.arrays import Floats, Mask, Rows, kernel, positions_of
+from app.models.scoring import Board, Party, Taste
+from app.models.topn import rounded
+
+NEAREST = 8  # even, so that the median ties with none of them
+MOST_MEMBERS, MOST_OWN = 4, 8  # for `hold_ranks`, which scores the group again for each own project
+TIE = 1e-4  # scores that differ by this part are too far apart for a list to order them by id
+TOTAL, LONE_TOTAL, LONE_COUNT = range(3)  # the rows of a group's sums
+
+
+class Sizes(NamedTuple):
+    """A board's open positions in order of their number of backers."""
+
+    position_of: Rows  # (projects,)
+    ascending: Rows  # (open positions,)
+    place: Rows  # (positions,) where each is in `ascending`, or would be if it were open
+
+    @classmethod
+    def of(cls, board: Board) -> "Sizes":
+        order = np.lexsort((board.id_order, board.backers)).astype(np.int32)
+        is_open, place = board.is_open[order], np.empty(len(board), np.int32)
+        place[order] = np.cumsum(is_open) - is_open
+        return cls(positions_of(len(board.projects), board.project_rows), order[is_open], place)
+
+
+@kernel()
+def cap_at_neutral(scores: Floats, history: Rows, sizes: Sizes, backed: Mask) -> None:
+    """Lower one member's scores at their own projects to neutral, which is 0 if they backed every open one.
+
+    `backed` is scratch over the positions, all False before and after.
+    """
+    position_of, ascending, place = sizes
+    nearest = np.empty(NEAREST, np.float32)
+    for row in history:
+        if position_of[row] >= 0:
+            backed[position_of[row]] = True
+    for row in history:
+        own, found = position_of[row], 0
+        if own < 0:
+            continue
+        for step in range(2 * len(ascending) + 1):
+            at = place[own] + (-(step + 1 >> 1) if step & 1 else step >> 1)  # 0, -1, 1, -2, 2...
+            if 0 <= at < len(ascending) and not backed[ascending[at]]:
+                slot, score = found, scores[ascending[at]]
+                while slot and nearest[slot - 1] > score:
+                    nearest[slot] = nearest[slot - 1]
+                    slot -= 1
+                nearest[slot] = score
+                found += 1
+                if found == NEAREST:
+                    break
+        neutral = (nearest[found - 1 >> 1] + nearest[found >> 1]) / 2 if found else 0.0
+        scores[own] = min(scores[own], neutral)
+    for row in history:
+        if position_of[row] >= 0:
+            backed[position_of[row]] = False
+
+
+@kernel()
+def add_member(sums: Floats, scores: Floats, lone: int, least: bool, first: bool) -> None:
+    """Take one member's scores into `sums`, which start as zeros; shape (3, positions)."""
+    total = sums[TOTAL]
+    if least:
+        for position in range(len(total)):
+            mine, lowest = scores[position], total[position]
+            total[position] = mine if first or mine < lowest else lowest
+        return
+    if lone >= 0:
+        sums[LONE_TOTAL, lone] += scores[lone]
+        sums[LONE_COUNT, lone] += 1
+        scores[lone] = 0.0
+    for position in range(len(total)):
+        total[position] += scores[position]
+
+
+@kernel()
+def take_mean(sums: Floats, members: int) -> None:
+    """Make `sums[TOTAL]` the mean with the lone members or without them, whichever is less."""
+    total, lone_total, lone_count = sums[TOTAL], sums[LONE_TOTAL], sums[LONE_COUNT]
+    count = np.float32(members)
+    for position in range(len(total)):
+        others = count - lone_count[position]
+        of_all, of_others = (total[position] + lone_total[position]) / count, total[position] / others
+        total[position] = of_others if others > 0 and of_others < of_all else of_all
+
+
+def _without(party: Party, project_row: int) -> Party:
+    members = []
+    for backer_row, rows, times, location in party.members:
+        if (kept := rows != project_row).any():
+            members.append(Taste(backer_row, rows[kept], times[kept], location))
+    return party._replace(members=members)
+
+
+@kernel()
+def _ahead(scores: Floats, rivals: Rows, positions: Rows, id_order: Rows) -> Rows:
+    """How many of the rivals a list would put before each of these positions."""
+    theirs, counts = rounded(scores, rivals), np.zeros(len(positions), np.int32)
+    for place, own in enumerate(rounded(scores, positions)):
+        count, order = 0, id_order[positions[place]]
+        for at, rival in enumerate(rivals):
+            count += (theirs[at] > own) | (theirs[at] == own) & (id_order[rival] < order)
+        counts[place] = count
+    return counts
+
+
+def _below(score: float) -> float:
+    return score - TIE * abs(score)
+
+
+def hold_ranks(
+    score: Callable[[Party], Floats | None], party: Party, board: Board, sizes: Sizes
+) -> Floats | None:
+    """`score(party)`, with each of a small group's own projects ranked no higher than without its pledges.
+
+    The score is interpolated between its new neighbours, since a tie or a midpoint would mark it.
+    """
+    scores = score(party)
+    if scores is None or not 0 < len(party.members) <= MOST_MEMBERS:
+        return scores
+    backed = sizes.position_of[np.concatenate([member.project_rows for member in party.members])]
+    is_unbacked, every = board.is_open.copy(), sizes.ascending
+    is_unbacked[backed[backed >= 0]] = False
+    unbacked, own = (
+        np.flatnonzero(mask).astype(np.int32) for mask in (is_unbacked, board.is_open ^ is_unbacked)
+    )
+    if len(own) > MOST_OWN or not len(unbacked):
+        return scores
+    for at, ahead in enumerate(_ahead(scores, unbacked, own, board.id_order)):
+        position = own[at]
+        before = score(_without(party, board.project_rows[position]))
+        before = board.psi.astype(np.float32) if before is None else before
+        if ahead < _ahead(before, every, own[at : at + 1], board.id_order)[0]:
+            rivals = np.sort(before[every[every != position]])[-len(unbacked) :]
+            ceiling = np.interp(_below(before[position]), rivals, np.sort(scores[unbacked]))
+            scores[position] = min(scores[position], _below(ceiling))
+    return scores

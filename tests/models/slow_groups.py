@@ -1,0 +1,37 @@
+"""Slow, obvious versions of the rules for the projects that a group's members backed."""
+
+import numpy as np
+
+
+def own_positions(board, taste):
+    return np.flatnonzero(np.isin(board.project_rows, taste.project_rows))
+
+
+def without(taste, project_row):
+    kept = taste.project_rows != project_row
+    return taste._replace(project_rows=taste.project_rows[kept], times=taste.times[kept])
+
+
+def capped(board, taste, scores):
+    """One member's scores, no higher at their own projects than their median at eight of like size."""
+    own, scores = own_positions(board, taste), np.array(scores, float)
+    by_size = sorted(range(len(board)), key=lambda at: (board.backers[at], board.id_order[at]))
+    open_by_size = [at for at in by_size if board.is_open[at]]
+    for position in own:
+        place = board.is_open[by_size[: by_size.index(position)]].sum()
+        nearest = sorted(enumerate(open_by_size), key=lambda pair: (abs(pair[0] - place), pair[0]))
+        peers = [at for _, at in nearest if at not in own][:8]
+        scores[position] = min(scores[position], np.median(scores[peers]) if peers else 0)
+    return scores
+
+
+def mean_of(scores, lone):
+    """Both have shape (members, positions). A lone member counts only where that lowers the mean."""
+    others = np.ma.masked_array(scores, lone).mean(axis=0).filled(np.inf)
+    return np.minimum(np.mean(scores, axis=0), others)
+
+
+def log_score(logs, lone, aggregation):
+    if aggregation == "least_misery":
+        return np.min(logs, axis=0)
+    return mean_of(logs, lone) if aggregation == "product" else np.log(mean_of(np.exp(logs), lone))
