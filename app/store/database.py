@@ -82,7 +82,6 @@ class Database:
             pool_size=POOL_SIZE,
             max_overflow=POOL_SIZE,
             pool_timeout=WAIT_SECONDS,
-            pool_pre_ping=not self.is_sqlite,
             pool_use_lifo=True,
             hide_parameters=True,
         )
@@ -96,9 +95,16 @@ class Database:
         if self._closed:
             raise UnavailableError("the database is unavailable: this process is stopping")
         try:
-            with self._engine.begin() as connection:
-                self.backend.begin(connection, write=write, patient=patient)
+            with self._engine.connect() as connection:
+                try:
+                    self.backend.begin(connection, write=write, patient=patient)
+                except exc.DBAPIError as error:
+                    if not error.connection_invalidated:
+                        raise
+                    connection.rollback()  # it died in the pool; a ping would cost every transaction a trip
+                    self.backend.begin(connection, write=write, patient=patient)
                 yield connection
+                connection.commit()
         except exc.TimeoutError as error:
             raise UnavailableError("the database is unavailable: every connection is busy") from error
         except (exc.DBAPIError, self._engine.dialect.loaded_dbapi.Error) as error:

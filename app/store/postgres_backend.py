@@ -1,7 +1,7 @@
 """PostgreSQL: its URL, its transactions' settings, and giving up on a server that has gone silent.
 
-Nothing outlives a transaction, neither a setting nor a prepared statement, so a pooler may lend the server's
-connection to anyone between two of them.
+A pooler may lend the server's connection to anyone between two transactions. So no setting outlives one,
+and statements are prepared only where no pooler is in the way.
 """
 
 import os
@@ -19,6 +19,7 @@ from sqlalchemy.engine import ExceptionContext
 from app.domain.errors import ConflictError, CrowdRecError, InvalidError, UnavailableError
 
 DEFAULTS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 15}
+PREPARE_AFTER = 5  # uses of a statement
 IDLE_WRITE_SECONDS = 20  # a frozen client must not hold the write lock for ever
 
 _IS_WORKING = "SELECT FROM pg_stat_activity WHERE pid = %s AND coalesce(state, '') NOT LIKE 'idle%%'"
@@ -66,7 +67,7 @@ class WatchedConnection(psycopg.Connection[Any]):
                 self.backend_pid = None
 
     def _is_working(self) -> bool:
-        if self.backend_pid is None:  # a ping or a transaction's opening, which take no time
+        if self.backend_pid is None:  # a transaction's opening, which takes no time
             return False
         try:
             with _connect(self.options, autocommit=True) as probe:
@@ -107,6 +108,7 @@ class PostgresBackend:
                 raise InvalidError(f"CROWDREC_DATABASE_URL: the option {name!r} is given twice")
         self._options = _libpq_options(url.difference_update_query(["schema", "pgbouncer"]))
         self.schema = cast(str | None, url.query.get("schema"))
+        self._is_pooled = url.query.get("pgbouncer", "false") != "false"
         self._settings = {"lock_timeout": f"{wait_seconds}s", "statement_timeout": "0", "jit": "off"}
         if self.schema:
             self._settings["search_path"] = psycopg.sql.Identifier(self.schema).as_string()
@@ -130,6 +132,9 @@ class PostgresBackend:
         opening = f"SELECT pg_backend_pid(), extract(epoch FROM pg_postmaster_start_time())::text{calls}"
         row = connection.exec_driver_sql(opening, tuple(settings.values())).one()
         driver.backend_pid, connection.info["server"] = row[:2]
+        # A pooler greets its client with a process id of its own making.
+        is_direct = not self._is_pooled and driver.backend_pid == driver.info.backend_pid
+        driver.prepare_threshold = PREPARE_AFTER if is_direct else None
 
     def explain(self, cause: BaseException) -> CrowdRecError | None:
         line = str(cause).partition("\n")[0]

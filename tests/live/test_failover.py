@@ -63,7 +63,8 @@ def test_replicas_follow_a_standby_that_lacks_some_writes(tmp_path, redis_server
             reader.live.start()
             try:
                 wait_until(lambda: trending(reader) == {"kept", *new})
-                time.sleep(0.1)  # Redis still offers the lost slice, which would follow on
+                rebuilt = reader.live.view
+                time.sleep(0.2)  # Redis still offers the lost slice, which would follow on
                 for service in (writer, reader):
                     service.call("GET", "/v1/trending", 401, headers=key)
                     assert not service.live.trial.is_running
@@ -73,6 +74,7 @@ def test_replicas_follow_a_standby_that_lacks_some_writes(tmp_path, redis_server
                 assert job.lease.acquire()
                 job.tick()
                 wait_until(lambda: reader.live.view.catalogue.statuses["kept"].pledged == "5")
+                assert reader.live.view is rebuilt
             finally:
                 reader.live.stop()
 
@@ -86,6 +88,15 @@ def test_a_revision_that_goes_back_on_the_same_server_rebuilds_the_view(either_s
         connection.execute(text("UPDATE head SET revision = revision - 1"))
     service.put("projects", "new")
     assert trending(service) == {"kept", "new"}
+
+
+def test_a_connection_that_died_in_the_pool_is_replaced_unseen(postgres):
+    with closing(Database(Settings(database_url=postgres.url()))) as database:
+        for _ in range(2):
+            with database.reading() as connection:
+                assert connection.scalar(text("SHOW transaction_isolation")) == "repeatable read"
+                pid = connection.scalar(text("SELECT pg_backend_pid()"))
+            assert sql(postgres.url(), f"SELECT pg_terminate_backend({pid}, 5000)") == [(True,)]
 
 
 @pytest.mark.usefixtures("short_silence")

@@ -131,6 +131,13 @@ def test_the_urls_options_win_over_our_defaults(postgres):
     )
 
 
+@pytest.mark.parametrize(("option", "prepares"), [("", True), ("?pgbouncer=true", False)])
+def test_a_direct_connection_prepares_statements_unless_told_not_to(postgres, option, prepares):
+    with closing(Database(Settings(database_url=postgres.url() + option))) as database:
+        counts = [run(database, "SELECT count(*) FROM pg_prepared_statements")[0][0] for _ in range(8)]
+    assert (counts[-1] > 0) == prepares
+
+
 def test_what_the_platform_sets_for_its_own_clients_does_not_apply(postgres):
     url = postgres.new_database()
     for setting in (
@@ -154,7 +161,7 @@ def test_all_works_through_pgbouncer_beside_clashing_tables_and_nothing_leaks(pg
     sql(url, "CREATE TABLE projects AS SELECT 'theirs' AS name;" + ";".join(ALEMBIC).format("0001"))
     session = "SELECT name, setting FROM pg_settings UNION SELECT name, statement FROM pg_prepared_statements"
     before = set(sql(url, session))
-    settings = Settings(data_dir=tmp_path, database_url=f"{url}?pgbouncer=true&schema=Crowd-Rec")
+    settings = Settings(data_dir=tmp_path, database_url=f"{url}?schema=Crowd-Rec")
     with Service(settings) as first, Service(settings) as second:
         first.load_synthetic(PlatformSize(60, 20, 12, 200, 4))
         for number in range(8):  # psycopg would prepare a statement at its sixth use
