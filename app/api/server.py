@@ -31,7 +31,6 @@ from app.api.routes import (
 from app.services.access import Keyring
 from app.services.deployment import Deployment
 from app.services.lists.warming import warm
-from app.services.redis_checks import refuse_redis_cluster
 from app.services.view.live import Live
 from app.telemetry import Outage
 
@@ -87,7 +86,6 @@ def run_api(
     on_ready: Callable[[], None],
 ) -> None:
     """Serve until a signal. /healthz answers while the first view is still loading."""
-    refuse_redis_cluster(deployment)
     gateway = create_app(deployment.settings.log_level == "debug")
 
     def load() -> None:

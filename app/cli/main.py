@@ -6,6 +6,7 @@ import typer
 
 from app.cli import evaluate, export, files, serving, upkeep
 from app.domain.errors import CrowdRecError
+from app.models.parallel import limit_library_threads
 from app.services.signals import interrupt_on_sigterm
 
 cli = typer.Typer(
@@ -21,6 +22,7 @@ for part in (serving, files, upkeep, export, evaluate):
 
 
 def main() -> None:
+    limit_library_threads()
     interrupt_on_sigterm()
     try:
         cli()

@@ -54,9 +54,11 @@ def _serve(host: str, port: int, *, with_worker: bool, demo: bool) -> None:
         from app.api.listener import listen, url_of
         from app.cli import demonstration
         from app.services.access import KEY_FILE, admin_key
+        from app.services.redis_checks import refuse_redis_cluster
 
         listener = stack.enter_context(listen(host, port))
         deployment = stack.enter_context(demonstration.platform()) if demo else open_deployment()
+        refuse_redis_cluster(deployment)
         (key, is_new), url, started = admin_key(deployment.settings), url_of(listener), deployment.now()
         if is_new and not demo:
             print(

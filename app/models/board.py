@@ -56,8 +56,8 @@ def board_of(dataset: Dataset, project_rows: Rows, now: float, params: StatusPar
     """The board that all of the dataset's pledges imply. Cut the dataset first to look back in time."""
     backings, count = dataset.backings(project_rows), len(project_rows)
     positions = positions_of(len(dataset.projects), project_rows)[backings.project_rows]
-    sums = (None, backings.weights, *momentum_of(backings.weights, backings.times, now))
-    backers, weighted, *momentum = np.array([np.bincount(positions, part, count) for part in sums], float)
+    parts = (None, backings.weights, *momentum_of(backings.weights, backings.times, now))
+    sums = np.array([np.bincount(positions, part, count) for part in parts], float)
     sigmas = sigma(*funding_of(dataset), params)[project_rows]
     rows = project_rows, project_rows
-    return make_board(now, dataset.projects, *rows, sigmas, backers, weighted, np.array(momentum), params)
+    return make_board(now, dataset.projects, *rows, sigmas, sums[0], sums[1], sums[2:], params)

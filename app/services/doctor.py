@@ -12,6 +12,7 @@ from app.models.arrays import caches_kernels
 from app.services.access import KEY_FILE
 from app.services.deployment import Deployment
 from app.services.health import worker_health
+from app.services.redis_checks import check_redis
 from app.services.shelving import stored_snapshots
 from app.settings import Settings
 from app.store import ledger
@@ -74,10 +75,10 @@ def _database(deployment: Deployment) -> Verdict:
 
 
 def _redis(deployment: Deployment) -> Verdict:
-    if (bus := deployment.bus()) is None:
+    if deployment.settings.redis_url is None:
         return "ok", "unset: status travels through SQL"
-    bus.ping()
-    return "ok", "answers"
+    check_redis(deployment)
+    return "ok", "takes writes"
 
 
 def _projects(deployment: Deployment) -> Verdict:

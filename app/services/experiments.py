@@ -51,20 +51,16 @@ class Trial:
         arms, total = sorted(row.arms), sum(row.arms.values())
         self._running = _Running(row.id, arms, list(accumulate(row.arms[arm] / total for arm in arms[:-1])))
 
-    def arm(self, backer_id: str) -> str | None:
-        running = self._running
-        return None if running is None else running.arm(backer_id)
-
     @property
     def is_running(self) -> bool:
         return self._running is not None
 
-    def serve(self, backer_id: str) -> tuple[str, str]:
-        """Note that the backer is served. Gives their model and the start of their lists' ids."""
+    def assign(self, backer_id: str, *, served: bool = True) -> tuple[str, str]:
+        """The backer's model and the start of their lists' ids. Being served counts as an exposure."""
         if (running := self._running) is None:
             return "default", ""
         experiment_id, arm = running.id, running.arm(backer_id)
-        if len(self._unsaved) < MOST_UNSAVED:
+        if served and len(self._unsaved) < MOST_UNSAVED:
             self._unsaved[experiment_id, backer_id] = arm
         return arm, _list_prefix(experiment_id, arm)
 

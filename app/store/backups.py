@@ -6,7 +6,6 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 from sqlalchemy import JSON, Connection, MetaData, Text, cast, delete, exc, inspect, select, text, update
@@ -25,6 +24,7 @@ from app.store.schema import (
     stored_version,
     upgrade,
 )
+from app.store.scratch import scratch_folder
 from app.store.sqlite_backend import IN_USE, SqliteBackend
 
 WATCH_SECONDS = 1.5  # every running CrowdRec process reads the database more often than this
@@ -84,8 +84,8 @@ def restore_backup(database: Database, path: Path, data_dir: Path) -> None:
 
 @contextmanager
 def _draft(parent: Path) -> Iterator[tuple[Database, Path]]:
-    with TemporaryDirectory(prefix="crowdrec-", suffix=".partial", dir=parent) as folder:
-        (file := Path(folder, SQLITE_FILE)).touch(0o600)
+    with scratch_folder(parent) as folder:
+        (file := folder / SQLITE_FILE).touch(0o600)
         with closing(Database(Settings.model_construct(data_dir=file.parent))) as draft:
             yield draft, file
 

@@ -30,6 +30,7 @@ def _is_from_cluster(error: redis.RedisError) -> bool:
 class Bus:
     def __init__(self, url: str, database_id: str) -> None:
         self._database_id = database_id
+        self.is_suspect = False  # Redis may hold slices that SQL has lost, under versions that it uses again
         try:
             self._client: Any = redis.Redis.from_url(
                 url,
@@ -61,7 +62,7 @@ class Bus:
             step.watch(MARK, SIGMA)
             mark, size = step.hgetall(MARK), step.hlen(SIGMA)
             changes: Mapping[str, Status | None] = latest.changes
-            follows = mark == self._mark(latest.version - 1, size)
+            follows = mark == self._mark(latest.version - 1, size) and not self.is_suspect
             if follows:
                 size -= sum(value is not None for value in step.hmget(SIGMA, list(changes))) if changes else 0
             else:
@@ -79,6 +80,7 @@ class Bus:
             step.xadd(SLICES, entry, id=f"{latest.version}-0", maxlen=KEPT_ENTRIES, approximate=False)
             step.hset(MARK, mapping=self._mark(latest.version, size + len(sigmas)))
             step.execute()
+        self.is_suspect = False
 
     def _mark(self, version: int, size: int) -> dict[str, str]:
         return {"database": self._database_id, "version": str(version), "open": str(size)}

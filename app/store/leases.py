@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, delete, select, update
 from app.domain.errors import ConflictError, UnavailableError
 from app.domain.values import CLOCK_SKEW, Clock, Micros, micros_at
 from app.store import tables
-from app.store.database import Database, upsert
+from app.store.database import Database, server_of, upsert
 
 LeaseName = Literal["status", "refit"]
 LEASE_SECONDS: dict[LeaseName, float] = {"status": 3.0, "refit": 12.0}
@@ -31,7 +31,7 @@ class LeaseLostError(ConflictError):
 class Lease:
     def __init__(self, database: Database, clock: Clock, name: LeaseName) -> None:
         self._database, self._clock, self._name = database, clock, name
-        self._holder = token_hex(8)
+        self._holder, self._server = token_hex(8), ""
         self._ours = (_lease.name == name) & (_lease.holder == self._holder)
 
     def _expiry(self) -> Micros:
@@ -42,6 +42,7 @@ class Lease:
             if is_held(connection, self._name, micros_at(self._clock())):
                 return False
         with self._database.writing() as connection:
+            self._server = server_of(connection)
             values = {"holder": self._holder, "expires_at": self._expiry()}
             expired = ~_runs(micros_at(self._clock()))
             claim = upsert(connection, tables.leases).values(name=self._name, **values)
@@ -50,6 +51,8 @@ class Lease:
 
     def confirm(self, connection: Connection) -> None:
         """Call in the transaction that publishes: it renews the lease and locks it until the commit."""
+        if server_of(connection) != self._server:  # what the holder read there may have been lost
+            raise LeaseLostError(f"the database server changed during the {self._name} job")
         renewal = update(tables.leases).where(self._ours).values(expires_at=self._expiry())
         if not connection.execute(renewal).rowcount:
             raise LeaseLostError(f"another process has taken over the {self._name} job")

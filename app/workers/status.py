@@ -64,6 +64,8 @@ class StatusJob:
 
     def _tick_on(self, outage: Outage) -> NoReturn:
         log.info("making slices")
+        if self._bus:
+            self._bus.is_suspect = True  # a failover ends the lease, so a new one may follow a failover
         while True:
             due = time.monotonic() + self._deployment.settings.slice_seconds
             self.tick()

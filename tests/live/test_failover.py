@@ -11,6 +11,7 @@ from app.domain.errors import UnavailableError
 from app.settings import Settings
 from app.store import postgres_backend
 from app.store.database import Database
+from app.store.leases import Lease, LeaseLostError
 from app.workers.status import StatusJob
 from tests.conftest import required
 from tests.harness import Service, ids
@@ -133,3 +134,17 @@ def test_a_long_statement_is_not_taken_for_a_frozen_server(postgres, pgbouncer):
             getattr(database, kind)() as connection,
         ):
             assert connection.scalar(text("SELECT 1 FROM pg_sleep(1.2)")) == 1
+
+
+def test_a_lease_ends_with_its_server(tmp_path):
+    """What a refit or a slice read before a failover must not be published after it."""
+    with (
+        required(Postgres) as server,
+        Service(Settings(data_dir=tmp_path, database_url=server.url())) as service,
+    ):
+        lease = Lease(service.deployment.database, service.deployment.clock, "refit")
+        assert lease.acquire()
+        server.stop()
+        server.start()
+        with pytest.raises(LeaseLostError), service.deployment.database.writing() as connection:
+            lease.confirm(connection)

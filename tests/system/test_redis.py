@@ -129,10 +129,9 @@ def test_cluster_mode_is_recognised_in_any_state_and_stops_a_start(tmp_path):
                 with closing(Bus(url, "any")) as bus, pytest.raises(ClusterModeError):
                     bus.ping()
         wait_until(lambda: cluster.client.execute_command("CLUSTER INFO")["cluster_state"] == "ok")
-        for command, process in {name: product.start(name) for name in ("serve", "api", "worker")}.items():
+        for process in [product.start(name) for name in ("serve", "api", "worker")]:
             assert process.popen.wait(120) == 1
-            *before, line = process.output().splitlines()
-            assert not before or command == "serve"  # whose worker may log the same cause first
+            (line,) = process.output().splitlines()
             assert line.startswith("crowdrec: CROWDREC_REDIS_URL") and "cluster mode" in line
 
 

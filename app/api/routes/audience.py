@@ -79,7 +79,7 @@ async def explain(
 ) -> Explanation:
     """Why this backer does or does not get this project."""
     live, at = call.live, call.live.moment()
-    model = query.model or live.trial.arm(backer_id) or "default"
+    model, _ = live.model_for(backer_id, query.model, served=False)
     scored = for_backer(at, model, backer_id)
     found = await call.aside(lambda: diagnose(scored, backer_id, project_id))
     about = {

@@ -93,7 +93,7 @@ def _backer_lists(
         trial.load(connection)
         left_out = at.view.people.opted_out | privacy.unscrubbed(connection).keys()
     in_arms = request.model is None and trial.is_running
-    how: str | roster.Assign = trial.serve if in_arms else request.model or "default"
+    how: str | roster.Assign = trial.assign if in_arms else request.model or "default"
     size = max(ITEMS_AT_ONCE // request.options.limit, 1)
     chosen = None if request.ids is None else list(dict.fromkeys(request.ids))
     batches = roster.all_backers(at, size) if chosen is None else roster.in_batches(chosen, size)

@@ -52,11 +52,11 @@ class Live:
     def moment(self) -> Moment:
         return self.view.at(self.deployment.clock())
 
-    def model_for(self, backer_id: str, asked: str | None) -> tuple[str, str]:
+    def model_for(self, backer_id: str, asked: str | None, *, served: bool = True) -> tuple[str, str]:
         """The model for a backer's list, and the start of the list's id."""
         if asked or backer_id in self.view.people.opted_out:
             return asked or "default", ""
-        return self.trial.serve(backer_id)
+        return self.trial.assign(backer_id, served=served)
 
     def refresh(self) -> None:
         """Catch up with SQL. If it may have lost writes that the view holds, build a new view."""

@@ -36,7 +36,7 @@ def store(importer, texts):
         backers[key] = Backer(location=about["location"]).row(key)
         pledges[key] = Pledge(project_id=key, backer_id=key, reward_id=key, amount="1.234").row(key)
     with importer.write() as write:
-        records.put_projects(write, *zip(*projects.values(), strict=True))
+        records.put_whole_projects(write, [records.with_rewards(*row) for row in projects.values()])
         records.put_backers(write, list(backers.values()))
         records.put_pledges(write, list(pledges.values()))
 
@@ -63,7 +63,7 @@ def test_any_text_comes_back_as_it_was(importer, tmp_path, file_format):
 def test_a_whole_column_of_odd_values_is_not_mended(importer, tmp_path, file_format):
     with importer.write() as write:
         project = Project(creator_id="12.0", location='{"name": "Oslo"}', rewards=[{"id": "1.0"}])
-        records.put_projects(write, *zip(project.row("7.0"), strict=True))
+        records.put_whole_projects(write, [records.with_rewards(*project.row("7.0"))])
     assert_round_trip(importer, tmp_path, file_format)
 
 
