@@ -44,7 +44,7 @@ def funding_of(dataset: Dataset) -> tuple[Doubles, Doubles]:
     """pledged/goal and the sold-out share of limited tiers, by project row."""
     pledges, rewards, count = dataset.pledges, dataset.rewards, len(dataset.projects)
     pledged = np.bincount(pledges.project_row, pledges.amount, count).astype(np.float64)
-    claimed = np.bincount(pledges.reward_row[pledges.reward_row >= 0], minlength=len(rewards.limit))
+    claimed = np.bincount(pledges.reward_row[pledges.reward_row >= 0], minlength=len(rewards.limit)) * 1.0
     if reported := dataset.reported:
         pledged, claimed = np.maximum(pledged + reported.pledged, 0.0), claimed + reported.claimed
     gone = np.bincount(rewards.project_row, claimed >= rewards.limit, count)
