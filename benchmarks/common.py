@@ -9,11 +9,10 @@ from statistics import median
 
 import numpy as np
 
-from app.models.board import board_of
-from app.models.dataset import Dataset
-from app.models.scoring import Board
-from app.models.status import StatusParams
-from app.models.synthetic import SIZES, PlatformSize, generate_platform
+from app.data.candidates import Candidates, candidates_of
+from app.data.dataset import Dataset
+from app.data.status import StatusParams
+from app.data.synthetic import SIZES, PlatformSize, generate_platform
 
 NOW = 1_800_000_000.0
 PAPER, FULL = SIZES["paper"], SIZES["full"]
@@ -27,10 +26,10 @@ def platform(size: PlatformSize = PAPER, seed: int = 0) -> Dataset:
     return generate_platform(size, seed, NOW)
 
 
-def open_board(dataset: Dataset, now: float = NOW) -> Board:
+def open_board(dataset: Dataset, now: float = NOW) -> Candidates:
     projects = dataset.projects
     rows = np.flatnonzero((projects.opens <= now) & (now < projects.closes)).astype(np.int32)
-    return board_of(dataset, rows, now, StatusParams())
+    return candidates_of(dataset, rows, now, StatusParams())
 
 
 def seconds(*works: Callable[[], object], rounds: int = 5, warm_up: bool = True) -> list[float]:

@@ -9,7 +9,7 @@ from dataclasses import asdict
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
-from app.models.synthetic import PlatformSize
+from app.data.synthetic import PlatformSize
 from tests.processes import COMMAND, Product
 
 SEED = 23

@@ -12,12 +12,12 @@ import scipy.sparse as sp
 from implicit.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
-from app.models.batches import Offer, lists_of
-from app.models.dataset import Dataset
+from app.data.dataset import Dataset
+from app.exporter.recipients import all_backers, shares
 from app.services.deployment import Deployment
-from app.services.export.roster import all_backers, shares
-from app.services.view.histories import NO_ROWS
-from app.services.view.view import load_serving_snapshot, open_view
+from app.serving.batch import Offer, lists_of
+from app.serving.history_store import NO_ROWS
+from app.serving.view import load_serving_snapshot, open_view
 from app.settings import Settings
 from benchmarks.common import PAPER, Ratio, open_board, platform, print_ratios, seconds
 from benchmarks.deployed import SEED, compile_kernels, generated, timed
@@ -30,7 +30,7 @@ def als_seconds(dataset: Dataset) -> tuple[float, float]:
     """To fit, and to recommend ten open projects to every backer."""
     edges, open_rows = dataset.backed, open_board(dataset).project_rows
     ones = np.ones(len(edges.project_rows), np.float32)
-    graph = sp.csr_matrix((ones, edges.project_rows, edges.starts), (len(edges), len(dataset.projects)))
+    graph = sp.csr_matrix((ones, edges.project_rows, edges.indptr), (len(edges), len(dataset.projects)))
     with threadpool_limits(1, "blas"):  # as implicit asks: it runs its own threads
         model, start = (
             AlternatingLeastSquares(factors=64, iterations=15, random_state=SEED),
@@ -53,7 +53,7 @@ def als_seconds(dataset: Dataset) -> tuple[float, float]:
 def lists_in_memory(deployment: Deployment, model: str) -> float:
     """The export's own work from a loaded snapshot to arrays of lists, which is all that ALS is timed for."""
     at = open_view(deployment, *load_serving_snapshot(deployment)).at(deployment.clock())
-    offer = Offer(at.frame.scorers, at.frame.selector, at.frame.selector.eligible(at.now, NO_ROWS), 10)
+    offer = Offer(at.state.scorers, at.state.selector, at.state.selector.eligible(at.now, NO_ROWS), 10)
 
     def run() -> None:
         blocks = (share.block for share in shares(at, all_backers(at, 30_000), set(), model))

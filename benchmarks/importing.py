@@ -14,12 +14,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from app.exporter.generate import generate
+from app.importer.run import import_paths
+from app.importer.throttle import SQLITE_LARGE_CACHE
 from app.services.deployment import Deployment
-from app.services.generating import generate
-from app.services.importing import import_paths
 from app.settings import Settings
 from app.store.files.engine import file_pattern, literal, open_engine
-from app.store.files.pacing import SQLITE_LARGE_CACHE
 from benchmarks.common import NOW, PAPER, Ratio, peak_gigabytes, print_ratios, scaled
 from tests.servers import Postgres
 

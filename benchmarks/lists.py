@@ -17,16 +17,18 @@ import scipy.sparse as sp
 from implicit.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
-from app.models.arrays import UNKNOWN
-from app.models.dataset import Dataset
+from app.data.candidates import Candidates
+from app.data.dataset import Dataset
+from app.data.history import GroupQuery, History
+from app.data.selection import Selector
+from app.data.splits import history_of
+from app.data.synthetic import SIZES, PlatformSize
+from app.models.personalrank.walk import WalkSystem, fit_walk, sum_rows
+from app.models.ranker.features import pack
 from app.models.ranker.model import fit_ranker
-from app.models.ranker.signals import pack
-from app.models.replay import taste_of
-from app.models.scoring import Board, Party, Scorer, Taste
-from app.models.selection import Selector
-from app.models.suite import ModelParams, Models, fit_models
-from app.models.synthetic import SIZES, PlatformSize
-from app.models.walk import WalkSystem, fit_walk, sum_rows
+from app.models.registry import ModelParams, Models, fit_models
+from app.models.scorer import Scorer
+from app.numerics.arrays import UNKNOWN
 from benchmarks.common import (
     FULL,
     NOW,
@@ -51,43 +53,47 @@ def each(work: Callable[[Any], object], items: Sequence[Any]) -> Callable[[], No
     return run
 
 
-def list_for(scorer: Scorer, selector: Selector, taste: Taste) -> object:
+def list_for(scorer: Scorer, selector: Selector, history: History) -> object:
     return selector.best(
-        scorer.backer(taste), scorer.floor, selector.eligible(NOW, taste.project_rows), LIMIT
+        scorer.backer(history), scorer.floor, selector.eligible(NOW, history.project_rows), LIMIT
     )
 
 
-def als_lister(dataset: Dataset, board: Board, tastes: list[Taste]) -> Callable[[], None]:
+def als_lister(dataset: Dataset, candidates: Candidates, histories: list[History]) -> Callable[[], None]:
     """ALS at its fastest: it holds only the open projects, and each backer's row is sliced beforehand."""
     edges = dataset.backed
     ones = np.ones(len(edges.project_rows), np.float32)
-    graph = sp.csr_matrix((ones, edges.project_rows, edges.starts), (len(edges), len(dataset.projects)))
-    graph = graph[:, board.project_rows]
+    graph = sp.csr_matrix((ones, edges.project_rows, edges.indptr), (len(edges), len(dataset.projects)))
+    graph = graph[:, candidates.project_rows]
     model = AlternatingLeastSquares(
         factors=64, iterations=2, random_state=SEED
     )  # more cost `recommend` nothing
     model.fit(graph, show_progress=False)
-    asked = [(taste.backer_row, graph[taste.backer_row]) for taste in tastes]
+    asked = [(history.backer_row, graph[history.backer_row]) for history in histories]
     return each(lambda one: model.recommend(*one, N=LIMIT), asked)
 
 
-def igraph_seconds(dataset: Dataset, tastes: list[Taste]) -> float:
+def igraph_seconds(dataset: Dataset, histories: list[History]) -> float:
     edges, projects = dataset.backed, len(dataset.projects)
     graph = igraph.Graph(
         projects + len(edges), np.column_stack((edges.project_rows, projects + edges.owner_rows()))
     )
-    starts = [projects + taste.backer_row for taste in tastes]
+    indptr = [projects + history.backer_row for history in histories]
     walks = each(
-        lambda start: graph.personalized_pagerank(damping=PARAMS.damping, reset_vertices=start), starts
+        lambda start: graph.personalized_pagerank(damping=PARAMS.damping, reset_vertices=start), indptr
     )
-    return seconds(walks, rounds=1, warm_up=False)[0] / len(starts)
+    return seconds(walks, rounds=1, warm_up=False)[0] / len(indptr)
 
 
-def against_peers(dataset: Dataset, board: Board, models: Models, tastes: list[Taste]) -> list[Ratio]:
-    scorers, selector = models.bind(board), Selector(board)
-    lists = [each(partial(list_for, scorers[name], selector), tastes) for name in ("personalrank", "default")]
+def against_peers(
+    dataset: Dataset, candidates: Candidates, models: Models, histories: list[History]
+) -> list[Ratio]:
+    scorers, selector = models.bind(candidates), Selector(candidates)
+    lists = [
+        each(partial(list_for, scorers[name], selector), histories) for name in ("personalrank", "default")
+    ]
     walk, default, als = (
-        taken / len(tastes) for taken in seconds(*lists, als_lister(dataset, board, tastes))
+        taken / len(histories) for taken in seconds(*lists, als_lister(dataset, candidates, histories))
     )
     return [
         Ratio("PersonalRank list", walk, "implicit ALS recommend", als, 3),
@@ -96,31 +102,31 @@ def against_peers(dataset: Dataset, board: Board, models: Models, tastes: list[T
             "PersonalRank list",
             walk,
             "igraph personalised PageRank",
-            igraph_seconds(dataset, tastes[:3]),
+            igraph_seconds(dataset, histories[:3]),
             1_000,
         ),
     ]
 
 
-def cliffs(board: Board, models: Models, tastes: list[Taste]) -> list[Ratio]:
+def cliffs(candidates: Candidates, models: Models, histories: list[History]) -> list[Ratio]:
     """Large requests against as many small ones as hold the same pledges. Far below 1x is a cliff."""
     nothing = np.zeros(0, np.int32), np.zeros(0)
-    tens = [Party(tastes[first : first + 10], *nothing) for first in range(0, len(tastes), 10)]
-    keen = Taste(UNKNOWN, np.arange(5_000, dtype=np.int32), np.full(5_000, NOW), UNKNOWN)
-    enough = int(np.searchsorted(np.cumsum([len(taste.project_rows) for taste in tastes]), 5_000))
+    tens = [GroupQuery(histories[first : first + 10], *nothing) for first in range(0, len(histories), 10)]
+    keen = History(UNKNOWN, np.arange(5_000, dtype=np.int32), np.full(5_000, NOW), UNKNOWN)
+    enough = int(np.searchsorted(np.cumsum([len(history.project_rows) for history in histories]), 5_000))
     ratios = []
     for name in ("personalrank", "default"):
-        scorer = models.bind(board)[name]
-        backers, groups, crowd, many, one = seconds(
-            each(scorer.backer, tastes),
+        scorer = models.bind(candidates)[name]
+        backers, groups, look_up, many, one = seconds(
+            each(scorer.backer, histories),
             each(scorer.group, tens),
-            partial(scorer.group, Party(tastes, *nothing)),
-            each(scorer.backer, tastes[:enough]),
+            partial(scorer.group, GroupQuery(histories, *nothing)),
+            each(scorer.backer, histories[:enough]),
             partial(scorer.backer, keen),
         )
         ratios += [
             Ratio(f"{name}: group of 10", groups / len(tens), "10 backers", backers / len(tens)),
-            Ratio(f"{name}: group of {len(tastes):,}", crowd, "as many backers", backers),
+            Ratio(f"{name}: group of {len(histories):,}", look_up, "as many backers", backers),
             Ratio(f"{name}: backer of 5,000", one, "backers of 5,000 in all", many),
         ]
     return ratios
@@ -136,35 +142,38 @@ def compile_kernels() -> None:
 
 def lists() -> None:
     dataset = platform(seed=SEED)
-    board = open_board(dataset)
-    models = fit_models(dataset, board, PARAMS)
+    candidates = open_board(dataset)
+    models = fit_models(dataset, candidates, PARAMS)
     rows = np.random.default_rng(SEED).choice(dataset.backer_count, BACKERS, replace=False)
-    tastes = [taste_of(dataset, row) for row in rows.tolist()]
+    histories = [history_of(dataset, row) for row in rows.tolist()]
     with threadpool_limits(1, "blas"):
         print_ratios(
-            "Lists in process: scores, eligibility, top 10", against_peers(dataset, board, models, tastes)
+            "Lists in process: scores, eligibility, top 10",
+            against_peers(dataset, candidates, models, histories),
         )
-    print_ratios("Scores of large requests", cliffs(board, models, tastes))
+    print_ratios("Scores of large requests", cliffs(candidates, models, histories))
     walk, ranker, bind = seconds(
-        partial(fit_walk, dataset.backed, len(dataset.projects), board.project_rows, PARAMS.damping),
-        partial(fit_ranker, dataset, board, PARAMS.damping, PARAMS.status, SEED),
-        partial(models.bind, board),
+        partial(fit_walk, dataset.backed, len(dataset.projects), candidates.project_rows, PARAMS.damping),
+        partial(fit_ranker, dataset, candidates, PARAMS.damping, PARAMS.status, SEED),
+        partial(models.bind, candidates),
         rounds=1,
         warm_up=False,
     )
     print(f"\nFitting: walk {walk:.1f} s, ranker {ranker:.1f} s. Binding every model: {bind * 1e3:.1f} ms.")
 
 
-def top_found(dataset: Dataset, board: Board, models: Models, count: int = 20) -> float:
+def top_found(dataset: Dataset, candidates: Candidates, models: Models, count: int = 20) -> float:
     """The part of the exact top `count` that PersonalRank's table finds, for a sample of backers."""
     rows = np.random.default_rng(SEED).choice(dataset.backer_count, 256, replace=False)
-    tastes = [taste_of(dataset, row) for row in rows.tolist()]
+    histories = [history_of(dataset, row) for row in rows.tolist()]
     system = WalkSystem.of(dataset.backed, len(dataset.projects), PARAMS.damping)
-    scorer, selector, found = models.bind(board)["personalrank"], Selector(board), []
-    for taste, exact in zip(tastes, sum_rows(system, pack(tastes)[0], board.project_rows), strict=True):
-        eligible = selector.eligible(NOW, taste.project_rows)
+    scorer, selector, found = models.bind(candidates)["personalrank"], Selector(candidates), []
+    for history, exact in zip(
+        histories, sum_rows(system, pack(histories)[0], candidates.project_rows), strict=True
+    ):
+        eligible = selector.eligible(NOW, history.project_rows)
         ours, best = (
-            selector.best(scores, 0.0, eligible, count)[0] for scores in (scorer.backer(taste), exact)
+            selector.best(scores, 0.0, eligible, count)[0] for scores in (scorer.backer(history), exact)
         )
         found.append(np.isin(best, ours).mean())
     return float(np.mean(found))
@@ -173,10 +182,10 @@ def top_found(dataset: Dataset, board: Board, models: Models, count: int = 20) -
 def fit_at(size: PlatformSize) -> tuple[float, float]:
     """Seconds, and the process's peak so far, which includes the data and its generation."""
     dataset = platform(size, SEED)
-    board, start = open_board(dataset), time.perf_counter()
-    models = fit_models(dataset, board, PARAMS)
+    candidates, start = open_board(dataset), time.perf_counter()
+    models = fit_models(dataset, candidates, PARAMS)
     cost = time.perf_counter() - start, peak_gigabytes()
-    found = top_found(dataset, board, models)
+    found = top_found(dataset, candidates, models)
     print(f"{size}: {cost[0]:.0f} s, {cost[1]:.2f} GB, {found:.2%} of the exact top 20")
     return cost
 

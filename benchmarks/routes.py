@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from app.models.synthetic import SIZES
+from app.data.synthetic import SIZES
 from benchmarks.common import PAPER, Ratio, print_ratios, seconds
 from benchmarks.deployed import compile_kernels, trained
 from tests.processes import Product

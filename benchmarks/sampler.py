@@ -8,17 +8,17 @@ from functools import partial
 import numpy as np
 import tomotopy
 
-from app.models.arrays import UNKNOWN, Rows
-from app.models.board import board_of
+from app.data.candidates import Candidates, candidates_of
+from app.data.dataset import Dataset, RowMaps
+from app.data.history import GroupQuery
+from app.data.splits import history_of
+from app.data.status import StatusParams
 from app.models.crowdrec.model import TopicModel, TopicParams, fit_topics
 from app.models.crowdrec.sampler import Chain
 from app.models.crowdrec.tokens import Tokens
-from app.models.dataset import Dataset, RowMaps
-from app.models.parallel import silent
 from app.models.priors import gamma_of_backings
-from app.models.replay import taste_of
-from app.models.scoring import Board, Party
-from app.models.status import StatusParams
+from app.numerics.arrays import UNKNOWN, Rows
+from app.numerics.parallel import silent
 from benchmarks.common import NOW, Ratio, open_board, peak_gigabytes, platform, print_ratios, seconds
 
 PARAMS = TopicParams()
@@ -35,24 +35,30 @@ class Holdout:
     backer_rows: Rows
     project_rows: Rows
 
-    def whole_board(self) -> Board:
+    def whole_board(self) -> Candidates:
         """Every project as an open candidate, so that a backer's chances sum to 1 over them."""
         rows = np.arange(len(self.dataset.projects), dtype=np.int32)
-        return replace(board_of(self.dataset, rows, NOW, StatusParams()), is_open=np.ones(len(rows), bool))
+        return replace(
+            candidates_of(self.dataset, rows, NOW, StatusParams()), is_open=np.ones(len(rows), bool)
+        )
 
-    def likelihoods(self, model: TopicModel, board: Board) -> np.ndarray:
+    def likelihoods(self, model: TopicModel, candidates: Candidates) -> np.ndarray:
         """log P(v | b) of each held-out backing, for a model fitted with `whole_board`."""
-        scorer = replace(model, params=replace(PARAMS, status_weight=0)).bind(model.with_static_psi(board))
+        scorer = replace(model, params=replace(PARAMS, status_weight=0)).bind(
+            model.with_static_psi(candidates)
+        )
         held = zip(self.backer_rows.tolist(), self.project_rows, strict=True)
-        return np.array([scorer.backer(taste_of(self.dataset, row))[project] for row, project in held], float)
+        return np.array(
+            [scorer.backer(history_of(self.dataset, row))[project] for row, project in held], float
+        )
 
 
 def hold_out(dataset: Dataset) -> Holdout:
     rng, backed = np.random.default_rng(0), dataset.backed
-    lengths = np.diff(backed.starts)
+    lengths = np.diff(backed.indptr)
     rows = rng.choice(np.flatnonzero(lengths >= 3), HELD_OUT, replace=False)
     held = np.full(dataset.backer_count + 1, UNKNOWN)  # the last is for pledges with no backer
-    held[rows] = backed.project_rows[backed.starts[rows] + rng.integers(lengths[rows])]
+    held[rows] = backed.project_rows[backed.indptr[rows] + rng.integers(lengths[rows])]
     keep = held[dataset.pledges.backer_row] != dataset.pledges.project_row
     return Holdout(dataset.where(keep), rows, held[rows])
 
@@ -70,7 +76,7 @@ def lda_of(tokens: Tokens) -> tomotopy.LDAModel:
 
 def sweep_ratios(dataset: Dataset, model: TopicModel) -> list[Ratio]:
     tokens, lda = model.tokens, lda_of(model.tokens)
-    gamma = partial(gamma_of_backings, model.priors, dataset, tokens.starts, tokens.project_rows)
+    gamma = partial(gamma_of_backings, model.priors, dataset, tokens.indptr, tokens.project_rows)
     chain, ratios = Chain(tokens, gamma, model.sigma, PARAMS, silent), []
     for threads in (1, 2):
         ours, theirs = seconds(
@@ -83,32 +89,34 @@ def sweep_ratios(dataset: Dataset, model: TopicModel) -> list[Ratio]:
     return ratios
 
 
-def print_likelihoods(holdout: Holdout, fits: dict[str, Callable[[Board], TopicModel]]) -> None:
+def print_likelihoods(holdout: Holdout, fits: dict[str, Callable[[Candidates], TopicModel]]) -> None:
     """Each fit beside the first, with the standard error of the paired difference."""
-    board = holdout.whole_board()
-    found = {name: holdout.likelihoods(fit(board), board) for name, fit in fits.items()}
+    candidates = holdout.whole_board()
+    found = {name: holdout.likelihoods(fit(candidates), candidates) for name, fit in fits.items()}
     print("\n| Fit | Held-out log-likelihood | Against the first |\n| --- | --- | --- |")
     for name, values in found.items():
         gaps = values - next(iter(found.values()))
         print(f"| {name} | {values.mean():.3f} | {gaps.mean():+.3f} +- {gaps.std() / HELD_OUT**0.5:.3f} |")
 
 
-def print_serving(dataset: Dataset, board: Board, model: TopicModel) -> None:
-    rng, known = np.random.default_rng(0), np.flatnonzero(np.diff(dataset.backed.starts))
-    scorer = model.bind(board)
-    print(f"\n| Over {len(board):,} positions | Time |\n| --- | --- |")
-    print(f"| Bind to a board | {seconds(partial(model.bind, board))[0] * 1e6:,.0f} us |")
+def print_serving(dataset: Dataset, candidates: Candidates, model: TopicModel) -> None:
+    rng, known = np.random.default_rng(0), np.flatnonzero(np.diff(dataset.backed.indptr))
+    scorer = model.bind(candidates)
+    print(f"\n| Over {len(candidates):,} positions | Time |\n| --- | --- |")
+    print(f"| Bind to a board | {seconds(partial(model.bind, candidates))[0] * 1e6:,.0f} us |")
     for size, count in ((1, 1_000), (10, 1_000), (5_000, 5)):
         draws = [rng.choice(known, size, replace=False).tolist() for _ in range(count)]
-        parties = [Party([taste_of(dataset, row) for row in rows], known[:0], np.zeros(0)) for rows in draws]
-        (taken,) = seconds(lambda parties=parties: [scorer.group(party) for party in parties])
+        queries = [
+            GroupQuery([history_of(dataset, row) for row in rows], known[:0], np.zeros(0)) for rows in draws
+        ]
+        (taken,) = seconds(lambda queries=queries: [scorer.group(query) for query in queries])
         print(f"| Score a group of {size:,} | {taken / count * 1e6:,.0f} us |")
 
 
 def main() -> None:
     warnings.filterwarnings("ignore", "The training result may differ")  # tomotopy, on two threads
     holdout = hold_out(platform())
-    dataset, board = holdout.dataset, open_board(holdout.dataset)
+    dataset, candidates = holdout.dataset, open_board(holdout.dataset)
     # Pledges are in time order, so the new 1% are the latest.
     before = dataset.where(np.arange(len(dataset.pledges)) < 0.99 * len(dataset.pledges))
     counts = (dataset.backer_count, len(dataset.projects), len(dataset.members))
@@ -116,8 +124,8 @@ def main() -> None:
     fit = partial(fit_topics, dataset, params=PARAMS, threads=2)
     refit = partial(fit, previous=(fit_topics(before, open_board(before), PARAMS, threads=2), maps))
 
-    warm, cold = seconds(partial(refit, board), partial(fit, board))
-    model, peak = fit(board), peak_gigabytes()
+    warm, cold = seconds(partial(refit, candidates), partial(fit, candidates))
+    model, peak = fit(candidates), peak_gigabytes()
     refitting = Ratio("Refit after 1% new pledges, 2 threads", warm, "our cold fit", cold, 5)
     title = f"Topic model: K {PARAMS.topics}, {len(model.tokens):,} synthetic tokens"
     print_ratios(title, [*sweep_ratios(dataset, model), refitting])
@@ -128,7 +136,7 @@ def main() -> None:
         holdout,
         {"Cold, 1 thread": serial, "Another seed": reseeded, "Cold, 2 threads": fit, "Refit": refit},
     )
-    print_serving(dataset, board, model)
+    print_serving(dataset, candidates, model)
 
 
 if __name__ == "__main__":

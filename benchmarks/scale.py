@@ -5,7 +5,7 @@ import time
 
 import psutil
 
-from app.models.synthetic import PlatformSize
+from app.data.synthetic import PlatformSize
 from benchmarks.common import FULL, Ratio, print_ratios, scaled
 from benchmarks.deployed import Cost, compile_kernels, generated, timed
 from benchmarks.routes import request_seconds

@@ -12,8 +12,8 @@ import orjson
 from app.domain.rows import PledgeRow
 from app.domain.values import micros_at, to_iso
 from app.settings import Settings
-from app.store import tables
-from app.store.database import Database
+from app.store.sql import tables
+from app.store.sql.database import Database
 from benchmarks.common import PAPER, Ratio, print_ratios, seconds
 from benchmarks.deployed import trained
 from tests.processes import Product

@@ -1,4 +1,4 @@
-"""Alembic's entry point. `app.store.schema.upgrade` hands it an open transaction."""
+"""Alembic's entry point. `app.store.sql.schema.upgrade` hands it an open transaction."""
 
 from alembic import context
 

@@ -6,8 +6,8 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from app.settings import Settings
-from app.store.database import Database
-from app.store.schema import migrate
+from app.store.sql.database import Database
+from app.store.sql.schema import migrate
 from tests.harness import Service
 from tests.servers import MissingServerError, PgBouncer, Postgres, Redis
 

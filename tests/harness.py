@@ -10,14 +10,14 @@ import uvicorn
 from app.api.listener import listen, url_of
 from app.api.server import configured, create_app
 from app.domain.values import micros_at, to_iso
+from app.exporter.generate import generate
+from app.importer.run import import_paths
 from app.services.access import Keyring
 from app.services.deployment import Deployment
-from app.services.generating import generate
-from app.services.importing import import_paths
-from app.services.slicing import slice_if_idle
+from app.services.status import slice_if_idle
 from app.services.training import train
-from app.services.view.live import Live
-from app.workers.refit import do_chore
+from app.serving.updater import ViewUpdater
+from app.workers.refit import run_task
 from tests.processes import KEY
 
 START = 1_800_000_000.0
@@ -37,7 +37,7 @@ def event(kind, **data):
 
 
 class Service:
-    """Nothing runs in the background: `slice`, `train` and `chore` do the worker's steps."""
+    """Nothing runs in the background: `slice`, `train` and `task` do the worker's steps."""
 
     def __init__(self, settings, now=START):
         self.now, self._exits = now, ExitStack()
@@ -60,7 +60,7 @@ class Service:
         self._exits.close()
 
     def restart(self):
-        self.live = self.gateway.station.live = Live(
+        self.updater = self.gateway.state.updater = ViewUpdater(
             self.deployment, Keyring(KEY, self.deployment.clock), lambda view: None
         )
 
@@ -99,17 +99,17 @@ class Service:
 
     def slice(self):
         slice_if_idle(self.deployment)
-        self.live.refresh()
+        self.updater.refresh()
 
     def train(self):
         job = train(self.deployment)
-        self.live.adopt()
+        self.updater.adopt()
         self.slice()
         return job
 
-    def chore(self):
-        do_chore(self.deployment, micros_at(START))
-        self.live.adopt()
+    def task(self):
+        run_task(self.deployment, micros_at(START))
+        self.updater.adopt()
 
     def load_synthetic(self, size="demo"):
         folder = self.deployment.settings.data_dir / "files"

@@ -13,10 +13,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.api.problems import EXPECTED, problem_of
 from app.api.routing import GUARDED, Call, Route
-from app.api.station import Station
+from app.api.state import AppState
 from app.domain.errors import UnavailableError
 from app.services.access import NO_ACCESS
-from app.services.view.live import Live
+from app.serving.updater import ViewUpdater
 from app.telemetry import log
 
 PROBES = ("/healthz", "/readyz")  # not counted: a start would show as a burst of errors
@@ -31,7 +31,7 @@ class Gateway:
 
     def __init__(self, app: FastAPI, log_every_request: bool = False) -> None:
         self.app, self._log_every_request = app, log_every_request
-        self.station = Station()
+        self.state = AppState()
         self._routes: defaultdict[str, list[Route]] = defaultdict(list)
         for route in app.routes:
             if isinstance(route, Route):
@@ -45,8 +45,8 @@ class Gateway:
                 authorization = value
             elif name == b"x-request-id" and _SAFE_ID(value):
                 request_id = value.decode()
-        scope["request_id"] = request_id = request_id or self.station.new_id()
-        scope["station"] = self.station
+        scope["request_id"] = request_id = request_id or self.state.new_id()
+        scope["app_state"] = self.state
         # Routes match the path as it was sent, so that an escaped slash stays inside its id.
         scope["path"] = path = scope["raw_path"].decode("latin-1")
 
@@ -73,10 +73,10 @@ class Gateway:
             self._record(scope, status, time.perf_counter() - started)
 
     async def _answer(self, scope: Scope, receive: Receive, authorization: bytes) -> ASGIApp:
-        live = self.station.live or await self._first_view()
+        updater = self.state.updater or await self._first_view()
         scheme, _, secret = authorization.partition(b" ")
         scope["strength"] = (
-            live.keyring.strength(secret.strip()) if scheme.lower() == b"bearer" else NO_ACCESS
+            updater.keyring.strength(secret.strip()) if scheme.lower() == b"bearer" else NO_ACCESS
         )
         if scope["strength"] == NO_ACCESS:
             raise HTTPException(401, "send a valid key as `Authorization: Bearer KEY`")
@@ -86,13 +86,13 @@ class Gateway:
                 return await route.answer(Call(scope, receive))
         return self.app
 
-    async def _first_view(self) -> Live:
+    async def _first_view(self) -> ViewUpdater:
         give_up = time.monotonic() + START_SECONDS
-        while self.station.live is None:
+        while self.state.updater is None:
             if time.monotonic() > give_up:
                 raise UnavailableError("the server is still starting")
             await asyncio.sleep(0.05)
-        return self.station.live
+        return self.state.updater
 
     def _record(self, scope: Scope, status: int, seconds: float) -> None:
         """By route template: a path holds ids, which are personal and without number."""
@@ -101,7 +101,7 @@ class Gateway:
         method, template = (
             (scope["method"], getattr(route, "path_format", "other")) if served else ("", "other")
         )
-        self.station.traffic.count_request(method, template, status, seconds, time.time())
+        self.state.traffic.count_request(method, template, status, seconds, time.time())
         if status >= 400 or seconds >= SLOW_SECONDS or self._log_every_request:
             facts = {"method": method, "route": template, "status": status, "ms": round(seconds * 1e3, 2)}
             log.info("request", request_id=scope["request_id"], **facts)

@@ -8,7 +8,7 @@ from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 
 from app.api.traffic import BOUNDS, Traffic
-from app.services.health import Health
+from app.serving.health import Health
 
 
 def _gauges(health: Health) -> Iterator[tuple[str, str, float | None]]:

@@ -22,10 +22,10 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from app.api.parsing import parse_body, parse_id, parse_query
-from app.api.station import Station
+from app.api.state import AppState
 from app.domain.values import MAX_ID_LENGTH
 from app.services.access import NO_ACCESS, STRENGTH
-from app.services.view.live import Live
+from app.serving.updater import ViewUpdater
 
 GUARDED = ("/v1", "/metrics")
 MAX_BODY_BYTES = 4 << 20
@@ -40,23 +40,23 @@ Result = TypeVar("Result")
 
 class Call(Request):
     @property
-    def station(self) -> Station:
-        station: Station = self.scope["station"]
-        return station
+    def app_state(self) -> AppState:
+        state: AppState = self.scope["app_state"]
+        return state
 
     @property
-    def live(self) -> Live:
-        live: Live = self.scope["station"].live
-        return live
+    def updater(self) -> ViewUpdater:
+        updater: ViewUpdater = self.scope["app_state"].updater
+        return updater
 
     async def with_sql(self, work: Callable[[], Result]) -> Result:
-        with self.station.sql_waiting.taking():
+        with self.app_state.sql_waiting.taking():
             return await to_thread.run_sync(work)
 
     async def aside(self, work: Callable[[], Result]) -> Result:
         """Run long in-memory work off the event loop."""
-        with self.station.lists_waiting.taking():
-            return await to_thread.run_sync(work, limiter=self.station.list_threads)
+        with self.app_state.lists_waiting.taking():
+            return await to_thread.run_sync(work, limiter=self.app_state.list_threads)
 
 
 def json_reply(content: object) -> Response:
@@ -122,7 +122,7 @@ class Route(APIRoute):
         if len(body) <= SMALL_BYTES:
             arguments["body"] = parse_body(self._body_model, bytes(body))
             return await self._run(call, arguments)
-        with call.station.body_bytes.taking(len(body)) as grow_to:
+        with call.app_state.body_bytes.taking(len(body)) as grow_to:
             while more:
                 more = await _receive_into(body, call)
                 grow_to(len(body))

@@ -30,8 +30,8 @@ from app.api.routes import (
 )
 from app.services.access import Keyring
 from app.services.deployment import Deployment
-from app.services.lists.warming import warm
-from app.services.view.live import Live
+from app.serving.updater import ViewUpdater
+from app.serving.warmup import warm
 from app.telemetry import Outage
 
 # Routes are tried in order, so the busiest come first.
@@ -82,7 +82,7 @@ def run_api(
     deployment: Deployment,
     admin_key: str,
     listener: socket.socket,
-    prepare: Callable[[Live], None],
+    prepare: Callable[[ViewUpdater], None],
     on_ready: Callable[[], None],
 ) -> None:
     """Serve until a signal. /healthz answers while the first view is still loading."""
@@ -90,13 +90,13 @@ def run_api(
 
     def load() -> None:
         outage = Outage("start")
-        while gateway.station.live is None:
+        while gateway.state.updater is None:
             with outage.watching():
-                live = Live(deployment, Keyring(admin_key, deployment.clock), warm)
-                live.start()
-                prepare(live)
+                updater = ViewUpdater(deployment, Keyring(admin_key, deployment.clock), warm)
+                updater.start()
+                prepare(updater)
                 gc.freeze()  # or each full collection would walk all of numba, with requests waiting
-                gateway.station.live = live
+                gateway.state.updater = updater
             time.sleep(outage.ongoing)
         on_ready()
 
@@ -105,5 +105,5 @@ def run_api(
     try:
         uvicorn.Server(configured(gateway)).run([listener])
     finally:
-        if gateway.station.live:
-            gateway.station.live.stop()
+        if gateway.state.updater:
+            gateway.state.updater.stop()

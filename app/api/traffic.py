@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.services.lists.cutting import FALLBACK
+from app.serving.postprocess import FALLBACK
 
 BOUNDS = (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
 STEP_SECONDS = 5
@@ -34,7 +34,7 @@ class _Step:
     fallbacks: int = 0
 
 
-class Moment(NamedTuple):
+class TrafficSample(NamedTuple):
     start: int  # epoch seconds
     requests: int
     errors: int
@@ -74,12 +74,14 @@ class Traffic:
         step.lists += 1
         step.fallbacks += fallback
 
-    def recent(self, now: float) -> list[Moment]:
+    def recent(self, now: float) -> list[TrafficSample]:
         """The last whole steps, oldest first, quiet ones included."""
         steps, current = {step.number: step for step in self._steps}, int(now // STEP_SECONDS)
         moments = []
         for number in range(current - KEPT_STEPS, current):
             step = steps.get(number) or _Step(number)
             counts = sum(step.durations.counts), step.errors, step.lists, step.fallbacks
-            moments.append(Moment(number * STEP_SECONDS, *counts, *map(step.durations.quantile, (0.5, 0.99))))
+            moments.append(
+                TrafficSample(number * STEP_SECONDS, *counts, *map(step.durations.quantile, (0.5, 0.99)))
+            )
         return moments

@@ -10,7 +10,7 @@ import typer
 
 from app.cli.console import open_deployment, progress_bar
 from app.domain.errors import InvalidError
-from app.models.evaluation.options import Cohort, Options, ProtocolName
+from app.evaluation.options import Cohort, Options, ProtocolName
 
 commands = typer.Typer()
 
@@ -96,10 +96,10 @@ def evaluate(
         if path is not None and path != STANDARD_OUTPUT:
             _check_writable(path)
 
-    from app.services.evaluating import evaluate_files, evaluate_stored
-    from app.services.report.document import as_json
-    from app.services.report.page import as_html
-    from app.services.report.terminal import print_tables
+    from app.evaluation.report.html_report import as_html
+    from app.evaluation.report.json_report import as_json
+    from app.evaluation.report.terminal import print_tables
+    from app.evaluation.run import evaluate_files, evaluate_stored
     from app.settings import load_settings
     from app.telemetry import configure_logging
 

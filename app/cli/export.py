@@ -45,7 +45,7 @@ def export(
     """Write a list for every backer or group. If it is stopped, the same command goes on from there."""
     from app.domain.options import ListOptions
     from app.domain.values import Id, Time, checked
-    from app.services.export import exporting
+    from app.exporter import lists
 
     chosen = None
     if ids or ids_file:
@@ -53,9 +53,9 @@ def export(
     filters = {"min_hours_left": min_hours_left, "category": category or [], "location": location or []}
     options = checked(ListOptions, {"limit": limit, **filters}, "options")
     when = None if send_at is None else checked(Time, send_at, "--send-at") / 1e6
-    request = exporting.Request(path, groups, chosen, options, model, when, snapshot, not verbatim)
+    request = lists.Request(path, groups, chosen, options, model, when, snapshot, not verbatim)
     with progress_bar() as progress:
-        done = exporting.export(open_deployment(), request, progress)
+        done = lists.export(open_deployment(), request, progress)
     resumed = f", {done.reused:,} of them from an earlier run" if done.reused else ""
     print(f"Wrote {done.lists:,} lists ({done.rows:,} rows{resumed}) to {path}.")
     print(f"Snapshot: {done.snapshot_id or 'none yet, so no list comes from a fitted model'}.")

@@ -12,7 +12,7 @@ from app.cli.console import open_deployment, progress_bar
 from app.domain.errors import ConflictError, InvalidError
 
 if TYPE_CHECKING:
-    from app.services.importing import FileSummary
+    from app.importer.run import FileSummary
 
 SOME_REJECTED = 3
 
@@ -53,7 +53,7 @@ def import_files(
 
     Exit status: 0 all rows loaded, 3 some were rejected, 1 failure.
     """
-    from app.services.importing import ImportOptions, import_paths
+    from app.importer.run import ImportOptions, import_paths
 
     mapped, respelled = _pairs("--map", columns), _pairs("--state", states)
     options = ImportOptions(kind, mapped, respelled, dates, decimal, timezone, encoding, dry_run, rejects)
@@ -69,7 +69,7 @@ def import_files(
     if dry_run:
         _say("This was a dry run: nothing was stored.")
     else:
-        from app.services.slicing import slice_if_idle
+        from app.services.status import slice_if_idle
 
         with progress_bar() as progress:
             progress("counting totals", 0.0)
@@ -82,10 +82,10 @@ def dump(
     folder: Annotated[Path, Argument(help="A new or empty folder.")], file_format: Format = "parquet"
 ) -> None:
     """Write all stored data as files that `import` reads back, into either database."""
-    from app.services import dumping
+    from app.exporter import dump
 
     with progress_bar() as progress:
-        written = dumping.dump(open_deployment(), folder, file_format, progress)
+        written = dump.dump(open_deployment(), folder, file_format, progress)
     _list(written)
 
 
@@ -111,7 +111,7 @@ def generate(
     ] = False,
 ) -> None:
     """Write a seeded synthetic platform as files for `import`."""
-    from app.services import generating
+    from app.exporter import generate
 
     counts = {
         "backers": backers,
@@ -120,12 +120,12 @@ def generate(
         "pledges": pledges,
         "groups": groups,
     }
-    chosen = generating.sized(size, {name: count for name, count in counts.items() if count is not None})
-    if not overwrite and (present := generating.files_in_the_way(folder)):
+    chosen = generate.sized(size, {name: count for name, count in counts.items() if count is not None})
+    if not overwrite and (present := generate.files_in_the_way(folder)):
         raise ConflictError(f"{present[0]} exists; choose another folder, or give --overwrite")
     moment = now.replace(tzinfo=UTC) if now else datetime.now(UTC)
     with progress_bar() as progress:
-        written = generating.generate(folder, chosen, seed, moment.timestamp(), file_format, progress)
+        written = generate.generate(folder, chosen, seed, moment.timestamp(), file_format, progress)
     _list(written)
 
 

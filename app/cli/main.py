@@ -4,9 +4,9 @@ import sys
 
 import typer
 
-from app.cli import evaluate, export, files, serving, upkeep
+from app.cli import evaluate, export, files, maintenance, serving
 from app.domain.errors import CrowdRecError
-from app.models.parallel import limit_library_threads
+from app.numerics.parallel import limit_library_threads
 from app.services.signals import interrupt_on_sigterm
 
 cli = typer.Typer(
@@ -17,7 +17,7 @@ cli = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for part in (serving, files, upkeep, export, evaluate):
+for part in (serving, files, maintenance, export, evaluate):
     cli.add_typer(part.commands)
 
 

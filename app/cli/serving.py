@@ -11,7 +11,7 @@ import typer
 from app.cli.console import open_deployment
 
 if TYPE_CHECKING:
-    from app.services.view.live import Live
+    from app.serving.updater import ViewUpdater
 
 FIRST_SLICE_SECONDS = 60.0
 RESTART_SECONDS = 1.0
@@ -52,12 +52,12 @@ def worker() -> None:
 def _serve(host: str, port: int, *, with_worker: bool, demo: bool) -> None:
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         from app.api.listener import listen, url_of
-        from app.cli import demonstration
+        from app.cli.demo import introduce, keep_pledging, platform
         from app.services.access import KEY_FILE, admin_key
         from app.services.redis_checks import refuse_redis_cluster
 
         listener = stack.enter_context(listen(host, port))
-        deployment = stack.enter_context(demonstration.platform()) if demo else open_deployment()
+        deployment = stack.enter_context(platform()) if demo else open_deployment()
         refuse_redis_cluster(deployment)
         (key, is_new), url, started = admin_key(deployment.settings), url_of(listener), deployment.now()
         if is_new and not demo:
@@ -68,9 +68,9 @@ def _serve(host: str, port: int, *, with_worker: bool, demo: bool) -> None:
         if with_worker:
             stack.enter_context(_supervised_worker())
 
-        def prepare(live: "Live") -> None:
+        def prepare(updater: "ViewUpdater") -> None:
             if with_worker:
-                live.wait_for_status(started, FIRST_SLICE_SECONDS)
+                updater.wait_for_status(started, FIRST_SLICE_SECONDS)
 
         def announce() -> None:
             print(
@@ -78,8 +78,8 @@ def _serve(host: str, port: int, *, with_worker: bool, demo: bool) -> None:
                 flush=True,
             )
             if demo:
-                demonstration.introduce(url, key if is_new else None)
-                demonstration.keep_pledging(url, key)
+                introduce(url, key if is_new else None)
+                keep_pledging(url, key)
 
         from app.api.server import run_api
 

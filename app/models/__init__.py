@@ -1,1 +1,1 @@
-"""The mathematics: arrays in, arrays out. No SQL, Redis, HTTP, files or clock."""
+"""The recommenders. They take arrays, and have no I/O and no clock."""

@@ -17,9 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.models.arrays import Floats, Mask, Rows, kernel, positions_of
-from app.models.scoring import Board, Party, Taste
-from app.models.topn import rounded
+from app.data.candidates import Candidates
+from app.data.history import GroupQuery, History
+from app.numerics.arrays import Floats, Mask, Rows, inverse_index, kernel
+from app.numerics.topn import rounded
 
 NEAREST = 8  # even, so that the median ties with none of them
 MOST_MEMBERS, MOST_OWN = 4, 8  # for `hold_ranks`, which scores the group again for each own project
@@ -30,16 +31,16 @@ TOTAL, LONE_TOTAL, LONE_COUNT = range(3)  # the rows of a group's sums
 class Sizes(NamedTuple):
     """A board's open positions in order of their number of backers."""
 
-    position_of: Rows  # (projects,)
+    index_of: Rows  # (projects,)
     ascending: Rows  # (open positions,)
     place: Rows  # (positions,) where each is in `ascending`, or would be if it were open
 
     @classmethod
-    def of(cls, board: Board) -> "Sizes":
-        order = np.lexsort((board.id_order, board.backers)).astype(np.int32)
-        is_open, place = board.is_open[order], np.empty(len(board), np.int32)
+    def of(cls, candidates: Candidates) -> "Sizes":
+        order = np.lexsort((candidates.id_order, candidates.backers)).astype(np.int32)
+        is_open, place = candidates.is_open[order], np.empty(len(candidates), np.int32)
         place[order] = np.cumsum(is_open) - is_open
-        return cls(positions_of(len(board.projects), board.project_rows), order[is_open], place)
+        return cls(inverse_index(len(candidates.projects), candidates.project_rows), order[is_open], place)
 
 
 @kernel()
@@ -48,13 +49,13 @@ def cap_at_neutral(scores: Floats, history: Rows, sizes: Sizes, backed: Mask) ->
 
     `backed` is scratch over the positions, all False before and after.
     """
-    position_of, ascending, place = sizes
+    index_of, ascending, place = sizes
     nearest = np.empty(NEAREST, np.float32)
     for row in history:
-        if position_of[row] >= 0:
-            backed[position_of[row]] = True
+        if index_of[row] >= 0:
+            backed[index_of[row]] = True
     for row in history:
-        own, found = position_of[row], 0
+        own, found = index_of[row], 0
         if own < 0:
             continue
         for step in range(2 * len(ascending) + 1):
@@ -71,8 +72,8 @@ def cap_at_neutral(scores: Floats, history: Rows, sizes: Sizes, backed: Mask) ->
         neutral = (nearest[found - 1 >> 1] + nearest[found >> 1]) / 2 if found else 0.0
         scores[own] = min(scores[own], neutral)
     for row in history:
-        if position_of[row] >= 0:
-            backed[position_of[row]] = False
+        if index_of[row] >= 0:
+            backed[index_of[row]] = False
 
 
 @kernel()
@@ -80,16 +81,16 @@ def add_member(sums: Floats, scores: Floats, lone: int, least: bool, first: bool
     """Take one member's scores into `sums`, which start as zeros; shape (3, positions)."""
     total = sums[TOTAL]
     if least:
-        for position in range(len(total)):
-            mine, lowest = scores[position], total[position]
-            total[position] = mine if first or mine < lowest else lowest
+        for index in range(len(total)):
+            mine, lowest = scores[index], total[index]
+            total[index] = mine if first or mine < lowest else lowest
         return
     if lone >= 0:
         sums[LONE_TOTAL, lone] += scores[lone]
         sums[LONE_COUNT, lone] += 1
         scores[lone] = 0.0
-    for position in range(len(total)):
-        total[position] += scores[position]
+    for index in range(len(total)):
+        total[index] += scores[index]
 
 
 @kernel()
@@ -97,26 +98,26 @@ def take_mean(sums: Floats, members: int) -> None:
     """Make `sums[TOTAL]` the mean with the lone members or without them, whichever is less."""
     total, lone_total, lone_count = sums[TOTAL], sums[LONE_TOTAL], sums[LONE_COUNT]
     count = np.float32(members)
-    for position in range(len(total)):
-        others = count - lone_count[position]
-        of_all, of_others = (total[position] + lone_total[position]) / count, total[position] / others
-        total[position] = of_others if others > 0 and of_others < of_all else of_all
+    for index in range(len(total)):
+        others = count - lone_count[index]
+        of_all, of_others = (total[index] + lone_total[index]) / count, total[index] / others
+        total[index] = of_others if others > 0 and of_others < of_all else of_all
 
 
-def _without(party: Party, project_row: int) -> Party:
+def _without(query: GroupQuery, project_row: int) -> GroupQuery:
     members = []
-    for backer_row, rows, times, location in party.members:
+    for backer_row, rows, times, location in query.members:
         if (kept := rows != project_row).any():
-            members.append(Taste(backer_row, rows[kept], times[kept], location))
-    return party._replace(members=members)
+            members.append(History(backer_row, rows[kept], times[kept], location))
+    return query._replace(members=members)
 
 
 @kernel()
-def _ahead(scores: Floats, rivals: Rows, positions: Rows, id_order: Rows) -> Rows:
+def _ahead(scores: Floats, rivals: Rows, indices: Rows, id_order: Rows) -> Rows:
     """How many of the rivals a list would put before each of these positions."""
-    theirs, counts = rounded(scores, rivals), np.zeros(len(positions), np.int32)
-    for place, own in enumerate(rounded(scores, positions)):
-        count, order = 0, id_order[positions[place]]
+    theirs, counts = rounded(scores, rivals), np.zeros(len(indices), np.int32)
+    for place, own in enumerate(rounded(scores, indices)):
+        count, order = 0, id_order[indices[place]]
         for at, rival in enumerate(rivals):
             count += (theirs[at] > own) | (theirs[at] == own) & (id_order[rival] < order)
         counts[place] = count
@@ -128,29 +129,29 @@ def _below(score: float) -> float:
 
 
 def hold_ranks(
-    score: Callable[[Party], Floats | None], party: Party, board: Board, sizes: Sizes
+    score: Callable[[GroupQuery], Floats | None], query: GroupQuery, candidates: Candidates, sizes: Sizes
 ) -> Floats | None:
     """`score(party)`, with each of a small group's own projects ranked no higher than without its pledges.
 
     The score is interpolated between its new neighbours, since a tie or a midpoint would mark it.
     """
-    scores = score(party)
-    if scores is None or not 0 < len(party.members) <= MOST_MEMBERS:
+    scores = score(query)
+    if scores is None or not 0 < len(query.members) <= MOST_MEMBERS:
         return scores
-    backed = sizes.position_of[np.concatenate([member.project_rows for member in party.members])]
-    is_unbacked, every = board.is_open.copy(), sizes.ascending
+    backed = sizes.index_of[np.concatenate([member.project_rows for member in query.members])]
+    is_unbacked, every = candidates.is_open.copy(), sizes.ascending
     is_unbacked[backed[backed >= 0]] = False
     unbacked, own = (
-        np.flatnonzero(mask).astype(np.int32) for mask in (is_unbacked, board.is_open ^ is_unbacked)
+        np.flatnonzero(mask).astype(np.int32) for mask in (is_unbacked, candidates.is_open ^ is_unbacked)
     )
     if len(own) > MOST_OWN or not len(unbacked):
         return scores
-    for at, ahead in enumerate(_ahead(scores, unbacked, own, board.id_order)):
-        position = own[at]
-        before = score(_without(party, board.project_rows[position]))
-        before = board.psi.astype(np.float32) if before is None else before
-        if ahead < _ahead(before, every, own[at : at + 1], board.id_order)[0]:
-            rivals = np.sort(before[every[every != position]])[-len(unbacked) :]
-            ceiling = np.interp(_below(before[position]), rivals, np.sort(scores[unbacked]))
-            scores[position] = min(scores[position], _below(ceiling))
+    for at, ahead in enumerate(_ahead(scores, unbacked, own, candidates.id_order)):
+        index = own[at]
+        before = score(_without(query, candidates.project_rows[index]))
+        before = candidates.psi.astype(np.float32) if before is None else before
+        if ahead < _ahead(before, every, own[at : at + 1], candidates.id_order)[0]:
+            rivals = np.sort(before[every[every != index]])[-len(unbacked) :]
+            ceiling = np.interp(_below(before[index]), rivals, np.sort(scores[unbacked]))
+            scores[index] = min(scores[index], _below(ceiling))
     return scores

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
-from app.models.dataset import Dataset
-from app.models.scoring import Board
+from app.data.candidates import Candidates
+from app.data.dataset import Dataset
+from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 
 CATEGORY, CREATOR, PLACE = range(3)
 PSEUDO_BACKINGS = 10.0  # pulls the local share of a thinly backed category to the platform's
@@ -30,13 +30,13 @@ class Priors:
     def local_share_of(self, categories: Rows) -> Floats:
         return self.local_share[np.minimum(categories, len(self.local_share) - 1)]
 
-    def bind(self, board: Board) -> "BoundPriors":
-        return BoundPriors(self, board)
+    def bind(self, candidates: Candidates) -> "BoundPriors":
+        return BoundPriors(self, candidates)
 
 
 def fit_priors(dataset: Dataset) -> Priors:
     projects, backed = dataset.projects, dataset.backed
-    home = np.repeat(dataset.backer_location, np.diff(backed.starts))
+    home = np.repeat(dataset.backer_location, np.diff(backed.indptr))
     place = projects.location[backed.project_rows]
     count = len(projects)
     # By project first, which spares a look-up of the category for each backing.
@@ -61,73 +61,73 @@ def first_at_least(ascending: Rows, code: int, low: int, high: int) -> int:
 
 
 @kernel()
-def _first_of(index: Rows, code: int) -> int:
+def _first_of(code_index: Rows, code: int) -> int:
     """Where `code` starts, or would start, in one kind's index."""
-    return first_at_least(index[0], code, 0, index.shape[1] - 1)
+    return first_at_least(code_index[0], code, 0, code_index.shape[1] - 1)
 
 
 @kernel()
-def add_shares(out: Floats, index: Rows, codes: Rows, history_rows: Rows, tally: Rows) -> float:
+def add_shares(out: Floats, code_index: Rows, codes: Rows, history_rows: Rows, tally: Rows) -> float:
     """Add the category (or creator) share to `out`, and return its sum over the open positions.
 
-    `index` is `BoundPriors.index[CATEGORY]` (or `[CREATOR]`), and `codes` is the matching column of
-    `board.projects`. `tally` is scratch: positions + 1 zeros, which are zeros again on return.
+    `code_index` is `BoundPriors.index[CATEGORY]` (or `[CREATOR]`), and `codes` is the matching column of
+    `candidates.projects`. `tally` is scratch: positions + 1 zeros, which are zeros again on return.
     """
-    positions, open_before = index[1], index[2]
+    indices, open_before = code_index[1], code_index[2]
     for project_row in history_rows:
         if codes[project_row] >= 0:
-            first = _first_of(index, codes[project_row])
-            tally[first] += index[0, first] == codes[project_row]
+            first = _first_of(code_index, codes[project_row])
+            tally[first] += code_index[0, first] == codes[project_row]
     total = 0.0
     for project_row in history_rows:
         if codes[project_row] < 0:
             continue
-        first = _first_of(index, codes[project_row])
-        if tally[first] and index[0, first] == codes[project_row]:
+        first = _first_of(code_index, codes[project_row])
+        if tally[first] and code_index[0, first] == codes[project_row]:
             share = np.float32(tally[first] / len(history_rows))
-            stop = _first_of(index, codes[project_row] + 1)
-            for position in positions[first:stop]:
-                out[np.uint32(position)] += share
+            stop = _first_of(code_index, codes[project_row] + 1)
+            for index in indices[first:stop]:
+                out[np.uint32(index)] += share
             total += share * (open_before[stop] - open_before[first])
             tally[first] = 0
     return total
 
 
 @kernel()
-def add_local(out: Floats, index: Rows, local: Floats, is_open: Mask, location: int) -> float:
-    """Add the local share to `out`, and return its sum over the open positions. `index` is `[PLACE]`."""
+def add_local(out: Floats, code_index: Rows, local: Floats, is_open: Mask, location: int) -> float:
+    """Add the local share to `out`, and return its sum over the open positions. `code_index` is `[PLACE]`."""
     total = 0.0
     if location >= 0:
-        first, stop = _first_of(index, location), _first_of(index, location + 1)
-        for position in index[1, first:stop]:
-            out[position] += local[position]
-            total += local[position] * is_open[position]
+        first, stop = _first_of(code_index, location), _first_of(code_index, location + 1)
+        for index in code_index[1, first:stop]:
+            out[index] += local[index]
+            total += local[index] * is_open[index]
     return total
 
 
 class BoundPriors:
     """What `add_shares` and `add_local` need of a board. Each costs only the positions it touches."""
 
-    def __init__(self, priors: Priors, board: Board) -> None:
-        projects, rows = board.projects, board.project_rows
+    def __init__(self, priors: Priors, candidates: Candidates) -> None:
+        projects, rows = candidates.projects, candidates.project_rows
         self.local = priors.local_share_of(projects.category[rows])
         # For each kind: the codes in ascending order, the position of each, and the open ones before it.
-        self.index = np.full((3, 3, len(board) + 1), -1, np.int32)
-        self.index[:, 2, 0] = 0
-        for index, codes in zip(
-            self.index, (projects.category, projects.creator, projects.location), strict=True
+        self.code_index = np.full((3, 3, len(candidates) + 1), -1, np.int32)
+        self.code_index[:, 2, 0] = 0
+        for code_index, codes in zip(
+            self.code_index, (projects.category, projects.creator, projects.location), strict=True
         ):
             order = np.argsort(codes[rows])
-            index[0, :-1], index[1, :-1] = codes[rows[order]], order
-            index[2, 1:] = np.cumsum(board.is_open[order])
+            code_index[0, :-1], code_index[1, :-1] = codes[rows[order]], order
+            code_index[2, 1:] = np.cumsum(candidates.is_open[order])
 
 
 @kernel()
-def _add_shares_of_others(starts: Offsets, codes: Rows, sizes: Offsets, own: Floats, total: Floats) -> None:
+def _add_shares_of_others(indptr: Offsets, codes: Rows, sizes: Offsets, own: Floats, total: Floats) -> None:
     """For each edge: the share of its code in the rest of the history, and the shares' sum over projects."""
     tally = np.zeros(len(sizes), np.int32)
-    for backer_row in range(len(starts) - 1):
-        start, stop = starts[backer_row], starts[backer_row + 1]
+    for backer_row in range(len(indptr) - 1):
+        start, stop = indptr[backer_row], indptr[backer_row + 1]
         if stop - start < 2:
             continue
         reach = 0
@@ -147,21 +147,21 @@ def _sums_by_code(codes: Rows, weights: Floats | None, count: int) -> Doubles:
     return np.append(np.bincount(codes + 1, weights, count + 1)[1:], 0.0)
 
 
-def gamma_of_backings(priors: Priors, dataset: Dataset, starts: Offsets, project_rows: Rows) -> Floats:
+def gamma_of_backings(priors: Priors, dataset: Dataset, indptr: Offsets, project_rows: Rows) -> Floats:
     """gamma[b, v] / gamma[b, .] over all projects, for each entry of some histories, laid out as in `Edges`.
 
     A backing is left out of its own prior. Otherwise every one would look like loyalty to its creator.
     """
     projects = dataset.projects
     local = priors.local_share_of(projects.category)
-    home = np.repeat(dataset.backer_location, np.diff(starts))
+    home = np.repeat(dataset.backer_location, np.diff(indptr))
     is_local = (home >= 0) & (home == projects.location[project_rows])
     own = local[project_rows] * is_local
     places = int(max(home.max(initial=-1), projects.location.max(initial=-1))) + 1
     total = _sums_by_code(projects.location, local, places).astype(np.float32)[home]
     for codes in (projects.category, projects.creator):
         sizes = _sums_by_code(codes, None, 0).astype(np.int64)
-        _add_shares_of_others(starts, codes[project_rows], sizes, own, total)
+        _add_shares_of_others(indptr, codes[project_rows], sizes, own, total)
     gamma = np.full(len(own), 1 / max(len(projects), 1), np.float32)
     np.divide(own, total, out=gamma, where=total > 0)
     return gamma

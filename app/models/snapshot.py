@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Mask, Offsets, Rows
-from app.models.dataset import Edges, Members, Projects, RowMaps
-from app.models.suite import Models
-from app.models.vocabulary import Names, Vocabulary
-from app.models.walk import WalkTable
+from app.data.dataset import Edges, Members, Projects, RowMaps
+from app.data.vocabulary import Names, Vocabulary
+from app.models.personalrank.walk import WalkMatrix
+from app.models.registry import Models
+from app.numerics.arrays import UNKNOWN, Mask, Offsets, Rows
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,19 @@ class Snapshot:
     @classmethod
     def empty(cls) -> "Snapshot":
         """What serves before any training. Every record is a change since it."""
-        nobody, rows, times, starts = (
+        nobody, rows, times, indptr = (
             Vocabulary.of([]),
             np.empty(0, np.int32),
             np.empty(0),
             np.zeros(1, np.int64),
         )
-        edges = Edges(starts, rows, times)
+        edges = Edges(indptr, rows, times)
         names = Names(nobody, nobody, nobody, nobody, nobody, nobody)
         projects = Projects(rows, rows, rows, times, times, times)
-        return cls(0, names, projects, rows, edges, edges, Members(starts, rows), rows, None)
+        return cls(0, names, projects, rows, edges, edges, Members(indptr, rows), rows, None)
 
     @property
-    def walk(self) -> WalkTable | None:
+    def walk(self) -> WalkMatrix | None:
         return self.models.walk if self.models else None
 
     def rows_in(self, names: Names) -> RowMaps:
@@ -73,9 +73,9 @@ class Snapshot:
                 creator=np.where(np.isin(projects.creator, creators), np.int32(UNKNOWN), projects.creator),
             ),
             backed=Edges(
-                _kept(self.backed.starts, edges), self.backed.project_rows[edges], self.backed.times[edges]
+                _kept(self.backed.indptr, edges), self.backed.project_rows[edges], self.backed.times[edges]
             ),
-            members=Members(_kept(self.members.starts, members), self.members.backer_rows[members]),
+            members=Members(_kept(self.members.indptr, members), self.members.backer_rows[members]),
             backer_location=np.where(gone, np.int32(UNKNOWN), self.backer_location),
             models=self.models and self.models.forget(backer_rows),
         )
@@ -85,8 +85,8 @@ def _rows_of(ids: Collection[str], names: Vocabulary) -> Rows:
     return np.array(sorted(set(map(names.row, ids)) - {UNKNOWN}), np.int32)
 
 
-def _kept(starts: Offsets, keep: Mask) -> Offsets:
-    return np.append(0, np.cumsum(keep))[starts]
+def _kept(indptr: Offsets, keep: Mask) -> Offsets:
+    return np.append(0, np.cumsum(keep))[indptr]
 
 
 def candidate_rows(projects: Projects, now: float) -> Rows:

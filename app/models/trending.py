@@ -2,27 +2,29 @@
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Floats, Rows
-from app.models.scoring import Board, Party, Reason, Taste
+from app.data.candidates import Candidates
+from app.data.history import GroupQuery, History
+from app.models.scorer import Reason
+from app.numerics.arrays import UNKNOWN, Floats, Rows
 
 
 class Trending:
     floor = 0.0
 
-    def __init__(self, board: Board) -> None:
-        self._scores = board.psi.astype(np.float32)
+    def __init__(self, candidates: Candidates) -> None:
+        self._scores = candidates.psi.astype(np.float32)
 
-    def backer(self, taste: Taste) -> Floats:
+    def backer(self, history: History) -> Floats:
         return self._scores.copy()
 
-    def group(self, party: Party) -> Floats:
+    def group(self, query: GroupQuery) -> Floats:
         return self._scores.copy()
 
-    def backer_reasons(self, taste: Taste, positions: Rows) -> list[list[Reason]]:
-        return self._reasons(positions)
+    def backer_reasons(self, history: History, indices: Rows) -> list[list[Reason]]:
+        return self._reasons(indices)
 
-    def group_reasons(self, party: Party, positions: Rows) -> list[list[Reason]]:
-        return self._reasons(positions)
+    def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
+        return self._reasons(indices)
 
-    def _reasons(self, positions: Rows) -> list[list[Reason]]:
-        return [[Reason("momentum", float(score), UNKNOWN)] for score in self._scores[positions]]
+    def _reasons(self, indices: Rows) -> list[list[Reason]]:
+        return [[Reason("momentum", float(score), UNKNOWN)] for score in self._scores[indices]]

@@ -8,10 +8,10 @@ from app.domain.errors import InvalidError, NotFoundError
 from app.domain.values import Clock, Micros
 from app.services.deployment import Deployment
 from app.settings import Settings
-from app.store import keys
-from app.store.database import Connection
-from app.store.keys import KeyRow, Scope
-from app.store.writes import Write
+from app.store.sql import keys
+from app.store.sql.database import Connection
+from app.store.sql.keys import KeyRow, Scope
+from app.store.sql.writes import Write
 
 KEY_FILE = "admin.key"
 STRENGTH: dict[Scope, int] = {scope: rank for rank, scope in enumerate(get_args(Scope), start=1)}

@@ -3,11 +3,11 @@
 from contextlib import closing, suppress
 from pathlib import Path
 
-from app.models.parallel import Progress, silent
+from app.numerics.parallel import Progress, silent
 from app.services.deployment import Deployment
 from app.settings import Settings
-from app.store.backups import restore_backup, write_backup
-from app.store.database import Database
+from app.store.sql.backups import restore_backup, write_backup
+from app.store.sql.database import Database
 
 
 def back_up(settings: Settings, path: Path) -> None:
@@ -29,19 +29,19 @@ def restore(settings: Settings, path: Path, progress: Progress = silent) -> str 
 def _match_snapshots(deployment: Deployment, progress: Progress) -> str | None:
     """Forget the snapshots whose files have gone, remove the later ones' files, and fit one if need be."""
     # These bring in numba, which a backup should not wait for.
-    from app.services.shelving import stored_snapshots, sweep
-    from app.services.slicing import slice_if_idle
+    from app.services.snapshots import stored_snapshots, sweep
+    from app.services.status import slice_if_idle
     from app.services.training import train
-    from app.store.arrayfiles import DamagedError
-    from app.store.leases import Lease
-    from app.store.snapshots import remove_snapshots
-    from app.store.writes import begin_write
+    from app.store.snapshots.array_files import DamagedError
+    from app.store.sql.leases import Lease
+    from app.store.sql.snapshots import remove_snapshots
+    from app.store.sql.writes import begin_write
 
     head, rows = stored_snapshots(deployment)
     missing = {row.id for row in rows}
     for row in rows:
         with suppress(DamagedError):
-            deployment.shelf.load(row.folder)
+            deployment.snapshot_store.load(row.folder)
             missing.remove(row.id)
     with begin_write(deployment.database, deployment.now()) as write:
         remove_snapshots(write, missing)

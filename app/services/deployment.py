@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Self
 
 from app.domain.errors import InvalidError
 from app.domain.values import Clock, Micros, micros_at, system_clock
-from app.models.parallel import Runner, Threads
+from app.numerics.parallel import Runner, Threads
 from app.settings import Settings
-from app.store.database import Database
-from app.store.head import read_head
-from app.store.schema import migrate
+from app.store.sql.database import Database
+from app.store.sql.head import read_head
+from app.store.sql.schema import migrate
 
 # These bring in numba or redis, which commands that only move records should not wait for.
 if TYPE_CHECKING:
-    from app.models.status import StatusParams
-    from app.models.suite import ModelParams
-    from app.store.bus import Bus
-    from app.store.snapshots import Shelf
+    from app.data.status import StatusParams
+    from app.models.registry import ModelParams
+    from app.store.redis import RedisStore
+    from app.store.snapshots.store import SnapshotStore
 
 
 @contextmanager
@@ -49,23 +49,23 @@ class Deployment:
         return micros_at(self.clock())
 
     @cached_property
-    def shelf(self) -> "Shelf":
-        from app.store.snapshots import Shelf
+    def snapshot_store(self) -> "SnapshotStore":
+        from app.store.snapshots.store import SnapshotStore
 
         root, url = self.settings.data_dir / "snapshots", self.settings.snapshot_url
         if url is None:
-            return Shelf(root)
+            return SnapshotStore(root)
         with _extra("CROWDREC_SNAPSHOT_URL", "s3"):
-            from app.store.buckets import BucketShelf
-        return BucketShelf(root, url.get_secret_value())
+            from app.store.snapshots.s3 import S3SnapshotStore
+        return S3SnapshotStore(root, url.get_secret_value())
 
-    def bus(self) -> "Bus | None":
-        from app.store.bus import Bus
+    def redis_store(self) -> "RedisStore | None":
+        from app.store.redis import RedisStore
 
         if self.settings.redis_url is None:
             return None
         with self.database.reading() as connection:
-            return Bus(self.settings.redis_url.get_secret_value(), read_head(connection).database_id)
+            return RedisStore(self.settings.redis_url.get_secret_value(), read_head(connection).database_id)
 
     def runner(self) -> Runner:
         if self.settings.ray_address is None:
@@ -75,7 +75,7 @@ class Deployment:
         return Cluster(self.settings.ray_address)
 
     def status_params(self) -> "StatusParams":
-        from app.models.status import StatusParams
+        from app.data.status import StatusParams
 
         chosen = self.settings
         return StatusParams(
@@ -86,7 +86,7 @@ class Deployment:
         )
 
     def model_params(self) -> "ModelParams":
-        from app.models.suite import ModelParams
+        from app.models.registry import ModelParams
 
         return ModelParams(
             damping=self.settings.damping, seed=self.settings.seed, status=self.status_params()

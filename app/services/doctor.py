@@ -8,17 +8,17 @@ from typing import Literal, NamedTuple
 
 from app.domain.errors import CrowdRecError
 from app.domain.values import system_clock
-from app.models.arrays import caches_kernels
+from app.numerics.arrays import caches_kernels
 from app.services.access import KEY_FILE
 from app.services.deployment import Deployment
 from app.services.health import worker_health
 from app.services.redis_checks import check_redis
-from app.services.shelving import stored_snapshots
+from app.services.snapshots import stored_snapshots
 from app.settings import Settings
-from app.store import ledger
-from app.store.database import SQLITE_FILE, Database
-from app.store.schema import check_encoding, check_integrity, check_not_newer, stored_version
-from app.store.tables import SCHEMA_VERSION
+from app.store.sql import status_queries
+from app.store.sql.database import SQLITE_FILE, Database
+from app.store.sql.schema import check_encoding, check_integrity, check_not_newer, stored_version
+from app.store.sql.tables import SCHEMA_VERSION
 
 LOW_DISK_BYTES = 1 << 30
 QUIET_SLICES = 5
@@ -83,7 +83,7 @@ def _redis(deployment: Deployment) -> Verdict:
 
 def _projects(deployment: Deployment) -> Verdict:
     with deployment.database.reading() as connection:
-        count = ledger.count_open(connection, deployment.now())
+        count = status_queries.count_open(connection, deployment.now())
     if count:
         return "ok", f"{count:,} open"
     return "warning", "none is open, so every list is empty: check their states and deadlines"
@@ -93,7 +93,7 @@ def _snapshot(deployment: Deployment) -> Verdict:
     head, rows = stored_snapshots(deployment)
     for row in rows:
         if row.id == head.snapshot_id:
-            deployment.shelf.load(row.folder)
+            deployment.snapshot_store.load(row.folder)
             return "ok", f"{row.id} passes its checksums{', and is pinned' if head.pinned else ''}"
     return "warning", "none is active: run `crowdrec train`"
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from app.domain.errors import ConflictError, NotFoundError
 from app.domain.rows import backer_digest
 from app.services.deployment import Deployment
-from app.store import experiments
-from app.store.database import Connection
-from app.store.experiments import ExperimentRow
-from app.store.writes import Write
+from app.store.sql import experiments
+from app.store.sql.database import Connection
+from app.store.sql.experiments import ExperimentRow
+from app.store.sql.writes import Write
 
 MOST_UNSAVED = 500_000  # exposures held while SQL is down
 SAVED_AT_ONCE = 5_000
@@ -35,7 +35,7 @@ class _Running(NamedTuple):
         return self.arms[bisect(self.bounds, int.from_bytes(draw) / 2**64)]
 
 
-class Trial:
+class ActiveExperiment:
     """The running experiment, as one process sees it. Assigning an arm touches only memory."""
 
     def __init__(self, deployment: Deployment) -> None:

@@ -4,20 +4,20 @@ from typing import Literal
 
 from app.domain.values import Micros, micros_at
 from app.services.deployment import Deployment
-from app.store import jobs, privacy
-from app.store.arrayfiles import DamagedError
-from app.store.head import Head, read_head
-from app.store.jobs import Trigger
-from app.store.snapshots import SnapshotRow, list_snapshots
+from app.store.snapshots.array_files import DamagedError
+from app.store.sql import jobs, privacy
+from app.store.sql.head import Head, read_head
+from app.store.sql.jobs import Trigger
+from app.store.sql.snapshots import SnapshotRow, list_snapshots
 
 FIRST_FIT_PLEDGES = 100
 NEW_SHARE = 0.01  # a large platform's models gain nothing from fewer new pledges than this
 REST_SECONDS = 30.0  # after a refit that failed or repaired, before the next one that nobody asked for
 
-Chore = Trigger | Literal["scrub", "tidy"]
+Task = Trigger | Literal["scrub", "tidy"]
 
 
-def due_chore(deployment: Deployment, watching_since: Micros, *, inspect_files: bool = True) -> Chore | None:
+def due_task(deployment: Deployment, watching_since: Micros, *, inspect_files: bool = True) -> Task | None:
     """For a caller that holds the refit lease, or has just seen that nobody does."""
     settings, now = deployment.settings, deployment.now()
     with deployment.database.reading() as connection:
@@ -51,7 +51,7 @@ def _is_damaged(deployment: Deployment, head: Head, snapshots: list[SnapshotRow]
     try:
         for row in snapshots:
             if row.id == head.snapshot_id:
-                deployment.shelf.glance(row.folder)
+                deployment.snapshot_store.glance(row.folder)
     except DamagedError:
         return True
     return False

@@ -7,21 +7,22 @@ from typing import Any
 
 import numpy as np
 
+from app.data.candidates import candidates_of
 from app.domain.errors import CrowdRecError, UnavailableError
-from app.models.board import board_of
-from app.models.parallel import Progress, silent
+from app.models.quality_gate import regression
+from app.models.registry import Models, fit_models
 from app.models.snapshot import Snapshot, candidate_rows
-from app.models.suite import Models, fit_models, regression
+from app.numerics.parallel import Progress, silent
 from app.services.deployment import Deployment
-from app.services.shelving import prune, stored_snapshots, sweep
-from app.store import jobs
-from app.store.arrayfiles import DamagedError
-from app.store.extract import Extract, read_extract
-from app.store.head import read_head
-from app.store.jobs import JobRow, Trigger
-from app.store.leases import Lease
-from app.store.snapshots import SnapshotRow, add_snapshot, new_name
-from app.store.writes import begin_write
+from app.services.snapshots import prune, stored_snapshots, sweep
+from app.store.snapshots.array_files import DamagedError
+from app.store.sql import jobs
+from app.store.sql.extract import Extract, read_extract
+from app.store.sql.head import read_head
+from app.store.sql.jobs import JobRow, Trigger
+from app.store.sql.leases import Lease
+from app.store.sql.snapshots import SnapshotRow, add_snapshot, new_name
+from app.store.sql.writes import begin_write
 
 TOPICS_SHOWN = 24
 PROJECTS_PER_TOPIC = 5
@@ -73,7 +74,9 @@ def _recorded(deployment: Deployment, lease: Lease, job_id: str, progress: Progr
 def _active_snapshot(deployment: Deployment) -> Snapshot | None:
     head, rows = stored_snapshots(deployment)
     with suppress(DamagedError):
-        return next((deployment.shelf.load(row.folder) for row in rows if row.id == head.snapshot_id), None)
+        return next(
+            (deployment.snapshot_store.load(row.folder) for row in rows if row.id == head.snapshot_id), None
+        )
     return None
 
 
@@ -88,18 +91,25 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     columns = candidate_rows(projects, now)
 
     previous = (active.models, active.rows_in(extract.names)) if active and active.models else None
-    board = board_of(dataset, columns, now, params.status)
+    candidates = candidates_of(dataset, columns, now, params.status)
     models = fit_models(
-        extract.learnable(), board, params, previous=previous, runner=deployment.runner(), progress=progress
+        extract.learnable(),
+        candidates,
+        params,
+        previous=previous,
+        runner=deployment.runner(),
+        progress=progress,
     )
     refusal = regression(models, previous[0] if previous else models)
 
     progress("writing the snapshot", 0.0)
     name, head = new_name(deployment.now()), extract.head
     graph = dataset.backed, dataset.chosen, dataset.members, dataset.backer_location
-    deployment.shelf.save(name, Snapshot(head.revision, extract.names, projects, columns, *graph, models))
+    deployment.snapshot_store.save(
+        name, Snapshot(head.revision, extract.names, projects, columns, *graph, models)
+    )
     figures = _figures(extract, models) | {
-        "open_projects": int(board.is_open.sum()),
+        "open_projects": int(candidates.is_open.sum()),
         "damping": params.damping,
         "warm_start": models.topics.drift is not None,
         "seconds": round(time.perf_counter() - started, 2),

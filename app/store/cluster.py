@@ -8,7 +8,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from app.domain.errors import UnavailableError
-from app.models.parallel import Result, Shard, Shared, in_order
+from app.numerics.parallel import Result, Shard, Shared, in_order
 
 
 @contextmanager

@@ -4,32 +4,32 @@ import os
 import sys
 
 from app.services.deployment import Deployment
-from app.services.scheduling import due_chore
-from app.services.scrubbing import scrub
+from app.services.erasure import scrub
+from app.services.scheduling import due_task
 from app.services.training import run_refit
-from app.store import jobs
-from app.store.leases import Lease
+from app.store.sql import jobs
+from app.store.sql.leases import Lease
 from app.telemetry import log
 from app.workers.children import run_as_child
 
 NICENESS = 10
 
 
-def do_chore(deployment: Deployment, watching_since: int) -> None:
+def run_task(deployment: Deployment, watching_since: int) -> None:
     lease = Lease(deployment.database, deployment.clock, "refit")
     if not lease.acquire():
         return
     with lease.kept():
-        chore = due_chore(deployment, watching_since)  # another worker may have done it meanwhile
-        if chore == "tidy":
+        task = due_task(deployment, watching_since)  # another worker may have done it meanwhile
+        if task == "tidy":
             with deployment.database.writing() as connection:
                 lease.confirm(connection)
                 jobs.fail_running_jobs(connection, deployment.now())
-        elif chore == "scrub":
+        elif task == "scrub":
             scrub(deployment, lease)
             log.info("scrubbed")
-        elif chore is not None:
-            job = run_refit(deployment, lease, chore)
+        elif task is not None:
+            job = run_refit(deployment, lease, task)
             log.info(
                 "refitted", trigger=job.trigger, state=job.state, snapshot=job.snapshot_id, detail=job.detail
             )
@@ -37,7 +37,7 @@ def do_chore(deployment: Deployment, watching_since: int) -> None:
 
 def refit(deployment: Deployment) -> None:
     os.nice(NICENESS)
-    do_chore(deployment, int(sys.argv[1]))
+    run_task(deployment, int(sys.argv[1]))
 
 
 if __name__ == "__main__":

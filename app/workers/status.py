@@ -6,11 +6,11 @@ from typing import NoReturn
 
 from app.domain.status import Slice, Status
 from app.services.deployment import Deployment
-from app.services.slicing import make_slice
-from app.store import slices
-from app.store.bus import Bus
-from app.store.head import read_head
-from app.store.leases import Lease
+from app.services.status import make_slice
+from app.store.redis import RedisStore
+from app.store.sql import slices
+from app.store.sql.head import read_head
+from app.store.sql.leases import Lease
 from app.telemetry import Outage, log
 
 STANDBY_SECONDS = 0.25
@@ -24,8 +24,8 @@ def _everything(deployment: Deployment) -> tuple[Slice, dict[str, Status]]:
 
 
 class StatusJob:
-    def __init__(self, deployment: Deployment, bus: Bus | None) -> None:
-        self._deployment, self._bus = deployment, bus
+    def __init__(self, deployment: Deployment, redis_store: RedisStore | None) -> None:
+        self._deployment, self._redis_store = deployment, redis_store
         self.lease = Lease(deployment.database, deployment.clock, "status")
         self._redis_outage = Outage("redis")
         self._tidied_at = -TIDY_SECONDS
@@ -34,9 +34,9 @@ class StatusJob:
     def tick(self) -> None:
         deployment = self._deployment
         latest = make_slice(deployment, self.lease)
-        if self._bus and not self._redis_outage.resting():
+        if self._redis_store and not self._redis_outage.resting():
             with self._redis_outage.watching():
-                self._bus.push(latest, partial(_everything, deployment))
+                self._redis_store.push(latest, partial(_everything, deployment))
         self._empty_log()
         if deployment.clock() - self._tidied_at >= TIDY_SECONDS:
             with deployment.database.writing() as connection:
@@ -64,8 +64,10 @@ class StatusJob:
 
     def _tick_on(self, outage: Outage) -> NoReturn:
         log.info("making slices")
-        if self._bus:
-            self._bus.is_suspect = True  # a failover ends the lease, so a new one may follow a failover
+        if self._redis_store:
+            self._redis_store.is_suspect = (
+                True  # a failover ends the lease, so a new one may follow a failover
+            )
         while True:
             due = time.monotonic() + self._deployment.settings.slice_seconds
             self.tick()

@@ -5,8 +5,8 @@ import time
 
 from app.services.deployment import Deployment
 from app.services.redis_checks import refuse_redis_cluster
-from app.services.scheduling import due_chore
-from app.store.leases import is_held
+from app.services.scheduling import due_task
+from app.store.sql.leases import is_held
 from app.telemetry import Outage, log
 from app.workers.children import GRACE_SECONDS, Child, run_as_child
 from app.workers.status import StatusJob
@@ -48,14 +48,14 @@ class Scheduler:
             return
         if inspect := now - self._inspected_at >= INSPECT_SECONDS:
             self._inspected_at = now
-        if due_chore(deployment, self._since, inspect_files=inspect):
+        if due_task(deployment, self._since, inspect_files=inspect):
             self._child, self._leased_at = Child("app.workers.refit", str(self._since)), now
 
 
 def worker(deployment: Deployment) -> None:
     """Until the main thread is interrupted."""
     refuse_redis_cluster(deployment)
-    status, stop = StatusJob(deployment, deployment.bus()), threading.Event()
+    status, stop = StatusJob(deployment, deployment.redis_store()), threading.Event()
     scheduler = threading.Thread(target=Scheduler(deployment).run, args=[stop], daemon=True)
     scheduler.start()
     try:

@@ -2,10 +2,10 @@
 
 import pytest
 
-from app.services.dumping import dump
-from app.services.importing import import_paths
+from app.exporter.dump import dump
+from app.importer.run import import_paths
 from app.settings import Settings
-from app.store.head import read_head
+from app.store.sql.head import read_head
 from app.workers.status import StatusJob
 from tests.harness import Service, event, ids, path
 
@@ -34,7 +34,7 @@ def totals(service):
 def erase(service):
     service.delete("backers", WHO)
     service.now += service.deployment.settings.erasure_seconds
-    service.chore()
+    service.task()
 
 
 def readable(folder, words):
@@ -137,7 +137,7 @@ def test_a_dump_does_not_revive_a_key_that_was_revoked_or_rotated_since(either_s
         for one, dumps in ((service, ["before"]), (other, ["before", "after", "before"])):
             for name in dumps:
                 import_paths(one.deployment, [tmp_path / name])
-            one.live.refresh()
+            one.updater.refresh()
             for key in (revoked, rotated):
                 one.call("GET", path("trending"), 401, headers={"Authorization": f"Bearer {key['key']}"})
             assert revoked["id"] not in [key["id"] for key in one.get("keys")["items"]]

@@ -7,8 +7,8 @@ import duckdb
 import numpy as np
 import pytest
 
+from app.exporter.lists import Request, export
 from app.models.own_projects import MOST_MEMBERS
-from app.services.export.exporting import Request, export
 from app.settings import Settings
 from tests.harness import Service, event, ids
 
@@ -60,7 +60,7 @@ def pledged(synthetic_folder, tmp_path_factory):
     """
     folder = shutil.copytree(synthetic_folder, tmp_path_factory.mktemp("groups") / "data")
     with Service(Settings(data_dir=folder)) as service:
-        snapshot, random = service.live.view.snapshot, np.random.default_rng(0)
+        snapshot, random = service.updater.view.snapshot, np.random.default_rng(0)
         keen = np.flatnonzero(np.isin(np.diff(snapshot.backed.starts), (2, 3, 4, 5)))
         regulars = np.array(snapshot.names.backers.ids())[random.choice(keen, (CASES, 6), False)].tolist()
         trending, cases = ids(service.get("trending", limit=200)), []

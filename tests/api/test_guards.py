@@ -7,7 +7,7 @@ import pytest
 
 from app.api.protocol import MAX_HEAD_BYTES
 from app.api.routing import MAX_BODY_BYTES
-from app.api.station import MOST_WAITING
+from app.api.state import MOST_WAITING
 from tests.harness import HOUR, event
 from tests.processes import KEY
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from app.services.importing import import_paths
+from app.importer.run import import_paths
 from app.services.training import train
 from tests.harness import event, ids, path
 
@@ -51,7 +51,7 @@ def totals(service):
 
 def scrub(service):
     service.now += service.deployment.settings.erasure_seconds
-    service.chore()
+    service.task()
 
 
 def test_a_backers_data_is_exported_whole(platform):
@@ -108,7 +108,7 @@ def test_erasure_survives_a_fit_in_flight_and_a_rollback_and_reaches_every_snaps
             platform.delete("backers", WHO)
 
     train(platform.deployment, erase_in_mid_fit)
-    platform.live.adopt()
+    platform.updater.adopt()
     assert not is_served(platform)
     platform.post("snapshots", "rollback")
     assert not is_served(platform) and in_snapshots(platform)

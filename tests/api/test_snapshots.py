@@ -3,8 +3,8 @@ import json
 import pytest
 
 from app.services import training
-from app.store.arrayfiles import MANIFEST
-from app.store.leases import LEASE_SECONDS, Lease, LeaseLostError
+from app.store.snapshots.array_files import MANIFEST
+from app.store.sql.leases import LEASE_SECONDS, Lease, LeaseLostError
 from tests.harness import HOUR, event, path
 
 
@@ -29,7 +29,7 @@ def test_a_requested_refit_is_a_job_to_poll(small):
     response = small.client.post("/v1/refits")
     assert (response.status_code, response.json()["state"]) == (202, "queued")
     assert small.post("refits")["id"] == response.json()["id"]
-    small.chore()
+    small.task()
     job = small.call("GET", response.headers["location"])
     assert (job["state"], job["progress"], job["snapshot_id"]) == ("succeeded", 1, serving(small))
     figures = small.get("snapshots")["items"][0]["figures"]
@@ -39,7 +39,7 @@ def test_a_requested_refit_is_a_job_to_poll(small):
 
 def test_refits_come_after_enough_pledges_and_on_schedule_but_not_for_nothing(small):
     def triggers():
-        small.chore()
+        small.task()
         return [job["trigger"] for job in small.get("refits")["items"]][::-1]
 
     assert triggers() == []
@@ -88,7 +88,7 @@ def raise_the_format(folder):
 def test_a_damaged_snapshot_is_refused_and_the_previous_one_serves(trained, damage):
     sound, damaged = serving(trained), training.train(trained.deployment).snapshot_id
     damage(folder_of(trained, damaged))
-    trained.live.adopt()
+    trained.updater.adopt()
     assert serving(trained) == sound
     trained.restart()
     assert serving(trained) == sound
@@ -98,7 +98,7 @@ def test_a_damaged_snapshot_is_refused_and_the_previous_one_serves(trained, dama
 def test_a_truncated_active_snapshot_is_replaced_without_being_asked(small):
     damaged = training.train(small.deployment).snapshot_id
     truncate(folder_of(small, damaged))
-    small.chore()
+    small.task()
     assert serving(small) not in (None, damaged)
 
 

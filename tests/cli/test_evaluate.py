@@ -6,12 +6,12 @@ from html.parser import HTMLParser
 import pytest
 
 from app.cli.main import main
-from app.models.synthetic import PlatformSize
+from app.data.synthetic import PlatformSize
+from app.exporter.generate import generate
+from app.importer.run import import_paths
 from app.services.deployment import Deployment
-from app.services.generating import generate
-from app.services.importing import import_paths
 from app.settings import Settings
-from tests.models.evaluation.platforms import START
+from tests.evaluation.platforms import START
 
 MARKUP = "<img src=x onerror=alert(1)>[bold]"
 QUICK = ("--folds", "2", "--max-cases", "50")

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from app.cli.main import cli
 from app.domain.errors import ConflictError, InvalidError
 from app.settings import Settings
-from tests.importer import opened
+from tests.importing import opened
 
 
 @pytest.fixture

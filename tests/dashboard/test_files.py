@@ -5,14 +5,14 @@ import pytest
 
 from app.api.routes.dashboard import FOLDER
 from app.domain.options import ModelName
-from app.models.scoring import ReasonKind
-from app.store.jobs import JobState, Trigger
+from app.models.scorer import ReasonKind
+from app.store.sql.jobs import JobState, Trigger
 
 
 @pytest.fixture
 def client(service):
     """With no key, and before the first view is loaded."""
-    service.gateway.station.live = None
+    service.gateway.state.updater = None
     del service.client.headers["Authorization"]
     return service.client
 

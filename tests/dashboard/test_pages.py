@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from app.settings import Settings
-from app.store import tables
-from app.store.database import Database
+from app.store.sql import tables
+from app.store.sql.database import Database
 from tests.dashboard.driving import (
     ask_for_lists,
     confirm,
@@ -185,8 +185,8 @@ def test_an_update_moves_rows_around_the_focused_one(page, server):
 
 def test_refit_roll_back_unpin_and_activate(page, server):
     def served():
-        shelf = call(server, "GET", "snapshots")
-        return shelf["active"], shelf["pinned"]
+        snapshot_store = call(server, "GET", "snapshots")
+        return snapshot_store["active"], snapshot_store["pinned"]
 
     (first,) = call(server, "GET", "snapshots")["items"]
     figures = first["figures"]

@@ -3,25 +3,25 @@
 import numpy as np
 
 
-def own_positions(board, taste):
-    return np.flatnonzero(np.isin(board.project_rows, taste.project_rows))
+def own_positions(candidates, history):
+    return np.flatnonzero(np.isin(candidates.project_rows, history.project_rows))
 
 
-def without(taste, project_row):
-    kept = taste.project_rows != project_row
-    return taste._replace(project_rows=taste.project_rows[kept], times=taste.times[kept])
+def without(history, project_row):
+    kept = history.project_rows != project_row
+    return history._replace(project_rows=history.project_rows[kept], times=history.times[kept])
 
 
-def capped(board, taste, scores):
+def capped(candidates, history, scores):
     """One member's scores, no higher at their own projects than their median at eight of like size."""
-    own, scores = own_positions(board, taste), np.array(scores, float)
-    by_size = sorted(range(len(board)), key=lambda at: (board.backers[at], board.id_order[at]))
-    open_by_size = [at for at in by_size if board.is_open[at]]
-    for position in own:
-        place = board.is_open[by_size[: by_size.index(position)]].sum()
+    own, scores = own_positions(candidates, history), np.array(scores, float)
+    by_size = sorted(range(len(candidates)), key=lambda at: (candidates.backers[at], candidates.id_order[at]))
+    open_by_size = [at for at in by_size if candidates.is_open[at]]
+    for index in own:
+        place = candidates.is_open[by_size[: by_size.index(index)]].sum()
         nearest = sorted(enumerate(open_by_size), key=lambda pair: (abs(pair[0] - place), pair[0]))
         peers = [at for _, at in nearest if at not in own][:8]
-        scores[position] = min(scores[position], np.median(scores[peers]) if peers else 0)
+        scores[index] = min(scores[index], np.median(scores[peers]) if peers else 0)
     return scores
 
 

@@ -4,24 +4,26 @@ import numpy as np
 import pytest
 
 from app.models.own_projects import Sizes, cap_at_neutral, hold_ranks
-from tests.models.crowdrec.platforms import board_for, dataset_of, newcomer, party
+from tests.models.crowdrec.platforms import candidates_for, dataset_of, newcomer, query
 from tests.models.slow_groups import capped
 
 
 def board_of_size(count, random):
-    board = board_for(dataset_of([(0, 0)], count, 1))
-    return replace(board, backers=random.integers(9, size=count) * 1.0, is_open=random.random(count) < 0.8)
+    candidates = candidates_for(dataset_of([(0, 0)], count, 1))
+    return replace(
+        candidates, backers=random.integers(9, size=count) * 1.0, is_open=random.random(count) < 0.8
+    )
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 12, 60])
 def test_neutral_matches_its_definition_on_boards_of_any_size(count):
     random = np.random.default_rng(count)
     for _ in range(30):
-        board, backed = board_of_size(count, random), np.zeros(count, bool)
-        taste = newcomer(*random.choice(count, random.integers(1, count + 1), False))
+        candidates, backed = board_of_size(count, random), np.zeros(count, bool)
+        history = newcomer(*random.choice(count, random.integers(1, count + 1), False))
         scores = random.normal(size=count).astype(np.float32)
-        expected = capped(board, taste, scores)
-        cap_at_neutral(scores, taste.project_rows, Sizes.of(board), backed)
+        expected = capped(candidates, history, scores)
+        cap_at_neutral(scores, history.project_rows, Sizes.of(candidates), backed)
         assert scores == pytest.approx(expected, abs=1e-6) and not backed.any()
 
 
@@ -31,17 +33,17 @@ def test_ranks_are_held_whatever_the_model_and_nothing_else_moves(count):
         seed = [row for member in group.members for row in member.project_rows]
         return np.random.default_rng(seed).normal(size=count).astype(np.float32) if seed else None
 
-    def rank(scores, position):
-        return (scores[board.is_open] > scores[position]).sum()
+    def rank(scores, index):
+        return (scores[candidates.is_open] > scores[index]).sum()
 
     random = np.random.default_rng(count)
     for _ in range(40):
-        board = board_of_size(count, random)
+        candidates = board_of_size(count, random)
         own = sorted(random.choice(count, min(random.integers(1, 4), count), False))
-        held = hold_ranks(score, party([newcomer(*own)]), board, Sizes.of(board))
-        plain, others = score(party([newcomer(*own)])), np.delete(np.arange(count), own)
+        held = hold_ranks(score, query([newcomer(*own)]), candidates, Sizes.of(candidates))
+        plain, others = score(query([newcomer(*own)])), np.delete(np.arange(count), own)
         assert np.array_equal(held[others], plain[others]) and (held <= plain).all()
-        for position in np.intersect1d(own, np.flatnonzero(board.is_open)):
-            before = score(party([newcomer(*set(own) - {position})]))
-            allowed = rank(board.psi if before is None else before, position)
-            assert rank(held, position) >= min(allowed, board.is_open[others].sum())
+        for index in np.intersect1d(own, np.flatnonzero(candidates.is_open)):
+            before = score(query([newcomer(*set(own) - {index})]))
+            allowed = rank(candidates.psi if before is None else before, index)
+            assert rank(held, index) >= min(allowed, candidates.is_open[others].sum())

@@ -3,8 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.models.board import board_of
-from app.models.dataset import Dataset, Members, Pledges, Projects, Rewards
+from app.data.candidates import candidates_of
+from app.data.dataset import Dataset, Members, Pledges, Projects, Rewards
+from app.data.history import History
+from app.data.status import StatusParams
 from app.models.priors import (
     CATEGORY,
     CREATOR,
@@ -15,8 +17,6 @@ from app.models.priors import (
     fit_priors,
     gamma_of_backings,
 )
-from app.models.scoring import Taste
-from app.models.status import StatusParams
 
 
 def platform(seed, projects=25, backers=30, pledges=90, codes=4):
@@ -43,7 +43,7 @@ def platform(seed, projects=25, backers=30, pledges=90, codes=4):
 
 
 def gamma_of(priors, dataset):
-    return gamma_of_backings(priors, dataset, dataset.backed.starts, dataset.backed.project_rows)
+    return gamma_of_backings(priors, dataset, dataset.backed.indptr, dataset.backed.project_rows)
 
 
 def literal_parts(priors, projects, history, location):
@@ -76,19 +76,25 @@ def test_local_share_counts_backings_with_both_places_known():
 @pytest.mark.parametrize("seed", range(4))
 def test_parts_match_their_definitions_with_projects_and_codes_newer_than_the_fit(seed):
     priors, later = fit_priors(platform(seed)), platform(seed + 10, projects=40, codes=9)
-    board = board_of(
+    candidates = candidates_of(
         later, np.random.default_rng(seed).permutation(40)[:22].astype(np.int32), 5, StatusParams()
     )
-    bound = priors.bind(board)
+    bound = priors.bind(candidates)
     for row, location in enumerate(later.backer_location.tolist()):
-        taste = Taste(row, *later.backed.row(row), location)
-        expected = literal_parts(priors, later.projects, taste.project_rows, location)[:, board.project_rows]
+        history = History(row, *later.backed.row(row), location)
+        expected = literal_parts(priors, later.projects, history.project_rows, location)[
+            :, candidates.project_rows
+        ]
         parts, tally, projects = np.zeros((3, 22), np.float32), np.zeros(23, np.int32), later.projects
-        total = add_shares(parts[0], bound.index[CATEGORY], projects.category, taste.project_rows, tally)
-        total += add_shares(parts[1], bound.index[CREATOR], projects.creator, taste.project_rows, tally)
-        total += add_local(parts[2], bound.index[PLACE], bound.local, board.is_open, location)
+        total = add_shares(
+            parts[0], bound.code_index[CATEGORY], projects.category, history.project_rows, tally
+        )
+        total += add_shares(
+            parts[1], bound.code_index[CREATOR], projects.creator, history.project_rows, tally
+        )
+        total += add_local(parts[2], bound.code_index[PLACE], bound.local, candidates.is_open, location)
         assert np.allclose(parts, expected)
-        assert total == pytest.approx(parts[:, board.is_open].sum(), rel=1e-5)
+        assert total == pytest.approx(parts[:, candidates.is_open].sum(), rel=1e-5)
         assert not tally.any()
 
 
@@ -113,6 +119,6 @@ def test_no_pledges_and_no_candidates():
     dataset = replace(platform(0), pledges=platform(0, pledges=0).pledges)
     priors = fit_priors(dataset)
     assert len(gamma_of(priors, dataset)) == 0
-    bound = priors.bind(board_of(dataset, np.zeros(0, np.int32), 5, StatusParams()))
+    bound = priors.bind(candidates_of(dataset, np.zeros(0, np.int32), 5, StatusParams()))
     history, nothing, tally = np.arange(5, dtype=np.int32), np.zeros(0, np.float32), np.zeros(1, np.int32)
-    assert add_shares(nothing, bound.index[CATEGORY], dataset.projects.category, history, tally) == 0
+    assert add_shares(nothing, bound.code_index[CATEGORY], dataset.projects.category, history, tally) == 0

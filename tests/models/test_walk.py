@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
-from app.models.parallel import Threads
-from app.models.personalrank import PersonalRank
-from app.models.ranker.signals import pack
-from app.models.replay import taste_of
-from app.models.scoring import Party, Taste
-from app.models.walk import WalkSystem, fit_walk, sum_rows
-from tests.models.crowdrec.platforms import board_for, dataset_of, rows
+from app.data.history import GroupQuery, History
+from app.data.splits import history_of
+from app.models.personalrank.scorer import PersonalRank
+from app.models.personalrank.walk import WalkSystem, fit_walk, sum_rows
+from app.models.ranker.features import pack
+from app.numerics.parallel import Threads
+from tests.models.crowdrec.platforms import candidates_for, dataset_of, rows
 from tests.models.slow_groups import capped, mean_of, own_positions
 
 PROJECTS, BACKERS = 150, 500
@@ -36,13 +36,13 @@ def direct(dataset, damping):
 
 
 def scorer_of(dataset, damping=0.8, columns=None, **options):
-    board = board_for(dataset, columns)
-    table = fit_walk(dataset.backed, len(dataset.projects), board.project_rows, damping, **options)
-    return PersonalRank(table, board), table
+    candidates = candidates_for(dataset, columns)
+    table = fit_walk(dataset.backed, len(dataset.projects), candidates.project_rows, damping, **options)
+    return PersonalRank(table, candidates), table
 
 
 def all_scores(scorer, dataset):
-    return np.array([scorer.backer(taste_of(dataset, row)) for row in range(BACKERS)])
+    return np.array([scorer.backer(history_of(dataset, row)) for row in range(BACKERS)])
 
 
 @pytest.mark.parametrize("damping", [0.05, 0.5, 0.8, 0.95, 0.99])
@@ -55,7 +55,7 @@ def test_scores_match_a_direct_solve(dataset, damping):
 def test_the_papers_example_orders_g_e_f():
     e, f, g, h = range(4)
     dataset = dataset_of([(0, h), (1, h), (1, e), (2, h), (2, g), (3, f), (3, g)], 4, 4)
-    scores = scorer_of(dataset, 0.85)[0].backer(taste_of(dataset, 0))
+    scores = scorer_of(dataset, 0.85)[0].backer(history_of(dataset, 0))
     assert scores[[h, g, e, f]] == pytest.approx([0.311206, 0.069837, 0.058668, 0.019748], abs=2e-6)
 
 
@@ -67,14 +67,14 @@ def test_only_the_candidates_columns_are_solved_on_any_number_of_threads(dataset
 
 
 def test_rows_summed_without_a_table_match_the_table(dataset):
-    tastes, columns = (
-        [taste_of(dataset, row) for row in range(100)],
+    histories, columns = (
+        [history_of(dataset, row) for row in range(100)],
         np.arange(0, PROJECTS, 3, dtype=np.int32),
     )
     table = scorer_of(dataset, 0.8, columns)[1]
-    sums = sum_rows(WalkSystem.of(dataset.backed, PROJECTS, 0.8), pack(tastes)[0], columns)
+    sums = sum_rows(WalkSystem.of(dataset.backed, PROJECTS, 0.8), pack(histories)[0], columns)
     assert sums == pytest.approx(
-        np.array([table.values[one.project_rows].sum(axis=0) for one in tastes]), abs=2e-5
+        np.array([table.values[one.project_rows].sum(axis=0) for one in histories]), abs=2e-5
     )
 
 
@@ -93,40 +93,40 @@ def test_a_cut_table_keeps_each_rows_largest_entries(dataset):
 @pytest.mark.parametrize("max_bytes", [1 << 30, 20_000])
 def test_many_equals_backer(dataset, max_bytes):
     scorer = scorer_of(dataset, max_bytes=max_bytes)[0]
-    tastes = [taste_of(dataset, row) for row in range(40)]
-    tastes += [Taste(-1, *NOTHING, -1), Taste(-1, rows(PROJECTS), np.zeros(1), -1)]
-    (block, locations), out = pack(tastes), np.full((len(tastes), PROJECTS), np.nan, np.float32)
-    known = scorer.many(block.starts, block.project_rows, block.times, locations, out)
+    histories = [history_of(dataset, row) for row in range(40)]
+    histories += [History(-1, *NOTHING, -1), History(-1, rows(PROJECTS), np.zeros(1), -1)]
+    (block, locations), out = pack(histories), np.full((len(histories), PROJECTS), np.nan, np.float32)
+    known = scorer.many(block.indptr, block.project_rows, block.times, locations, out)
     assert known.tolist() == [True] * 40 + [False] * 2
-    assert np.array_equal(out[:40], [scorer.backer(taste) for taste in tastes[:40]])
-    assert scorer.backer(tastes[-1]) is None and scorer.backer(tastes[-2]) is None
+    assert np.array_equal(out[:40], [scorer.backer(history) for history in histories[:40]])
+    assert scorer.backer(histories[-1]) is None and scorer.backer(histories[-2]) is None
     with pytest.raises(ValueError, match="a row for each history"):
-        scorer.many(block.starts, block.project_rows, block.times, locations, out[1:])
+        scorer.many(block.indptr, block.project_rows, block.times, locations, out[1:])
 
 
 @pytest.mark.parametrize("max_bytes", [1 << 30, PROJECTS * 8 * 100])
 def test_groups_take_the_mean_or_the_least_with_no_walk_from_a_project_to_itself(dataset, max_bytes):
-    (scorer, table), board = scorer_of(dataset, max_bytes=max_bytes), board_for(dataset)
-    to_others = table.entries(board.project_rows, board.project_rows) * (1 - np.eye(PROJECTS))
+    (scorer, table), candidates = scorer_of(dataset, max_bytes=max_bytes), candidates_for(dataset)
+    to_others = table.entries(candidates.project_rows, candidates.project_rows) * (1 - np.eye(PROJECTS))
     for first in range(0, 60, 6):
-        members = [taste_of(dataset, row) for row in range(first, first + 6)]
+        members = [history_of(dataset, row) for row in range(first, first + 6)]
         each = 0.8 * np.array([to_others[member.project_rows].mean(axis=0) for member in members])
         lone = np.zeros(each.shape, bool)
         for at, member in enumerate(members):
-            lone[at, own_positions(board, member)] = len(member.project_rows) == 1
-            each[at] = capped(board, member, np.where(lone[at], np.inf, each[at]))
-        assert scorer.group(Party(members, *NOTHING)) == pytest.approx(mean_of(each, lone), rel=1e-5)
-        least = scorer.group(Party(members, *NOTHING, "least_misery"))
+            lone[at, own_positions(candidates, member)] = len(member.project_rows) == 1
+            each[at] = capped(candidates, member, np.where(lone[at], np.inf, each[at]))
+        assert scorer.group(GroupQuery(members, *NOTHING)) == pytest.approx(mean_of(each, lone), rel=1e-5)
+        least = scorer.group(GroupQuery(members, *NOTHING, "least_misery"))
         assert least == pytest.approx(each.min(axis=0), rel=1e-5)
-    assert np.array_equal(scorer.group(Party([], *members[0][1:3])), scorer.backer(members[0]))
-    assert scorer.group(Party([], *NOTHING)) is None
+    assert np.array_equal(scorer.group(GroupQuery([], *members[0][1:3])), scorer.backer(members[0]))
+    assert scorer.group(GroupQuery([], *NOTHING)) is None
 
 
 def test_reasons_add_up_to_the_score(dataset):
-    scorer, taste = scorer_of(dataset)[0], Taste(-1, rows(0, 4, 9), np.zeros(3), -1)
-    reached, island = scorer.backer_reasons(taste, rows(2, PROJECTS - 2))
+    scorer, history = scorer_of(dataset)[0], History(-1, rows(0, 4, 9), np.zeros(3), -1)
+    reached, island = scorer.backer_reasons(history, rows(2, PROJECTS - 2))
     assert {reason.project_row for reason in reached} == {0, 4, 9} and island == []
-    assert sum(reason.weight for reason in reached) == pytest.approx(scorer.backer(taste)[2], rel=1e-5)
+    assert sum(reason.weight for reason in reached) == pytest.approx(scorer.backer(history)[2], rel=1e-5)
 
 
 @pytest.mark.parametrize("damping", [0.0, 1.0, np.nan])

@@ -11,13 +11,13 @@ from pathlib import Path
 import pytest
 from sqlalchemy import select
 
+from app.data.synthetic import PlatformSize
 from app.domain.errors import ConflictError, CrowdRecError, NotFoundError
-from app.models.synthetic import PlatformSize
 from app.services.backups import back_up, restore
 from app.services.doctor import examine
 from app.settings import Settings
-from app.store import backups, tables
-from app.store.database import Database
+from app.store.sql import backups, tables
+from app.store.sql.database import Database
 from app.workers.status import StatusJob
 from tests.conftest import required
 from tests.harness import Service, ids
@@ -27,9 +27,9 @@ SMALL = PlatformSize(60, 20, 12, 200, 4)
 USER = """
 from app.services.deployment import Deployment
 from app.settings import Settings
-from app.store.head import read_head
-from app.store.database import insert_rows
-from app.store.tables import opt_outs
+from app.store.sql.head import read_head
+from app.store.sql.database import insert_rows
+from app.store.sql.tables import opt_outs
 import time
 database = Deployment.open(Settings()).database
 with database.writing() as connection:
@@ -223,7 +223,7 @@ def test_a_restored_deployment_serves_though_snapshots_and_redis_moved_on(tmp_pa
 
 
 def leased(service):
-    job = StatusJob(service.deployment, service.deployment.bus())
+    job = StatusJob(service.deployment, service.deployment.redis_store())
     assert job.lease.acquire()
     return job
 

@@ -1,6 +1,6 @@
 import numpy as np
 
-from app.store import extract
+from app.store.sql import extract
 from tests.harness import event
 
 

@@ -2,9 +2,9 @@ from sqlalchemy import select
 
 from app.domain.records import Backer, Group, Pledge, Project
 from app.domain.rows import RewardRow
-from app.store import groups, records, tables
-from app.store.merge import Arrival
-from app.store.writes import begin_write
+from app.store.sql import groups, records, tables
+from app.store.sql.merge import Arrival
+from app.store.sql.writes import begin_write
 
 NOW = 1_800_000_000_000_000
 HOUR = 3_600_000_000

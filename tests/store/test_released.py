@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
-from app.models.synthetic import PlatformSize
+from app.data.synthetic import PlatformSize
 from app.settings import Settings
 from tests.harness import Service, ids
 

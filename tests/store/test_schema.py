@@ -7,9 +7,9 @@ from sqlalchemy import select, text
 
 from app.domain.errors import ConflictError, UnavailableError
 from app.settings import Settings
-from app.store import tables
-from app.store.database import Database, among, chunks, insert_rows
-from app.store.schema import VERSION_TABLE, migrate, stored_version
+from app.store.sql import tables
+from app.store.sql.database import Database, among, chunks, insert_rows
+from app.store.sql.schema import VERSION_TABLE, migrate, stored_version
 from tests.servers import free_port
 
 
@@ -32,7 +32,7 @@ def test_truncating_the_log_leaves_a_deleted_row_in_no_file(database, settings, 
     def readable():
         return any(b"forget-me" in path.read_bytes() for path in settings.data_dir.glob("*.db*"))
 
-    monkeypatch.setattr("app.store.sqlite_backend.CHECKPOINT_SECONDS", 0.01)
+    monkeypatch.setattr("app.store.sql.sqlite_backend.CHECKPOINT_SECONDS", 0.01)
     with database.writing() as connection:
         insert_rows(connection, tables.opt_outs, [("forget-me",)])
     with database.reading() as reader:

@@ -10,10 +10,10 @@ from contextlib import contextmanager
 import psutil
 import pytest
 
-from app.services.dumping import dump
+from app.exporter.dump import dump
 from app.settings import Settings
 from app.store.scratch import PREFIX, scratch_folder
-from tests.importer import opened
+from tests.importing import opened
 from tests.servers import wait_until
 
 PLEDGES = "project_id,backer_id\np1,private-person\n,private-person\n"
@@ -34,15 +34,15 @@ deployment = Deployment.open(Settings(data_dir="data"))
 """
 WORK = {
     "import": """
-from app.services.importing import import_paths
+from app.importer.run import import_paths
 import_paths(deployment, ["pledges.csv"], progress=pause_at("loading"))
 """,
     "dump": """
-from app.services.dumping import dump
+from app.exporter.dump import dump
 dump(deployment, Path("out"), "csv", pause_at("writing opt_outs"))
 """,
     "export": """
-from app.services.export.exporting import Request, export
+from app.exporter.lists import Request, export
 export(deployment, Request(Path("out/lists.csv")), pause_at("writing the file"))
 """,
 }

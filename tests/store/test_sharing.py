@@ -7,13 +7,13 @@ from contextlib import closing
 import pytest
 from sqlalchemy import inspect, text
 
+from app.data.synthetic import PlatformSize
 from app.domain.errors import CrowdRecError, InvalidError
-from app.models.synthetic import PlatformSize
-from app.services.dumping import dump
+from app.exporter.dump import dump
 from app.settings import Settings
-from app.store.database import Database
-from app.store.schema import migrate, stored_version, upgrade
-from app.store.tables import SCHEMA_VERSION
+from app.store.sql.database import Database
+from app.store.sql.schema import migrate, stored_version, upgrade
+from app.store.sql.tables import SCHEMA_VERSION
 from tests.harness import Service
 from tests.servers import sql
 

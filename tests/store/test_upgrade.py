@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from app.services.dumping import dump
-from app.services.importing import import_paths
+from app.exporter.dump import dump
+from app.importer.run import import_paths
 from app.settings import Settings
 from tests.harness import Service, event
 

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from app.api.metrics import exposition
-from app.services.health import health
+from app.serving.health import health
 from tests.conftest import required
 from tests.servers import program
 
@@ -96,8 +96,8 @@ def test_each_alert_fires_for_its_own_fault_and_for_no_other(promtool, tmp_path)
 
 def test_each_alert_uses_real_metrics_and_is_in_the_runbook(trained):
     trained.list_for("b1")
-    state = health(trained.live).model_copy(update={"redis": "up"})
-    exposed = exposition(state, trained.gateway.station.traffic).decode()
+    state = health(trained.updater).model_copy(update={"redis": "up"})
+    exposed = exposition(state, trained.gateway.state.traffic).decode()
     for rule in RULES:
         assert f"`{rule['alert']}` |" in RUNBOOK
         assert all(f"\n{name}" in exposed for name in re.findall(r"crowdrec_\w+", rule["expr"]))

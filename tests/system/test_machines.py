@@ -11,11 +11,11 @@ import pytest
 
 from app.domain.errors import UnavailableError
 from app.services.deployment import Deployment
-from app.services.shelving import stored_snapshots
+from app.services.snapshots import stored_snapshots
 from app.services.training import train
 from app.settings import Settings
-from app.store import jobs
-from app.store.arrayfiles import check_tree, save_tree
+from app.store.snapshots.array_files import check_tree, save_tree
+from app.store.sql import jobs
 from tests.conftest import required
 from tests.harness import Service, event
 from tests.processes import Product
@@ -52,8 +52,8 @@ def assert_faults_are_named(store, folder, monkeypatch):
             deployment = Deployment.open(Settings(data_dir=folder / "data", snapshot_url=url))
             with closing(deployment.database) as database:
                 for use in (
-                    deployment.shelf.load,
-                    deployment.shelf.glance,
+                    deployment.snapshot_store.load,
+                    deployment.snapshot_store.glance,
                     lambda _, it=deployment: train(it),
                 ):
                     with pytest.raises(UnavailableError) as failure:  # and so not DamagedError
@@ -105,7 +105,7 @@ def test_replicas_with_no_shared_disk_serve_prune_and_scrub_snapshots(tmp_path, 
                 for k in (0, 1)
             )
             snapshots = [trainer.train().snapshot_id for _ in range(3)]
-            replica.live.adopt()
+            replica.updater.adopt()
             ours, theirs = (
                 service.list_for("backer1.", model="personalrank") for service in (trainer, replica)
             )
@@ -116,7 +116,7 @@ def test_replicas_with_no_shared_disk_serve_prune_and_scrub_snapshots(tmp_path, 
             assert any(b"backer2." in content for content in stored().values())
             trainer.delete("backers", "backer2.")
             trainer.now += 60
-            trainer.chore()
+            trainer.task()
             assert not any(b"backer2." in content for content in stored().values())
 
             store.stop()
@@ -127,7 +127,7 @@ def test_replicas_with_no_shared_disk_serve_prune_and_scrub_snapshots(tmp_path, 
             trainer.delete("backers", "backer3.")
             trainer.now += 60
             with pytest.raises(UnavailableError):
-                trainer.chore()  # a scrub drops the snapshots that it takes for damaged
+                trainer.task()  # a scrub drops the snapshots that it takes for damaged
             assert stored_snapshots(trainer.deployment)[1] == before
 
 

@@ -8,8 +8,8 @@ from app.domain.errors import UnavailableError
 from app.services.doctor import examine
 from app.services.redis_checks import check_redis, refuse_redis_cluster
 from app.settings import Settings
-from app.store.bus import Bus, ClusterModeError
-from app.store.head import read_head
+from app.store.redis import ClusterModeError, RedisStore
+from app.store.sql.head import read_head
 from app.telemetry import Outage
 from app.workers.status import StatusJob
 from tests.conftest import required
@@ -51,7 +51,7 @@ def deployed(tmp_path, url):
 
 def worker_of(service, url):
     with service.deployment.database.reading() as connection:
-        job = StatusJob(service.deployment, Bus(url, read_head(connection).database_id))
+        job = StatusJob(service.deployment, RedisStore(url, read_head(connection).database_id))
     assert job.lease.acquire()
     job.tick()
     return job
@@ -126,8 +126,8 @@ def test_cluster_mode_is_recognised_in_any_state_and_stops_a_start(tmp_path):
             if slots:
                 cluster.client.execute_command("CLUSTER", "ADDSLOTSRANGE", *slots)
             for url in (cluster.url, cluster.url.removesuffix("0") + "1"):
-                with closing(Bus(url, "any")) as bus, pytest.raises(ClusterModeError):
-                    bus.ping()
+                with closing(RedisStore(url, "any")) as redis_store, pytest.raises(ClusterModeError):
+                    redis_store.ping()
         wait_until(lambda: cluster.client.execute_command("CLUSTER INFO")["cluster_state"] == "ok")
         for process in [product.start(name) for name in ("serve", "api", "worker")]:
             assert process.popen.wait(120) == 1

@@ -16,9 +16,9 @@ import pytest
 
 from app.domain.records import Pledge
 from app.services.deployment import Deployment
-from app.services.recording import put_records
+from app.services.ingest import put_records
 from app.settings import Settings
-from app.store.writes import begin_write
+from app.store.sql.writes import begin_write
 from tests.conftest import required
 from tests.harness import ids
 from tests.processes import KEY, Product

@@ -8,7 +8,7 @@ import psutil
 from sqlalchemy import func, select
 
 from app.settings import Settings
-from app.store import tables
+from app.store.sql import tables
 from app.workers.status import StatusJob
 from tests.harness import DAY, Service, event
 
@@ -50,12 +50,12 @@ def test_memory_redis_tables_and_snapshots_level_off(tmp_path, postgres, redis_s
     settings = Settings(data_dir=tmp_path, database_url=postgres.new_database(), redis_url=redis_server.url)
     chance, views, measured = random.Random(0), [], {}
     with Service(settings) as service:
-        job = StatusJob(service.deployment, service.deployment.bus())
+        job = StatusJob(service.deployment, service.deployment.redis_store())
         assert job.lease.acquire()
         for day in range(90):
             live_a_day(service, job, day, chance)
             if day % 9 in (0, 2, 4, 6, 8):
-                views.append(weakref.ref(service.live.view))
+                views.append(weakref.ref(service.updater.view))
                 job.tick()
                 service.post("snapshots", service.train().snapshot_id, "activate")
             if day in (44, 89):

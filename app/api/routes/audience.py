@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from app.api.listing import ItemReason, reason_bodies
 from app.api.routing import ADMIN, READ, Call, PathId, new_router
+from app.api.schemas.lists import ItemReason, reason_bodies
 from app.domain.options import MAX_LIMIT, ModelName
-from app.services.lists.asking import for_backer
-from app.services.lists.audience import SMALLEST_SEGMENT, SUMMARISED, audience, audience_summary
-from app.services.lists.diagnosis import Obstacle, diagnose
+from app.serving.audience import SMALLEST_SEGMENT, SUMMARISED, audience, audience_summary
+from app.serving.explanations import Obstacle, diagnose
+from app.serving.scoring import for_backer
 
 router = new_router("Audience")
 
@@ -59,7 +59,7 @@ class Explanation(BaseModel):
 @router.get("/v1/projects/{project_id}/audience", openapi_extra=ADMIN)
 async def list_audience(call: Call, project_id: PathId, query: Annotated[AudienceQuery, Query()]) -> Audience:
     """The backers most likely to back it: none who already did, dismissed it or opted out."""
-    at = call.live.moment()
+    at = call.updater.moment()
     source, prospects = await call.aside(lambda: audience(at, project_id, query.limit))
     items = [AudienceItem(**prospect._asdict(), source=source) for prospect in prospects]
     return Audience(items=items, snapshot=at.view.snapshot_id)
@@ -68,7 +68,7 @@ async def list_audience(call: Call, project_id: PathId, query: Annotated[Audienc
 @router.get("/v1/projects/{project_id}/audience/summary", openapi_extra=READ)
 async def summarise_audience(call: Call, project_id: PathId) -> AudienceProfile:
     """The likely audience with nobody named, fit to show a creator."""
-    at = call.live.moment()
+    at = call.updater.moment()
     summary = await call.aside(lambda: audience_summary(at, project_id))
     return AudienceProfile(**summary._asdict())
 
@@ -78,8 +78,8 @@ async def explain(
     call: Call, backer_id: PathId, project_id: PathId, query: Annotated[ExplanationQuery, Query()]
 ) -> Explanation:
     """Why this backer does or does not get this project."""
-    live, at = call.live, call.live.moment()
-    model, _ = live.model_for(backer_id, query.model, served=False)
+    updater, at = call.updater, call.updater.moment()
+    model, _ = updater.model_for(backer_id, query.model, served=False)
     scored = for_backer(at, model, backer_id)
     found = await call.aside(lambda: diagnose(scored, backer_id, project_id))
     about = {

@@ -6,14 +6,14 @@ from typing import Annotated, Self
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from app.api.questions import example
 from app.api.routing import READ, Call, PathId, new_router
+from app.api.schemas.requests import example
 from app.domain.options import MAX_LIMIT
 from app.domain.rows import ProjectRow
 from app.domain.status import Status
 from app.domain.values import Id, StoredTime
-from app.services import campaigns
-from app.services.campaigns import Order, live_status
+from app.serving import campaigns
+from app.serving.campaigns import Order, live_status
 
 router = new_router("Campaigns")
 
@@ -94,8 +94,8 @@ class Search(BaseModel, extra="forbid"):
 @router.get("/v1/projects/{project_id}/status", openapi_extra=READ)
 async def get_status(call: Call, project_id: PathId) -> ProjectStatus:
     """Sigma and its parts: from the last slice, or counted now for a project that was not in it."""
-    deployment = call.live.deployment
-    is_open, status = True, live_status(call.live.view, project_id, deployment.clock())
+    deployment = call.updater.deployment
+    is_open, status = True, live_status(call.updater.view, project_id, deployment.clock())
     if status is None:
         is_open, status = await call.with_sql(partial(campaigns.counted_status, deployment, project_id))
     return ProjectStatus.of(status, project_id=project_id, open=is_open)
@@ -104,14 +104,14 @@ async def get_status(call: Call, project_id: PathId) -> ProjectStatus:
 @router.get("/v1/projects/{project_id}/status/history", openapi_extra=READ)
 def get_status_history(call: Call, project_id: PathId) -> StatusHistory:
     """A point for each slice that changed the project. Kept for a month after it closes."""
-    history = campaigns.status_history(call.live.deployment, project_id)
+    history = campaigns.status_history(call.updater.deployment, project_id)
     return StatusHistory(project_id=project_id, points=[StatusPoint.of(status) for status in history])
 
 
 @router.post("/v1/projects/status", openapi_extra=READ)
 async def get_statuses(call: Call, body: ProjectIds) -> Statuses:
     """The status of many open projects, from the last slice."""
-    view, now = call.live.view, call.live.deployment.clock()
+    view, now = call.updater.view, call.updater.deployment.clock()
 
     def answer() -> Statuses:
         found = {project_id: live_status(view, project_id, now) for project_id in body.project_ids}
@@ -124,7 +124,7 @@ async def get_statuses(call: Call, body: ProjectIds) -> Statuses:
 
 
 def _campaigns(call: Call, projects: list[ProjectRow], total: int) -> Campaigns:
-    view, now = call.live.view, call.live.deployment.clock()
+    view, now = call.updater.view, call.updater.deployment.clock()
     statuses = (live_status(view, project.id, now) for project in projects)
     items = [
         Campaign.model_validate(project._asdict() | {"status": status and StatusPoint.of(status)})
@@ -136,14 +136,14 @@ def _campaigns(call: Call, projects: list[ProjectRow], total: int) -> Campaigns:
 @router.get("/v1/projects", openapi_extra=READ)
 def search_campaigns(call: Call, query: Annotated[Search, Query()]) -> Campaigns:
     """Open campaigns with their status."""
-    live, page = call.live, slice(query.offset, query.offset + query.limit)
+    updater, page = call.updater, slice(query.offset, query.offset + query.limit)
     return _campaigns(
-        call, *campaigns.search_open(live.deployment, live.moment(), query.q, query.order, page)
+        call, *campaigns.search_open(updater.deployment, updater.moment(), query.q, query.order, page)
     )
 
 
 @router.post("/v1/projects/lookup", openapi_extra=READ)
 def look_up_campaigns(call: Call, body: ProjectIds) -> Campaigns:
     """Titles and status for the ids of a list. Unknown ids are left out."""
-    found = campaigns.look_up(call.live.deployment, body.project_ids)
+    found = campaigns.look_up(call.updater.deployment, body.project_ids)
     return _campaigns(call, found, len(found))

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from app.api.questions import example
 from app.api.routing import ADMIN, READ, Call, PathId, new_router
+from app.api.schemas.requests import example
 from app.domain.options import ModelName
 from app.domain.values import StoredTime, Text
 from app.services import experiments
@@ -45,17 +45,17 @@ class Experiments(BaseModel):
 
 
 def _results(call: Call, experiment_id: str | None = None) -> list[Experiment]:
-    call.live.trial.flush()
+    call.updater.experiment.flush()
     return [
         Experiment.model_validate(row._asdict() | {"arms": [arm._asdict() for arm in arms]})
-        for row, arms in experiments.results(call.live.deployment, experiment_id)
+        for row, arms in experiments.results(call.updater.deployment, experiment_id)
     ]
 
 
 @router.post("/v1/experiments", status_code=201, openapi_extra=ADMIN, responses={409: {}})
 def start_experiment(call: Call, body: NewExperiment) -> Experiment:
     """From now on, a backer's list with no `model` comes from their arm. One experiment runs at a time."""
-    with call.live.write() as write:
+    with call.updater.write() as write:
         row = experiments.start_experiment(write, body.name, dict(body.arms.items()))
     return get_experiment(call, row.id)
 
@@ -73,6 +73,6 @@ def get_experiment(call: Call, experiment_id: PathId) -> Experiment:
 @router.post("/v1/experiments/{experiment_id}/stop", openapi_extra=ADMIN)
 def stop_experiment(call: Call, experiment_id: PathId) -> Experiment:
     """Pledges that carry its lists' ids still count afterwards."""
-    with call.live.write() as write:
+    with call.updater.write() as write:
         experiments.stop_experiment(write, experiment_id)
     return get_experiment(call, experiment_id)

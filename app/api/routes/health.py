@@ -14,7 +14,7 @@ from app.api.metrics import exposition
 from app.api.routing import READ, Call, new_router
 from app.api.traffic import STEP_SECONDS
 from app.domain.errors import UnavailableError
-from app.services.health import Health, health
+from app.serving.health import Health, health
 
 router = new_router("Health")
 
@@ -46,20 +46,20 @@ async def check_alive(call: Call) -> Probe:
 @router.get("/readyz", responses={503: {}})
 async def check_ready(call: Call) -> Probe:
     """Ready once the snapshot is loaded and kernels are warm. Lists come from memory, so it stays so."""
-    if call.station.live is None:
+    if call.app_state.updater is None:
         raise UnavailableError("the server is still starting")
     return Probe()
 
 
 async def _health(call: Call) -> Health:
     # Not behind the writes that wait for SQL: it is most needed when they are stuck.
-    return await to_thread.run_sync(partial(health, call.live), limiter=call.station.health_threads)
+    return await to_thread.run_sync(partial(health, call.updater), limiter=call.app_state.health_threads)
 
 
 @router.get("/v1/overview", openapi_extra=READ)
 async def get_overview(call: Call) -> Overview:
     """What the dashboard shows at a glance."""
-    steps = [TrafficStep(**moment._asdict()) for moment in call.station.traffic.recent(time.time())]
+    steps = [TrafficStep(**moment._asdict()) for moment in call.app_state.traffic.recent(time.time())]
     return Overview(**dict(await _health(call)), traffic=steps)
 
 
@@ -67,5 +67,5 @@ async def get_overview(call: Call) -> Overview:
 async def get_metrics(call: Call) -> Response:
     """For Prometheus: this process's traffic, and the workers' state."""
     return Response(
-        exposition(await _health(call), call.station.traffic), media_type=CONTENT_TYPE_PLAIN_0_0_4
+        exposition(await _health(call), call.app_state.traffic), media_type=CONTENT_TYPE_PLAIN_0_0_4
     )

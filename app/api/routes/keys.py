@@ -2,11 +2,11 @@
 
 from pydantic import BaseModel, Field
 
-from app.api.questions import example
 from app.api.routing import ADMIN, Call, PathId, new_router
+from app.api.schemas.requests import example
 from app.domain.values import StoredTime, Text, micros_at
 from app.services import access
-from app.store.keys import Scope
+from app.store.sql.keys import Scope
 
 router = new_router("Keys")
 
@@ -42,7 +42,7 @@ class Keys(BaseModel):
 
 @router.post("/v1/keys", status_code=201, openapi_extra=ADMIN)
 def issue_key(call: Call, body: NewKey) -> IssuedKey:
-    with call.live.write() as write:
+    with call.updater.write() as write:
         row, secret = access.issue_key(write, body.name, body.scope)
     return IssuedKey.model_validate(row._asdict() | {"key": secret})
 
@@ -50,18 +50,20 @@ def issue_key(call: Call, body: NewKey) -> IssuedKey:
 @router.get("/v1/keys", openapi_extra=ADMIN)
 def list_keys(call: Call) -> Keys:
     """The issued keys. The admin key of the settings is not among them."""
-    return Keys(items=[Key.model_validate(row._asdict()) for row in access.issued_keys(call.live.deployment)])
+    return Keys(
+        items=[Key.model_validate(row._asdict()) for row in access.issued_keys(call.updater.deployment)]
+    )
 
 
 @router.post("/v1/keys/{key_id}/rotate", status_code=201, openapi_extra=ADMIN)
 def rotate_key(call: Call, key_id: PathId, body: Rotation) -> IssuedKey:
     """Issue a successor. Both work until the grace period ends."""
-    with call.live.write() as write:
+    with call.updater.write() as write:
         row, secret = access.rotate_key(write, key_id, micros_at(body.grace_seconds))
     return IssuedKey.model_validate(row._asdict() | {"key": secret})
 
 
 @router.delete("/v1/keys/{key_id}", status_code=204, openapi_extra=ADMIN)
 def revoke_key(call: Call, key_id: PathId) -> None:
-    with call.live.write() as write:
+    with call.updater.write() as write:
         access.revoke_key(write, key_id)

@@ -6,18 +6,26 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 from pydantic import BaseModel
 
-from app.api.listing import ProjectList, list_body
-from app.api.questions import AdHocGroup, BackerQuery, Batch, GroupQuery, Rerank, SimilarQuery, Visitor
 from app.api.routing import READ, Call, PathId, json_reply, new_router
+from app.api.schemas.lists import ProjectList, list_body
+from app.api.schemas.requests import (
+    AdHocGroup,
+    BackerQuery,
+    Batch,
+    GroupListQuery,
+    Rerank,
+    SimilarQuery,
+    Visitor,
+)
 from app.domain.options import Filters, ListOptions
-from app.services.lists.asking import for_backer, for_group, for_project, for_visitor
-from app.services.lists.cutting import FALLBACK, Listing, cut, rerank
-from app.services.view.view import Moment
+from app.serving.postprocess import FALLBACK, RankedList, cut, rerank
+from app.serving.scoring import for_backer, for_group, for_project, for_visitor
+from app.serving.view import RequestContext
 
 SMALL_GROUP = 50
 SMALL_EXPLAINED = 25
 
-Maker = Callable[[Moment], Listing]
+Maker = Callable[[RequestContext], RankedList]
 
 router = new_router("Lists")
 _LIST: dict[str, Any] = {"response_model": ProjectList, "openapi_extra": READ}
@@ -26,18 +34,18 @@ _LIST: dict[str, Any] = {"response_model": ProjectList, "openapi_extra": READ}
 async def _reply(
     call: Call, make: Maker, asked: Filters, *, large: bool = False, id_prefix: str = ""
 ) -> Response:
-    station, live = call.station, call.live
-    list_id = id_prefix + station.new_id()
+    state, updater = call.app_state, call.updater
+    list_id = id_prefix + state.new_id()
 
-    def answer() -> tuple[Listing, Response]:
-        listing = make(live.moment())
-        return listing, json_reply(list_body(listing, list_id, asked.reasons))
+    def answer() -> tuple[RankedList, Response]:
+        ranked = make(updater.moment())
+        return ranked, json_reply(list_body(ranked, list_id, asked.reasons))
 
     if large or (asked.reasons and getattr(asked, "limit", 0) > SMALL_EXPLAINED):
-        listing, response = await call.aside(answer)
+        ranked, response = await call.aside(answer)
     else:
-        listing, response = answer()
-    station.traffic.count_list(listing.scored.model, listing.is_fallback(), listing.scored.at.now)
+        ranked, response = answer()
+    state.traffic.count_list(ranked.scored.model, ranked.is_fallback(), ranked.scored.at.now)
     return response
 
 
@@ -46,13 +54,13 @@ async def recommend_to_backer(
     call: Call, backer_id: PathId, query: Annotated[BackerQuery, Query()]
 ) -> Response:
     """Open campaigns for one backer. An unknown backer gets the trending list, labelled as such."""
-    model, prefix = call.live.model_for(backer_id, query.model)
+    model, prefix = call.updater.model_for(backer_id, query.model)
     return await _reply(
         call, lambda at: cut(for_backer(at, model, backer_id), query), query, id_prefix=prefix
     )
 
 
-async def _group_reply(call: Call, group: str | list[str], size: int, asked: GroupQuery) -> Response:
+async def _group_reply(call: Call, group: str | list[str], size: int, asked: GroupListQuery) -> Response:
     how = asked.model or "default", group, asked.aggregation, asked.exclude_backed
     return await _reply(call, lambda at: cut(for_group(at, *how), asked), asked, large=size > SMALL_GROUP)
 
@@ -64,19 +72,21 @@ async def recommend_to_members(call: Call, body: AdHocGroup) -> Response:
 
 
 @router.get("/v1/groups/{group_id}/recommendations", **_LIST)
-async def recommend_to_group(call: Call, group_id: PathId, query: Annotated[GroupQuery, Query()]) -> Response:
+async def recommend_to_group(
+    call: Call, group_id: PathId, query: Annotated[GroupListQuery, Query()]
+) -> Response:
     """Open campaigns for a stored group, from its own choices and its members'."""
-    return await _group_reply(call, group_id, call.live.view.people.group_size(group_id), query)
+    return await _group_reply(call, group_id, call.updater.view.backer_store.group_size(group_id), query)
 
 
 @router.post("/v1/rerank", **_LIST)
 async def rerank_projects(call: Call, body: Rerank) -> Response:
     """All of these projects that are eligible, in the order that the caller's list would have them."""
-    live, backer_id, group = call.live, body.backer_id, body.group_id or body.members or []
-    model, prefix = live.model_for(backer_id, body.model) if backer_id else (body.model or "default", "")
-    size = live.view.people.group_size(group) if isinstance(group, str) else len(group)
+    updater, backer_id, group = call.updater, body.backer_id, body.group_id or body.members or []
+    model, prefix = updater.model_for(backer_id, body.model) if backer_id else (body.model or "default", "")
+    size = updater.view.backer_store.group_size(group) if isinstance(group, str) else len(group)
 
-    def make(at: Moment) -> Listing:
+    def make(at: RequestContext) -> RankedList:
         if backer_id:
             scored = for_backer(at, model, backer_id)
         else:
@@ -117,20 +127,18 @@ class BackerLists(BaseModel):
 @router.post("/v1/backers/recommendations", response_model=BackerLists, openapi_extra=READ)
 async def recommend_to_backers(call: Call, body: Batch) -> Response:
     """A list for each backer, in their order, all from one snapshot and one moment."""
-    live, station = call.live, call.station
+    updater, state = call.updater, call.app_state
 
     def answer() -> tuple[list[tuple[str, bool, float]], Response]:
-        at, made, lists = live.moment(), [], []
+        at, made, lists = updater.moment(), [], []
         for backer_id in body.backer_ids:
-            model, prefix = live.model_for(backer_id, body.model)
-            listing = cut(for_backer(at, model, backer_id), body)
-            made.append((model, listing.is_fallback(), at.now))
-            lists.append(
-                {"backer_id": backer_id} | list_body(listing, prefix + station.new_id(), body.reasons)
-            )
+            model, prefix = updater.model_for(backer_id, body.model)
+            ranked = cut(for_backer(at, model, backer_id), body)
+            made.append((model, ranked.is_fallback(), at.now))
+            lists.append({"backer_id": backer_id} | list_body(ranked, prefix + state.new_id(), body.reasons))
         return made, json_reply({"lists": lists})
 
     made, response = await call.aside(answer)
     for facts in made:
-        station.traffic.count_list(*facts)
+        state.traffic.count_list(*facts)
     return response

@@ -7,7 +7,7 @@ from app.api.routing import ADMIN, WRITE, Call, PathId, new_router
 from app.domain.errors import NotFoundError
 from app.domain.records import Backer, Pledge
 from app.domain.rows import BackerRow
-from app.store import privacy, records
+from app.store.sql import privacy, records
 
 router = new_router("Privacy")
 
@@ -25,34 +25,34 @@ class BackerData(BaseModel):
 @router.put("/v1/backers/{backer_id}/dismissals/{project_id}", status_code=204, openapi_extra=WRITE)
 def dismiss_project(call: Call, backer_id: PathId, project_id: PathId) -> None:
     """Never show this backer this project."""
-    with call.live.write() as write:
+    with call.updater.write() as write:
         privacy.set_dismissed(write, backer_id, project_id, True)
 
 
 @router.delete("/v1/backers/{backer_id}/dismissals/{project_id}", status_code=204, openapi_extra=WRITE)
 def undo_dismissal(call: Call, backer_id: PathId, project_id: PathId) -> None:
-    with call.live.write() as write:
+    with call.updater.write() as write:
         privacy.set_dismissed(write, backer_id, project_id, False)
 
 
 @router.put("/v1/backers/{backer_id}/opt-out", status_code=204, openapi_extra=WRITE)
 def opt_out(call: Call, backer_id: PathId) -> None:
     """They get the trending list, are in no audience, digest or A/B arm, and no fit learns from them."""
-    with call.live.write() as write:
+    with call.updater.write() as write:
         privacy.set_opt_out(write, backer_id, True)
 
 
 @router.delete("/v1/backers/{backer_id}/opt-out", status_code=204, openapi_extra=WRITE)
 def opt_in(call: Call, backer_id: PathId) -> None:
-    with call.live.write() as write:
+    with call.updater.write() as write:
         privacy.set_opt_out(write, backer_id, False)
 
 
 @router.get("/v1/backers/{backer_id}/data", openapi_extra=ADMIN)
 def export_backer_data(call: Call, backer_id: PathId) -> BackerData:
     """Everything stored about the backer."""
-    call.live.trial.flush()
-    with call.live.deployment.database.reading() as connection:
+    call.updater.experiment.flush()
+    with call.updater.deployment.database.reading() as connection:
         row, data = records.get_backer(connection, backer_id), privacy.data_of(connection, backer_id)
     backer = found(row or (BackerRow(backer_id, None, None, None) if any(data.values()) else None), "backer")
     pledges = [Pledge.model_construct(**pledge) for pledge in data.pop("pledges")]
@@ -62,14 +62,14 @@ def export_backer_data(call: Call, backer_id: PathId) -> BackerData:
 @router.delete("/v1/backers/{backer_id}", status_code=204, openapi_extra=ADMIN)
 def erase_backer(call: Call, backer_id: PathId) -> None:
     """Later writes that name this id are not kept under it. Campaign totals stay as they were."""
-    with call.live.write() as write:
+    with call.updater.write() as write:
         privacy.erase(write, backer_id)
-    call.live.deployment.database.truncate_log()
+    call.updater.deployment.database.truncate_log()
 
 
 @router.delete("/v1/backers/{backer_id}/erasure", status_code=204, openapi_extra=ADMIN)
 def lift_erasure(call: Call, backer_id: PathId) -> None:
     """Keep writes that name this id again. Send their records again to give them their history back."""
-    with call.live.write() as write:
+    with call.updater.write() as write:
         if not privacy.lift_erasure(write, backer_id):
             raise NotFoundError("no backer with this id was erased")

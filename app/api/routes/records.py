@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
-from app.api.questions import example
 from app.api.routing import READ, WRITE, Call, PathId, json_reply, new_router
+from app.api.schemas.requests import example
 from app.domain.errors import InvalidError, NotFoundError
 from app.domain.records import Backer, Group, Pledge, Project, Reward
 from app.domain.rows import Outcome
 from app.domain.values import causes, future_update
-from app.services.recording import AnyRecord, put_records, set_member
-from app.store import groups, records
+from app.services.ingest import AnyRecord, put_records, set_member
+from app.store.sql import groups, records
 
 MAX_EVENTS = 5_000
 
@@ -33,9 +33,9 @@ class Written(BaseModel):
 def _put(call: Call, record_id: str, record: AnyRecord) -> Written:
     if record.id not in (None, record_id):
         raise InvalidError("id: it differs from the id in the URL")
-    if cause := future_update(record.updated_at, call.live.deployment.now()):
+    if cause := future_update(record.updated_at, call.updater.deployment.now()):
         raise InvalidError(f"updated_at: {cause}")
-    with call.live.write() as write:
+    with call.updater.write() as write:
         (outcome,) = put_records(write, [(record_id, record)])
     return Written(id=record_id, outcome=outcome)
 
@@ -72,13 +72,13 @@ def put_group(call: Call, group_id: PathId, body: Group) -> Written:
 
 @router.get("/v1/pledges/{pledge_id}", openapi_extra=READ)
 def get_pledge(call: Call, pledge_id: PathId) -> Pledge:
-    with call.live.deployment.database.reading() as connection:
+    with call.updater.deployment.database.reading() as connection:
         return Pledge.model_construct(**found(records.get_pledge(connection, pledge_id), "pledge")._asdict())
 
 
 @router.get("/v1/projects/{project_id}", openapi_extra=READ)
 def get_project(call: Call, project_id: PathId) -> Project:
-    with call.live.deployment.database.reading() as connection:
+    with call.updater.deployment.database.reading() as connection:
         row = found(records.get_projects(connection, [project_id]).get(project_id), "project")
         tiers = records.get_rewards(connection, [project_id])[project_id]
     rewards = [Reward(id=tier.id, limit=tier.limit, claimed=tier.claimed) for tier in tiers]
@@ -87,26 +87,26 @@ def get_project(call: Call, project_id: PathId) -> Project:
 
 @router.get("/v1/backers/{backer_id}", openapi_extra=READ)
 def get_backer(call: Call, backer_id: PathId) -> Backer:
-    with call.live.deployment.database.reading() as connection:
+    with call.updater.deployment.database.reading() as connection:
         return Backer.model_construct(**found(records.get_backer(connection, backer_id), "backer")._asdict())
 
 
 @router.get("/v1/groups/{group_id}", openapi_extra=READ)
 def get_group(call: Call, group_id: PathId) -> Group:
-    with call.live.deployment.database.reading() as connection:
+    with call.updater.deployment.database.reading() as connection:
         row = found(groups.get_group(connection, group_id), "group")
     return Group.model_construct(id=row.id, members=list(row.members), updated_at=row.updated_at)
 
 
 @router.put("/v1/groups/{group_id}/members/{backer_id}", openapi_extra=WRITE, responses={409: {}})
 def add_member(call: Call, group_id: PathId, backer_id: PathId) -> Written:
-    with call.live.write() as write:
+    with call.updater.write() as write:
         return Written(id=group_id, outcome=set_member(write, group_id, backer_id, True))
 
 
 @router.delete("/v1/groups/{group_id}/members/{backer_id}", openapi_extra=WRITE)
 def remove_member(call: Call, group_id: PathId, backer_id: PathId) -> Written:
-    with call.live.write() as write:
+    with call.updater.write() as write:
         return Written(id=group_id, outcome=set_member(write, group_id, backer_id, False))
 
 
@@ -179,7 +179,7 @@ class EventResults(BaseModel):
 @router.post("/v1/events", response_model=EventResults, openapi_extra=WRITE)
 def post_events(call: Call, body: Events) -> Response:
     """Many writes in one transaction. A rejected one leaves the others standing, so check `rejected`."""
-    now, given = call.live.deployment.now(), list[Any](body.events)
+    now, given = call.updater.deployment.now(), list[Any](body.events)
     events: list[Any] = [
         _Rejected(f"data.updated_at: {cause}")
         if type(event) is not _Rejected and (cause := future_update(event.data.updated_at, now))
@@ -191,7 +191,7 @@ def post_events(call: Call, body: Events) -> Response:
         for event in events
         if type(event) is not _Rejected
     ]
-    with call.live.write() as write:
+    with call.updater.write() as write:
         outcomes = put_records(write, valid)
     written = ({"id": record[0], "outcome": outcome} for record, outcome in zip(valid, outcomes, strict=True))
     results = [

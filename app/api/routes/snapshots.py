@@ -5,13 +5,13 @@ from typing import Any
 from fastapi import Response
 from pydantic import BaseModel, Field
 
-from app.api.questions import example
 from app.api.routes.records import found
 from app.api.routing import ADMIN, READ, Call, PathId, new_router
+from app.api.schemas.requests import example
 from app.domain.values import StoredTime
-from app.services import shelving
-from app.store import jobs
-from app.store.jobs import JobState, Trigger
+from app.services import snapshots
+from app.store.sql import jobs
+from app.store.sql.jobs import JobState, Trigger
 
 router = new_router("Models")
 _CONTROL: dict[str, Any] = {"openapi_extra": ADMIN, "responses": {409: {}}}
@@ -75,54 +75,54 @@ class Jobs(BaseModel):
 
 @router.get("/v1/snapshots", openapi_extra=READ)
 def list_snapshots(call: Call) -> Snapshots:
-    head, rows = shelving.stored_snapshots(call.live.deployment)
+    head, rows = snapshots.stored_snapshots(call.updater.deployment)
     items = [SnapshotInfo.model_validate(row._asdict()) for row in rows]
     return Snapshots(active=head.snapshot_id, pinned=head.pinned, items=items)
 
 
 def _adopted(call: Call) -> Snapshots:
-    call.live.adopt()
+    call.updater.adopt()
     return list_snapshots(call)
 
 
 @router.post("/v1/snapshots/{snapshot_id}/activate", **_CONTROL)
 def activate_snapshot(call: Call, snapshot_id: PathId) -> Snapshots:
     """Serve it until the next refit. This ends any pin."""
-    shelving.activate(call.live.deployment, snapshot_id, pin=False)
+    snapshots.activate(call.updater.deployment, snapshot_id, pin=False)
     return _adopted(call)
 
 
 @router.post("/v1/snapshots/{snapshot_id}/pin", **_CONTROL)
 def pin_snapshot(call: Call, snapshot_id: PathId) -> Snapshots:
     """Serve it until it is unpinned. Refits go on, and are stored without being activated."""
-    shelving.activate(call.live.deployment, snapshot_id, pin=True)
+    snapshots.activate(call.updater.deployment, snapshot_id, pin=True)
     return _adopted(call)
 
 
 @router.post("/v1/snapshots/rollback", **_CONTROL)
 def roll_back(call: Call) -> Snapshots:
     """Serve the snapshot before the active one, and pin it, so that no refit undoes the rollback."""
-    shelving.roll_back(call.live.deployment)
+    snapshots.roll_back(call.updater.deployment)
     return _adopted(call)
 
 
 @router.post("/v1/snapshots/unpin", openapi_extra=ADMIN)
 def unpin(call: Call) -> Snapshots:
     """Let the next refit be activated."""
-    shelving.unpin(call.live.deployment)
+    snapshots.unpin(call.updater.deployment)
     return list_snapshots(call)
 
 
 @router.post("/v1/snapshots/prune", openapi_extra=ADMIN)
 def prune_snapshots(call: Call, body: Prune) -> Snapshots:
-    shelving.prune_now(call.live.deployment, body.keep)
+    snapshots.prune_now(call.updater.deployment, body.keep)
     return list_snapshots(call)
 
 
 @router.post("/v1/refits", status_code=202, response_model=Job, openapi_extra=ADMIN)
 def request_refit(call: Call) -> Response:
     """Ask a worker for a refit. Poll the job at `Location`."""
-    deployment = call.live.deployment
+    deployment = call.updater.deployment
     with deployment.database.writing() as connection:
         job = Job(**jobs.queue_job(connection, "request", deployment.now())._asdict())
     return Response(job.model_dump_json(), 202, {"Location": f"/v1/refits/{job.id}"}, "application/json")
@@ -130,7 +130,7 @@ def request_refit(call: Call) -> Response:
 
 @router.get("/v1/refits", openapi_extra=READ)
 def list_refits(call: Call) -> Jobs:
-    with call.live.deployment.database.reading() as connection:
+    with call.updater.deployment.database.reading() as connection:
         return Jobs(items=[Job(**row._asdict()) for row in jobs.list_jobs(connection)])
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.models.arrays import kernel
+from app.numerics.arrays import kernel
 
 
 @kernel(inline="always")

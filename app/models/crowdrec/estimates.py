@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.models.arrays import Doubles, Floats, Offsets, Rows, kernel
 from app.models.crowdrec.sweep import AHEAD
 from app.models.crowdrec.tokens import Tokens, Topics
-from app.models.prefetch import prefetch
+from app.numerics.arrays import Doubles, Floats, Offsets, Rows, kernel
+from app.numerics.intrinsics import prefetch
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,7 @@ class Estimates:
     topic_tokens: Doubles  # (topics,) n[k, .]
     topic_followers: Doubles  # (topics,) m[k, .]
     room: Floats  # (topics,) 1 / (n[k, .] + B eta), the denominator of Eq. 5.9a
-    project_starts: Offsets  # (projects + 1,) into the next two, which hold m[k, v] where it is not 0
+    project_indptr: Offsets  # (projects + 1,) into the next two, which hold m[k, v] where it is not 0
     project_topics: Topics
     project_followers: Floats
     ratios: Floats  # (topics, candidates) scale m[k, v] / m[k, .]: Eq. 5.9d without psi
@@ -48,7 +48,7 @@ def estimate(tokens: Tokens, topic_count: int, sigma: Doubles, candidate_rows: R
     topic_tokens, project_tokens = np.zeros(topic_count), np.zeros(len(sigma))
     _count(tokens.project_rows, tokens.topics, tokens.personal, followers, topic_tokens, project_tokens)
     topic_followers = followers.sum(axis=0, dtype=np.float64)
-    backers = max(int(np.count_nonzero(np.diff(tokens.starts))), 1)
+    backers = max(int(np.count_nonzero(np.diff(tokens.indptr))), 1)
     ratios = followers[candidate_rows].T.copy()
     extra = max(len(candidate_rows), 1)  # one more follower each, so that a few pledges cannot hold it all
     scale = float((topic_followers.sum() + extra) / (ratios.sum(dtype=np.float64) + extra))

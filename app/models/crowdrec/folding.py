@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.crowdrec.tokens import Topics
+from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 
 BACKER_ROW, HISTORY_LENGTH, LOCATION = range(3)  # the columns of a table of members
 ROUNDS = 4  # more come no closer to the exact posterior, and an odd number overshoots it
@@ -14,12 +14,12 @@ ROUNDS = 4  # more come no closer to the exact posterior, and an odd number over
 class Memory(NamedTuple):
     """The fitted arrays that folding in reads; `Tokens` and `Estimates` describe them."""
 
-    starts: Offsets
+    indptr: Offsets
     project_rows: Rows
     inherited: Mask
     topics: Topics
     personal: Floats
-    project_starts: Offsets
+    project_indptr: Offsets
     project_topics: Topics
     project_followers: Floats
 
@@ -36,17 +36,17 @@ def recall(
 
     With `by_pledge` and one member, `counts` has a row for each pledge, and a last one for inherited tokens.
     """
-    starts, project_rows, inherited, topics, personal, project_starts, project_topics, followers = memory
+    indptr, project_rows, inherited, topics, personal, project_indptr, project_topics, followers = memory
     capacity = 0
     for member in range(len(members)):
         row = members[member, BACKER_ROW]
-        capacity += starts[row + 1] - starts[row] if 0 <= row < len(starts) - 1 else 0
+        capacity += indptr[row + 1] - indptr[row] if 0 <= row < len(indptr) - 1 else 0
     habits = np.zeros((len(members), 3))
     picked_rows, picks = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
     entry = kept = 0
     for member in range(len(members)):
         row, last_entry = members[member, BACKER_ROW], entry + members[member, HISTORY_LENGTH]
-        token, last_token = (starts[row], starts[row + 1]) if 0 <= row < len(starts) - 1 else (0, 0)
+        token, last_token = (indptr[row], indptr[row + 1]) if 0 <= row < len(indptr) - 1 else (0, 0)
         matched = -1
         while token < last_token or entry < last_entry:
             if token < last_token and (entry == last_entry or project_rows[token] <= histories[entry]):
@@ -62,25 +62,25 @@ def recall(
                 continue
             project = histories[entry]
             entry += 1
-            if project != matched and project < len(project_starts) - 1:
+            if project != matched and project < len(project_indptr) - 1:
                 total = np.float32(0)
-                for cell in range(project_starts[project], project_starts[project + 1]):
+                for cell in range(project_indptr[project], project_indptr[project + 1]):
                     total += followers[cell]
                 voice = entry - 1 if by_pledge else member
-                for cell in range(project_starts[project], project_starts[project + 1]):
+                for cell in range(project_indptr[project], project_indptr[project + 1]):
                     counts[voice, project_topics[cell]] += followers[cell] / total
         habits[member, 2] = kept
     return habits, picked_rows, picks
 
 
 @kernel(fastmath=True)
-def soft_counts(evidence: Floats, prior: Floats) -> Floats:
+def soft_counts(fitted: Floats, prior: Floats) -> Floats:
     """Each voice's topics, given its likelihood of every one; both have shape (voices, topics).
 
     All voices are updated at once from the others' counts and the prior counts. That needs no
     random numbers, does not depend on the order of the voices, and is exact for one or two of them.
     """
-    voices, count = evidence.shape
+    voices, count = fitted.shape
     shares = np.zeros((voices, count), np.float32)
     totals, updated = np.zeros(count, np.float32), np.zeros(count, np.float32)
     for _ in range(min(voices, ROUNDS)):
@@ -88,7 +88,7 @@ def soft_counts(evidence: Floats, prior: Floats) -> Floats:
             total = np.float32(0)
             for topic in range(count):
                 others = max(totals[topic] - shares[voice, topic], np.float32(0))
-                shares[voice, topic] = evidence[voice, topic] * (others + prior[topic])
+                shares[voice, topic] = fitted[voice, topic] * (others + prior[topic])
                 total += shares[voice, topic]
             scale = np.float32(1) / total
             for topic in range(count):
@@ -100,10 +100,10 @@ def soft_counts(evidence: Floats, prior: Floats) -> Floats:
 
 
 @kernel(fastmath=True)
-def fold_in(evidence: Floats, alpha: float) -> tuple[Doubles, Floats]:
+def fold_in(fitted: Floats, alpha: float) -> tuple[Doubles, Floats]:
     """theta, and the soft counts that it sums."""
-    voices, count = evidence.shape
-    shares, theta = soft_counts(evidence, np.full(count, alpha, np.float32)), np.zeros(count)
+    voices, count = fitted.shape
+    shares, theta = soft_counts(fitted, np.full(count, alpha, np.float32)), np.zeros(count)
     for voice in range(voices):
         for topic in range(count):
             theta[topic] += shares[voice, topic]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from app.data.dataset import Dataset, Members
 from app.domain.errors import InvalidError
-from app.models.arrays import UNKNOWN, Mask, Offsets, Rows, kernel, offsets_of
-from app.models.dataset import Dataset, Members
-from app.models.prefetch import prefetch
+from app.numerics.arrays import UNKNOWN, Mask, Offsets, Rows, kernel, offsets_of, spans, stable_order
+from app.numerics.intrinsics import prefetch
 
 LEAST_PEARSON = 0.2
 WINDOW = 24  # how many of a project's next backers a group may consider
@@ -15,32 +15,8 @@ START, LENGTH, LABEL, TRIED = range(4)  # a backer's columns, side by side to sh
 
 
 @kernel()
-def stable_order(keys: Rows, starts: Offsets) -> Rows:
-    """A stable argsort in linear time, given `offsets_of(keys, ...)`."""
-    order, filled = np.empty(len(keys), np.int32), starts.copy()
-    for at in range(len(keys)):
-        order[filled[keys[at]]] = at
-        filled[keys[at]] += 1
-    return order
-
-
-@kernel()
-def spans(starts: Offsets, owner_rows: Rows) -> Rows:
-    """The positions from `starts[row]` up to `starts[row + 1]`, for each row in turn."""
-    count = 0
-    for row in owner_rows:
-        count += starts[row + 1] - starts[row]
-    positions, count = np.empty(count, np.int32), 0
-    for row in owner_rows:
-        for position in range(starts[row], starts[row + 1]):
-            positions[count] = position
-            count += 1
-    return positions
-
-
-@kernel()
 def _grow(
-    backers: Rows, histories: Rows, queue_starts: Offsets, queues: Rows, visits: Rows, least: int, most: int
+    backers: Rows, histories: Rows, queue_indptr: Offsets, queues: Rows, visits: Rows, least: int, most: int
 ) -> None:
     """Label backers with their groups. `queues` holds the backers of each project.
 
@@ -50,7 +26,7 @@ def _grow(
     projects, groups = len(visits), 0
     weights, members = np.zeros(projects), np.empty(most, np.int32)
     for project_row in visits:
-        first, last = queue_starts[project_row], queue_starts[project_row + 1]
+        first, last = queue_indptr[project_row], queue_indptr[project_row + 1]
         for head in range(first, last - least + 1):
             size, seen, expected = 0, 0, 0.0
             for at in range(head, min(head + 8 * WINDOW, last)):
@@ -92,18 +68,18 @@ def co_backer_groups(
     if not 1 <= least <= most:
         raise InvalidError(f"group sizes must satisfy 1 <= least <= most, not {least} and {most}")
     backed = dataset.backed
-    lengths = np.diff(backed.starts)
+    lengths = np.diff(backed.indptr)
     allowed = lengths >= 2 if among is None else (lengths >= 2) & among
     backer_rows = np.random.default_rng(seed).permutation(np.flatnonzero(allowed)).astype(np.int32)
-    histories = backed.project_rows[spans(backed.starts, backer_rows)]
+    histories = backed.project_rows[spans(backed.indptr, backer_rows)]
     lengths = lengths[backer_rows]
-    queue_starts = offsets_of(histories, len(dataset.projects))
+    queue_indptr = offsets_of(histories, len(dataset.projects))
     owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-    queues = owners[stable_order(histories, queue_starts)]
-    visits = np.argsort(np.diff(queue_starts), kind="stable").astype(np.int32)
+    queues = owners[stable_order(histories, queue_indptr)]
+    visits = np.argsort(np.diff(queue_indptr), kind="stable").astype(np.int32)
     backers = np.zeros((len(lengths), 4), np.int32)
     backers[:, START], backers[:, LENGTH], backers[:, LABEL] = np.cumsum(lengths) - lengths, lengths, UNKNOWN
-    _grow(backers, histories, queue_starts, queues, visits, least, most)
+    _grow(backers, histories, queue_indptr, queues, visits, least, most)
     labels = backers[:, LABEL]
     pairs = np.sort(labels[labels >= 0].astype(np.int64) << 32 | backer_rows[labels >= 0])
     return Members(offsets_of(pairs >> 32, 0), (pairs & 0xFFFFFFFF).astype(np.int32))

@@ -2,38 +2,38 @@
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Rows, kernel
 from app.models.crowdrec.folding import BACKER_ROW, HISTORY_LENGTH, Memory, soft_counts
 from app.models.priors import first_at_least
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows, kernel
 
 MOST_REFOLDED = 16  # voices; in a larger group, those who did not back the project keep their topics
 
 
 @kernel(fastmath=True)
 def _take_out(
-    memory: Memory, backer_row: int, project: int, room: Floats, evidence: Floats, followers: Floats
+    memory: Memory, backer_row: int, project: int, room: Floats, fitted: Floats, followers: Floats
 ) -> None:
     """Take one pledge out of its backer's phi1, undoing `recall`, and out of its project's m[k, v]."""
-    starts, project_rows, _, topics, personal, project_starts, project_topics, counts = memory
-    fitted = 0 <= backer_row < len(starts) - 1
-    first, stop = (starts[backer_row], starts[backer_row + 1]) if fitted else (0, 0)
+    indptr, project_rows, _, topics, personal, project_indptr, project_topics, counts = memory
+    is_fitted = 0 <= backer_row < len(indptr) - 1
+    first, stop = (indptr[backer_row], indptr[backer_row + 1]) if is_fitted else (0, 0)
     token = first = first_at_least(project_rows, project, first, stop)
     while token < stop and project_rows[token] == project:
-        evidence[topics[token]] -= room[topics[token]]
+        fitted[topics[token]] -= room[topics[token]]
         followers[topics[token]] -= 1 - personal[token]
         token += 1
-    if token == first and project < len(project_starts) - 1:
+    if token == first and project < len(project_indptr) - 1:
         total = np.float32(0)
-        for cell in range(project_starts[project], project_starts[project + 1]):
+        for cell in range(project_indptr[project], project_indptr[project + 1]):
             total += counts[cell]
-        for cell in range(project_starts[project], project_starts[project + 1]):
-            evidence[project_topics[cell]] -= room[project_topics[cell]] * counts[cell] / total
+        for cell in range(project_indptr[project], project_indptr[project + 1]):
+            fitted[project_topics[cell]] -= room[project_topics[cell]] * counts[cell] / total
 
 
 @kernel(fastmath=True)
-def _term(evidence: Floats, prior: Floats, ratios: Floats) -> float:
+def _term(fitted: Floats, prior: Floats, ratios: Floats) -> float:
     """theta . ratios, after folding these voices in."""
-    shares, term, total = soft_counts(evidence, prior), np.float32(0), np.float32(len(evidence))
+    shares, term, total = soft_counts(fitted, prior), np.float32(0), np.float32(len(fitted))
     for topic in range(len(prior)):
         term += prior[topic] * ratios[topic]
         total += prior[topic]
@@ -48,30 +48,30 @@ def leave_own_out(
     memory: Memory,
     members: Rows,
     histories: Rows,
-    evidence: Floats,
+    fitted: Floats,
     shares: Floats,
     alpha: float,
     room: Floats,
     topic_followers: Doubles,
     scale: float,
     psi: Floats,
-    position_of: Rows,
+    index_of: Rows,
     topical: Floats,
 ) -> None:
     """Lower `topical` at each project that a member backed, by folding the group in twice more.
 
     Once leaves out the pledges to it. The other leaves out their backers, whose other tokens were fitted
-    beside those pledges. `evidence` and `shares` are what `soft_counts` took and gave, members first.
+    beside those pledges. `fitted` and `shares` are what `soft_counts` took and gave, members first.
     """
-    voices, topics = evidence.shape
+    voices, topics = fitted.shape
     # The entries of one project are chained, from `latest` through `earlier`.
     latest, earlier = np.full(len(topical), UNKNOWN, np.int32), np.empty(len(histories), np.int32)
     owners, entry = np.empty(len(histories), np.int32), 0
     for member in range(len(members)):
         for _ in range(members[member, HISTORY_LENGTH]):
-            position, owners[entry] = position_of[histories[entry]], member
-            if position >= 0:
-                earlier[entry], latest[position] = latest[position], entry
+            index, owners[entry] = index_of[histories[entry]], member
+            if index >= 0:
+                earlier[entry], latest[index] = latest[index], entry
             entry += 1
     everyone, refolds = np.full(topics, alpha, np.float32), voices <= MOST_REFOLDED
     for voice in range(0 if refolds else voices):
@@ -79,34 +79,34 @@ def leave_own_out(
             everyone[topic] += shares[voice, topic]
     refolded, backed = np.empty((voices, topics), np.float32), np.full(voices, UNKNOWN, np.int32)
     prior, ratios = np.empty(topics, np.float32), np.empty(topics, np.float32)
-    for position in range(len(topical)):
-        entry = latest[position]
+    for index in range(len(topical)):
+        entry = latest[index]
         if entry < 0:
             continue
         project, count = histories[entry], 0
         for topic in range(topics):
             prior[topic], ratios[topic] = everyone[topic], 0.0
-        if project < len(memory.project_starts) - 1:
-            for cell in range(memory.project_starts[project], memory.project_starts[project + 1]):
+        if project < len(memory.project_indptr) - 1:
+            for cell in range(memory.project_indptr[project], memory.project_indptr[project + 1]):
                 ratios[memory.project_topics[cell]] = memory.project_followers[cell]
         while entry >= 0:
             member, entry = owners[entry], earlier[entry]
-            backed[member] = position
+            backed[member] = index
             for topic in range(topics):
-                refolded[count, topic] = evidence[member, topic]
+                refolded[count, topic] = fitted[member, topic]
                 prior[topic] = max(prior[topic] - shares[member, topic], np.float32(alpha))
             _take_out(memory, members[member, BACKER_ROW], project, room, refolded[count], ratios)
             count += members[member, HISTORY_LENGTH] > 1
         backers = count
         for voice in range(voices if refolds else 0):
-            if backed[voice] != position:
+            if backed[voice] != index:
                 for topic in range(topics):
-                    refolded[count, topic] = evidence[voice, topic]
+                    refolded[count, topic] = fitted[voice, topic]
                 count += 1
         for topic in range(topics):
             followers = topic_followers[topic]
-            ratios[topic] = scale * max(ratios[topic], 0.0) / followers if followers > 0 else psi[position]
+            ratios[topic] = scale * max(ratios[topic], 0.0) / followers if followers > 0 else psi[index]
         term = _term(refolded[backers:count], prior, ratios)
         if backers:
             term = min(term, _term(refolded[:count], prior, ratios))
-        topical[position] = min(topical[position], term)
+        topical[index] = min(topical[index], term)

@@ -7,18 +7,17 @@ from functools import cache
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Rows
-from app.models.board import funding_of
+from app.data.candidates import Candidates, funding_of
+from app.data.dataset import Dataset, RowMaps
+from app.data.status import sigma
 from app.models.crowdrec.estimates import Estimates, estimate
 from app.models.crowdrec.params import TopicParams
 from app.models.crowdrec.sampler import Chain
 from app.models.crowdrec.scorer import TopicScorer
 from app.models.crowdrec.tokens import Tokens, carry_state, tokens_of
-from app.models.dataset import Dataset, RowMaps
-from app.models.parallel import Progress, Result, silent
 from app.models.priors import Priors, fit_priors, gamma_of_backings
-from app.models.scoring import Board
-from app.models.status import sigma
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows
+from app.numerics.parallel import Progress, Result, silent
 
 __all__ = ["TopicModel", "TopicParams", "fit_topics"]
 
@@ -39,8 +38,8 @@ class TopicModel:
         None  # the part of the tokens placed by warm fits since the last cold one; None: cold
     )
 
-    def bind(self, board: Board) -> TopicScorer:
-        return TopicScorer(self.params, self.priors, self.tokens, self.estimates, board)
+    def bind(self, candidates: Candidates) -> TopicScorer:
+        return TopicScorer(self.params, self.priors, self.tokens, self.estimates, candidates)
 
     def forget(self, backer_rows: Rows) -> "TopicModel":
         """The model without these backers' tokens, which are taken out of the shared counts too."""
@@ -54,7 +53,7 @@ class TopicModel:
     def top_projects(self, count: int) -> Rows:
         """Each topic's likeliest project rows, open or not; shape (topics, count), padded with UNKNOWN."""
         fit = self.estimates
-        project_rows = np.repeat(np.arange(len(fit.psi)), np.diff(fit.project_starts))
+        project_rows = np.repeat(np.arange(len(fit.psi)), np.diff(fit.project_indptr))
         top = np.full((len(fit.room), count), UNKNOWN, np.int32)
         by_topic = np.argsort(fit.project_topics, kind="stable")
         stops = np.cumsum(np.bincount(fit.project_topics, minlength=len(top)))
@@ -67,17 +66,17 @@ class TopicModel:
         """The part of all tokens that each topic holds; shape (topics,). All 0 when there are none."""
         return self.estimates.topic_tokens / max(len(self.tokens), 1)
 
-    def with_static_psi(self, board: Board) -> Board:
+    def with_static_psi(self, candidates: Candidates) -> Candidates:
         """The board with the fit's own psi (Eq. 5.9c) in place of the live one, for ablations."""
-        rows, psi = board.project_rows, board.sigma / (len(self.tokens) + self.sigma.sum())
+        rows, psi = candidates.project_rows, candidates.sigma / (len(self.tokens) + self.sigma.sum())
         fitted = rows < len(self.sigma)
         psi[fitted] = self.estimates.psi[rows[fitted]]
-        return replace(board, psi=np.maximum(psi, np.finfo(np.float32).tiny))
+        return replace(candidates, psi=np.maximum(psi, np.finfo(np.float32).tiny))
 
 
-def _sigmas(dataset: Dataset, board: Board) -> Doubles:
-    sigmas = sigma(*funding_of(dataset), board.params)
-    sigmas[board.project_rows] = board.sigma
+def _sigmas(dataset: Dataset, candidates: Candidates) -> Doubles:
+    sigmas = sigma(*funding_of(dataset), candidates.params)
+    sigmas[candidates.project_rows] = candidates.sigma
     return np.fmax(sigmas, LEAST_SIGMA)
 
 
@@ -87,7 +86,7 @@ def _gamma(priors: Priors, dataset: Dataset, tokens: Tokens, params: TopicParams
     distinct = ~tokens.repeats()
     before = np.zeros(len(tokens) + 1, np.int64)
     np.cumsum(distinct, out=before[1:])
-    gamma = gamma_of_backings(priors, dataset, before[tokens.starts], tokens.project_rows[distinct])
+    gamma = gamma_of_backings(priors, dataset, before[tokens.indptr], tokens.project_rows[distinct])
     return gamma[before[1:] - 1]
 
 
@@ -116,7 +115,7 @@ def _run(chain: Chain, sweeps: int, tolerance: float, threads: int, progress: Pr
 
 def fit_topics(
     dataset: Dataset,
-    board: Board,
+    candidates: Candidates,
     params: TopicParams,
     *,
     previous: tuple[TopicModel, RowMaps] | None = None,
@@ -134,7 +133,7 @@ def fit_topics(
         def aside(work: Callable[[], Result]) -> Callable[[], Result]:
             return pool.submit(work).result if threads > 1 else cache(work)
 
-        sigmas, priors = aside(lambda: _sigmas(dataset, board)), aside(lambda: fit_priors(dataset))
+        sigmas, priors = aside(lambda: _sigmas(dataset, candidates)), aside(lambda: fit_priors(dataset))
         tokens, drift = _starting_tokens(dataset, params, previous)
         if len(tokens):
             gamma = aside(lambda: _gamma(priors(), dataset, tokens, params))
@@ -145,5 +144,9 @@ def fit_topics(
             chain.save(tokens)
             del chain  # its tables are as large as those of the estimates
     progress("topics: sweeps", 1.0)
-    estimates = estimate(tokens, params.topics_for(len(tokens)), sigmas(), board.project_rows, params.eta)
-    return TopicModel(params, priors(), tokens, estimates, sigmas(), board.project_rows.copy(), trace, drift)
+    estimates = estimate(
+        tokens, params.topics_for(len(tokens)), sigmas(), candidates.project_rows, params.eta
+    )
+    return TopicModel(
+        params, priors(), tokens, estimates, sigmas(), candidates.project_rows.copy(), trace, drift
+    )

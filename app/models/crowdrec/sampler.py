@@ -7,9 +7,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel, offsets_of
 from app.models.crowdrec.draws import new_counter
-from app.models.crowdrec.groups import stable_order
 from app.models.crowdrec.params import TopicParams
 from app.models.crowdrec.start import place_groups
 from app.models.crowdrec.sweep import (
@@ -25,8 +23,19 @@ from app.models.crowdrec.sweep import (
     sweep,
 )
 from app.models.crowdrec.tokens import Tokens, Topics
-from app.models.parallel import Progress
-from app.models.prefetch import prefetch
+from app.numerics.arrays import (
+    UNKNOWN,
+    Doubles,
+    Floats,
+    Mask,
+    Offsets,
+    Rows,
+    kernel,
+    offsets_of,
+    stable_order,
+)
+from app.numerics.intrinsics import prefetch
+from app.numerics.parallel import Progress
 
 SHARD_TOKENS = 50_000  # fewer are not worth a hand-over to another thread
 
@@ -47,7 +56,7 @@ def shared_pairs(repeats: Mask) -> Rows:
 
 
 def corpus_of(
-    group_starts: Offsets,
+    group_indptr: Offsets,
     backers: Rows,
     projects: Rows,
     pairs: Rows,
@@ -57,9 +66,9 @@ def corpus_of(
 ) -> Corpus:
     """Lay out tokens that are in the order of the scan. `mass` is by backer, and `sigma` by project."""
     new_run = _changes(backers)
-    new_run[group_starts[:-1]] = True
-    run_starts = np.append(np.flatnonzero(new_run), len(backers))
-    run_backers = backers[run_starts[:-1]]
+    new_run[group_indptr[:-1]] = True
+    run_indptr = np.append(np.flatnonzero(new_run), len(backers))
+    run_backers = backers[run_indptr[:-1]]
     # Backers are renumbered along the scan, so that their tables are read in order.
     last_run = np.empty(len(mass), np.int32)
     last_run[run_backers] = np.arange(len(run_backers))
@@ -67,17 +76,17 @@ def corpus_of(
     numbers = (np.cumsum(is_last, dtype=np.int32) - 1)[last_run[run_backers]]
     others = np.maximum(np.bincount(projects, minlength=len(sigma)) - 1, 0)
     psi = (others + sigma) / (max(len(projects) - 1, 0) + sigma.sum())
-    group_runs = np.searchsorted(run_starts, group_starts)
-    return Corpus(group_runs, run_starts, numbers, projects, pairs, gamma, mass[run_backers[is_last]], psi)
+    group_runs = np.searchsorted(run_indptr, group_indptr)
+    return Corpus(group_runs, run_indptr, numbers, projects, pairs, gamma, mass[run_backers[is_last]], psi)
 
 
 @kernel()
 def _count(corpus: Corpus, counts: Counts) -> None:
-    _, run_starts, run_backers, project_rows, pairs, _, _, _ = corpus
+    _, run_indptr, run_backers, project_rows, pairs, _, _, _ = corpus
     topics, switches, _, topic_tokens, topic_followers, project_topics, backers, slots, picks = counts
     for run in range(len(run_backers)):
         backer = run_backers[run]
-        for token in range(run_starts[run], run_starts[run + 1]):
+        for token in range(run_indptr[run], run_indptr[run + 1]):
             coming = min(token + AHEAD, len(topics) - 1)
             prefetch(project_topics, project_rows[coming], topics[coming])
             topic, is_own = topics[token], switches[token]
@@ -98,7 +107,7 @@ def _count(corpus: Corpus, counts: Counts) -> None:
 def counts_of(corpus: Corpus, topics: Topics, switches: Mask, topic_count: int) -> Counts:
     """Count a state from nothing."""
     backers = np.zeros((len(corpus.gamma_mass), 4), np.int32)
-    backers[:, TOKENS] = np.bincount(corpus.run_backers, np.diff(corpus.run_starts), len(backers))
+    backers[:, TOKENS] = np.bincount(corpus.run_backers, np.diff(corpus.run_indptr), len(backers))
     capacity = np.minimum(backers[:, TOKENS], topic_count)
     backers[:, FIRST_SLOT] = np.cumsum(capacity) - capacity
     counts = Counts(
@@ -147,24 +156,24 @@ class Chain:
         self._rng = rng = np.random.default_rng(params.seed)
         topic_count, offsets = params.topics_for(len(tokens)), offsets_of(tokens.groups, tokens.stored_groups)
         self._order = order = stable_order(tokens.groups, offsets).astype(np.intp)
-        self._group_starts = starts = offsets[_changes(offsets)]
+        self._group_indptr = indptr = offsets[_changes(offsets)]
         self.corpus = corpus = corpus_of(
-            starts,
+            indptr,
             tokens.backer_rows().take(order),
             tokens.project_rows.take(order),
             shared_pairs(tokens.repeats()).take(order),
             np.empty(len(tokens), np.float32),
-            np.full(len(tokens.starts) - 1, params.gamma_mass, np.float32),
+            np.full(len(tokens.indptr) - 1, params.gamma_mass, np.float32),
             sigma,
         )
         self._weights = weights = weights_of(corpus, sigma, params, topic_count)
         # Stored groups may share backers, so they stay in one shard; no backer is in two co-backer groups.
         cuts = np.arange(offsets[tokens.stored_groups], len(tokens), SHARD_TOKENS)
-        edges = sorted({0, *np.searchsorted(starts, cuts).tolist(), len(starts) - 1})
+        edges = sorted({0, *np.searchsorted(indptr, cuts).tolist(), len(indptr) - 1})
         self._shards = list(pairwise(edges))
         topics, smoothing = tokens.topics.take(order), (weights.beta1 * corpus.psi, weights.backer_smoothing)
         place_groups(
-            starts, corpus.project_rows, topics, topic_count, *smoothing, params.start_passes, rng, progress
+            indptr, corpus.project_rows, topics, topic_count, *smoothing, params.start_passes, rng, progress
         )
         switches = (rng.random(len(tokens), np.float32) < tokens.personal).take(order)
         self.counts = counts_of(corpus, topics, switches, topic_count)
@@ -172,16 +181,16 @@ class Chain:
 
     def sweep(self, threads: int) -> float:
         """Redraw every token once, and return the mean of log P(v | k, b)."""
-        corpus, counts, starts, counter = self.corpus, self.counts, self._group_starts, new_counter(self._rng)
+        corpus, counts, indptr, counter = self.corpus, self.counts, self._group_indptr, new_counter(self._rng)
         tokens = len(corpus.project_rows)
         if threads == 1 or tokens < 2 * SHARD_TOKENS:
             at_once = np.empty((0, 3), np.int32)
             return float(
-                sweep(corpus, counts, self._weights, 0, len(starts) - 1, counter, at_once)[0] / tokens
+                sweep(corpus, counts, self._weights, 0, len(indptr) - 1, counter, at_once)[0] / tokens
             )
 
         def sweep_shard(shard: tuple[int, int]) -> tuple[float, Rows]:
-            moves = np.empty((starts[shard[1]] - starts[shard[0]], 3), np.int32)
+            moves = np.empty((indptr[shard[1]] - indptr[shard[0]], 3), np.int32)
             likelihood, moved = sweep(corpus, counts, self._weights, *shard, counter, moves)
             return likelihood, moves[:moved].copy()
 

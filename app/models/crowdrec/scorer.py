@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Rows
+from app.data.candidates import Candidates
+from app.data.history import GroupQuery, History
 from app.models.crowdrec.estimates import Estimates
 from app.models.crowdrec.folding import Memory, fold_in, recall
-from app.models.crowdrec.groups import spans
 from app.models.crowdrec.leave_out import leave_own_out
 from app.models.crowdrec.params import TopicParams
 from app.models.crowdrec.scores import (
@@ -24,7 +24,8 @@ from app.models.crowdrec.scores import (
 from app.models.crowdrec.tokens import Tokens
 from app.models.own_projects import Sizes, hold_ranks
 from app.models.priors import CATEGORY, CREATOR, PLACE, Priors
-from app.models.scoring import Board, Party, Reason, ReasonKind, Taste
+from app.models.scorer import Reason, ReasonKind
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows, spans
 
 AGGREGATIONS = {"product": PRODUCT, "average": AVERAGE, "least_misery": LEAST_MISERY}
 LEAST_PSI = 1e-30  # keeps a product of float32 factors above 0
@@ -41,11 +42,13 @@ class Folded(NamedTuple):
     in_group: bool  # others see the list, so it must not show what the members backed
 
 
-def _alone(taste: Taste) -> Party:
-    return Party([taste] if len(taste.project_rows) else [], taste.project_rows[:0], taste.times[:0])
+def _alone(history: History) -> GroupQuery:
+    return GroupQuery(
+        [history] if len(history.project_rows) else [], history.project_rows[:0], history.times[:0]
+    )
 
 
-def _in_one_order(members: Sequence[Taste]) -> list[Taste]:
+def _in_one_order(members: Sequence[History]) -> list[History]:
     """Each fitted backer once, then the newcomers, so that not even rounding depends on the given order."""
     fitted = {one.backer_row: one for one in members if one.backer_row >= 0}
     newcomers = [one for one in members if one.backer_row < 0]
@@ -63,33 +66,35 @@ class TopicScorer:
     floor = -np.inf
 
     def __init__(
-        self, params: TopicParams, priors: Priors, tokens: Tokens, fit: Estimates, board: Board
+        self, params: TopicParams, priors: Priors, tokens: Tokens, fit: Estimates, candidates: Candidates
     ) -> None:
         fitted = fit.ratios.shape[1]
-        if len(board) < fitted:
-            raise ValueError(f"the board has {len(board)} positions, but the model was fitted with {fitted}")
+        if len(candidates) < fitted:
+            raise ValueError(
+                f"the board has {len(candidates)} positions, but the model was fitted with {fitted}"
+            )
         self._params, self._fit, self._alpha = params, fit, params.alpha_for(len(fit.room))
         self._memory = Memory(
-            tokens.starts,
+            tokens.indptr,
             tokens.project_rows,
             tokens.inherited,
             tokens.topics,
             tokens.personal,
-            fit.project_starts,
+            fit.project_indptr,
             fit.project_topics,
             fit.project_followers,
         )
         self._empty_topics = np.flatnonzero(fit.topic_followers == 0)
-        psi = np.maximum(board.psi, LEAST_PSI)
+        psi = np.maximum(candidates.psi, LEAST_PSI)
         self._status = np.array([psi, params.status_weight * np.log(psi)], np.float32)
-        self._open_count = max(float(np.count_nonzero(board.is_open)), 1.0)
-        self._candidates, self._sizes = board, Sizes.of(board)
-        bound, projects = priors.bind(board), board.projects
+        self._open_count = max(float(np.count_nonzero(candidates.is_open)), 1.0)
+        self._candidates, self._sizes = candidates, Sizes.of(candidates)
+        bound, projects = priors.bind(candidates), candidates.projects
         self._board = (
             self._status,
-            bound.index,
+            bound.code_index,
             bound.local,
-            board.is_open,
+            candidates.is_open,
             projects.category,
             projects.creator,
             projects.location,
@@ -105,31 +110,31 @@ class TopicScorer:
             bool(params.user_priors),
         )
         # A project that reopened since the fit has topic counts, but no column in the table.
-        late = fitted + np.flatnonzero(board.project_rows[fitted:] < len(fit.psi))
-        rows = board.project_rows[late]
-        cells = spans(fit.project_starts, rows)
-        self._late_positions = np.repeat(late, fit.project_starts[rows + 1] - fit.project_starts[rows])
+        late = fitted + np.flatnonzero(candidates.project_rows[fitted:] < len(fit.psi))
+        rows = candidates.project_rows[late]
+        cells = spans(fit.project_indptr, rows)
+        self._late_positions = np.repeat(late, fit.project_indptr[rows + 1] - fit.project_indptr[rows])
         self._late_topics = fit.project_topics[cells]
         self._late_ratios = fit.scale * fit.project_followers[cells] / fit.topic_followers[self._late_topics]
 
-    def backer(self, taste: Taste) -> Floats | None:
-        folded = self.fold(_alone(taste), in_group=False)
+    def backer(self, history: History) -> Floats | None:
+        folded = self.fold(_alone(history), in_group=False)
         return None if folded is None else self._combine(folded, NOTHING)
 
-    def group(self, party: Party) -> Floats | None:
-        return hold_ranks(self._group, party, self._candidates, self._sizes)
+    def group(self, query: GroupQuery) -> Floats | None:
+        return hold_ranks(self._group, query, self._candidates, self._sizes)
 
-    def _group(self, party: Party) -> Floats | None:
-        folded = self.fold(party)
+    def _group(self, query: GroupQuery) -> Floats | None:
+        folded = self.fold(query)
         return None if folded is None else self._combine(folded, NOTHING)
 
-    def fold(self, party: Party, in_group: bool = True) -> Folded | None:
+    def fold(self, query: GroupQuery, in_group: bool = True) -> Folded | None:
         """Each member is one voice in Eq. 5.10, and so is each of the group's own choices."""
-        members, choices = _in_one_order(party.members), party.project_rows
+        members, choices = _in_one_order(query.members), query.project_rows
         if not members:
             if not len(choices):
                 return None
-            members, choices, in_group = [Taste(UNKNOWN, choices, party.times, UNKNOWN)], choices[:0], False
+            members, choices, in_group = [History(UNKNOWN, choices, query.times, UNKNOWN)], choices[:0], False
         voices = [
             number for one in members for number in (one.backer_row, len(one.project_rows), one.location)
         ]
@@ -143,9 +148,9 @@ class TopicScorer:
         if in_group:
             folding = self._memory, table, histories, counts, shares, self._alpha, fit.room
             phi2 = fit.topic_followers, fit.scale, self._status[0]
-            leave_own_out(*folding, *phi2, self._sizes.position_of, topical)
+            leave_own_out(*folding, *phi2, self._sizes.index_of, topical)
         scored = table, histories, *recalled
-        return Folded(theta, topical, scored, AGGREGATIONS[party.aggregation], in_group)
+        return Folded(theta, topical, scored, AGGREGATIONS[query.aggregation], in_group)
 
     def _topical(self, theta: Doubles) -> Floats:
         topical = np.zeros(self._status.shape[1], np.float32)
@@ -163,32 +168,32 @@ class TopicScorer:
         return combine(folded.topical, *self._board, *folded.members, *how)
 
     def _rises(
-        self, folded: Folded, scores: Floats, positions: Rows, terms: Sequence[int]
+        self, folded: Folded, scores: Floats, indices: Rows, terms: Sequence[int]
     ) -> list[list[float]]:
         """For each position: what status adds over an even psi, then what each of `terms` adds."""
-        status = self._status[1, positions] + self._params.status_weight * np.log(self._open_count)
-        rises = np.array([status, *((scores - self._combine(folded, term))[positions] for term in terms)])
+        status = self._status[1, indices] + self._params.status_weight * np.log(self._open_count)
+        rises = np.array([status, *((scores - self._combine(folded, term))[indices] for term in terms)])
         return list(rises.T.tolist())
 
-    def group_reasons(self, party: Party, positions: Rows) -> list[list[Reason]]:
-        folded, scores = self.fold(party), self.group(party)
+    def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
+        folded, scores = self.fold(query), self.group(query)
         if folded is None or scores is None:
-            return [[] for _ in positions]
+            return [[] for _ in indices]
         # No "category": the one item of a category without it would be a member's own.
         kinds: tuple[ReasonKind, ...] = ("momentum", "group_taste")
         return [
             _best_first([Reason(kind, rise, UNKNOWN) for kind, rise in zip(kinds, rises, strict=True)])
-            for rises in self._rises(folded, scores, positions, (TASTE,))
+            for rises in self._rises(folded, scores, indices, (TASTE,))
         ]
 
-    def backer_reasons(self, taste: Taste, positions: Rows) -> list[list[Reason]]:
-        folded = self.fold(_alone(taste), in_group=False)
+    def backer_reasons(self, history: History, indices: Rows) -> list[list[Reason]]:
+        folded = self.fold(_alone(history), in_group=False)
         if folded is None:
-            return [[] for _ in positions]
+            return [[] for _ in indices]
         kinds: tuple[ReasonKind, ...] = ("momentum", "category", "creator", "place")
-        backed_rows, parts = self._strongest_pledges(taste, folded, positions)
+        backed_rows, parts = self._strongest_pledges(history, folded, indices)
         rises = self._rises(
-            folded, self._combine(folded, NOTHING), positions, (CATEGORY, CREATOR, PLACE, TOPICS)
+            folded, self._combine(folded, NOTHING), indices, (CATEGORY, CREATOR, PLACE, TOPICS)
         )
         lists = []
         for (*others, by_topics), backed_row, part in zip(rises, backed_rows.tolist(), parts, strict=True):
@@ -197,16 +202,16 @@ class TopicScorer:
             lists.append(_best_first([backed, *reasons]))
         return lists
 
-    def _strongest_pledges(self, taste: Taste, folded: Folded, positions: Rows) -> tuple[Rows, Doubles]:
+    def _strongest_pledges(self, history: History, folded: Folded, indices: Rows) -> tuple[Rows, Doubles]:
         """For each position, the pledge that holds the most of its topic term, and the part that it holds."""
-        fit, history = self._fit, taste.project_rows.astype(np.int32)
-        table = np.array([[taste.backer_row, len(history), UNKNOWN]], np.int32)
-        counts = np.zeros((len(history) + 1, len(fit.room)), np.float32)
-        recall(self._memory, table, history, counts, True)
+        fit, rows = self._fit, history.project_rows.astype(np.int32)
+        table = np.array([[history.backer_row, len(rows), UNKNOWN]], np.int32)
+        counts = np.zeros((len(rows) + 1, len(fit.room)), np.float32)
+        recall(self._memory, table, rows, counts, True)
         phi1 = counts[:-1] * fit.room / ((counts.sum(axis=0) + self._params.eta) @ fit.room)
-        ratios = np.zeros((len(fit.room), len(positions)), np.float32)
-        fitted = positions < fit.ratios.shape[1]
-        ratios[:, fitted] = fit.ratios[:, positions[fitted]]
+        ratios = np.zeros((len(fit.room), len(indices)), np.float32)
+        fitted = indices < fit.ratios.shape[1]
+        ratios[:, fitted] = fit.ratios[:, indices[fitted]]
         held = phi1 @ ratios / (1 + len(fit.room) * self._alpha)
-        parts = held.max(axis=0) / np.maximum(folded.topical[positions], LEAST_PSI)
-        return history[held.argmax(axis=0)], np.minimum(parts, 1.0)
+        parts = held.max(axis=0) / np.maximum(folded.topical[indices], LEAST_PSI)
+        return rows[held.argmax(axis=0)], np.minimum(parts, 1.0)

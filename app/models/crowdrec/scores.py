@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Rows, kernel
 from app.models.crowdrec.folding import HISTORY_LENGTH, LOCATION
 from app.models.own_projects import (
     LONE_COUNT,
@@ -14,6 +13,7 @@ from app.models.own_projects import (
     take_mean,
 )
 from app.models.priors import CATEGORY, CREATOR, PLACE, add_local, add_shares, first_at_least
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Rows, kernel
 
 PRODUCT, AVERAGE, LEAST_MISERY = range(3)
 # With the three priors, the terms that `combine` can leave out. TASTE is all four, and a member's own picks.
@@ -26,8 +26,8 @@ def topic_term(theta: Doubles, ratios: Floats, out: Floats) -> None:
     """Add theta . (m[k, v] / m[k, .]) over the fit's candidates to the front of `out`."""
     for topic in range(len(theta)):
         weight, row = np.float32(theta[topic]), ratios[topic]
-        for position in range(len(row)):
-            out[position] += weight * row[position]
+        for index in range(len(row)):
+            out[index] += weight * row[index]
 
 
 @kernel(inline="always")
@@ -53,7 +53,7 @@ def _log(value: np.float32, twos: np.int32) -> np.float32:
 def combine(
     topical: Floats,
     status: Floats,
-    index: Rows,
+    code_index: Rows,
     local: Floats,
     is_open: Mask,
     categories: Rows,
@@ -76,13 +76,13 @@ def combine(
     score is exactly what it contributed. `in_group` applies `own_projects.py` to the members' pledges.
     """
     beta1, beta2, rho0, rho1, mass, open_count, use_priors = settings
-    count, psi, position_of = len(topical), status[0], sizes.position_of
+    count, psi, index_of = len(topical), status[0], sizes.index_of
     personal, unused = np.zeros(count, np.float32), np.zeros(count, np.float32)
     tally, backed = np.zeros(count + 1, np.int32), np.zeros(count, np.bool_)
     sums, twos = np.zeros((3, count), np.float32), np.zeros(count, np.int32)
     scores: Floats = sums[TOTAL]
-    for position in range(count if aggregation == PRODUCT else 0):
-        scores[position] = 1.0
+    for index in range(count if aggregation == PRODUCT else 0):
+        scores[index] = 1.0
     entry = pick = 0
     for member in range(len(members)):
         history = histories[entry : entry + members[member, HISTORY_LENGTH]]
@@ -90,58 +90,58 @@ def combine(
         total = 0.0
         if use_priors:
             out = unused if left_out == CATEGORY else personal
-            total += add_shares(out, index[CATEGORY], categories, history, tally)
+            total += add_shares(out, code_index[CATEGORY], categories, history, tally)
             out = unused if left_out == CREATOR else personal
-            total += add_shares(out, index[CREATOR], creators, history, tally)
+            total += add_shares(out, code_index[CREATOR], creators, history, tally)
             out = unused if left_out == PLACE else personal
-            total += add_local(out, index[PLACE], local, is_open, members[member, LOCATION])
+            total += add_local(out, code_index[PLACE], local, is_open, members[member, LOCATION])
         # `personal` times `unit`, plus `even`, is p[b, v] + gamma[b, v].
         unit, even = (mass / total, 0.0) if total > 0 else (1.0, mass / open_count)
         while pick < habits[member, 2]:
             row = picked_rows[pick]
             at = first_at_least(history, row, 0, len(history))
-            if position_of[row] >= 0 and not (in_group and at < len(history) and history[at] == row):
-                personal[position_of[row]] += picks[pick] / unit
+            if index_of[row] >= 0 and not (in_group and at < len(history) and history[at] == row):
+                personal[index_of[row]] += picks[pick] / unit
             pick += 1
         for row in history[: len(history) if in_group and use_priors else 0]:
-            position, home = position_of[row], members[member, LOCATION]
-            if position >= 0:
+            index, home = index_of[row], members[member, LOCATION]
+            if index >= 0:
                 # The pledge's part of gamma. It keeps its place in the normaliser, as it does for the rest.
-                near = local[position] if 0 <= home == places[row] else 0.0
+                near = local[index] if 0 <= home == places[row] else 0.0
                 part = near + (categories[row] >= 0) + (creators[row] >= 0)
-                personal[position] = max(personal[position] - part / len(history), 0.0)
+                personal[index] = max(personal[index] - part / len(history), 0.0)
         alone = (habits[member, 0] + rho1) / (habits[member, 1] + rho0 + rho1)
         follow, own = (1 - alone) / (1 + beta1), alone / (1 + beta2)
         by_psi = np.float32(follow * beta1 + own * beta2)
         by_topic = np.float32(0 if left_out in (TOPICS, TASTE) else follow)
         own /= habits[member, 0] + mass
         by_personal, constant = np.float32(0 if left_out == TASTE else own * unit), np.float32(own * even)
-        for position in range(count):
-            personal[position] = by_topic * topical[position] + by_personal * personal[position]
+        for index in range(count):
+            personal[index] = by_topic * topical[index] + by_personal * personal[index]
         if in_group:
             cap_at_neutral(personal, history, sizes, backed)
-        for position in range(count):
-            personal[position] += constant + by_psi * psi[position]
-        lone = position_of[history[0]] if in_group and len(history) == 1 else UNKNOWN
+        for index in range(count):
+            personal[index] += constant + by_psi * psi[index]
+        lone = index_of[history[0]] if in_group and len(history) == 1 else UNKNOWN
         if aggregation == PRODUCT:
             if lone >= 0:
                 sums[LONE_TOTAL, lone] += np.log(personal[lone])
                 sums[LONE_COUNT, lone] += 1
                 personal[lone] = 1.0
             # The exponent is kept apart, so one logarithm serves any number of members.
-            for position in range(count):
-                scores[position], exponent = _split(scores[position] * personal[position])
-                twos[position] += exponent
+            for index in range(count):
+                scores[index], exponent = _split(scores[index] * personal[index])
+                twos[index] += exponent
         else:
             add_member(sums, personal, lone, aggregation == LEAST_MISERY, member == 0)
-        for position in range(count):
-            personal[position] = 0
+        for index in range(count):
+            personal[index] = 0
     if aggregation == AVERAGE:
         take_mean(sums, len(members))
-    for position in range(count):
-        scores[position] = _log(scores[position], twos[position])
+    for index in range(count):
+        scores[index] = _log(scores[index], twos[index])
     if aggregation == PRODUCT:
         take_mean(sums, len(members))
-    for position in range(count):
-        scores[position] += status[1, position]
+    for index in range(count):
+        scores[index] += status[1, index]
     return scores

@@ -9,11 +9,11 @@ from math import ceil
 import numpy as np
 from numpy.typing import NDArray
 
-from app.models.arrays import Doubles, Floats, Offsets, Rows, kernel
 from app.models.crowdrec.draws import new_counter, uniforms
 from app.models.crowdrec.tokens import Topics
-from app.models.parallel import Progress
-from app.models.prefetch import prefetch
+from app.numerics.arrays import Doubles, Floats, Offsets, Rows, kernel
+from app.numerics.intrinsics import prefetch
+from app.numerics.parallel import Progress
 
 # A pass reads a whole row for each token, so narrow cells halve its traffic to memory. One that passes
 # 65,535 wraps round and back, which can only make this start a little worse: the sweeps count afresh.
@@ -38,7 +38,7 @@ def _rescale(odds: Floats, total: float) -> None:
 @kernel(fastmath=True)
 def _move_groups(
     groups: Offsets,
-    group_starts: Offsets,
+    group_indptr: Offsets,
     project_rows: Rows,
     topics: Topics,
     counts: Cells,
@@ -54,7 +54,7 @@ def _move_groups(
     count, one, last = len(sizes), np.float32(1), len(topics) - 1
     odds, room, slope = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
     for group in groups:
-        start, stop = group_starts[group], group_starts[group + 1]
+        start, stop = group_indptr[group], group_indptr[group + 1]
         for token in range(start, stop):
             coming = min(token + CELLS_AHEAD, last)
             prefetch(counts, project_rows[coming], topics[coming])
@@ -97,7 +97,7 @@ def _count_placed(project_rows: Rows, topics: Topics, counts: Cells, sizes: Rows
 
 
 def place_groups(
-    group_starts: Offsets,
+    group_indptr: Offsets,
     project_rows: Rows,
     topics: Topics,
     topic_count: int,
@@ -112,7 +112,7 @@ def place_groups(
     `smoothing` is beta1 psi, by project, and `backer_smoothing` is B eta.
     """
     is_new = topics < 0
-    groups = np.flatnonzero(np.logical_or.reduceat(is_new, group_starts[:-1]))
+    groups = np.flatnonzero(np.logical_or.reduceat(is_new, group_indptr[:-1]))
     passes = ceil(most_passes * np.count_nonzero(is_new) / len(topics))
     if passes > 1:  # with the most backed projects side by side, each pass touches far fewer pages
         by_size = np.argsort(-smoothing)
@@ -124,4 +124,4 @@ def place_groups(
         # The first groups seed the topics, so they must not all be alike, as neighbours in the scan are.
         turns = groups if done else rng.permutation(groups)
         state = (project_rows, topics, counts, sizes)
-        _move_groups(turns, group_starts, *state, smoothing, backer_smoothing, new_counter(rng))
+        _move_groups(turns, group_indptr, *state, smoothing, backer_smoothing, new_counter(rng))

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.models.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.models.crowdrec.draws import uniforms
 from app.models.crowdrec.tokens import Topics
-from app.models.prefetch import prefetch
+from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.numerics.intrinsics import prefetch
 
 AHEAD = 16  # how many tokens ahead a cell of m[k, v] is fetched
 FIRST_SLOT, SLOTS_USED, PERSONAL, TOKENS = range(4)  # the columns of `Counts.backers`
@@ -22,7 +22,7 @@ class Corpus(NamedTuple):
     """Tokens in the order of the scan. A run is a stretch of one backer's tokens in one group."""
 
     group_runs: Offsets  # (groups + 1,)
-    run_starts: Offsets  # (runs + 1,)
+    run_indptr: Offsets  # (runs + 1,)
     run_backers: Rows  # (runs,)
     project_rows: Rows
     pairs: Rows  # the same number for tokens of one backer and project; UNKNOWN for the only one
@@ -79,7 +79,7 @@ def sweep(
     they are, and each change goes to `moves` as (token, old topic, old switch) for `apply_moves`.
     Returns the sum of log P(v | k, b), each token left out of its own, and the number of moves.
     """
-    group_runs, run_starts, run_backers, project_rows, pairs, gamma, gamma_mass, psis = corpus
+    group_runs, run_indptr, run_backers, project_rows, pairs, gamma, gamma_mass, psis = corpus
     topics, switches, personal, topic_tokens, topic_followers, project_topics, backers, slots, picks = counts
     alpha, eta, backer_smoothing, beta1, beta2, rho0, rho1, psi_total = weights
     count, deferred = len(topic_tokens), len(moves) > 0
@@ -96,7 +96,7 @@ def sweep(
                 room, slope = _ceilings(topic_tokens[any_topic], topic_followers[any_topic], backer_smoothing)
                 widest, steepest = max(widest, room), max(steepest, slope)
         holding = 0
-        for token in range(run_starts[group_runs[group]], run_starts[group_runs[group + 1]]):
+        for token in range(run_indptr[group_runs[group]], run_indptr[group_runs[group + 1]]):
             topic = np.uint32(topics[token])
             in_group[topic] += 1
             if not is_held[topic]:
@@ -112,7 +112,7 @@ def sweep(
                 if not is_held[topic]:
                     held[holding], is_held[topic] = topic, True
                     holding += 1
-            for token in range(np.uint64(run_starts[run]), np.uint64(run_starts[run + 1])):
+            for token in range(np.uint64(run_indptr[run]), np.uint64(run_indptr[run + 1])):
                 project, old = np.uint32(project_rows[token]), np.uint32(topics[token])
                 was_own = switches[token]
                 signed: Any = np.int64(token)  # numba makes a float of a signed plus an unsigned integer

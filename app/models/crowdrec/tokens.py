@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.models.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, kernel, offsets_of
-from app.models.crowdrec.groups import co_backer_groups, spans
+from app.data.dataset import Dataset, Edges, RowMaps
+from app.models.crowdrec.groups import co_backer_groups
 from app.models.crowdrec.params import TopicParams
-from app.models.dataset import Dataset, Edges, RowMaps
 from app.models.priors import first_at_least
+from app.numerics.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, kernel, offsets_of, spans
 
 Topics = NDArray[np.int16]
 _State = tuple[Offsets, Rows, Topics, Floats]
@@ -21,7 +21,7 @@ VOICES = 10  # at most this many members get a token for a group's own choice, s
 class Tokens:
     """By backer, then by project. This is all that a fitted model knows about any backer."""
 
-    starts: Offsets  # (backers + 1,)
+    indptr: Offsets  # (backers + 1,)
     project_rows: Rows
     groups: Rows  # a stored group's row, or `stored_groups` and up for a co-backer group
     inherited: Mask  # the group's own choice, which the backer did not pledge to
@@ -33,7 +33,7 @@ class Tokens:
         return len(self.project_rows)
 
     def backer_rows(self) -> Rows:
-        lengths = np.diff(self.starts)
+        lengths = np.diff(self.indptr)
         owners = np.flatnonzero(lengths > 0)  # most backers have no token, and `repeat` pays for each
         return np.repeat(owners.astype(np.int32), lengths[owners])
 
@@ -41,14 +41,14 @@ class Tokens:
         """Whether each token has the backer and the project of the one before it."""
         same = np.zeros(len(self) + 1, np.bool_)
         np.equal(self.project_rows[1:], self.project_rows[:-1], out=same[1:-1])
-        same[self.starts] = False
+        same[self.indptr] = False
         return same[:-1]
 
     def without(self, backer_rows: Rows) -> "Tokens":
         owners = self.backer_rows()
         keep = ~np.isin(owners, backer_rows)
         return Tokens(
-            offsets_of(owners[keep], len(self.starts) - 1),
+            offsets_of(owners[keep], len(self.indptr) - 1),
             self.project_rows[keep],
             self.groups[keep],
             self.inherited[keep],
@@ -68,11 +68,11 @@ def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
     )
     choices = Edges.of(pledges.group_row[own], pledges.project_row[own], pledges.time[own], len(members))
     choosers = choices.owner_rows()
-    sizes = np.diff(members.starts)[choosers]
+    sizes = np.diff(members.indptr)[choosers]
     choice, voice = np.nonzero(np.arange(VOICES) < sizes[:, None])
     # The members of a large group take turns.
-    turn = (choice - choices.starts[choosers[choice]]) * VOICES + voice
-    speakers = members.backer_rows[members.starts[choosers[choice]] + turn % sizes[choice]]
+    turn = (choice - choices.indptr[choosers[choice]]) * VOICES + voice
+    speakers = members.backer_rows[members.indptr[choosers[choice]] + turn % sizes[choice]]
     triples = np.concatenate(
         (
             [pledges.backer_row[credited], pledges.project_row[credited], pledges.group_row[credited]],
@@ -92,7 +92,7 @@ def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
 def _stored_homes(dataset: Dataset, backer_rows: Rows, group_rows: Rows) -> Rows:
     """Each backer's smallest stored group, where the pledges credited to no group go; else UNKNOWN."""
     members = dataset.members
-    sizes = np.diff(members.starts)
+    sizes = np.diff(members.indptr)
     backer_rows = np.concatenate((members.backer_rows, backer_rows))
     group_rows = np.concatenate((np.repeat(np.arange(len(members)), sizes), group_rows))
     best = np.full(dataset.backer_count, np.iinfo(np.int64).max, np.int64)  # its low half is UNKNOWN
@@ -102,12 +102,12 @@ def _stored_homes(dataset: Dataset, backer_rows: Rows, group_rows: Rows) -> Rows
 
 def _earlier_labels(dataset: Dataset, earlier: Tokens, maps: RowMaps) -> Rows:
     """Each backer's co-backer group at the last fit. One who was alone and has pledged since looks again."""
-    lengths = np.diff(earlier.starts)
+    lengths = np.diff(earlier.indptr)
     rows = np.flatnonzero((lengths > 0) & (maps.backers >= 0))
-    labels = earlier.groups[earlier.starts[rows]] - earlier.stored_groups
+    labels = earlier.groups[earlier.indptr[rows]] - earlier.stored_groups
     rows, labels = rows[labels >= 0], labels[labels >= 0]
-    now, starts = maps.backers[rows], dataset.backed.starts
-    keep = (np.bincount(labels)[labels] > 1) | (starts[now + 1] - starts[now] == lengths[rows])
+    now, indptr = maps.backers[rows], dataset.backed.indptr
+    keep = (np.bincount(labels)[labels] > 1) | (indptr[now + 1] - indptr[now] == lengths[rows])
     label_of = np.full(dataset.backer_count, UNKNOWN, np.int32)
     label_of[now[keep]] = labels[keep]
     return label_of
@@ -115,24 +115,24 @@ def _earlier_labels(dataset: Dataset, earlier: Tokens, maps: RowMaps) -> Rows:
 
 def _add_co_backer_homes(homes: Rows, dataset: Dataset, labels: Rows, params: TopicParams) -> None:
     """Place every other repeat backer: in last fit's group, in a new one, or else in a group of one."""
-    repeats = (homes < 0) & (np.diff(dataset.backed.starts) >= 2)
+    repeats = (homes < 0) & (np.diff(dataset.backed.indptr) >= 2)
     kept = np.flatnonzero(repeats & (labels >= 0))
     survives = np.bincount(labels[kept]) > 0
     homes[kept] = len(dataset.members) + np.cumsum(survives)[labels[kept]] - 1
     first = len(dataset.members) + survives.sum()
     size = params.group_size
     grown = co_backer_groups(dataset, least=min(2, size), most=size, seed=params.seed, among=homes < 0)
-    homes[grown.backer_rows] = first + np.repeat(np.arange(len(grown)), np.diff(grown.starts))
+    homes[grown.backer_rows] = first + np.repeat(np.arange(len(grown)), np.diff(grown.indptr))
     alone = np.flatnonzero(repeats & (homes < 0))
     homes[alone] = first + len(grown) + np.arange(len(alone))
 
 
 @kernel()
-def _places(starts: Offsets, project_rows: Rows, backers: Rows, projects: Rows) -> tuple[Rows, Mask]:
+def _places(indptr: Offsets, project_rows: Rows, backers: Rows, projects: Rows) -> tuple[Rows, Mask]:
     """Where each (backer, project) belongs among the edges, and whether it is there already."""
     places, found = np.empty(len(backers), np.int32), np.empty(len(backers), np.bool_)
     for at in range(len(backers)):
-        start, stop = starts[backers[at]], starts[backers[at] + 1]
+        start, stop = indptr[backers[at]], indptr[backers[at] + 1]
         place = places[at] = first_at_least(project_rows, projects[at], start, stop)
         found[at] = place < stop and project_rows[place] == projects[at]
     return places, found
@@ -146,12 +146,12 @@ def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowM
     labels = _earlier_labels(dataset, *earlier) if earlier else np.full(len(homes), UNKNOWN, np.int32)
     _add_co_backer_homes(homes, dataset, labels, params)
 
-    lengths = np.diff(backed.starts) * (homes >= 0)
-    starts = np.append(0, np.cumsum(lengths))
+    lengths = np.diff(backed.indptr) * (homes >= 0)
+    indptr = np.append(0, np.cumsum(lengths))
     homed = np.flatnonzero(lengths > 0).astype(np.int32)
-    project_rows = backed.project_rows[spans(backed.starts, homed)]
+    project_rows = backed.project_rows[spans(backed.indptr, homed)]
     group_rows = np.repeat(homes[homed], lengths[homed])
-    places, pledged = _places(starts, project_rows, backers, projects)
+    places, pledged = _places(indptr, project_rows, backers, projects)
     # The first group token of a backing takes its place; the others are inserted beside it.
     replaces = pledged & (np.diff(backers, prepend=-1) | np.diff(projects, prepend=-1) != 0)
     group_rows[places[replaces]] = groups[replaces]
@@ -159,7 +159,7 @@ def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowM
     places = (places + pledged)[extra]
     count = len(project_rows) + len(places)
     return Tokens(
-        starts + offsets_of(backers[extra], len(homes)),
+        indptr + offsets_of(backers[extra], len(homes)),
         np.insert(project_rows, places, projects[extra]),
         np.insert(group_rows, places, groups[extra]),
         np.insert(np.zeros(len(project_rows), np.bool_), places, ~pledged[extra]),
@@ -171,15 +171,15 @@ def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowM
 
 @kernel()
 def _carry(now: _State, earlier: _State, old_backers: Offsets, backer_map: Rows, project_map: Rows) -> None:
-    starts, project_rows, topics, personal = now
-    old_starts, old_projects, old_topics, old_personal = earlier
+    indptr, project_rows, topics, personal = now
+    old_indptr, old_projects, old_topics, old_personal = earlier
     for old_backer in old_backers:
         backer = backer_map[old_backer]
-        at, stop = starts[backer], starts[backer + 1]
-        for old in range(old_starts[old_backer], old_starts[old_backer + 1]):
+        at, stop = indptr[backer], indptr[backer + 1]
+        for old in range(old_indptr[old_backer], old_indptr[old_backer + 1]):
             project = project_map[old_projects[old]]
             if at == stop or project_rows[at] != project:
-                at = first_at_least(project_rows, project, starts[backer], stop)
+                at = first_at_least(project_rows, project, indptr[backer], stop)
             if at < stop and project_rows[at] == project:
                 topics[at], personal[at] = old_topics[old], old_personal[old]
                 at += 1
@@ -187,11 +187,11 @@ def _carry(now: _State, earlier: _State, old_backers: Offsets, backer_map: Rows,
 
 def carry_state(tokens: Tokens, earlier: Tokens, maps: RowMaps) -> None:
     """Give every token that the earlier fit also had its topic and its switch from there."""
-    now, before = ((each.starts, each.project_rows, each.topics, each.personal) for each in (tokens, earlier))
+    now, before = ((each.indptr, each.project_rows, each.topics, each.personal) for each in (tokens, earlier))
     _carry(
         now,
         before,
-        np.flatnonzero((np.diff(earlier.starts) > 0) & (maps.backers >= 0)),
+        np.flatnonzero((np.diff(earlier.indptr) > 0) & (maps.backers >= 0)),
         maps.backers,
         maps.projects,
     )

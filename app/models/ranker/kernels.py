@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from app.models.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
-from app.models.ranker.standing import ABSENCES, LEAST_SHARE
+from app.models.ranker.campaign_features import ABSENCES, LEAST_SHARE
 from app.models.ranker.weights import CATEGORY, HOME, STEPS, UNSEEN, WALK
-from app.models.tables import add_row, fetch_rows
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.numerics.similarity_matrix import add_row, fetch_rows
 
 KINDS = 3  # of code: category, creator and place
 # The rows of `columns`, which has a column for each position.
@@ -38,17 +38,17 @@ def index_codes(codes: Rows, mass: Doubles, order: Rows, firsts: Rows, shares: F
     `shares` receives the part of the coded positions' `mass` that each position's code holds.
     """
     totals, coded = np.zeros(len(firsts)), 1e-30
-    for position, code in enumerate(codes):
+    for index, code in enumerate(codes):
         firsts[code + 1] += 1
-        totals[code + 1] += mass[position]
-        coded += mass[position] if code >= 0 else 0.0
+        totals[code + 1] += mass[index]
+        coded += mass[index] if code >= 0 else 0.0
     placed = 0
     for slot in range(len(firsts)):
         placed, firsts[slot] = placed + firsts[slot], placed
-    for position, code in enumerate(codes):
-        order[firsts[code + 1]] = position
+    for index, code in enumerate(codes):
+        order[firsts[code + 1]] = index
         firsts[code + 1] += 1
-        shares[position] = totals[code + 1] / coded
+        shares[index] = totals[code + 1] / coded
 
 
 @kernel(inline="always")
@@ -65,7 +65,7 @@ def _add_kin(
     codes: Rows,
     history: Rows,
     kind: int,
-    index: Rows,
+    code_index: Rows,
     firsts: Rows,
     columns: Floats,
     tally: Rows,
@@ -85,30 +85,30 @@ def _add_kin(
         code = codes[row]
         if 0 <= code < last and firsts[kind, code] < firsts[kind, code + 1] and tally[firsts[kind, code]]:
             first, stop = np.uint32(firsts[kind, code]), np.uint32(firsts[kind, code + 1])
-            usual = columns[CODE_SHARES + kind, index[kind, first]]
+            usual = columns[CODE_SHARES + kind, code_index[kind, first]]
             lift = np.float32(weight * kin_lift(tally[first], coded, usual))
             tally[first] = 0
             if lift:
                 mean += lift * usual
                 for at in range(first, stop):
-                    position = np.uint32(index[kind, at])
-                    out[position] += lift * columns[COLD, position]
+                    index = np.uint32(code_index[kind, at])
+                    out[index] += lift * columns[COLD, index]
     for at in range(firsts[kind, 0] if mean else 0):
-        out[np.uint32(index[kind, at])] += np.float32(mean)
+        out[np.uint32(code_index[kind, at])] += np.float32(mean)
     return mean
 
 
 @kernel(fastmath=True)
-def _scale(visits: Floats, columns: Floats, share_row: int, history: Rows, position_of: Rows) -> np.float32:
+def _scale(visits: Floats, columns: Floats, share_row: int, history: Rows, index_of: Rows) -> np.float32:
     """What scales the visits to positions not yet backed to their usual share; 0 with no such visit."""
     usual = np.float32(1)
     for row in history:
-        if position_of[row] >= 0:
-            visits[position_of[row]] = 0.0
-            usual -= columns[share_row, position_of[row]]
+        if index_of[row] >= 0:
+            visits[index_of[row]] = 0.0
+            usual -= columns[share_row, index_of[row]]
     total = np.float32(0)
-    for position in range(len(visits)):
-        total += visits[position]
+    for index in range(len(visits)):
+        total += visits[index]
     return max(usual, np.float32(1e-3)) / total if total > 1e-12 else np.float32(0)
 
 
@@ -131,7 +131,7 @@ def absence_of(now: float, times: Doubles, left_out: int) -> tuple[int, float, f
 def score_many(
     bound: Bound,
     blend: Floats,
-    starts: Offsets,
+    indptr: Offsets,
     project_rows: Rows,
     times: Doubles,
     locations: Rows,
@@ -149,12 +149,12 @@ def score_many(
         steps,
         steps_at,
         columns,
-        index,
+        code_index,
         firsts,
         categories,
         creators,
         places,
-        position_of,
+        index_of,
         pseudo,
         now,
     ) = bound
@@ -162,20 +162,20 @@ def score_many(
     known, tally = np.zeros(len(out), np.bool_), np.zeros(count, np.int32)
     visits, recent = np.empty(count, np.float32), np.empty(count, np.float32)
     for backer in range(len(out)):
-        history, scores = project_rows[starts[backer] : starts[backer + 1]], out[backer]
+        history, scores = project_rows[indptr[backer] : indptr[backer + 1]], out[backer]
         fetch_rows(walk, walk_at, history)
         fetch_rows(steps, steps_at, history)
-        for position in range(count):
-            visits[position] = recent[position] = scores[position] = 0.0
-        for position in range(count if len(solved) else 0):
-            visits[position] = solved[backer, position]
+        for index in range(count):
+            visits[index] = recent[index] = scores[index] = 0.0
+        for index in range(count if len(solved) else 0):
+            visits[index] = solved[backer, index]
         for row in history:
             if row < len(walk) and blend[count + WALK]:
                 add_row(walk, walk_at, row, 1.0, visits)
             if row < len(steps) and blend[count + STEPS]:
                 add_row(steps, steps_at, row, 1.0, recent)
-        walk_scale = _scale(visits, columns, WALK_SHARE, history, position_of)
-        step_scale = _scale(recent, columns, STEP_SHARE, history, position_of)
+        walk_scale = _scale(visits, columns, WALK_SHARE, history, index_of)
+        step_scale = _scale(recent, columns, STEP_SHARE, history, index_of)
         by_walk = blend[count + WALK] if walk_scale else np.float32(0)
         by_steps = blend[count + STEPS] if step_scale else np.float32(0)
 
@@ -184,16 +184,16 @@ def score_many(
             codes = categories if kind == 0 else creators if kind == 1 else places
             weight = blend[count + CATEGORY + kind]
             if weight:
-                centre += _add_kin(scores, weight, codes, history, kind, index, firsts, columns, tally)
+                centre += _add_kin(scores, weight, codes, history, kind, code_index, firsts, columns, tally)
         known[backer] = by_walk > 0 or by_steps > 0 or centre > 0
         home = locations[backer]
         if 0 <= home < firsts.shape[1] - 1 and blend[count + HOME]:
             for at in range(firsts[KINDS - 1, home], firsts[KINDS - 1, home + 1]):
-                position = index[KINDS - 1, at]
-                scores[position] += blend[count + HOME] * columns[LOCAL, position] * columns[COLD, position]
+                index = code_index[KINDS - 1, at]
+                scores[index] += blend[count + HOME] * columns[LOCAL, index] * columns[COLD, index]
                 known[backer] = True
 
-        absence, of_shorter, of_longer = absence_of(now, times[starts[backer] : starts[backer + 1]], UNKNOWN)
+        absence, of_shorter, of_longer = absence_of(now, times[indptr[backer] : indptr[backer + 1]], UNKNOWN)
         by_shorter = np.float32(blend[count + UNSEEN] * of_shorter)
         by_longer = np.float32(blend[count + UNSEEN] * of_longer)
         shorter, longer = columns[UNSEEN_SHARES + absence], columns[UNSEEN_SHARES + absence + 1]
@@ -202,19 +202,17 @@ def score_many(
             np.float32(LEAST_SHARE / max(count, 1)),
             np.float32(pseudo * step_scale + 1e-12),
         )
-        for position in range(count):
-            walked = _log_ratio(visits[position] * walk_scale + walk_floor, walk_share[position] + walk_floor)
-            stepped = _log_ratio(
-                recent[position] * step_scale + step_floor, step_share[position] + step_floor
-            )
-            unseen = by_shorter * shorter[position] + by_longer * longer[position]
-            scores[position] += (
-                blend[position] - np.float32(centre) + unseen + by_walk * walked + by_steps * stepped
+        for index in range(count):
+            walked = _log_ratio(visits[index] * walk_scale + walk_floor, walk_share[index] + walk_floor)
+            stepped = _log_ratio(recent[index] * step_scale + step_floor, step_share[index] + step_floor)
+            unseen = by_shorter * shorter[index] + by_longer * longer[index]
+            scores[index] += (
+                blend[index] - np.float32(centre) + unseen + by_walk * walked + by_steps * stepped
             )
         # A pledge says nothing about its own project, so training cannot learn from that.
         for row in history:
-            if position_of[row] >= 0:
-                scores[position_of[row]] = blend[position_of[row]]
+            if index_of[row] >= 0:
+                scores[index_of[row]] = blend[index_of[row]]
     return known
 
 
@@ -222,6 +220,6 @@ def score_many(
 def score_one(
     bound: Bound, blend: Floats, project_rows: Rows, times: Doubles, location: int, scores: Floats
 ) -> bool:
-    starts, locations, out = np.zeros(2, np.int64), np.zeros(1, np.int32), scores.reshape(1, len(scores))
-    starts[1], locations[0] = len(project_rows), location
-    return bool(score_many(bound, blend, starts, project_rows, times, locations, out[:0], out)[0])
+    indptr, locations, out = np.zeros(2, np.int64), np.zeros(1, np.int32), scores.reshape(1, len(scores))
+    indptr[1], locations[0] = len(project_rows), location
+    return bool(score_many(bound, blend, indptr, project_rows, times, locations, out[:0], out)[0])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.models.arrays import Doubles
+from app.numerics.arrays import Doubles
 
 # What a campaign's status says to anyone, with its fixed weight.
 STATUS = {
@@ -48,11 +48,11 @@ def fixed_weights(timed: bool, groups: bool) -> Doubles:
     status = np.array(list(STATUS.values()))
     if not timed:
         status[BACKERS] = 1.0  # plain counts stand in for momentum
-    taste = np.array(list(TASTE.values()))
+    history = np.array(list(TASTE.values()))
     if not groups:
-        return np.concatenate((status, taste))
+        return np.concatenate((status, history))
     status[BACKERS] *= 0.3  # "chosen" does most of its work
-    return np.concatenate((status, 0.3 * taste, 0.7 * taste, list(PEERS.values())))
+    return np.concatenate((status, 0.3 * history, 0.7 * history, list(PEERS.values())))
 
 
 def least_weights(groups: bool) -> Doubles:

@@ -1,1 +1,1 @@
-"""Data files in and out, through DuckDB."""
+"""The file engine and writer that imports and exports share."""

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.errors import UnavailableError
-from app.models.parallel import usable_cores
+from app.numerics.parallel import usable_cores
 from app.store.scratch import scratch_folder
 
 MEMORY_LIMIT = "700MB"

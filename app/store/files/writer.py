@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from app.domain.errors import InvalidError
-from app.store.arrayfiles import sync
 from app.store.files.engine import Column, Engine, identifier, iso_text, literal, open_engine
 from app.store.scratch import scratch_folder
+from app.store.snapshots.array_files import sync
 
 FileFormat = Literal["parquet", "csv", "jsonl"]
 ColumnType = Literal["text", "integer", "number", "boolean", "time"]

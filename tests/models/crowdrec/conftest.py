@@ -1,6 +1,6 @@
 import pytest
 
-from app.models.synthetic import PlatformSize, generate_platform
+from app.data.synthetic import PlatformSize, generate_platform
 from tests.models.crowdrec.platforms import NOW, fit
 
 

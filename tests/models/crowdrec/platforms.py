@@ -4,12 +4,12 @@ from dataclasses import fields
 
 import numpy as np
 
-from app.models.board import board_of
+from app.data.candidates import candidates_of
+from app.data.dataset import Dataset, Members, Pledges, Projects, Rewards, RowMaps
+from app.data.history import GroupQuery, History
+from app.data.splits import history_of, open_rows
+from app.data.status import StatusParams
 from app.models.crowdrec.model import TopicParams, fit_topics
-from app.models.dataset import Dataset, Members, Pledges, Projects, Rewards, RowMaps
-from app.models.replay import open_rows, taste_of
-from app.models.scoring import Party, Taste
-from app.models.status import StatusParams
 
 NOW = 1_800_000_000.0
 BLOCKS, BLOCK_PROJECTS, BLOCK_BACKERS = 4, 15, 150
@@ -58,14 +58,14 @@ def planted():
     return dataset_of(pledges + strays, projects, backers)
 
 
-def board_for(dataset, project_rows=None):
+def candidates_for(dataset, project_rows=None):
     project_rows = open_rows(dataset, NOW) if project_rows is None else project_rows
-    return board_of(dataset, project_rows, NOW, StatusParams())
+    return candidates_of(dataset, project_rows, NOW, StatusParams())
 
 
 def fit(dataset, previous=None, threads=1, **settings):
     return fit_topics(
-        dataset, board_for(dataset), TopicParams(**settings), previous=previous, threads=threads
+        dataset, candidates_for(dataset), TopicParams(**settings), previous=previous, threads=threads
     )
 
 
@@ -75,15 +75,15 @@ def same_rows(dataset):
 
 
 def newcomer(*project_rows, location=-1):
-    return Taste(-1, rows(*sorted(project_rows)), np.zeros(len(project_rows)), location)
+    return History(-1, rows(*sorted(project_rows)), np.zeros(len(project_rows)), location)
 
 
-def party(members, choices=(), aggregation="product"):
-    return Party(list(members), rows(*choices), np.zeros(len(choices)), aggregation)
+def query(members, choices=(), aggregation="product"):
+    return GroupQuery(list(members), rows(*choices), np.zeros(len(choices)), aggregation)
 
 
-def tastes(dataset, backer_rows):
-    return [taste_of(dataset, int(row)) for row in backer_rows]
+def histories(dataset, backer_rows):
+    return [history_of(dataset, int(row)) for row in backer_rows]
 
 
 def same_fields(one, other):

@@ -7,14 +7,14 @@ from scipy.special import gamma
 from app.models.crowdrec.folding import fold_in
 
 
-def enumerated(evidence, alpha):
+def enumerated(fitted, alpha):
     """The posterior mean of theta under Eq. 5.10, summed over every way to give the voices topics."""
-    voices, count = evidence.shape
+    voices, count = fitted.shape
     theta = np.zeros(count)
     for topics in product(range(count), repeat=voices):
         weight, counts = 1.0, np.zeros(count)
         for voice, topic in enumerate(topics):
-            weight *= evidence[voice, topic] * (counts[topic] + alpha)
+            weight *= fitted[voice, topic] * (counts[topic] + alpha)
             counts[topic] += 1
         theta += weight * (counts + alpha)
     return theta / theta.sum()
@@ -30,11 +30,11 @@ def partitions(voices):
             yield [*blocks[:at], [*block, voices - 1], *blocks[at + 1 :]]
 
 
-def by_partitions(evidence, alpha):
+def by_partitions(fitted, alpha):
     """The same for any K: the voices split into blocks, and each block takes one topic on its own."""
     theta = 0
-    for blocks in partitions(len(evidence)):
-        joint = np.array([evidence[block].prod(axis=0, dtype=float) for block in blocks])
+    for blocks in partitions(len(fitted)):
+        joint = np.array([fitted[block].prod(axis=0, dtype=float) for block in blocks])
         sizes, totals = np.array([len(block) for block in blocks]), joint.sum(axis=1)
         theta += (alpha * gamma(sizes) * totals).prod() * (sizes / totals @ joint + alpha)
     return theta / theta.sum()
@@ -51,8 +51,8 @@ def three_topics(voices):
 
 
 def test_the_two_exact_forms_agree():
-    evidence = three_topics(5)[0]
-    assert by_partitions(evidence, 0.1) == pytest.approx(enumerated(evidence, 0.1))
+    fitted = three_topics(5)[0]
+    assert by_partitions(fitted, 0.1) == pytest.approx(enumerated(fitted, 0.1))
 
 
 @pytest.mark.parametrize(
@@ -77,5 +77,5 @@ def test_the_error_with_the_default_topics(voices):
 
 
 def test_a_member_who_disagrees_keeps_a_share():
-    evidence = np.array([[1, 1e-6], [1, 1e-6], [1, 1e-6], [1e-6, 1]], np.float32)
-    assert fold_in(evidence, 0.5)[0] == pytest.approx([0.7, 0.3], abs=1e-4)
+    fitted = np.array([[1, 1e-6], [1, 1e-6], [1, 1e-6], [1e-6, 1]], np.float32)
+    assert fold_in(fitted, 0.5)[0] == pytest.approx([0.7, 0.3], abs=1e-4)

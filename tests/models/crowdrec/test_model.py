@@ -5,21 +5,21 @@ import pytest
 
 from app.domain.errors import InvalidError
 from app.models.crowdrec.model import MOST_DRIFT, TopicModel, TopicParams, fit_topics
-from app.store.arrayfiles import load_tree, save_tree
+from app.store.snapshots.array_files import load_tree, save_tree
 from tests.models.crowdrec.platforms import (
     BLOCK_BACKERS,
     BLOCK_PROJECTS,
     BLOCKS,
-    board_for,
+    candidates_for,
     dataset_of,
     fit,
+    histories,
     newcomer,
-    party,
     planted,
+    query,
     rows,
     same_fields,
     same_rows,
-    tastes,
 )
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -41,20 +41,23 @@ def test_a_faint_status_does_not_overflow_the_start():
 
 def test_unlike_groups_get_unlike_lists():
     dataset = planted()
-    scorer = fit(dataset).bind(board_for(dataset))
+    scorer = fit(dataset).bind(candidates_for(dataset))
     for block in range(BLOCKS):
-        known = tastes(dataset, block * BLOCK_BACKERS + np.arange(5))
+        known = histories(dataset, block * BLOCK_BACKERS + np.arange(5))
         unseen = [newcomer(block * BLOCK_PROJECTS + project) for project in range(3)]
         for members in (known, unseen):
-            assert set(np.argsort(-scorer.group(party(members)))[:10] // BLOCK_PROJECTS) == {block}
+            assert set(np.argsort(-scorer.group(query(members)))[:10] // BLOCK_PROJECTS) == {block}
 
 
 def test_least_misery_protects_the_odd_member_out():
     dataset = planted()
-    scorer, members = fit(dataset).bind(board_for(dataset)), tastes(dataset, [1, 2, 3, BLOCK_BACKERS + 1])
+    scorer, members = (
+        fit(dataset).bind(candidates_for(dataset)),
+        histories(dataset, [1, 2, 3, BLOCK_BACKERS + 1]),
+    )
     leads = {}
     for aggregation in ("average", "least_misery"):
-        scores = scorer.group(party(members, aggregation=aggregation)).reshape(BLOCKS, -1).mean(axis=1)
+        scores = scorer.group(query(members, aggregation=aggregation)).reshape(BLOCKS, -1).mean(axis=1)
         leads[aggregation] = scores[0] - scores[1]
     assert leads["least_misery"] < leads["average"]
 
@@ -62,7 +65,7 @@ def test_least_misery_protects_the_odd_member_out():
 def test_ended_projects_do_not_drown_out_taste():
     dataset = planted()
     open_ones = np.arange(0, len(dataset.projects), BLOCK_PROJECTS, dtype=np.int32)
-    model = fit_topics(dataset, board_for(dataset, open_ones), TopicParams(topics=BLOCKS))
+    model = fit_topics(dataset, candidates_for(dataset, open_ones), TopicParams(topics=BLOCKS))
     assert model.estimates.ratios.sum(axis=1).mean() == pytest.approx(1, abs=0.05)
 
 
@@ -81,18 +84,18 @@ def test_ended_projects_do_not_drown_out_taste():
 )
 @pytest.mark.parametrize("any_open", [True, False])
 def test_empty_and_tiny_datasets(dataset, any_open):
-    board = board_for(dataset, None if any_open else rows())
-    cold = fit_topics(dataset, board, TopicParams(), threads=2)
-    warm = fit_topics(dataset, board, TopicParams(), previous=(cold, same_rows(dataset)))
+    candidates = candidates_for(dataset, None if any_open else rows())
+    cold = fit_topics(dataset, candidates, TopicParams(), threads=2)
+    warm = fit_topics(dataset, candidates, TopicParams(), previous=(cold, same_rows(dataset)))
     for model in (cold, warm, warm.forget(rows(0))):
         assert np.isfinite(model.trace).all()
         assert model.topic_shares().sum() == pytest.approx(min(len(model.tokens), 1))
         assert model.top_projects(2).shape == (len(model.topic_shares()), 2)
-        for scorer in map(model.bind, (board, model.with_static_psi(board))):
-            for taste in [newcomer(0), newcomer(0)._replace(backer_row=0)] if len(dataset.projects) else []:
-                assert scorer.backer(taste).shape == (len(board),)
-                assert np.isfinite(scorer.backer(taste)).all()
-                assert len(scorer.backer_reasons(taste, board.project_rows)) == len(board)
+        for scorer in map(model.bind, (candidates, model.with_static_psi(candidates))):
+            for history in [newcomer(0), newcomer(0)._replace(backer_row=0)] if len(dataset.projects) else []:
+                assert scorer.backer(history).shape == (len(candidates),)
+                assert np.isfinite(scorer.backer(history)).all()
+                assert len(scorer.backer_reasons(history, candidates.project_rows)) == len(candidates)
 
 
 def test_top_projects_are_each_topics_most_followed(generated, fitted):
@@ -103,23 +106,29 @@ def test_top_projects_are_each_topics_most_followed(generated, fitted):
 
 
 def test_static_psi_is_the_printed_one(generated, fitted):
-    board, counts = board_for(generated), np.bincount(fitted.tokens.project_rows)
-    expected = (counts[board.project_rows] + board.sigma) / (counts.sum() + fitted.sigma.sum())
-    assert fitted.with_static_psi(board).psi == pytest.approx(expected)
+    candidates, counts = candidates_for(generated), np.bincount(fitted.tokens.project_rows)
+    expected = (counts[candidates.project_rows] + candidates.sigma) / (counts.sum() + fitted.sigma.sum())
+    assert fitted.with_static_psi(candidates).psi == pytest.approx(expected)
 
 
 def test_forget_leaves_nothing_of_a_backer(generated, fitted):
-    row = int(np.argmax(np.diff(fitted.tokens.starts)))
-    model, board, theirs = fitted.forget(rows(row)), board_for(generated), fitted.tokens.backer_rows() == row
+    row = int(np.argmax(np.diff(fitted.tokens.indptr)))
+    model, candidates, theirs = (
+        fitted.forget(rows(row)),
+        candidates_for(generated),
+        fitted.tokens.backer_rows() == row,
+    )
     assert row not in model.tokens.backer_rows()
     assert np.array_equal(model.tokens.topics, fitted.tokens.topics[~theirs])
     assert model.estimates.topic_tokens.sum() == len(fitted.tokens) - theirs.sum()
     lost = fitted.estimates.topic_followers.sum() - model.estimates.topic_followers.sum()
     assert lost == pytest.approx((1 - fitted.tokens.personal[theirs]).sum(), abs=0.01)
-    (taste,) = tastes(generated, [row])
-    stranger = taste._replace(backer_row=-1)
-    assert np.array_equal(model.bind(board).backer(taste), model.bind(board).backer(stranger))
-    assert not np.array_equal(fitted.bind(board).backer(taste), fitted.bind(board).backer(stranger))
+    (history,) = histories(generated, [row])
+    stranger = history._replace(backer_row=-1)
+    assert np.array_equal(model.bind(candidates).backer(history), model.bind(candidates).backer(stranger))
+    assert not np.array_equal(
+        fitted.bind(candidates).backer(history), fitted.bind(candidates).backer(stranger)
+    )
     assert model.forget(rows(row)) is model
 
 
@@ -155,12 +164,12 @@ def test_other_settings_start_cold(generated, fitted):
 
 
 def test_a_saved_model_scores_and_refits_alike(generated, fitted, tmp_path):
-    board, maps = board_for(generated), same_rows(generated)
-    model = fit_topics(generated, board, fitted.params, previous=(fitted, maps))
+    candidates, maps = candidates_for(generated), same_rows(generated)
+    model = fit_topics(generated, candidates, fitted.params, previous=(fitted, maps))
     save_tree(model, tmp_path / "model")
-    loaded, group = load_tree(TopicModel, tmp_path / "model"), party(tastes(generated, range(9)))
-    assert np.array_equal(loaded.bind(board).group(group), model.bind(board).group(group))
-    refits = [fit_topics(generated, board, one.params, previous=(one, maps)) for one in (model, loaded)]
+    loaded, group = load_tree(TopicModel, tmp_path / "model"), query(histories(generated, range(9)))
+    assert np.array_equal(loaded.bind(candidates).group(group), model.bind(candidates).group(group))
+    refits = [fit_topics(generated, candidates, one.params, previous=(one, maps)) for one in (model, loaded)]
     assert refits[0].drift == refits[1].drift == 0
     assert same_fields(refits[0].tokens, refits[1].tokens)
 
@@ -171,7 +180,7 @@ def test_progress_can_abandon_a_fit(generated):
             raise TimeoutError
 
     with pytest.raises(TimeoutError):
-        fit_topics(generated, board_for(generated), TopicParams(), threads=2, progress=stop)
+        fit_topics(generated, candidates_for(generated), TopicParams(), threads=2, progress=stop)
 
 
 @pytest.mark.parametrize(("tokens", "topics"), [(0, 3), (1_300, 12), (19_999, 100), (20_000, 200)])

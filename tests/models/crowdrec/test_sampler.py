@@ -7,7 +7,7 @@ from app.models.crowdrec import sampler
 from app.models.crowdrec.params import TopicParams
 from app.models.crowdrec.sweep import FIRST_SLOT, PERSONAL, SLOTS_USED, TOKENS
 from app.models.crowdrec.tokens import tokens_of
-from app.models.parallel import silent
+from app.numerics.parallel import silent
 from tests.models.crowdrec.platforms import fit, same_fields
 
 
@@ -26,7 +26,7 @@ def test_every_table_equals_a_recount_after_each_sweep(generated, threads):
     tokens, sigma = tokens_of(generated, params), np.ones(len(generated.projects))
     chain = sampler.Chain(tokens, lambda: np.full(len(tokens), 0.01, np.float32), sigma, params, silent)
     corpus, counts = chain.corpus, chain.counts
-    backers, projects = np.repeat(corpus.run_backers, np.diff(corpus.run_starts)), corpus.project_rows
+    backers, projects = np.repeat(corpus.run_backers, np.diff(corpus.run_indptr)), corpus.project_rows
     shared = corpus.pairs >= 0
     assert shared.any()
     for _ in range(3):

@@ -26,8 +26,8 @@ def redraw(tokens, state, at, params):
     group, backer, project = tokens[at]
     rest = [
         (*token, *drawn)
-        for index, (token, drawn) in enumerate(zip(tokens, state, strict=True))
-        if index != at
+        for code_index, (token, drawn) in enumerate(zip(tokens, state, strict=True))
+        if code_index != at
     ]
 
     def count(**wanted):
@@ -53,13 +53,13 @@ def redraw(tokens, state, at, params):
 def stationary(tokens, params):
     """With one axis for each token, indexed by 2 k + d."""
     values = list(product(range(params.topics), range(2)))
-    states = {state: index for index, state in enumerate(product(values, repeat=len(tokens)))}
+    states = {state: code_index for code_index, state in enumerate(product(values, repeat=len(tokens)))}
     transition = np.eye(len(states))
     for at in range(len(tokens)):
         step = np.zeros_like(transition)
-        for state, index in states.items():
+        for state, code_index in states.items():
             targets = [states[(*state[:at], value, *state[at + 1 :])] for value in values]
-            step[index, targets] = redraw(tokens, state, at, params)
+            step[code_index, targets] = redraw(tokens, state, at, params)
         transition = transition @ step
     return np.linalg.matrix_power(transition, 1024)[0].reshape([len(values)] * len(tokens))
 
@@ -69,13 +69,13 @@ def histogram(tokens, params):
     pairs = [(backer, project) for _, backer, project in tokens]
     shared = rows(*(pairs.index(pair) if pairs.count(pair) > 1 else -1 for pair in pairs))
     gamma, mass = GAMMA[backers, projects].astype(np.float32), GAMMA.sum(axis=1, dtype=np.float32)
-    starts = np.searchsorted(groups, np.arange(groups[-1] + 2))
-    corpus = corpus_of(starts, backers, projects, shared, gamma, mass, SIGMA)
+    indptr = np.searchsorted(groups, np.arange(groups[-1] + 2))
+    corpus = corpus_of(indptr, backers, projects, shared, gamma, mass, SIGMA)
     counts = counts_of(corpus, np.zeros(len(tokens), np.int16), np.zeros(len(tokens), bool), params.topics)
     weights, at_once = weights_of(corpus, SIGMA, params, params.topics), np.empty((0, 3), np.int32)
     topics, switches = np.empty((2, SWEEPS, len(tokens)), np.int16)
     for done in range(SWEEPS):
-        sweep(corpus, counts, weights, 0, len(starts) - 1, done * len(tokens), at_once)
+        sweep(corpus, counts, weights, 0, len(indptr) - 1, done * len(tokens), at_once)
         topics[done], switches[done] = counts.topics, counts.switches
     visits = np.zeros([2 * params.topics] * len(tokens))
     np.add.at(visits, tuple((2 * topics + switches).T), 1 / SWEEPS)

@@ -2,9 +2,9 @@ from collections import Counter
 
 import numpy as np
 
+from app.data.dataset import RowMaps
 from app.models.crowdrec.params import TopicParams
 from app.models.crowdrec.tokens import VOICES, carry_state, tokens_of
-from app.models.dataset import RowMaps
 from tests.models.crowdrec.platforms import dataset_of, rows
 
 

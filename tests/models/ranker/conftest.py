@@ -1,8 +1,8 @@
 import pytest
 
-from app.models.suite import ModelParams, fit_models
-from app.models.synthetic import PlatformSize, generate_platform
-from tests.models.crowdrec.platforms import NOW, board_for
+from app.data.synthetic import PlatformSize, generate_platform
+from app.models.registry import ModelParams, fit_models
+from tests.models.crowdrec.platforms import NOW, candidates_for
 
 
 @pytest.fixture(scope="session")
@@ -11,15 +11,15 @@ def dataset():
 
 
 @pytest.fixture(scope="session")
-def board(dataset):
-    return board_for(dataset)
+def candidates(dataset):
+    return candidates_for(dataset)
 
 
 @pytest.fixture(scope="session")
-def models(dataset, board):
-    return fit_models(dataset, board, ModelParams())
+def models(dataset, candidates):
+    return fit_models(dataset, candidates, ModelParams())
 
 
 @pytest.fixture(scope="session")
-def scorer(models, board):
-    return models.bind(board)["default"]
+def scorer(models, candidates):
+    return models.bind(candidates)["default"]

@@ -1,0 +1,1 @@
+"""The models of requests and responses that several routes share."""

@@ -1,0 +1,72 @@
+"""A list as it is sent. The models document it; `list_body` builds it without them, for speed."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from app.models.scorer import Reason, ReasonKind
+from app.numerics.arrays import UNKNOWN
+from app.serving.postprocess import RankedList
+from app.serving.view import View
+
+
+class ItemReason(BaseModel):
+    kind: ReasonKind
+    weight: float = Field(description="What it adds to the score.")
+    project_id: str | None = Field(description="The backed project, for the kind `backed`.")
+
+
+class Item(BaseModel):
+    project_id: str
+    score: float = Field(description="Comparable only within one list.")
+    source: str = Field(description="The model that placed it. `trending` is the fallback.")
+    reasons: list[ItemReason] = Field([], description="When asked for; largest first.")
+
+
+class MemberCount(BaseModel):
+    total: int
+    known: int = Field(description="How many have a history that shaped the list.")
+
+
+class ProjectList(BaseModel):
+    items: list[Item] = Field(examples=[[{"project_id": "p1", "score": 0.42, "source": "default"}]])
+    model: str = Field(examples=["default"])
+    snapshot: str | None = Field(description="Null before any training.", examples=["20270102T093000-5f3a1c"])
+    status_as_of: str | None = Field(
+        description="When the last status slice was made.", examples=["2027-01-02T09:41:07Z"]
+    )
+    list_id: str = Field(description="Put it on a pledge that this list led to.", examples=["9d41c07be2a31f"])
+    next_cursor: str | None = Field(description="Pass it as `cursor` for the next page.", examples=[None])
+    members: MemberCount | None = Field(None, description="For a group.")
+
+
+def reason_bodies(view: View, reasons: list[Reason]) -> list[dict[str, Any]]:
+    name = view.catalogue.ids.id
+    return [
+        {"kind": kind, "weight": weight, "project_id": None if row == UNKNOWN else name(row)}
+        for kind, weight, row in reasons
+    ]
+
+
+def list_body(ranked: RankedList, list_id: str, with_reasons: bool) -> dict[str, Any]:
+    scored = ranked.scored
+    items: list[dict[str, Any]] = [
+        {"project_id": project_id, "score": score, "source": source}
+        for project_id, score, source in zip(
+            ranked.project_ids(), ranked.scores, ranked.sources(), strict=True
+        )
+    ]
+    if with_reasons:
+        for item, reasons in zip(items, ranked.reasons(), strict=True):
+            item["reasons"] = reason_bodies(scored.at.view, reasons)
+    body: dict[str, Any] = {
+        "items": items,
+        "model": scored.model,
+        "snapshot": scored.at.view.snapshot_id,
+        "status_as_of": scored.at.state.status_as_of,
+        "list_id": list_id,
+        "next_cursor": ranked.next_cursor,
+    }
+    if scored.members:
+        body["members"] = {"total": scored.members[0], "known": scored.members[1]}
+    return body

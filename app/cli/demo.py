@@ -1,0 +1,74 @@
+"""`serve --demo`: a synthetic platform in a temporary folder, and a client that keeps pledging on it."""
+
+import os
+import random
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from app.cli.console import open_deployment, progress_bar
+
+if TYPE_CHECKING:
+    from app.services.deployment import Deployment
+
+REAL_STORES = ("CROWDREC_DATABASE_URL", "CROWDREC_REDIS_URL", "CROWDREC_SNAPSHOT_URL", "CROWDREC_RAY_ADDRESS")
+VISITS_A_SECOND = 8
+PLEDGING_SHARE = 0.15
+
+
+@contextmanager
+def platform() -> Iterator["Deployment"]:
+    from app.exporter.generate import generate
+    from app.importer.run import import_paths
+    from app.services.training import train
+
+    with tempfile.TemporaryDirectory(prefix="crowdrec-demo-") as folder:
+        # In the environment, so that the worker cannot reach real data either.
+        for name in [name for name in os.environ if name.upper() in (*REAL_STORES, "CROWDREC_DATA_DIR")]:
+            del os.environ[name]
+        os.environ["CROWDREC_DATA_DIR"] = folder
+        deployment, files = open_deployment(), Path(folder, "files")
+        print("Making a synthetic platform. The first run also compiles the kernels.", flush=True)
+        with progress_bar() as progress:
+            generate(files, "demo", deployment.settings.seed, deployment.clock(), progress=progress)
+            import_paths(deployment, [files], progress=progress)
+            train(deployment, progress)
+        yield deployment
+
+
+def introduce(url: str, generated_key: str | None) -> None:
+    key = generated_key or "$CROWDREC_API_KEY"
+    request = (
+        f'curl -H "Authorization: Bearer {key}" "{url}/v1/backers/b1/recommendations?limit=3&reasons=true"'
+    )
+    print(
+        f"\nThe data is synthetic, and goes when you press Ctrl-C.\n\n  Key: {key}\n\n  {request}\n",
+        flush=True,
+    )
+
+
+def keep_pledging(url: str, key: str) -> None:
+    """Backers and newcomers visit, and some back a project from their list."""
+    import httpx
+
+    from app.data.synthetic import SIZES
+
+    chance, backers = random.Random(0), SIZES["demo"].backers
+    with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, trust_env=False) as client:
+        for visit in count():
+            time.sleep(chance.expovariate(VISITS_A_SECOND))
+            backer_id = f"b{chance.randint(2, backers + backers // 10)}"
+            with suppress(httpx.HTTPError):
+                listed = client.get(f"/v1/backers/{backer_id}/recommendations").raise_for_status().json()
+                if listed["items"] and chance.random() < PLEDGING_SHARE:
+                    pledge = {
+                        "project_id": chance.choice(listed["items"])["project_id"],
+                        "backer_id": backer_id,
+                        "amount": chance.choice((10, 25, 25, 50, 100)),
+                        "list_id": listed["list_id"],
+                    }
+                    client.put(f"/v1/pledges/live{visit}", json=pledge)

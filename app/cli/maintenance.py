@@ -1,0 +1,76 @@
+"""Commands that look after a deployment."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.console import open_deployment, progress_bar
+from app.domain.errors import ConflictError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def train() -> None:
+    """Fit, check and activate one snapshot."""
+    from app.services import training
+    from app.services.snapshots import stored_snapshots
+    from app.services.status import slice_if_idle
+
+    deployment = open_deployment()
+    with progress_bar() as progress:
+        job = training.train(deployment, progress)
+    slice_if_idle(deployment)
+    if job.state == "refused":
+        raise ConflictError(f"snapshot {job.snapshot_id} was stored but not activated: {job.detail}")
+    figures = next(row.figures for row in stored_snapshots(deployment)[1] if row.id == job.snapshot_id)
+    print(f"Snapshot {job.snapshot_id} is {job.detail or 'active'}.")
+    print(
+        "Fitted to {pledges:,} pledges, {backers:,} backers and {projects:,} projects "
+        "({open_projects:,} open) in {seconds:.1f} s.".format(**figures)
+    )
+
+
+@commands.command()
+def migrate() -> None:
+    """Bring the database's schema up to date. The other commands do this too."""
+    from app.store.sql.tables import SCHEMA_VERSION
+
+    open_deployment()
+    print(f"The schema is at version {SCHEMA_VERSION}.")
+
+
+@commands.command()
+def backup(file: Annotated[Path, typer.Argument(help="The new file to write.")]) -> None:
+    """Copy the database to one file, while the service runs."""
+    from app.services.backups import back_up
+    from app.settings import load_settings
+
+    back_up(load_settings(), file)
+    print(f"Wrote and checked {file} ({file.stat().st_size / 1e6:,.1f} MB).")
+
+
+@commands.command()
+def restore(file: Annotated[Path, typer.Argument(help="A file that `crowdrec backup` wrote.")]) -> None:
+    """Replace the database with a backup. Stop every CrowdRec process first."""
+    from app.services import backups
+    from app.settings import load_settings
+
+    with progress_bar() as progress:
+        snapshot_id = backups.restore(load_settings(), file, progress)
+    print(f"Restored {file}. {f'Snapshot {snapshot_id}' if snapshot_id else 'No snapshot'} is active.")
+    print("Send again the writes, erasures and key revocations made since the backup.")
+
+
+@commands.command()
+def doctor() -> None:
+    """Check the settings, database, Redis, snapshot and worker. Exits with 1 if a check fails."""
+    from app.services.doctor import examine
+    from app.settings import load_settings
+
+    levels = set()
+    for finding in examine(load_settings()):
+        print(f"{finding.level:8} {finding.subject:12} {finding.detail}", flush=True)
+        levels.add(finding.level)
+    raise typer.Exit("failed" in levels)

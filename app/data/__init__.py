@@ -1,0 +1,1 @@
+"""A platform as arrays: its records, ids, candidates and their status."""

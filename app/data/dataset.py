@@ -1,0 +1,182 @@
+"""A platform's records as arrays. Rows are positions; times are epoch seconds, NaN when unknown."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, offsets_of
+
+
+@dataclass(frozen=True)
+class Projects:
+    """One entry for each project row. Codes are UNKNOWN where the platform sent nothing."""
+
+    category: Rows
+    creator: Rows
+    location: Rows  # shares its codes with `Dataset.backer_location`
+    goal: Doubles  # NaN: none
+    opens: Doubles  # -inf: no launch time; +inf: a draft, or a project that only pledges name
+    closes: Doubles  # the deadline (+inf: none), or the time it stopped being live if that is earlier
+
+    def __len__(self) -> int:
+        return len(self.category)
+
+
+@dataclass(frozen=True)
+class Rewards:
+    """One entry for each limited reward tier."""
+
+    project_row: Rows
+    limit: Doubles
+
+
+@dataclass(frozen=True)
+class Pledges:
+    """One entry for each pledge that shows taste (not canceled). A pair may repeat."""
+
+    backer_row: Rows  # UNKNOWN: the group's own choice
+    group_row: Rows  # UNKNOWN: credited to no group
+    project_row: Rows
+    reward_row: Rows  # UNKNOWN: no limited tier, or refunded
+    time: Doubles
+    amount: Floats  # in the project's currency; 0 when refunded, missing or in another currency
+    weight: Floats  # toward counting as one backer; see amounts.py
+
+    def __len__(self) -> int:
+        return len(self.project_row)
+
+    def where(self, keep: Mask) -> "Pledges":
+        return Pledges(*(getattr(self, field.name)[keep] for field in fields(self)))
+
+
+@dataclass(frozen=True)
+class Reported:
+    """By how much the platform's own totals exceed the pledges up to their time; 0 where it sent none."""
+
+    pledged: Doubles  # (projects,)
+    pledged_at: Doubles
+    claimed: Doubles  # (limited tiers,)
+    claimed_at: Doubles
+
+    def before(self, time: float) -> "Reported":
+        """Later totals would tell how a campaign went on."""
+        pledged, claimed = self.pledged * (self.pledged_at < time), self.claimed * (self.claimed_at < time)
+        return replace(self, pledged=pledged, claimed=claimed)
+
+
+class Backings(NamedTuple):
+    """One entry for each project and backer, or group that chose it, whatever the number of pledges."""
+
+    backer_rows: Rows  # UNKNOWN: a group
+    project_rows: Rows
+    times: Doubles  # of the first pledge, so a renewal is no new backer; NaN if any has no time
+    weights: Doubles  # at most 1
+
+    @classmethod
+    def of(
+        cls, backer_rows: Rows, group_rows: Rows, project_rows: Rows, times: Doubles, weights: Doubles
+    ) -> "Backings":
+        owners = np.where(backer_rows >= 0, backer_rows, -1 - group_rows).astype(np.int64)
+        order = np.argsort(pairs := owners << 32 | project_rows, kind="stable")
+        firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
+        earliest, total = np.minimum.reduceat(times[order], firsts), np.add.reduceat(weights[order], firsts)
+        return cls(backer_rows[order[firsts]], project_rows[order[firsts]], earliest, np.minimum(total, 1.0))
+
+
+@dataclass(frozen=True)
+class Edges:
+    """The distinct projects of each backer (or group), ascending, with the latest time of each."""
+
+    indptr: Offsets  # (owners + 1,)
+    project_rows: Rows
+    times: Doubles
+
+    @classmethod
+    def of(cls, owner_rows: Rows, project_rows: Rows, times: Doubles, owners: int) -> "Edges":
+        """Group pledges by owner, leaving out those whose owner is UNKNOWN."""
+        known = owner_rows >= 0
+        pairs = owner_rows[known].astype(np.int64) << 32 | project_rows[known]
+        order = np.argsort(pairs)
+        pairs = pairs[order]
+        firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
+        latest = np.fmax.reduceat(times[known][order], firsts)
+        distinct = pairs[firsts]
+        return cls(offsets_of(distinct >> 32, owners), (distinct & 0xFFFFFFFF).astype(np.int32), latest)
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    def owner_rows(self) -> Rows:
+        """The owner of each edge."""
+        return np.repeat(np.arange(len(self), dtype=np.int32), np.diff(self.indptr))
+
+    def row(self, owner_row: int) -> tuple[Rows, Doubles]:
+        start, stop = self.indptr[owner_row], self.indptr[owner_row + 1]
+        return self.project_rows[start:stop], self.times[start:stop]
+
+
+@dataclass(frozen=True)
+class Members:
+    """The backers of each stored group, ascending."""
+
+    indptr: Offsets  # (groups + 1,)
+    backer_rows: Rows
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    def row(self, group_row: int) -> Rows:
+        return self.backer_rows[self.indptr[group_row] : self.indptr[group_row + 1]]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Everything a fit may learn from. Project rows are in the order of their ids."""
+
+    projects: Projects
+    rewards: Rewards
+    pledges: Pledges
+    members: Members
+    backer_location: Rows  # (backers,)
+    backer_creator: Rows  # (backers,) the creator code of a backer who also runs projects, else UNKNOWN
+    backer_social: Mask  # (backers,) has linked a social profile
+    reported: Reported | None = None
+
+    @property
+    def backer_count(self) -> int:
+        return len(self.backer_location)
+
+    @cached_property
+    def backed(self) -> Edges:
+        """Backer to project: the graph that PersonalRank walks."""
+        pledges = self.pledges
+        return Edges.of(pledges.backer_row, pledges.project_row, pledges.time, self.backer_count)
+
+    @cached_property
+    def chosen(self) -> Edges:
+        """Group to project: a group's own choices and the pledges credited to it."""
+        pledges = self.pledges
+        return Edges.of(pledges.group_row, pledges.project_row, pledges.time, len(self.members))
+
+    def backings(self, project_rows: Rows) -> Backings:
+        """Of these projects, by owner and then by project."""
+        chosen = np.zeros(len(self.projects), bool)
+        chosen[project_rows] = True
+        pledges = self.pledges.where(chosen[self.pledges.project_row])
+        rows = pledges.backer_row, pledges.group_row, pledges.project_row
+        return Backings.of(*rows, pledges.time, pledges.weight.astype(np.float64))
+
+    def where(self, keep: Mask) -> "Dataset":
+        """The same platform, rows unchanged, with only some of its pledges."""
+        return replace(self, pledges=self.pledges.where(keep))
+
+
+@dataclass(frozen=True)
+class RowMaps:
+    """For each row of an earlier dataset, its row in the current one, or UNKNOWN."""
+
+    backers: Rows
+    projects: Rows
+    groups: Rows

@@ -1,0 +1,48 @@
+"""A campaign's live status: sigma (Eqs. 5.14-5.16), momentum, and the live psi built from them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.domain.values import CLOCK_SKEW
+from app.numerics.arrays import DAY, Doubles
+
+HALF_LIVES = np.array([0.25, 1.0, 7.0]) * DAY
+DAILY = 1  # the position of the one-day half-life
+
+
+@dataclass(frozen=True)
+class StatusParams:
+    floor: float = 0.05  # sigma of a campaign that has raised nothing
+    sold_out_penalty: float = 0.5  # the part of sigma lost when every limited tier is gone
+    neutral_funding: float = 0.5  # stands in for pledged/goal when there is no goal
+    sigma_share: float = 0.1  # the part of live psi that sigma holds
+
+
+def sigma(funded: Doubles, sold_out: Doubles, params: StatusParams) -> Doubles:
+    """sigma = (floor + min(pledged/goal, 1)) (1 - penalty R), where `funded` is NaN with no goal."""
+    funding = np.where(np.isnan(funded), params.neutral_funding, np.minimum(funded, 1.0))
+    return (params.floor + funding) * (1.0 - params.sold_out_penalty * sold_out)
+
+
+def decay(times: Doubles, now: float) -> Doubles:
+    """What is left of momentum from each time by now; shape (half-lives, times)."""
+    return np.asarray(np.exp2(-np.maximum(now - times, 0.0) / HALF_LIVES[:, None]))
+
+
+def momentum_of(weights: Doubles, times: Doubles, now: float) -> Doubles:
+    """What each backer adds, from the time of their first pledge: nothing if that is unknown or to come."""
+    return np.where(times <= now + CLOCK_SKEW / 1e6, weights * decay(times, now), 0.0)
+
+
+def live_psi(sigmas: Doubles, backers: Doubles, momentum: Doubles, params: StatusParams) -> Doubles:
+    """Eq. 5.9c over the given projects, with weighted, decayed counts and sigma scaled to a set share.
+
+    Plain counts add up to one recent backer's worth: they decide where pledges have no times or are
+    all old, and fade as soon as there is momentum.
+    """
+    counts = momentum[DAILY] + backers / max(backers.sum(), 1.0)
+    if not counts.any():
+        return np.asarray(sigmas / sigmas.sum())
+    share = params.sigma_share
+    return np.asarray((1.0 - share) * counts / counts.sum() + share * sigmas / sigmas.sum())

@@ -1,0 +1,181 @@
+"""Ids to rows and back, in three arrays, so that millions of ids can be mapped from disk and shared."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.numerics.arrays import UNKNOWN, Offsets, Rows, kernel
+
+Bytes = NDArray[np.uint8]
+
+
+@cache
+def crc_table() -> Offsets:
+    """Lets kernels hash a name as zlib's `crc32` does, which is what a lookup from Python uses."""
+    return np.array([crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
+
+
+@kernel(inline="always")
+def _slot_of(
+    table: Offsets, text: Bytes, indptr: Offsets, slots: Rows, source: Bytes, start: int, stop: int
+) -> int:
+    """Where the name `source[start:stop]`, with its NUL, is or would go."""
+    crc = 0xFFFFFFFF
+    for at in range(start, stop - 1):
+        crc = table[(crc ^ source[at]) & 0xFF] ^ (crc >> 8)
+    slot = (crc ^ 0xFFFFFFFF) & (len(slots) - 1)
+    while slots[slot] != UNKNOWN:
+        at, shift = start, indptr[slots[slot]] - start
+        while at < stop and text[at + shift] == source[at]:
+            at += 1
+        if at == stop:
+            break
+        slot = (slot + 1) & (len(slots) - 1)
+    return slot
+
+
+@kernel()
+def find_rows(
+    table: Offsets,
+    text: Bytes,
+    indptr: Offsets,
+    slots: Rows,
+    size: int,
+    source: Bytes,
+    bounds: Offsets,
+    add: bool,
+) -> tuple[Rows, int]:
+    """The row of each name of `source` among the first `size`, and the size after adding the new ones."""
+    rows = np.full(len(bounds) - 1, UNKNOWN, np.int32)
+    for name in range(len(rows)):
+        start, stop = bounds[name], bounds[name + 1]
+        if stop - start == 1:
+            continue
+        slot = _slot_of(table, text, indptr, slots, source, start, stop)
+        if add and slots[slot] == UNKNOWN:
+            for at in range(start, stop):
+                text[indptr[size] + at - start] = source[at]
+            slots[slot], indptr[size + 1] = size, indptr[size] + stop - start
+            size += 1
+        rows[name] = slots[slot]
+    return rows, size
+
+
+@kernel()
+def _fill_slots(table: Offsets, text: Bytes, indptr: Offsets, slots: Rows) -> None:
+    for row in range(len(indptr) - 1):
+        if indptr[row + 1] - indptr[row] > 1:
+            slots[_slot_of(table, text, indptr, slots, text, indptr[row], indptr[row + 1])] = row
+
+
+def slots_for(text: Bytes, indptr: Offsets, room: int) -> Rows:
+    slots = np.full(1 << (2 * room).bit_length(), UNKNOWN, np.int32)
+    _fill_slots(crc_table(), text, indptr, slots)
+    return slots
+
+
+def as_text(names: Iterable[str | None]) -> Bytes:
+    """Each name in UTF-8, followed by NUL."""
+    return np.frombuffer(bytearray("\0".join([*(name or "" for name in names), ""]), "utf-8"), np.uint8)
+
+
+def bounds_of(text: Bytes) -> Offsets:
+    return np.append(0, np.flatnonzero(text == 0) + 1)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    text: Bytes
+    indptr: Offsets  # (rows + 1,)
+    slots: Rows  # an open-addressed hash table of rows
+
+    @classmethod
+    def of(cls, ids: Sequence[str]) -> "Vocabulary":
+        """An empty id keeps its row and can never be looked up."""
+        return cls.from_text(as_text(ids))
+
+    @classmethod
+    def from_text(cls, text: Bytes) -> "Vocabulary":
+        indptr = bounds_of(text)
+        return cls(text, indptr, slots_for(text, indptr, len(indptr) - 1))
+
+    def __len__(self) -> int:
+        return len(self.indptr) - 1
+
+    @cached_property
+    def _views(self) -> tuple[memoryview, memoryview, memoryview]:
+        # Reading one element of a memoryview costs a third of what it does in an array.
+        return self.text.data, self.indptr.data, self.slots.data
+
+    def row(self, name: str) -> int:
+        text, indptr, slots = self._views
+        wanted = name.encode()
+        last = len(slots) - 1
+        slot = crc32(wanted) & last
+        while (row := slots[slot]) != UNKNOWN and text[indptr[row] : indptr[row + 1] - 1] != wanted:
+            slot = (slot + 1) & last
+        return row
+
+    def id(self, row: int) -> str:
+        text, indptr, _ = self._views
+        return str(text[indptr[row] : indptr[row + 1] - 1], "utf-8")
+
+    def ids(self, first: int = 0, stop: int | None = None) -> list[str]:
+        last = len(self) if stop is None else min(stop, len(self))
+        return self.text[self.indptr[first] : self.indptr[last]].tobytes().decode().split("\0")[:-1]
+
+    def rows_in(self, other: "Vocabulary") -> Rows:
+        """For each of our rows, the row of the same id in `other`."""
+        theirs = other.text, other.indptr, other.slots, len(other)
+        return find_rows(crc_table(), *theirs, self.text, self.indptr, False)[0]
+
+    def without(self, rows: Rows) -> "Vocabulary":
+        kept = np.ones(len(self.text), bool)
+        for row in rows:
+            kept[self.indptr[row] : self.indptr[row + 1] - 1] = False
+        return Vocabulary.from_text(self.text[kept])
+
+
+@dataclass(frozen=True)
+class Names:
+    """What the rows and codes of a dataset stand for."""
+
+    projects: Vocabulary
+    backers: Vocabulary
+    groups: Vocabulary
+    categories: Vocabulary
+    creators: Vocabulary
+    places: Vocabulary
+
+
+class GrowingVocabulary:
+    """A vocabulary followed by the names met since. One thread adds; any may read."""
+
+    def __init__(self, base: Vocabulary) -> None:
+        self._base, self._base_size = base, len(base)
+        self.added: dict[str, int] = {}
+        self._ids: list[str] = []
+
+    def __len__(self) -> int:
+        return self._base_size + len(self._ids)
+
+    def row(self, name: str) -> int:
+        row = self._base.row(name)
+        return self.added.get(name, UNKNOWN) if row == UNKNOWN else row
+
+    def add(self, name: str | None) -> int:
+        """The name's row, new or not. None is UNKNOWN."""
+        if name is None:
+            return UNKNOWN
+        if (row := self.row(name)) == UNKNOWN:
+            row = len(self)
+            self._ids.append(name)
+            self.added[name] = row
+        return row
+
+    def id(self, row: int) -> str:
+        return self._base.id(row) if row < self._base_size else self._ids[row - self._base_size]

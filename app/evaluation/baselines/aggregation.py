@@ -1,0 +1,66 @@
+"""Group scores from the scores of single backers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+
+from app.data.history import GroupQuery, History
+from app.models.scorer import Scorer
+from app.numerics.arrays import UNKNOWN, Floats
+
+Consensus = Callable[[Floats], Floats]
+"""From shape (members, positions) to (positions,)."""
+
+DISAGREEMENT_WEIGHT = 0.2
+
+
+def average(scores: Floats) -> Floats:
+    return np.asarray(scores.mean(axis=0))
+
+
+def least_misery(scores: Floats) -> Floats:
+    return np.asarray(scores.min(axis=0))
+
+
+def relevance_disagreement(scores: Floats) -> Floats:
+    """A weighted mean score, less the mean absolute difference over pairs of members."""
+    count = len(scores)
+    # In sorted order, each score is the larger of a pair once for each one before it.
+    signs = 2 * np.arange(count, dtype=np.float32) - (count - 1)
+    disagreement = signs @ np.sort(scores, axis=0) / max(count * (count - 1) // 2, 1)
+    return np.asarray((1 - DISAGREEMENT_WEIGHT) * average(scores) - DISAGREEMENT_WEIGHT * disagreement)
+
+
+def as_one_backer(query: GroupQuery) -> History:
+    """The group's own choices, as if one newcomer had backed them."""
+    return History(UNKNOWN, query.project_rows, query.times, UNKNOWN)
+
+
+class ByMembers(ABC):
+    """Scores a group by a consensus of its members; with no known member, by its own choices."""
+
+    floor = 0.0
+
+    @abstractmethod
+    def backer(self, history: History) -> Floats | None: ...
+
+    def consensus(self, scores: Floats) -> Floats:
+        return average(scores)
+
+    def group(self, query: GroupQuery) -> Floats | None:
+        known = [scores for member in query.members if (scores := self.backer(member)) is not None]
+        return self.consensus(np.array(known)) if known else self.backer(as_one_backer(query))
+
+
+class Aggregated(ByMembers):
+    """Another scorer's backers, under a chosen consensus."""
+
+    def __init__(self, scorer: Scorer, consensus: Consensus) -> None:
+        self._scorer, self._consensus, self.floor = scorer, consensus, scorer.floor
+
+    def backer(self, history: History) -> Floats | None:
+        return self._scorer.backer(history)
+
+    def consensus(self, scores: Floats) -> Floats:
+        return self._consensus(scores)

@@ -1,0 +1,48 @@
+"""Alternating least squares from the `implicit` package, as a peer from outside the papers."""
+
+import numpy as np
+import scipy.sparse as sp
+
+from app.data.history import History
+from app.evaluation.baselines.aggregation import ByMembers
+from app.evaluation.baselines.fit_context import FitContext, backings
+from app.numerics.arrays import Floats
+
+FACTORS = 64
+REGULARIZATION = 50.0
+CONFIDENCE = 5.0
+ITERATIONS = 10
+
+
+class Als(ByMembers):
+    floor = -np.inf
+
+    def __init__(self, context: FitContext) -> None:
+        from implicit.cpu.als import AlternatingLeastSquares
+        from threadpoolctl import threadpool_limits
+
+        with threadpool_limits(1, "blas"):
+            model = AlternatingLeastSquares(
+                factors=FACTORS,
+                regularization=REGULARIZATION,
+                alpha=CONFIDENCE,
+                iterations=ITERATIONS,
+                num_threads=1,
+                random_state=context.params.seed,
+            )
+            model.fit(sp.csr_matrix(context.once(backings), copy=True), show_progress=False)
+        self._backers, self._projects = model.user_factors, model.item_factors
+        self._candidates = self._projects[context.candidates.project_rows]
+        self._gram = self._projects.T @ self._projects + REGULARIZATION * np.eye(FACTORS)
+
+    def backer(self, history: History) -> Floats | None:
+        """Solves for the backer's factors as the fit does, so that any history can be scored."""
+        backed = self._projects[history.project_rows]
+        if not backed.any():
+            return None
+        system = self._gram + (CONFIDENCE - 1) * backed.T @ backed
+        factors = np.linalg.solve(system, CONFIDENCE * backed.sum(axis=0))
+        return np.asarray(self._candidates @ factors.astype(np.float32))
+
+    def audience(self, index: int) -> Floats:
+        return np.asarray(self._backers @ self._candidates[index])

@@ -1,0 +1,115 @@
+"""The served models as an evaluation asks them, and CrowdRec with one part changed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from app.data.candidates import Candidates, funding_of, make_candidates
+from app.data.history import GroupQuery, History
+from app.data.status import DAILY, decay
+from app.evaluation.baselines.fit_context import FitContext, served_models, served_scorers
+from app.models.audience import Affinity, history_sums
+from app.models.crowdrec.model import LEAST_SIGMA, TopicParams, fit_topics
+from app.models.scorer import Scorer
+from app.numerics.arrays import Floats
+
+FAINT_STATUS = 1e-3  # the betas must be positive
+
+
+@dataclass(frozen=True)
+class Served:
+    """A served model, and the way that goes with it of ranking backers for a project."""
+
+    scorer: Scorer
+    audience: Callable[[int], Floats]
+    fallback: Scorer | None = None  # answers where the model does not
+
+    @property
+    def floor(self) -> float:
+        return self.scorer.floor
+
+    def backer(self, history: History) -> Floats | None:
+        scores = self.scorer.backer(history)
+        return self.fallback.backer(history) if scores is None and self.fallback else scores
+
+    def group(self, query: GroupQuery) -> Floats | None:
+        scores = self.scorer.group(query)
+        return self.fallback.group(query) if scores is None and self.fallback else scores
+
+
+def _audience(context: FitContext, index: int) -> Floats:
+    candidates, walk = context.candidates, context.once(served_models).walk
+    affinity = Affinity.of(walk, candidates.projects, int(candidates.project_rows[index]), index)
+    return affinity.scores(context.past.backed, candidates.now)
+
+
+def _walk_audience(context: FitContext, index: int) -> Floats:
+    column = context.once(served_models).walk.column(index)
+    return history_sums(context.past.backed, column, int(context.candidates.project_rows[index]))
+
+
+def default(context: FitContext) -> Served:
+    """Where trending validated better, the default gives no answer and so leaves the list to it."""
+    scorers = context.once(served_scorers)
+    return Served(scorers["default"], partial(_audience, context), scorers["trending"])
+
+
+def personalrank(context: FitContext) -> Served:
+    scorer = context.once(served_scorers)["personalrank"]
+    return Served(scorer, partial(_walk_audience, context))
+
+
+def trending(context: FitContext) -> Served:
+    """Its audience is the backers with the most recent pledges."""
+    backed = context.past.backed
+    activity = np.bincount(
+        backed.owner_rows(), decay(backed.times, context.candidates.now)[DAILY], len(backed)
+    )
+    return Served(context.once(served_scorers)["trending"], lambda index: activity.astype(np.float32))
+
+
+def crowdrec(context: FitContext) -> Scorer:
+    return context.once(served_scorers)["crowdrec"]
+
+
+def static_status(context: FitContext) -> Scorer:
+    topics = context.once(served_models).topics
+    return topics.bind(topics.with_static_psi(context.candidates))
+
+
+def _refitted(context: FitContext, candidates: Candidates, params: TopicParams) -> Scorer:
+    return fit_topics(context.past, candidates, params).bind(candidates)
+
+
+def no_status(context: FitContext) -> Scorer:
+    candidates = replace(
+        context.candidates, psi=np.full(len(context.candidates), 1 / len(context.candidates))
+    )
+    params = replace(context.params.topics, group_status=FAINT_STATUS, personal_status=FAINT_STATUS)
+    return _refitted(context, candidates, replace(params, status_weight=0.0))
+
+
+def no_priors(context: FitContext) -> Scorer:
+    return _refitted(context, context.candidates, replace(context.params.topics, user_priors=False))
+
+
+def with_printed_sigma(context: FitContext) -> Candidates:
+    """The board under Eq. 5.16: the sold-out share times pledged/goal, and 0 where either is undefined."""
+    candidates = context.candidates
+    funded, sold_out = funding_of(context.past)
+    sigmas = np.fmax(funded * sold_out, LEAST_SIGMA)[candidates.project_rows]
+    unchanged = candidates.now, candidates.projects, candidates.project_rows, candidates.id_order
+    return make_candidates(
+        *unchanged,
+        sigmas,
+        candidates.backers,
+        candidates.weighted_backers,
+        candidates.momentum,
+        candidates.params,
+    )
+
+
+def printed_sigma(context: FitContext) -> Scorer:
+    return _refitted(context, with_printed_sigma(context), context.params.topics)

@@ -1,0 +1,109 @@
+"""The page's charts, as inline SVG from pygal."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pygal
+from pygal.etree import etree
+from pygal.style import Style
+
+from app.evaluation.results import Estimate, Slice, TaskResult
+
+# Okabe and Ito's colours, which readers with a colour deficiency can tell apart.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
+OTHERS = "#b6bfc9"
+INK = "#1f2933"
+WIDTH, HEIGHT = 560, 300
+HEADROOM = 1.05
+MOST_LABELS = 5
+LEADING = ("default", "crowdrec", "personalrank")
+
+
+def _chart(kind: Any, colours: Sequence[str], stroke_width: float = 1, **options: Any) -> Any:
+    style = Style(
+        background="transparent",
+        plot_background="transparent",
+        foreground=INK,
+        foreground_strong=INK,
+        foreground_subtle="#c9d0d8",
+        guide_stroke_color="#e4e8ec",
+        major_guide_stroke_color="#e4e8ec",
+        guide_stroke_dasharray="none",
+        major_guide_stroke_dasharray="none",
+        font_family="system-ui, sans-serif",
+        opacity="1",
+        opacity_hover="1",
+        stroke_opacity="1",
+        stroke_width=stroke_width,
+        colors=tuple(colours),
+        ci_colors=(INK,),
+        **{f"{part}_font_size": 12 for part in ("label", "major_label", "legend", "title")},
+    )
+    shared = {"width": WIDTH, "height": HEIGHT, "margin": 10, "margin_right": 24, "max_scale": 6}
+    labels = {"show_legend": False, "truncate_label": -1, "x_label_rotation": 0, "include_x_axis": True}
+    return kind(style=style, js=[], value_formatter="{:.3g}".format, **{**shared, **labels, **options})
+
+
+def _svg(chart: Any, name: str) -> str:
+    chart.uuid = name  # else random, and two reports of one run would differ
+    root = chart.render_tree()
+    for parent in list(root.iter()):
+        for child in list(parent):
+            if child.tag in ("script", "title"):
+                parent.remove(child)
+    return str(etree.tostring(root, encoding="unicode"))
+
+
+def featured(result: TaskResult) -> dict[str, str]:
+    """A colour for each of the few methods that a line chart can show: the served ones, then the best."""
+    wanted = dict.fromkeys([*LEADING, result.against, *result.methods])
+    return dict(zip((name for name in wanted if name and name in result.methods), PALETTE, strict=False))
+
+
+def _bar(estimate: Estimate, colour: str) -> dict[str, Any]:
+    interval = {} if estimate.low is None else {"ci": {"low": estimate.low, "high": estimate.high}}
+    return {"value": estimate.value, "color": colour, **interval}
+
+
+def _span(values: Iterable[float]) -> tuple[float, float]:
+    return 0.0, HEADROOM * max(values) or 1.0
+
+
+def ranking_chart(result: TaskResult, metric: str, name: str) -> str:
+    """Each method's value as a bar, with its interval."""
+    colours = featured(result)
+    estimates = {method: found.metrics[metric] for method, found in reversed(result.methods.items())}
+    span = _span(one.high or one.value for one in estimates.values())
+    chart = _chart(pygal.HorizontalBar, [OTHERS], height=max(24 * len(estimates) + 50, HEIGHT), range=span)
+    chart.x_labels = list(estimates)
+    chart.add(metric, [_bar(one, colours.get(method, OTHERS)) for method, one in estimates.items()])
+    return _svg(chart, name)
+
+
+def band_chart(result: TaskResult, slices: dict[str, Slice], name: str) -> str:
+    """The featured methods side by side in each band."""
+    colours = featured(result)
+    bars = {method: [part.ndcg[method] for part in slices.values()] for method in colours}
+    span = _span(one.value for row in bars.values() for one in row)
+    chart = _chart(pygal.Bar, list(colours.values()), range=span)
+    chart.x_labels = list(slices)
+    for method, row in bars.items():
+        chart.add(method, [one.value for one in row])
+    return _svg(chart, name)
+
+
+def line_chart(result: TaskResult, labels: list[str], lines: dict[str, list[float]], name: str) -> str:
+    colours = dict(reversed(featured(result).items()))  # the first is drawn on top
+    span = _span(value for method in colours for value in lines[method])
+    chart = _chart(pygal.Line, list(colours.values()), stroke_width=2, margin_right=40, range=span)
+    chart.x_labels = labels
+    if len(labels) > MOST_LABELS:
+        chart.x_labels_major, chart.show_minor_x_labels = labels[:: -(-len(labels) // MOST_LABELS)], False
+    for method in colours:
+        chart.add(method, lines[method])
+    return _svg(chart, name)
+
+
+def fold_chart(result: TaskResult, slices: dict[str, Slice], name: str) -> str:
+    lines = {method: [part.ndcg[method].value for part in slices.values()] for method in result.methods}
+    return line_chart(result, list(slices), lines, name)

@@ -1,0 +1,43 @@
+"""An offline evaluation, of the stored data or of files."""
+
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+from app.evaluation.options import Options
+from app.evaluation.plan import check_names, make_plan
+from app.evaluation.results import Evaluation, run_plan
+from app.importer.run import import_paths
+from app.numerics.parallel import Progress, silent
+from app.services.deployment import Deployment
+from app.settings import Settings
+from app.store.scratch import scratch_folder
+from app.store.sql.extract import read_extract
+
+
+def evaluate_stored(deployment: Deployment, options: Options, progress: Progress = silent) -> Evaluation:
+    """Writes nothing: every fold fits models of its own, with the deployment's settings."""
+    check_names(options)
+    progress("reading pledges", 0.0)
+    with deployment.database.reading() as connection:
+        dataset = read_extract(connection).learnable()
+    return run_plan(make_plan(dataset, deployment.model_params(), options), deployment.runner(), progress)
+
+
+def evaluate_files(
+    settings: Settings, path: Path, options: Options, progress: Progress = silent
+) -> Evaluation:
+    """Imports into a temporary database, so the files are read as the service would read them."""
+    check_names(options)
+    with scratch_folder() as folder:
+        apart = {"data_dir": folder, "database_url": None, "redis_url": None}
+        deployment = Deployment.open(settings.model_copy(update=apart))
+        with closing(deployment.database):
+            imported = import_paths(deployment, [path], progress=progress)
+            evaluation = evaluate_stored(deployment, options, progress)
+    notes = imported.notes + [
+        f"Rows of {file.path.name} left out: {file.rejected:,}. `crowdrec import --dry-run` says why."
+        for file in imported.files
+        if file.rejected
+    ]
+    return replace(evaluation, notes=notes + evaluation.notes)

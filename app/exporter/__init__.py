@@ -1,0 +1,1 @@
+"""Writing files: lists for digests, dumps and synthetic platforms."""

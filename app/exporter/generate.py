@@ -1,0 +1,208 @@
+"""Writing a synthetic platform as files in the import layout."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.dataset import Dataset
+from app.data.synthetic import SIZES, PlatformSize, generate_platform
+from app.domain.errors import InvalidError
+from app.importer.sources import is_data_file
+from app.numerics.arrays import UNKNOWN, Doubles, Rows
+from app.numerics.parallel import Progress, silent
+from app.store.files.writer import Batch, FileFormat, Layout, write_file
+
+ROWS_AT_ONCE = 500_000
+
+# What the campaigns of each category make.
+_WARES = {
+    "Games": ("board game", "card game", "puzzle box", "dice set"),
+    "Music": ("album", "songbook", "synthesiser", "concert tour"),
+    "Film": ("short film", "documentary", "animation", "web series"),
+    "Design": ("desk lamp", "backpack", "wall clock", "notebook"),
+    "Technology": ("robot kit", "weather station", "keyboard", "e-reader"),
+    "Publishing": ("novel", "atlas", "picture book", "anthology"),
+    "Food": ("bakery", "hot sauce", "cookbook", "tea room"),
+    "Art": ("mural", "print series", "sculpture", "sketchbook"),
+    "Comics": ("graphic novel", "comic strip", "zine", "manga"),
+    "Fashion": ("raincoat", "scarf", "boots", "knitwear"),
+    "Photography": ("photo book", "pinhole camera", "exhibition", "calendar"),
+    "Theatre": ("musical", "puppet show", "comedy", "stage play"),
+    "Crafts": ("pottery studio", "loom", "candle kit", "quilt"),
+    "Journalism": ("podcast", "magazine", "field report", "newsletter"),
+    "Dance": ("ballet", "dance film", "tango night", "dance school"),
+}
+_MOODS = ("Amber", "Quiet", "Little", "Midnight", "Paper", "Wandering", "Copper", "Velvet", "Sunny", "Wild")
+_THEMES = (
+    "Fox",
+    "Harbour",
+    "Comet",
+    "Orchard",
+    "Lantern",
+    "Otter",
+    "Meadow",
+    "Tide",
+    "Heron",
+    "Summit",
+    "Fern",
+)
+_PLACES = [
+    start + end
+    for end, start in product(
+        ("ville", "ton", "ford", " Bay", " Falls"),
+        ("Sample", "Demo", "Mock", "Fable", "Sketch", "Model", "Proto", "Figment"),
+    )
+]
+
+_PROJECTS: Layout = {
+    **dict.fromkeys(("id", "title", "category", "creator_id", "location"), "text"),
+    "goal": "integer",
+    "currency": "text",
+    "state": "text",
+    "launched_at": "time",
+    "deadline": "time",
+}
+_REWARDS: Layout = {"id": "text", "project_id": "text", "limit": "integer"}
+_BACKERS: Layout = {"id": "text", "location": "text", "social": "boolean"}
+_MEMBERSHIPS: Layout = {"group_id": "text", "backer_id": "text"}
+_PLEDGES: Layout = {
+    **dict.fromkeys(("id", "project_id", "backer_id", "group_id"), "text"),
+    "amount": "integer",
+    "reward_id": "text",
+    "created_at": "time",
+}
+
+Names = NDArray[Any]
+
+
+def sized(name: str, counts: Mapping[str, int]) -> PlatformSize:
+    """A named size with some counts replaced. The people's counts follow each other, as do the projects'."""
+    if name not in SIZES:
+        raise InvalidError(f"the size is one of {', '.join(SIZES)}")
+    size = asdict(SIZES[name])
+    for related in (("pledges", "backers", "groups"), ("projects", "open_projects")):
+        leader = next((count for count in related[:2] if count in counts), None)
+        factor = counts[leader] / size[leader] if leader else 1
+        size |= {count: max(round(size[count] * factor), 1) for count in related}
+    return PlatformSize(**(size | dict(counts)))
+
+
+def files_in_the_way(folder: Path) -> list[Path]:
+    """Files that would be overwritten, or imported along with the synthetic ones."""
+    return sorted(filter(is_data_file, folder.iterdir())) if folder.is_dir() else []
+
+
+def generate(
+    folder: Path,
+    size: PlatformSize | str,
+    seed: int,
+    now: float,
+    file_format: FileFormat = "csv",
+    progress: Progress = silent,
+) -> dict[Path, int]:
+    """Write the platform as it stands at `now`, in epoch seconds. Gives each file's number of rows.
+
+    Projects are p1, p2, ...; backers b1, ...; groups g1, ...; creators who back nothing c1, ...
+    """
+    progress("generating", 0.0)
+    platform = _Platform(
+        generate_platform(sized(size, {}) if isinstance(size, str) else size, seed, now), now
+    )
+    files = {
+        "projects": (_PROJECTS, platform.projects()),
+        "rewards": (_REWARDS, platform.rewards()),
+        "backers": (_BACKERS, platform.backers()),
+        "memberships": (_MEMBERSHIPS, platform.memberships()),
+        "pledges": (_PLEDGES, platform.pledges(progress)),
+    }
+    paths = {name: folder / f"{name}.{file_format}" for name in files}
+    return {paths[name]: write_file(paths[name], *contents) for name, contents in files.items()}
+
+
+def _ids(prefix: str, rows: NDArray[Any]) -> Names:
+    ids = np.full(len(rows), None, object)
+    known = rows != UNKNOWN
+    ids[known] = [f"{prefix}{number}" for number in (rows[known] + 1).tolist()]
+    return ids
+
+
+def _places(codes: Rows) -> Names:
+    return np.array([*_PLACES, None], object)[codes]  # UNKNOWN reads the last
+
+
+def _micros(seconds: Doubles) -> NDArray[np.int64]:
+    return seconds.astype(np.int64) * 1_000_000
+
+
+def _stretches(count: int) -> Iterator[NDArray[Any]]:
+    return (np.arange(start, min(start + ROWS_AT_ONCE, count)) for start in range(0, count, ROWS_AT_ONCE))
+
+
+def _title(row: int, category: str) -> str:
+    wares = _WARES[category]
+    name = f"{_MOODS[row % len(_MOODS)]} {_THEMES[row % len(_THEMES)]}"
+    return f"{name} {wares[row // 3 % len(wares)]} (sample {row + 1})"
+
+
+@dataclass(frozen=True)
+class _Platform:
+    dataset: Dataset
+    now: float
+
+    def projects(self) -> Iterator[Batch]:
+        projects, pledges, owned = self.dataset.projects, self.dataset.pledges, self.dataset.backer_creator
+        categories = np.array(list(_WARES), object)[projects.category]
+        creators = _ids("c", np.arange(projects.creator.max() + 1))
+        owners = np.flatnonzero(owned != UNKNOWN)
+        creators[owned[owners]] = _ids("b", owners)
+        funded = np.bincount(pledges.project_row, pledges.amount, len(projects)) >= projects.goal
+        yield {
+            "id": _ids("p", np.arange(len(projects))),
+            "title": [_title(row, category) for row, category in enumerate(categories)],
+            "category": categories,
+            "creator_id": creators[projects.creator],
+            "location": _places(projects.location),
+            "goal": projects.goal,
+            "currency": ["USD"] * len(projects),
+            "state": np.where(
+                projects.closes > self.now, "live", np.where(funded, "successful", "failed")
+            ).tolist(),
+            "launched_at": _micros(projects.opens),
+            "deadline": _micros(projects.closes),
+        }
+
+    def rewards(self) -> Iterator[Batch]:
+        rewards = self.dataset.rewards
+        ids = _ids("r", np.arange(len(rewards.limit)))
+        yield {"id": ids, "project_id": _ids("p", rewards.project_row), "limit": rewards.limit}
+
+    def backers(self) -> Iterator[Batch]:
+        dataset = self.dataset
+        for rows in _stretches(dataset.backer_count):
+            location, social = _places(dataset.backer_location[rows]), dataset.backer_social[rows]
+            yield {"id": _ids("b", rows), "location": location, "social": social}
+
+    def memberships(self) -> Iterator[Batch]:
+        members = self.dataset.members
+        group_rows = np.repeat(np.arange(len(members)), np.diff(members.indptr))
+        yield {"group_id": _ids("g", group_rows), "backer_id": _ids("b", members.backer_rows)}
+
+    def pledges(self, progress: Progress) -> Iterator[Batch]:
+        pledges = self.dataset.pledges
+        project_ids = _ids("p", np.arange(len(self.dataset.projects)))
+        for rows in _stretches(len(pledges)):
+            progress("writing pledges", rows[0] / len(pledges))
+            yield {
+                "id": _ids("x", rows),
+                "project_id": project_ids[pledges.project_row[rows]],
+                "backer_id": _ids("b", pledges.backer_row[rows]),
+                "group_id": _ids("g", pledges.group_row[rows]),
+                "amount": pledges.amount[rows],
+                "reward_id": _ids("r", pledges.reward_row[rows]),
+                "created_at": _micros(pledges.time[rows]),
+            }

@@ -1,0 +1,124 @@
+"""The file that an export writes, and the finished blocks that let a stopped one go on."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow.parquet import ParquetWriter
+
+from app.data.selection import Lists
+from app.numerics.arrays import UNKNOWN, Rows
+from app.store.files.engine import open_engine, parquet_scan
+from app.store.files.writer import ColumnType, Layout, copy_out, ending_of
+from app.store.scratch import scratch_folder
+from app.store.snapshots.array_files import sync
+
+_LABELS: dict[str, ColumnType] = {"source": "text", "list_id": "text", "snapshot": "text"}
+
+
+class Checkpoints:
+    """A folder beside the file. Its blocks hold positions and scores, and name nobody."""
+
+    def __init__(self, path: Path) -> None:
+        ending_of(path)
+        self._folder = path.with_name(f"{path.name}.unfinished")
+
+    def snapshot_id(self) -> str | None:
+        """Of the run that left them."""
+        return next((path.stem for path in self._folder.glob("*.snapshot")), None)
+
+    def begin(self, snapshot_id: str | None) -> None:
+        if self.snapshot_id() != str(snapshot_id):
+            self.remove()
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (self._folder / f"{snapshot_id}.snapshot").touch()
+
+    def __contains__(self, digest: str) -> bool:
+        return (self._folder / f"{digest}.npz").exists()
+
+    def save(self, digest: str, lists: Lists) -> None:
+        with (draft := self._folder / f"{digest}.partial").open("wb") as file:
+            np.savez(file, *lists)
+        sync(draft)
+        draft.replace(self._folder / f"{digest}.npz")
+
+    def load(self, digest: str) -> Lists:
+        with np.load(self._folder / f"{digest}.npz") as saved:
+            return Lists(*saved.values())
+
+    def remove(self) -> None:
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+
+def _named(codes: Rows, names: Sequence[str | None] | pa.Array) -> pa.Array:
+    """A column that holds each name once. Arrow writes these ten times faster than DuckDB writes text."""
+    return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()), safe=False)
+
+
+class DigestFile:
+    """One row for each item, written as Parquet block by block, and then converted if need be."""
+
+    def __init__(self, draft: Path, owner: str, project_ids: Sequence[str], snapshot_id: str | None) -> None:
+        self._projects, self._snapshot_id = pa.array(project_ids, pa.string()), snapshot_id or ""
+        self.layout: Layout = {
+            owner: "text",
+            "rank": "integer",
+            "project_id": "text",
+            "score": "number",
+            **_LABELS,
+        }
+        types = {
+            "text": pa.dictionary(pa.int32(), pa.string()),
+            "integer": pa.int32(),
+            "number": pa.float32(),
+        }
+        self._schema = pa.schema({name: types[kind] for name, kind in self.layout.items()})
+        coded = [name for name in self.layout if name != "score"]
+        self.writer = ParquetWriter(
+            draft,
+            self._schema,
+            compression="zstd",
+            use_dictionary=coded,
+            write_statistics=False,
+            store_schema=False,
+        )
+        self.rows = 0
+
+    def add(
+        self, ids: Sequence[str], list_ids: Sequence[str], lists: Lists, sources: tuple[str, str]
+    ) -> None:
+        """`sources` name what placed the front of a list, and what filled the rest."""
+        listed = lists.indices != UNKNOWN
+        owners, places = (code_index.astype(np.int32) for code_index in np.nonzero(listed))
+        filled = places >= lists.placed[owners]
+        columns = [
+            _named(owners, ids),
+            places + 1,
+            _named(lists.indices[listed], self._projects),
+            lists.scores[listed],
+            _named(filled.astype(np.int32) * (sources[0] != sources[1]), list(dict.fromkeys(sources))),
+            _named(owners, list_ids),
+            _named(np.zeros_like(owners), [self._snapshot_id]),
+        ]
+        self.writer.write_batch(pa.record_batch(columns, self._schema))
+        self.rows += len(owners)
+
+
+@contextmanager
+def digest_file(
+    path: Path, owner: str, project_ids: Sequence[str], snapshot_id: str | None, *, formula_safe: bool
+) -> Iterator[DigestFile]:
+    """The file appears when the block ends."""
+    with scratch_folder(path.parent) as drafts:
+        file = DigestFile(draft := drafts / "lists.parquet", owner, project_ids, snapshot_id)
+        with file.writer:
+            yield file
+        if ending_of(path) == ".parquet":
+            sync(draft)
+            draft.replace(path)
+        else:
+            with open_engine() as engine:
+                copy_out(engine, parquet_scan(draft), path, file.layout, formula_safe=formula_safe)

@@ -1,0 +1,77 @@
+"""The short way in for a batch of records that are all new, as in a first import: nothing needs merging."""
+
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+from sqlalchemy import Connection, Table, select
+
+from app.domain.values import EARLIEST
+from app.store.sql import aliases, tables
+from app.store.sql.database import among, insert_rows
+from app.store.sql.writes import Write
+
+ROWS_IN_A_STATEMENT = 500  # times the columns, well under SQLite's 32,766 variables
+
+Columns = Mapping[str, Sequence[Any]]
+
+
+def _any_stored(connection: Connection, table: Table, ids: Sequence[str]) -> bool:
+    # Batches come in the order of their ids, so one look at the range often answers for all of them.
+    following = connection.scalar(
+        select(table.c.id).where(table.c.id >= min(ids)).order_by(table.c.id).limit(1)
+    )
+    if following is None or following > max(ids):
+        return False
+    return bool(
+        connection.scalar(select(select(table.c.id).where(among(connection, table.c.id, ids)).exists()))
+    )
+
+
+def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
+    """Store pledges or backers as their `put` would, or give False if any needs more than an insert."""
+    ids, are_pledges, connection = columns["id"], table is tables.pledges, write.connection
+    if len(set(ids)) < len(ids) or _any_stored(connection, table, ids):
+        return False
+    if aliases.are_concerned(write, ids, columns["backer_id"]) if are_pledges else write.erased_among(ids):
+        return False
+    arrived_at, now = write.arrival.at, write.now
+    whole = {
+        **columns,
+        "updated_at": [arrived_at if time is None else time for time in columns["updated_at"]],
+        "received_at": [None] * len(ids),
+        "last_dated_at": [EARLIEST if time is None else None for time in columns["updated_at"]],
+        "revision": [write.revision] * len(ids),
+    }
+    if are_pledges:
+        whole["counted_at"] = [time if time is None or time < now else now for time in columns["created_at"]]
+        write.set_head(pledge_writes=tables.head.c.pledge_writes + len(ids))
+    if connection.dialect.name == "sqlite":
+        _insert_into_sqlite(connection, table, whole)
+    else:
+        insert_rows(connection, table, list(zip(*(whole[column.name] for column in table.c), strict=True)))
+    return True
+
+
+def _insert_into_sqlite(connection: Connection, table: Table, columns: Columns) -> None:
+    """Twice as fast as `executemany`: it binds a column of equal values once, and never the slow None."""
+    count = len(columns["id"])
+    shared = {
+        name: cells[0] for name, cells in columns.items() if name != "id" and cells.count(cells[0]) == count
+    }
+    varying = {name: cells for name, cells in columns.items() if name not in shared}
+    # No stored text is empty, so "" can stand for null on the way.
+    filled = (["" if cell is None else cell for cell in cells] for cells in varying.values())
+    flat, width = list(chain.from_iterable(zip(*filled, strict=True))), len(varying)
+    # OR FAIL, and CASE in place of a function, spare SQLite a journal for undoing each statement.
+    picked = ["?"] * len(shared) + [
+        f"CASE WHEN column{n} <> '' THEN column{n} END" for n in range(1, width + 1)
+    ]
+    opening = (
+        f"INSERT OR FAIL INTO {table.name} ({', '.join((*shared, *varying))}) SELECT {', '.join(picked)}"
+    )
+    row, cursor = f"({', '.join('?' * width)})", connection.connection.cursor()
+    for start in range(0, len(flat), width * ROWS_IN_A_STATEMENT):
+        values = flat[start : start + width * ROWS_IN_A_STATEMENT]
+        rows = ", ".join([row] * (len(values) // width))
+        cursor.execute(f"{opening} FROM (VALUES {rows})", [*shared.values(), *values])

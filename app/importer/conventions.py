@@ -1,0 +1,157 @@
+"""Settling how a file spells its numbers and dates, from all of its values and never by a guess."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import orjson
+
+from app.domain.errors import InvalidError
+from app.domain.records import Reward
+from app.importer import times, values
+from app.importer.kinds import Kind, form_of
+from app.importer.options import ImportOptions
+from app.importer.sources import Source
+from app.importer.values import AmbiguousError, Readings
+from app.store.files.engine import Engine, identifier, literal
+
+Respell = Callable[[str], Any]
+"""Gives what the field's rule should see, or raises ValueError with the cause."""
+
+_CLEAR_MAJORITY = 0.95
+_ADVICE = {
+    "point": "its mark may be decimal or group thousands; give --decimal point or --decimal comma",
+    "day-first": "it may start with the day or the month; give --dates day-first or --dates month-first",
+    "epoch": "it may count epoch seconds or spreadsheet days; give --dates epoch or --dates spreadsheet",
+}
+_OPPOSITES = {"point": "comma", "comma": "point", "day-first": "month-first", "month-first": "day-first"}
+
+
+@dataclass(frozen=True)
+class _Family:
+    """The fields of a file that share one convention."""
+
+    readers: Mapping[str, Callable[[str], Readings]]  # by field
+    given: str | None  # by an option
+    doubtful: str  # only values that match this can be ambiguous
+    irrelevant: str  # a part of a value that says nothing about the convention
+    hint: tuple[str, str] | None  # with no evidence, a value that matches this pattern shows this convention
+
+
+def _respell(read: Callable[[str], Readings], given: str | None, convention: str | None, text: str) -> Any:
+    readings = read(text)
+    if given in _OPPOSITES and readings.keys() == {_OPPOSITES[given]}:
+        raise ValueError(f"it does not fit the option's {given}")
+    return values.choose(readings, convention, _ADVICE.get(next(iter(readings)) or "", ""))
+
+
+def _distinct(engine: Engine, query: str) -> Iterator[Any]:
+    result = engine.connection.execute(query)
+    while rows := result.fetchmany(10_000):
+        yield from rows
+
+
+def _fitted(engine: Engine, table: str, family: _Family) -> str | None:
+    """The convention that some values need, unless more than a stray few need its opposite."""
+    needed: Counter[str] = Counter()
+    hinted = None
+    for field, read in family.readers.items():
+        telling = f"regexp_replace({identifier(field)}, {literal(family.irrelevant)}, '')"
+        for (text,) in _distinct(engine, f"SELECT DISTINCT {telling} AS v FROM {table} WHERE v IS NOT NULL"):
+            with suppress(ValueError):
+                if len(readings := read(text)) == 1:
+                    needed.update(filter(None, readings))
+            if family.hint and re.search(family.hint[0], text):
+                hinted = family.hint[1]
+    if not needed:
+        return hinted
+    [(convention, count)] = needed.most_common(1)
+    return convention if count >= _CLEAR_MAJORITY * needed.total() else None
+
+
+def _settle(engine: Engine, table: str, family: _Family, mapping: Mapping[str, str]) -> dict[str, Respell]:
+    def doubts(field: str) -> str:
+        return f"FROM {table} WHERE regexp_matches({identifier(field)}, {literal(family.doubtful)})"
+
+    in_doubt = [field for field in family.readers if engine.run(f"SELECT 1 {doubts(field)} LIMIT 1")]
+    convention = family.given or (_fitted(engine, table, family) if in_doubt else None)
+    respells: dict[str, Respell] = {
+        field: partial(_respell, read, family.given, convention) for field, read in family.readers.items()
+    }
+    for field in in_doubt:
+        [(filled,)] = engine.run(f"SELECT count({identifier(field)}) FROM {table}")
+        telling = f"regexp_replace({identifier(field)}, {literal(family.irrelevant)}, '')"
+        query = (
+            f"SELECT {telling} AS v, min(line) AS first, count(*) {doubts(field)} GROUP BY v ORDER BY first"
+        )
+        ambiguous, message = 0, None
+        for text, line, rows in _distinct(engine, query):
+            try:
+                respells[field](text)
+            except AmbiguousError as error:
+                message = (
+                    message
+                    or f"column {mapping[field]!r} is ambiguous: line {line} has {text!r}, and {error}"
+                )
+                ambiguous += rows
+                # A few odd cells cost only their rows.
+                if ambiguous == filled or ambiguous > max(1, filled // 100):
+                    raise InvalidError(message) from None
+            except ValueError:
+                pass  # its row will be rejected
+    return respells
+
+
+def _rewards(text: str) -> Any:
+    """Platforms describe a reward in many more keys than we use."""
+    tiers = orjson.loads(text)
+    if not isinstance(tiers, list):
+        return tiers
+    return [
+        {key: t[key] for key in t.keys() & Reward.model_fields} if isinstance(t, dict) else t for t in tiers
+    ]
+
+
+def settle_spelling(
+    engine: Engine, table: str, source: Source, kind: Kind, mapping: Mapping[str, str], options: ImportOptions
+) -> dict[str, Respell]:
+    """How to respell each field that needs it. Raises if a column is ambiguous."""
+    zone = options.zone()
+    numbers: dict[str, Callable[[str], Readings]] = {}
+    moments: dict[str, Callable[[str], Readings]] = {}
+    respells: dict[str, Respell] = {}
+    for field in mapping:
+        form = form_of(field)
+        if form == "money":
+            point_is_decimal = source.verbatim or source.syntax != "table"
+            numbers[field] = partial(values.number_readings, point_is_decimal=point_is_decimal)
+        elif form == "count":
+            numbers[field] = values.count_readings
+        elif form == "state":
+            spellings = values.state_spellings(kind.name, options.states)
+            respells[field] = partial(values.read_state, kind=kind.name, spellings=spellings)
+        elif field == "currency" and source.syntax != "parquet" and not source.verbatim:
+            respells[field] = values.read_currency
+        elif form == "json":
+            respells[field] = _rewards if field == "rewards" else orjson.loads
+        elif form == "time":
+            is_plain = f"regexp_full_match({identifier(field)}, {literal(times.plain_time(zone))})"
+            if engine.run(f"SELECT 1 FROM {table} WHERE NOT {is_plain} LIMIT 1"):
+                moments[field] = partial(times.time_readings, zone=zone)
+
+    # Where commas separate cells, 1.234 is a program's decimal; 1.500 alone may still be a round goal.
+    point = r"^[$£]\d" + (r"|^\d+\.\d\d[1-9]$" if source.separator == "," else ""), "point"
+    families = (
+        _Family(numbers, options.decimal, values.DOUBTFUL_NUMBER, "^$", point),
+        # No country writes month.day.year with dots.
+        _Family(
+            moments, options.dates, times.DOUBTFUL_TIME, times.CLOCK, (r"^\d\d?\. ?\d\d?\.", "day-first")
+        ),
+    )
+    for family in families:
+        respells |= _settle(engine, table, family, mapping)
+    return respells

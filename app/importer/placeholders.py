@@ -1,0 +1,49 @@
+"""Stand-ins for the projects of a platform that has sent only pledges, so that they can be recommended."""
+
+from collections.abc import Collection
+
+from sqlalchemy import Connection, select, update
+
+from app.domain.rows import Outcome, ProjectRow
+from app.domain.values import EARLIEST
+from app.store.sql import tables
+from app.store.sql.database import among
+from app.store.sql.records import put_projects
+from app.store.sql.writes import Write
+
+PLACEHOLDER_TIME = EARLIEST
+"""The earliest valid time, so that every real record is newer."""
+
+_project = tables.projects.c
+_IS_PLACEHOLDER = _project.updated_at == PLACEHOLDER_TIME
+
+
+def has_catalogue(connection: Connection) -> bool:
+    return bool(connection.scalar(select(select(_project.id).where(~_IS_PLACEHOLDER).exists())))
+
+
+def has_placeholders(connection: Connection) -> bool:
+    return bool(connection.scalar(select(select(_project.id).where(_IS_PLACEHOLDER).exists())))
+
+
+def unrecorded(connection: Connection, project_ids: Collection[str]) -> set[str]:
+    recorded = connection.scalars(select(_project.id).where(among(connection, _project.id, project_ids)))
+    return set(project_ids).difference(recorded)
+
+
+def add_placeholders(write: Write, project_ids: Collection[str]) -> int:
+    """Beside a real catalogue there are none: a project that it leaves out has most likely ended."""
+    if has_catalogue(write.connection):
+        return 0
+    blank = ProjectRow._make([None] * len(ProjectRow._fields))._replace(
+        state="live", updated_at=PLACEHOLDER_TIME
+    )
+    # With no title, a real record that has only an id would pass for a repeat of its placeholder.
+    rows = [blank._replace(id=key, title=f"{key} (placeholder)") for key in sorted(project_ids)]
+    return put_projects(write, rows).count(Outcome.CREATED)
+
+
+def close_placeholders(write: Write) -> int:
+    """A draft is what a project that only pledges name amounts to: known, and never open."""
+    closed = {"state": "draft", "updated_at": PLACEHOLDER_TIME + 1, "revision": write.revision}
+    return write.connection.execute(update(tables.projects).where(_IS_PLACEHOLDER).values(closed)).rowcount

@@ -1,0 +1,122 @@
+"""Checking a batch against the records' rules a column at a time, which is far quicker than row by row."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
+from itertools import compress
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter, ValidationError
+
+from app.domain.records import NO_PLEDGER, Project
+from app.domain.rows import derive_pledge_id
+from app.domain.values import describe, future_update
+from app.importer.conventions import Respell
+from app.importer.kinds import KINDS, form_of
+from app.importer.rejects import Rejects
+from app.importer.staging import Staged
+from app.store.sql.merge import Arrival
+
+Columns = dict[str, list[Any]]
+
+_SHIFTED = 3  # with this many bad cells, the row's cells are more likely in the wrong columns
+
+
+@cache
+def _rule(kind: str, field: str, listed: bool = False) -> TypeAdapter[Any]:
+    info = KINDS[kind].fields[field]
+    annotation: Any = info.rebuild_annotation()
+    return TypeAdapter(list[annotation] if listed else annotation)
+
+
+def _checked(kind: str, field: str, text: str | None, respell: Respell | None) -> Any:
+    info = KINDS[kind].fields[field]
+    if text is None:
+        if info.is_required():
+            raise ValueError("it is empty")
+        return info.get_default()
+    try:
+        value = _rule(kind, field).validate_python(respell(text) if respell else text)
+        if field == "rewards":
+            Project(rewards=value)  # the rule that their ids differ belongs to the project
+    except ValidationError as failure:
+        raise ValueError(describe(failure.errors()[0])) from None
+    return value
+
+
+def _check_column(
+    kind: str, field: str, texts: list[Any], respell: Respell | None
+) -> tuple[list[Any], dict[int, str]]:
+    """The values, and the cause of each bad one by position."""
+    if respell is None and form_of(field) in ("id", "time"):
+        with suppress(ValidationError):
+            return _rule(kind, field, listed=True).validate_python(texts), {}
+    values, causes = {}, {}
+    for text in set(texts):
+        try:
+            values[text] = _checked(kind, field, text, respell)
+        except ValueError as error:
+            causes[text] = f"{error}" if text is None else f"{error} (found {text[:60]!r})"
+    bad = {position: causes[text] for position, text in enumerate(texts) if text in causes} if causes else {}
+    return list(map(values.get, texts)), bad
+
+
+def check_batch(
+    staged: Staged, batch: Mapping[str, list[Any]], rejects: Rejects, arrival: Arrival
+) -> Columns:
+    """Every field of the kind, for the rows that are valid. The others go to `rejects`."""
+    kind, count = staged.kind, len(batch["line"])
+    columns: Columns = {}
+    causes: defaultdict[int, list[str]] = defaultdict(list)
+    for field, info in kind.fields.items():
+        if field not in staged.mapping:
+            columns[field] = [info.get_default()] * count
+            continue
+        columns[field], bad = _check_column(kind.name, field, batch[field], staged.respells.get(field))
+        for position, cause in bad.items():
+            causes[position].append(f"{staged.mapping[field]}: {cause}")
+    if "updated_at" in staged.mapping:
+        _check_updates(staged.mapping["updated_at"], columns["updated_at"], arrival, causes)
+    if kind.name == "pledges":
+        _finish_pledges(columns, causes)
+    if not causes:
+        return columns
+
+    for position, found in causes.items():
+        record = orjson.dumps({field: batch[field][position] for field in staged.mapping}).decode()
+        opening = "its columns look shifted: " if len(found) >= _SHIFTED else ""
+        rejects.add(staged.path, batch["line"][position], opening + "; ".join(found), record)
+    valid = [position not in causes for position in range(count)]
+    return {field: list(compress(values, valid)) for field, values in columns.items()}
+
+
+def _check_updates(
+    column: str, times: list[Any], arrival: Arrival, causes: defaultdict[int, list[str]]
+) -> None:
+    """A dump must load whole, so there a time in the future is dropped instead of its row."""
+    if future_update(max(filter(None, times), default=None), arrival.at):
+        for position, time in enumerate(times):
+            if (cause := future_update(time, arrival.at)) and arrival.is_dump:
+                times[position] = None
+            elif cause:
+                causes[position].append(f"{column}: {cause}")
+
+
+def _finish_pledges(columns: Columns, causes: defaultdict[int, list[str]]) -> None:
+    if None in columns["backer_id"]:
+        for position, (backer_id, group_id) in enumerate(
+            zip(columns["backer_id"], columns["group_id"], strict=True)
+        ):
+            if backer_id is None and group_id is None and position not in causes:
+                causes[position].append(NO_PLEDGER)
+    if None in columns["id"]:
+        content = (
+            columns[name]
+            for name in ("project_id", "backer_id", "group_id", "amount", "reward_id", "created_at")
+        )
+        columns["id"] = [
+            own or derived
+            for own, derived in zip(columns["id"], map(derive_pledge_id, *content), strict=True)
+        ]

@@ -1,0 +1,1 @@
+"""PersonalRank: the random walk with restart on the backer-project graph."""

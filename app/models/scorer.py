@@ -1,0 +1,41 @@
+"""What every model is asked, and how it answers.
+
+A model is fitted once, bound to a `Candidates` whenever status changes, and then scores requests.
+"""
+
+from typing import Literal, NamedTuple, Protocol
+
+from app.data.history import GroupQuery, History
+from app.numerics.arrays import Floats, Rows
+
+ReasonKind = Literal["backed", "category", "creator", "place", "momentum", "new", "group_taste"]
+
+
+class Reason(NamedTuple):
+    kind: ReasonKind
+    weight: float  # what it adds to the score, in the score's own units
+    project_row: int  # the backed project, for kind "backed"; else UNKNOWN
+
+
+class Scorer(Protocol):
+    """A model bound to a board. Safe to call from several threads. Eligibility is not its concern."""
+
+    @property
+    def floor(self) -> float:
+        """A score at or below this is no evidence: a fallback places that project."""
+
+    def backer(self, history: History) -> Floats | None:
+        """Scores, shape (positions,), higher first; None when the model knows nothing of the backer."""
+
+    def group(self, query: GroupQuery) -> Floats | None:
+        """The same for a group."""
+
+
+class Explainer(Scorer, Protocol):
+    """A scorer that the API serves, and so must give reasons."""
+
+    def backer_reasons(self, history: History, indices: Rows) -> list[list[Reason]]:
+        """For each position, what raised its score, largest first."""
+
+    def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
+        """The same, with nothing that tells what a member backed: no "backed", "creator" or "place"."""

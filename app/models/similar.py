@@ -1,0 +1,55 @@
+"""The open campaigns most like a project."""
+
+import numpy as np
+
+from app.data.candidates import Candidates
+from app.data.dataset import Projects
+from app.models.personalrank.walk import WalkMatrix
+from app.models.scorer import Reason, ReasonKind
+from app.numerics.arrays import UNKNOWN, Floats, Rows
+
+METADATA_WEIGHTS: dict[ReasonKind, float] = {"creator": 0.3, "category": 0.25, "place": 0.1}
+MOMENTUM_WEIGHT = 0.05  # enough to order equals, not enough to make a hit anyone's neighbour
+FEWEST_PRIOR_BACKERS = 5.0
+
+
+def shared_metadata(projects: Projects, project_row: int, others: Rows | slice) -> dict[ReasonKind, Floats]:
+    """What the other projects share with this one in their metadata."""
+    columns = projects.creator, projects.category, projects.location
+    return {
+        kind: ((codes[others] == codes[project_row]) & (codes[project_row] != UNKNOWN)) * np.float32(weight)
+        for (kind, weight), codes in zip(METADATA_WEIGHTS.items(), columns, strict=True)
+    }
+
+
+class SimilarProjects:
+    """How like one project each position of a board is. A score of 0 means nothing in common."""
+
+    def __init__(self, walk: WalkMatrix | None, candidates: Candidates, project_row: int) -> None:
+        self._project_row = project_row
+        self._parts = shared_metadata(candidates.projects, project_row, candidates.project_rows)
+        visits = np.zeros(len(candidates), np.float32)
+        if walk is not None:
+            walk.add_rows(np.array([project_row], np.int32), np.ones(1, np.float32), visits)
+        visits[(candidates.project_rows == project_row) | ~candidates.is_open] = 0.0
+        if visits.any():
+            # A walk visits every project in proportion to its backers, so only visits per backer show
+            # likeness. The mean keeps a project with one or two backers from looking like everything.
+            prior = max(candidates.backers[candidates.is_open].mean() / 4, FEWEST_PRIOR_BACKERS)
+            lift = visits / (candidates.backers + prior)
+            self._parts["backed"] = (lift / lift.max()).astype(np.float32)
+        alike = sum(self._parts.values(), np.zeros(len(candidates), np.float32))
+        warmth = MOMENTUM_WEIGHT * candidates.psi / candidates.psi.max(initial=1e-30)
+        self._parts["momentum"] = ((alike > 0) * warmth).astype(np.float32)
+        self.scores: Floats = alike + self._parts["momentum"]
+
+    def reasons(self, indices: Rows) -> list[list[Reason]]:
+        def at(index: int) -> list[Reason]:
+            found = (
+                Reason(kind, float(part[index]), self._project_row if kind == "backed" else UNKNOWN)
+                for kind, part in self._parts.items()
+                if part[index] > 0
+            )
+            return sorted(found, key=lambda reason: -reason.weight)
+
+        return [at(index) for index in indices]

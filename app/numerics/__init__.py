@@ -1,0 +1,1 @@
+"""Array helpers and compiled kernels that know nothing of crowdfunding."""

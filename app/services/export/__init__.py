@@ -1,1 +1,0 @@
-"""Lists for everyone, written to one file."""

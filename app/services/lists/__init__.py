@@ -1,1 +1,0 @@
-"""Answering for a list from a view. Every route and the export share one scoring path."""

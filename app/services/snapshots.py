@@ -1,0 +1,66 @@
+"""Choosing among stored snapshots: activate, roll back, pin, prune."""
+
+from app.domain.errors import ConflictError, NotFoundError
+from app.services.deployment import Deployment
+from app.store.sql.head import Head, read_head
+from app.store.sql.snapshots import SnapshotRow, list_snapshots, remove_snapshots
+from app.store.sql.writes import Write, begin_write
+
+
+def stored_snapshots(deployment: Deployment) -> tuple[Head, list[SnapshotRow]]:
+    with deployment.database.reading() as connection:
+        return read_head(connection), list_snapshots(connection)
+
+
+def earlier_than(rows: list[SnapshotRow], snapshot_id: str | None) -> list[SnapshotRow]:
+    """The snapshots before that one which passed their checks, newest first."""
+    ids = [row.id for row in rows]
+    return (
+        [row for row in rows[ids.index(snapshot_id) + 1 :] if not row.refusal] if snapshot_id in ids else []
+    )
+
+
+def activate(deployment: Deployment, snapshot_id: str, *, pin: bool) -> None:
+    """An operator's choice: it overrides a refusal, and replaces any earlier pin."""
+    row = next((row for row in stored_snapshots(deployment)[1] if row.id == snapshot_id), None)
+    if row is None:
+        raise NotFoundError("no snapshot has this id")
+    deployment.snapshot_store.load(row.folder)
+    with begin_write(deployment.database, deployment.now()) as write:
+        if all(row.id != snapshot_id for row in list_snapshots(write.connection)):
+            raise NotFoundError("the snapshot was pruned just now")
+        write.set_head(snapshot_id=snapshot_id, pinned=pin)
+
+
+def roll_back(deployment: Deployment) -> None:
+    head, rows = stored_snapshots(deployment)
+    if not (earlier := earlier_than(rows, head.snapshot_id)):
+        raise ConflictError("there is no earlier snapshot to go back to")
+    activate(deployment, earlier[0].id, pin=True)
+
+
+def unpin(deployment: Deployment) -> None:
+    with begin_write(deployment.database, deployment.now()) as write:
+        write.set_head(pinned=False)
+
+
+def prune(write: Write, keep: int) -> None:
+    """Keep the active snapshot and the newest `keep`. `sweep` then removes the others' folders."""
+    active_id = read_head(write.connection).snapshot_id
+    remove_snapshots(
+        write, [row.id for row in list_snapshots(write.connection)[keep:] if row.id != active_id]
+    )
+
+
+def prune_now(deployment: Deployment, keep: int) -> None:
+    with begin_write(deployment.database, deployment.now()) as write:
+        before = list_snapshots(write.connection)
+        prune(write, keep)
+        kept = {row.folder for row in list_snapshots(write.connection)}
+    deployment.snapshot_store.remove({row.folder for row in before} - kept)
+
+
+def sweep(deployment: Deployment) -> None:
+    """Remove folders that no snapshot uses. Needs the refit lease, or one being written could go too."""
+    snapshot_store = deployment.snapshot_store
+    snapshot_store.remove(snapshot_store.folders() - {row.folder for row in stored_snapshots(deployment)[1]})

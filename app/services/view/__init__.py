@@ -1,1 +1,0 @@
-"""What an API process holds in memory: a mapped snapshot, the changes since, and the latest status."""

@@ -1,0 +1,1 @@
+"""Answering from memory: a mapped snapshot, the changes since, and the latest status."""

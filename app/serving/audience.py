@@ -1,0 +1,94 @@
+"""The backers most likely to back a project."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from app.data.dataset import Edges
+from app.domain.rows import ERASED_PREFIX
+from app.models.audience import Affinity
+from app.numerics.arrays import UNKNOWN, Floats, joined
+from app.serving.history_store import NO_ROWS
+from app.serving.scoring import project_row
+from app.serving.view import RequestContext
+
+SUMMARISED = 1_000
+SMALLEST_SEGMENT = 5  # fewer backers than this could be recognised
+
+
+class Prospect(NamedTuple):
+    backer_id: str
+    score: float
+
+
+def _best_first(scores: Floats) -> Iterator[int]:
+    """Sorts only as many of the positive scores as are asked for."""
+    ceiling, size = np.inf, 2 * SUMMARISED
+    while len(rest := scores[(scores > 0) & (scores < ceiling)]):
+        floor = np.partition(rest, -size)[-size] if len(rest) > size else rest.min()
+        band = np.flatnonzero((scores >= floor) & (scores < ceiling))
+        yield from band[np.argsort(-scores[band], kind="stable")].tolist()
+        ceiling, size = floor, size * 4
+
+
+def audience(at: RequestContext, project_id: str, limit: int) -> tuple[str, list[Prospect]]:
+    """The source, and the best backers: none who backed, own or dismissed it, opted out or were erased."""
+    view, state, _ = at
+    row, backer_store, snapshot = project_row(at, project_id), view.backer_store, view.snapshot
+    affinity = Affinity.of(snapshot.walk, state.candidates.projects, row, int(state.selector.index_of[row]))
+    scores = fitted = affinity.scores(snapshot.backed, at.now)
+    if changed := sorted(backer_store.backed.changes.copy()):
+        changed_rows = np.array([snapshot.names.backers.row(backer_id) for backer_id in changed], np.int32)
+        fitted[changed_rows[changed_rows != UNKNOWN]] = 0.0
+        pairs = zip(changed, changed_rows.tolist(), strict=True)
+        rows, times = zip(
+            *(backer_store.backed.of(*pair, len(affinity.weights)) for pair in pairs), strict=True
+        )
+        scores = np.append(fitted, affinity.scores(Edges(*joined(rows), np.concatenate(times)), at.now))
+
+    def may_ask(backer_id: str) -> bool:
+        creator = view.catalogue.creators.row(backer_id)
+        owns = creator != UNKNOWN and creator == state.candidates.projects.creator[row]
+        refuses = backer_id in backer_store.opted_out or row in backer_store.dismissed.get(backer_id, NO_ROWS)
+        return not (owns or refuses or backer_id.startswith(ERASED_PREFIX))
+
+    ranked = (
+        Prospect(
+            snapshot.names.backers.id(place) if place < len(fitted) else changed[place - len(fitted)],
+            float(scores[place]),
+        )
+        for place in _best_first(scores)
+    )
+    return affinity.source, list(
+        islice((prospect for prospect in ranked if may_ask(prospect.backer_id)), limit)
+    )
+
+
+class AudienceSummary(NamedTuple):
+    source: str
+    size: int
+    categories: dict[str, int]
+    locations: dict[str, int]
+
+
+def audience_summary(at: RequestContext, project_id: str) -> AudienceSummary:
+    """Where the best prospects live and what they back, with nobody named."""
+    view, state, _ = at
+    source, prospects = audience(at, project_id, SUMMARISED)
+    categories, places = Counter[int](), Counter[int]()
+    for prospect in prospects:
+        history = view.backer_store.backer_state(prospect.backer_id, state).history
+        categories.update(set(state.candidates.projects.category[history.project_rows].tolist()))
+        places[history.location] += 1
+    named = [
+        {
+            names.id(code): count
+            for code, count in counts.most_common(10)
+            if code != UNKNOWN and count >= SMALLEST_SEGMENT
+        }
+        for counts, names in ((categories, view.catalogue.categories), (places, view.catalogue.places))
+    ]
+    return AudienceSummary(source, len(prospects), *named)

@@ -1,0 +1,166 @@
+"""The backers and groups of a view."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from app.data.history import Histories, History
+from app.data.selection import Exclusions
+from app.domain.values import Micros
+from app.models.snapshot import Snapshot
+from app.numerics.arrays import UNKNOWN, Doubles, Rows
+from app.serving.backer_index import BackerIndex, spliced
+from app.serving.catalogue import Catalogue, ScoringState
+from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
+from app.store.sql import feed
+from app.store.sql.database import Connection
+from app.store.sql.groups import get_members
+
+NO_HISTORY = History(UNKNOWN, NO_ROWS, NO_TIMES, UNKNOWN)
+
+
+class BackerState(NamedTuple):
+    history: History  # NO_TASTE after an opt-out
+    backed_rows: Rows
+    excluded_rows: Rows  # backed or dismissed
+    creator: int
+
+
+class BackerStore:
+    """One thread at a time changes it; any may read."""
+
+    def __init__(self, snapshot: Snapshot, catalogue: Catalogue) -> None:
+        self._snapshot, self._catalogue = snapshot, catalogue
+        self._backer_row, self._homes = snapshot.names.backers.row, snapshot.backer_location.data
+        self._index = BackerIndex(snapshot)
+        self.backed, self.chosen = HistoryStore(snapshot.backed), HistoryStore(snapshot.chosen)
+        self.moved: dict[str, int] = {}
+        self.members: dict[str, list[str]] = {}
+        self.opted_out: set[str] = set()
+        self.dismissed: dict[str, Rows] = {}
+
+    def backer_state(self, backer_id: str, state: ScoringState) -> BackerState:
+        row = self._backer_row(backer_id)
+        rows, times = self.backed.of(backer_id, row, len(state.selector.index_of))
+        creator = self._catalogue.creators.row(backer_id)
+        barred = (
+            rows
+            if (dismissed := self.dismissed.get(backer_id)) is None
+            else np.concatenate((rows, dismissed))
+        )
+        if backer_id in self.opted_out:
+            return BackerState(NO_HISTORY, rows, barred, creator)
+        home = self.moved.get(backer_id, UNKNOWN if row == UNKNOWN else self._homes[row])
+        # With no history left, as after an erasure, what the fit learned of them must not serve either.
+        return BackerState(History(row if len(rows) else UNKNOWN, rows, times, home), rows, barred, creator)
+
+    def look_up(
+        self, backer_ids: Sequence[str], state: ScoringState, *, dismissals: bool
+    ) -> tuple[Histories, Exclusions]:
+        """What `backer_state` gives each of these distinct backers. One kernel finds those who have not changed."""
+        histories, exclusions = self._index.look_up(backer_ids)
+        newer: list[dict[str, Any]] = [
+            self.backed.changes,
+            self.moved,
+            self._catalogue.creators.added,
+            self.dismissed,
+        ]
+        wanted = set(backer_ids)
+        if not (
+            changed := (self.opted_out & wanted).union(*[held.keys() & wanted for held in newer if held])
+        ):
+            return histories, exclusions
+        backer_store = {
+            at: self.backer_state(name, state) for at, name in enumerate(backer_ids) if name in changed
+        }
+        for at, backer_state in backer_store.items():
+            histories.backer_rows[at], _, _, histories.locations[at] = backer_state.history
+            exclusions.creators[at] = backer_state.creator
+        barred = {
+            at: one.excluded_rows if dismissals else one.backed_rows for at, one in backer_store.items()
+        }
+        rows = spliced(
+            histories.indptr,
+            histories.project_rows,
+            {at: one.history.project_rows for at, one in backer_store.items()},
+        )
+        _, times = spliced(
+            histories.indptr, histories.times, {at: one.history.times for at, one in backer_store.items()}
+        )
+        exclusions = Exclusions(
+            *spliced(exclusions.indptr, exclusions.excluded_rows, barred), exclusions.creators
+        )
+        return Histories(histories.backer_rows, *rows, times, histories.locations), exclusions
+
+    def group(self, group_id: str, state: ScoringState) -> tuple[Sequence[str], Rows, Doubles]:
+        """Its members' ids, and its own choices with their times."""
+        names = self._snapshot.names
+        row, members = names.groups.row(group_id), self.members.get(group_id)
+        if members is None:
+            rows = () if row == UNKNOWN else self._snapshot.members.row(row).tolist()
+            members = [names.backers.id(backer_row) for backer_row in rows]
+        return members, *self.chosen.of(group_id, row, len(state.selector.index_of))
+
+    def group_size(self, group_id: str) -> int:
+        if (members := self.members.get(group_id)) is not None:
+            return len(members)
+        row = self._snapshot.names.groups.row(group_id)
+        return 0 if row == UNKNOWN else len(self._snapshot.members.row(row))
+
+    def catch_up(self, changes: feed.Feed) -> None:
+        """Applying a change twice does no harm, so a failure part of the way can simply be retried."""
+        connection = changes.connection
+        project_rows: dict[str, int] = {}
+        for backings in changes.batches("backings"):
+            for backer_id, group_id, project_id, time in backings:
+                if (row := project_rows.get(project_id)) is None:
+                    row = project_rows[project_id] = self._catalogue.ids.add(project_id)
+                if backer_id is not None:
+                    self.backed.add(backer_id, row, time)
+                if group_id is not None:
+                    self.chosen.add(group_id, row, time)
+        for places in changes.batches("places"):
+            self.moved.update((backer_id, self._catalogue.places.add(place)) for backer_id, place in places)
+        for groups in changes.batches("groups"):
+            ids = [group_id for (group_id,) in groups]
+            members = get_members(connection, ids)
+            self.members.update((group_id, members[group_id]) for group_id in ids)
+        for rewrites in changes.batches("rewrites"):
+            if ids := [owner_id for kind, owner_id in rewrites if kind == "backer"]:
+                self._reload_backers(connection, ids)
+            if ids := [owner_id for kind, owner_id in rewrites if kind == "group"]:
+                self._replace(
+                    self.chosen, ids, (edge[1:] for edge in feed.backings_of_groups(connection, ids))
+                )
+
+    def load_preferences(self, connection: Connection, ids: Collection[str] | None = None) -> None:
+        """Opt-outs and dismissals, which no snapshot holds: of these backers, or of all."""
+        opted_out, dismissed = feed.opted_out(connection, ids), defaultdict(list)
+        for backer_id, project_id in feed.dismissals(connection, ids):
+            dismissed[backer_id].append(self._catalogue.ids.add(project_id))
+        self.opted_out |= opted_out
+        self.dismissed.update((backer_id, np.array(rows, np.int32)) for backer_id, rows in dismissed.items())
+        for backer_id in ids or ():
+            if backer_id not in opted_out:
+                self.opted_out.discard(backer_id)
+            if backer_id not in dismissed:
+                self.dismissed.pop(backer_id, None)
+
+    def _reload_backers(self, connection: Connection, ids: list[str]) -> None:
+        self._replace(
+            self.backed, ids, ((edge[0], *edge[2:]) for edge in feed.backings_of_backers(connection, ids))
+        )
+        places = feed.places_of(connection, ids)
+        self.moved.update((backer_id, self._catalogue.places.add(places.get(backer_id))) for backer_id in ids)
+        self.load_preferences(connection, ids)
+
+    def _replace(
+        self, histories: HistoryStore, ids: list[str], edges: Iterable[tuple[str | None, str, Micros | None]]
+    ) -> None:
+        by_owner = defaultdict(list)
+        for owner_id, project_id, time in edges:
+            by_owner[owner_id].append((self._catalogue.ids.add(project_id), time))
+        for owner_id in ids:
+            histories.replace(owner_id, by_owner[owner_id])

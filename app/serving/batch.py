@@ -1,0 +1,59 @@
+"""The lists of many backers at once: a shard of an export."""
+
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol, runtime_checkable
+
+import numpy as np
+
+from app.data.history import Histories
+from app.data.selection import Exclusions, Lists, Selector
+from app.models.scorer import Scorer
+from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows
+
+ROWS_AT_ONCE = 64  # so that their scores stay in the processor's cache
+
+
+@runtime_checkable
+class BlockScorer(Protocol):
+    def many(self, indptr: Offsets, project_rows: Rows, times: Doubles, locations: Rows, out: Floats) -> Mask:
+        """Write what `backer` gives each history into the rows of `out`. Returns which ones it knew."""
+
+
+class Offer(NamedTuple):
+    """What the shards share."""
+
+    scorers: Mapping[str, Scorer]
+    selector: Selector
+    offered: Mask
+    limit: int
+
+
+class Block(NamedTuple):
+    """Some backers, and the model that serves them."""
+
+    model: str
+    histories: Histories
+    exclusions: Exclusions
+
+
+def _one_by_one(scorer: Scorer, histories: Histories, out: Floats) -> Mask:
+    known = np.zeros(len(out), bool)
+    for at, history in enumerate(histories):
+        if (scores := scorer.backer(history)) is not None:
+            out[at], known[at] = scores, True
+    return known
+
+
+def lists_of(offer: Offer, block: Block) -> Lists:
+    scorer, count = offer.scorers[block.model], len(block.histories)
+    many = scorer.many if isinstance(scorer, BlockScorer) else None
+    lists, scores = Lists.blank(count, offer.limit), np.empty((ROWS_AT_ONCE, len(offer.offered)), np.float32)
+    for first in range(0, count, ROWS_AT_ONCE):
+        some = block.histories[first : first + ROWS_AT_ONCE]
+        out = scores[: len(some)]
+        if many:
+            known = many(some.indptr, some.project_rows, some.times, some.locations, out)
+        else:
+            known = _one_by_one(scorer, some, out)
+        offer.selector.best_of_many(out, known, scorer.floor, offer.offered, block.exclusions, first, lists)
+    return lists

@@ -1,0 +1,90 @@
+"""A campaign's status, and finding campaigns by name."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+
+from app.data.status import DAILY
+from app.data.tally import decayed
+from app.domain.errors import NotFoundError
+from app.domain.rows import ProjectRow
+from app.domain.status import Status
+from app.numerics.arrays import UNKNOWN
+from app.services.deployment import Deployment
+from app.services.status import Formula, count_from_nothing
+from app.serving.history_store import NO_ROWS
+from app.serving.view import RequestContext, View
+from app.store.sql import slices, status_queries
+from app.store.sql.records import get_projects
+
+Order = Literal["momentum", "sigma", "funded", "backers", "deadline"]
+
+
+def live_status(view: View, project_id: str, now: float) -> Status | None:
+    """As of the last slice. None unless the project is open and has been in a slice."""
+    catalogue = view.catalogue
+    status, as_of = catalogue.statuses.get(project_id), catalogue.as_of
+    row, projects = catalogue.ids.row(project_id), catalogue.state.candidates.projects
+    if status is None or as_of is None or row == UNKNOWN or row >= len(projects):
+        return None
+    if not projects.opens[row] <= now < projects.closes[row]:
+        return None
+    return replace(
+        status, momentum=decayed(status.momentum, status.as_of, as_of), as_of=max(as_of, status.as_of)
+    )
+
+
+def counted_status(deployment: Deployment, project_id: str) -> tuple[bool, Status]:
+    """Whether the project is open, and its status counted from SQL now."""
+    now = deployment.now()
+    with deployment.database.reading() as connection:
+        if not (projects := get_projects(connection, [project_id])):
+            raise NotFoundError("no project has this id")
+        formula = Formula(deployment.status_params(), status_queries.current_usual_amounts(connection))
+        status, _ = count_from_nothing(connection, projects, now, formula)[project_id]
+    return projects[project_id].is_open(now), status
+
+
+def status_history(deployment: Deployment, project_id: str) -> list[Status]:
+    with deployment.database.reading() as connection:
+        if not get_projects(connection, [project_id]):
+            raise NotFoundError("no project has this id")
+        return slices.history(connection, project_id)
+
+
+def look_up(deployment: Deployment, project_ids: Collection[str]) -> list[ProjectRow]:
+    with deployment.database.reading() as connection:
+        found = get_projects(connection, project_ids)
+    return [found[project_id] for project_id in dict.fromkeys(project_ids) if project_id in found]
+
+
+def search_open(
+    deployment: Deployment, at: RequestContext, text: str, order: Order, page: slice
+) -> tuple[list[ProjectRow], int]:
+    """A page of the open campaigns whose id, title, category or place has every word, and their number."""
+    candidates, ids, statuses = at.state.candidates, at.state.layout.ids, at.view.catalogue.statuses
+    keys = {
+        "momentum": -candidates.momentum[DAILY],
+        "sigma": -candidates.sigma,
+        "backers": -candidates.backers,
+        "funded": -np.array([getattr(statuses.get(project_id), "funded", None) or 0.0 for project_id in ids]),
+        "deadline": candidates.projects.closes[candidates.project_rows],
+    }
+    ranking, is_open = (
+        np.lexsort((candidates.id_order, keys[order])),
+        at.state.selector.eligible(at.now, NO_ROWS),
+    )
+    ranked = [ids[index] for index in ranking[is_open[ranking]].tolist()]
+    if not (words := text.casefold().split()):
+        return look_up(deployment, ranked[page]), len(ranked)
+
+    def matches(project: ProjectRow) -> bool:
+        named = " ".join(
+            filter(None, (project.id, project.title, project.category, project.location))
+        ).casefold()
+        return all(word in named for word in words)
+
+    found = list(filter(matches, look_up(deployment, ranked)))
+    return found[page], len(found)

@@ -1,0 +1,167 @@
+"""The projects of a view with their status, and the frames that requests are answered from."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.candidates import Candidates, make_candidates
+from app.data.dataset import Projects
+from app.data.selection import Selector
+from app.data.status import HALF_LIVES, StatusParams, decay, sigma
+from app.data.vocabulary import GrowingVocabulary
+from app.domain.rows import ProjectRow
+from app.domain.status import Status
+from app.domain.values import Micros, to_iso
+from app.models.registry import unfitted
+from app.models.scorer import Explainer
+from app.models.snapshot import Snapshot, candidate_rows
+from app.numerics.arrays import UNKNOWN, Doubles, Rows
+from app.store.sql.extract import schedule_of
+
+MARK = np.dtype("S5")  # short enough for a thousand in a URL, long enough not to collide among open projects
+STATE_SECONDS = 1.0  # how far momentum may decay before a frame is rebuilt
+
+_NO_RECORD = (UNKNOWN, UNKNOWN, UNKNOWN, np.nan, np.inf, -np.inf)  # in the order of `Projects`
+_SIGMA, _AS_OF, _BACKERS, _WEIGHTED, _MOMENTUM = 0, 1, 2, 3, slice(4, None)
+_NO_STATUS = (np.nan, 0.0, 0.0, 0.0, *[0.0] * len(HALF_LIVES))
+
+
+@dataclass(frozen=True)
+class CandidateIds:
+    """Which project is at each position."""
+
+    project_rows: Rows
+    ids: list[str]
+    id_order: Rows
+    marks: NDArray[np.bytes_]  # stand for the ids in a paging cursor
+
+
+@dataclass(frozen=True)
+class ScoringState:
+    """One consistent state of the candidates. A request reads a single frame."""
+
+    layout: CandidateIds
+    candidates: Candidates
+    selector: Selector
+    scorers: Mapping[str, Explainer]
+    status_as_of: str | None
+
+
+class Catalogue:
+    """One thread at a time changes it and then calls `publish`. Readers use `state`."""
+
+    def __init__(self, snapshot: Snapshot, params: StatusParams) -> None:
+        self._snapshot, self._params = snapshot, params
+        names = snapshot.names
+        self.ids = GrowingVocabulary(names.projects)
+        self.categories = GrowingVocabulary(names.categories)
+        self.creators = GrowingVocabulary(names.creators)
+        self.places = GrowingVocabulary(names.places)
+        # No id is empty, so this row is nobody's. It lets kernels be warmed on an empty database.
+        self.spare_row = self.ids.add("")
+        self.statuses: dict[str, Status] = {}
+        self._projects = snapshot.projects
+        self._status = np.tile(_NO_STATUS, (len(self._projects), 1))
+        self._pending: dict[int, tuple[Any, ...]] = {}
+        self._labels: dict[int, tuple[str, bytes]] = {}
+        self.as_of: Micros | None = None
+        self._changed = True
+        self._layout: CandidateIds | None = None
+        self.state: ScoringState
+
+    def put_projects(self, records: Iterable[ProjectRow]) -> None:
+        for record in records:
+            goal, opens, deadline = schedule_of(record)
+            self._pending[self.ids.add(record.id)] = (
+                self.categories.add(record.category),
+                self.creators.add(record.creator_id),
+                self.places.add(record.location),
+                goal,
+                opens,
+                deadline if record.state == "live" else -np.inf,
+            )
+
+    def put_statuses(self, changes: Mapping[str, Status | None], as_of: Micros) -> None:
+        rows = [self.ids.add(project_id) for project_id in changes]
+        self._grow_status()
+        for row, (project_id, status) in zip(rows, changes.items(), strict=True):
+            if status is None:
+                self.statuses.pop(project_id, None)
+                self._status[row] = _NO_STATUS
+            else:
+                self.statuses[project_id] = status
+                weighted = status.backers if status.weighted_backers is None else status.weighted_backers
+                self._status[row] = (
+                    status.sigma,
+                    status.as_of / 1e6,
+                    status.backers,
+                    weighted,
+                    *status.momentum,
+                )
+        self.as_of = as_of
+        self._changed |= bool(changes)
+
+    def _grow_status(self) -> None:
+        if (missing := len(self.ids) - len(self._status)) > 0:
+            self._status = np.vstack((self._status, np.tile(_NO_STATUS, (missing + 1024, 1))))
+
+    def publish(self, now: float) -> None:
+        if self._pending or len(self.ids) > len(self._projects):
+            self._projects, self._changed = self._with_pending(), True
+        as_of = None if self.as_of is None else to_iso(self.as_of)
+        if self._changed or abs(now - self.state.candidates.now) >= STATE_SECONDS:
+            self.state, self._changed = self._state_at(now, as_of), False
+        elif as_of != self.state.status_as_of:
+            self.state = replace(self.state, status_as_of=as_of)
+
+    def _with_pending(self) -> Projects:
+        """A copy, because requests in flight still read the old arrays."""
+        rows, columns = list(self._pending), []
+        for at, field in enumerate(fields(Projects)):
+            old = getattr(self._projects, field.name)
+            column = np.concatenate((old, np.full(len(self.ids) - len(old), _NO_RECORD[at], old.dtype)))
+            column[rows] = [values[at] for values in self._pending.values()]
+            columns.append(column)
+        self._pending.clear()
+        self._grow_status()
+        return Projects(*columns)
+
+    def _layout_at(self, now: float) -> CandidateIds:
+        fitted = self._snapshot.columns
+        newer = np.setdiff1d(candidate_rows(self._projects, now), fitted, assume_unique=True)
+        rows = np.concatenate((fitted, newer))
+        if self._layout is None or not np.array_equal(rows, self._layout.project_rows):
+            self._labels = {row: self._labels.get(row) or self._label(row) for row in rows.tolist()}
+            ids = [project_id for project_id, _ in self._labels.values()]
+            id_order = np.argsort(sorted(range(len(ids)), key=ids.__getitem__)).astype(np.int32)
+            self._layout = CandidateIds(
+                rows, ids, id_order, np.array([mark for _, mark in self._labels.values()], MARK)
+            )
+        return self._layout
+
+    def _label(self, row: int) -> tuple[str, bytes]:
+        project_id = self.ids.id(row)
+        return project_id, blake2b(project_id.encode(), digest_size=MARK.itemsize).digest()
+
+    def _state_at(self, now: float, as_of: str | None) -> ScoringState:
+        layout, projects, params = self._layout_at(now), self._projects, self._params
+        rows = layout.project_rows
+        status: Doubles = self._status[rows]
+        # Until its first slice, a project has the status of one that nobody has backed.
+        unbacked = sigma(0.0 * projects.goal[rows], np.zeros(len(rows)), params)
+        sigmas = np.where(np.isnan(status[:, _SIGMA]), unbacked, status[:, _SIGMA])
+        momentum = np.ascontiguousarray(status[:, _MOMENTUM].T * decay(status[:, _AS_OF], now))
+        backers = status[:, _BACKERS].copy(), status[:, _WEIGHTED].copy()
+        candidates = make_candidates(now, projects, rows, layout.id_order, sigmas, *backers, momentum, params)
+        models = self._snapshot.models
+        return ScoringState(
+            layout,
+            candidates,
+            Selector(candidates),
+            models.bind(candidates) if models else unfitted(candidates),
+            as_of,
+        )

@@ -1,0 +1,146 @@
+"""From scores to a list: filters, paging, caps, slots for new campaigns, and labels."""
+
+import binascii
+import math
+from base64 import b64decode, urlsafe_b64encode
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+
+from app.domain.errors import InvalidError
+from app.domain.options import MAX_LIMIT, NEW_HOURS, Filters, ListOptions
+from app.models.scorer import Reason
+from app.models.trending import Trending
+from app.numerics.arrays import UNKNOWN, Mask, Rows
+from app.serving.backer_store import NO_HISTORY
+from app.serving.catalogue import MARK
+from app.serving.scoring import Scored, rows_of
+from app.serving.view import RequestContext
+
+FALLBACK = "trending"
+HOUR = 3600.0
+MOST_REASONS = 3
+
+
+def source_of(at: RequestContext, model: str) -> str:
+    """The default is the trending list when that validates best, and must then say so."""
+    return FALLBACK if type(at.state.scorers.get(model)) is Trending else model
+
+
+class RankedList(NamedTuple):
+    scored: Scored
+    indices: Rows
+    scores: list[float]
+    placed: int  # how many, from the front, the model placed; the fallback placed the rest
+    next_cursor: str | None
+
+    def project_ids(self) -> list[str]:
+        ids = self.scored.at.state.layout.ids
+        return [ids[index] for index in self.indices.tolist()]
+
+    def sources(self) -> list[str]:
+        personal = 0 if self.is_fallback() else self.placed
+        return [self.scored.model] * personal + [FALLBACK] * (len(self.scores) - personal)
+
+    def is_fallback(self) -> bool:
+        return not self.placed or source_of(self.scored.at, self.scored.model) == FALLBACK
+
+    def reasons(self) -> list[list[Reason]]:
+        placed, filled = self.indices[: self.placed], self.indices[self.placed :]
+        found = self.scored.explain(placed) if len(placed) else []
+        found += self.scored.at.state.scorers[FALLBACK].backer_reasons(NO_HISTORY, filled)
+        return [reasons[:MOST_REASONS] for reasons in found]
+
+
+def narrow(at: RequestContext, eligible: Mask, filters: Filters) -> None:
+    """Take what the filters reject out of `eligible`."""
+    view, state, now = at
+    projects, rows = state.candidates.projects, state.candidates.project_rows
+    for wanted, names, codes in (
+        (filters.category, view.catalogue.categories, projects.category),
+        (filters.location, view.catalogue.places, projects.location),
+    ):
+        if wanted:
+            eligible &= np.isin(codes[rows], list({names.row(name.strip()) for name in wanted} - {UNKNOWN}))
+    if filters.ending_within_hours is not None:
+        eligible &= projects.closes[rows] <= now + filters.ending_within_hours * HOUR
+    if filters.min_hours_left is not None:
+        eligible &= projects.closes[rows] >= now + filters.min_hours_left * HOUR
+    if filters.exclude:
+        state.selector.exclude(eligible, rows_of(at, filters.exclude))
+
+
+def cut(scored: Scored, options: ListOptions) -> RankedList:
+    """Exactly min(limit, eligible) items, best first. The pages of one list end at MAX_LIMIT items."""
+    if options.narrows:
+        narrow(scored.at, scored.eligible, options)
+    # A cursor names what has been shown, not an offset, so pledges between pages cannot repeat or skip.
+    shown = _skip_shown(scored, options.cursor) if options.cursor else b""
+    state, left = scored.at.state, MAX_LIMIT - len(shown) // MARK.itemsize
+    limit = min(options.limit, left)
+    wanted = len(scored.eligible) if options.reshapes else limit
+    indices, scores, placed = state.selector.best(scored.scores, scored.floor, scored.eligible, wanted)
+    if options.reshapes:
+        kept = _reshaped(scored, indices, options, limit)
+        indices, scores, placed = indices[kept], scores[kept], int(np.searchsorted(kept, placed))
+    shown += state.layout.marks.take(indices).tobytes()
+    more = len(indices) == limit < left
+    next_cursor = urlsafe_b64encode(shown).rstrip(b"=").decode() if more else None
+    return RankedList(scored, indices, scores.tolist(), placed, next_cursor)
+
+
+def rerank(scored: Scored, project_ids: Collection[str], filters: Filters) -> RankedList:
+    """All of these projects that are eligible, in the order that a list would have them."""
+    selector, others = scored.at.state.selector, np.ones_like(scored.eligible)
+    selector.exclude(others, rows_of(scored.at, project_ids))
+    scored.eligible[others] = False
+    narrow(scored.at, scored.eligible, filters)
+    indices, scores, placed = selector.best(scored.scores, scored.floor, scored.eligible, len(project_ids))
+    return RankedList(scored, indices, scores.tolist(), placed, None)
+
+
+def _skip_shown(scored: Scored, cursor: str) -> bytes:
+    try:
+        shown = b64decode(cursor + "=" * (-len(cursor) % 4), altchars=b"-_", validate=True)
+        marks = np.frombuffer(shown, MARK)
+    except (binascii.Error, ValueError):
+        marks = None
+    if marks is None or len(marks) >= MAX_LIMIT:
+        raise InvalidError("cursor: it is not the next_cursor of a list")
+    scored.eligible[np.isin(scored.at.state.layout.marks, marks)] = False
+    return shown
+
+
+def _reshaped(scored: Scored, ranking: Rows, options: ListOptions, limit: int) -> Rows:
+    """The places in a full ranking to keep, ascending."""
+    projects, rows = scored.at.state.candidates.projects, scored.at.state.candidates.project_rows[ranking]
+    caps = [
+        (cap, codes[rows].tolist(), Counter[int]())
+        for cap, codes in (
+            (options.max_per_creator, projects.creator),
+            (options.max_per_category, projects.category),
+        )
+        if cap
+    ]
+    kept: set[int] = set()
+
+    def take(allowed: Mask, up_to: int, capped: bool) -> None:
+        for place in np.flatnonzero(allowed).tolist():
+            if len(kept) >= up_to:
+                return
+            full = capped and any(
+                codes[place] != UNKNOWN and used[codes[place]] >= cap for cap, codes, used in caps
+            )
+            if not full and place not in kept:
+                kept.add(place)
+                for _, codes, used in caps:
+                    used[codes[place]] += 1
+
+    everything = np.ones(len(ranking), bool)
+    new_slots = math.ceil(round(options.new_share * limit, 6))
+    take(projects.opens[rows] >= scored.at.now - NEW_HOURS * HOUR, new_slots, capped=True)
+    take(everything, limit, capped=True)
+    take(everything, limit, capped=False)
+    return np.array(sorted(kept), np.int32)

@@ -1,0 +1,193 @@
+"""Keeping a process's view current: from Redis as slices arrive, and from SQL in any case."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from app.domain.errors import UnavailableError
+from app.domain.values import Micros, micros_at
+from app.services.access import Keyring
+from app.services.deployment import Deployment
+from app.services.experiments import ActiveExperiment
+from app.serving.view import RequestContext, View, load_serving_snapshot, open_view
+from app.store.sql.database import server_of
+from app.store.sql.head import Head, read_head
+from app.store.sql.writes import Write, begin_write
+from app.telemetry import Outage, log
+
+POLLS_PER_SLICE = 4
+RETRY_SECONDS = 30.0  # before a refused snapshot is tried again
+TURN_SECONDS = 15.0  # that a write waits for the ones ahead of it
+
+
+@contextmanager
+def _turn(lock: "threading.Lock") -> Iterator[None]:
+    if not lock.acquire(timeout=TURN_SECONDS):
+        raise UnavailableError("too many writes are waiting for the database")
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class ViewUpdater:
+    def __init__(self, deployment: Deployment, keyring: Keyring, warm: Callable[[View], None]) -> None:
+        """Loads the first view. `warm` is given each view before it serves."""
+        self.deployment, self.keyring, self.experiment = deployment, keyring, ActiveExperiment(deployment)
+        self.database_outage, self.redis_outage = Outage("database"), Outage("redis")
+        self._warm = warm
+        self._changing, self._swapping, self._writing = threading.Lock(), threading.Lock(), threading.Lock()
+        self._stop, self._swap_wanted = threading.Event(), threading.Event()
+        self._threads: list[threading.Thread] = []
+        self._loaded: tuple[str | None, int] | None = None
+        self._retry_at = float("inf")
+        self._write_failed_at = -float("inf")
+        self._controls_revision = -1
+        self.view: View
+        self.head: Head
+        self.adopt()
+        self._redis_store = deployment.redis_store()
+
+    def moment(self) -> RequestContext:
+        return self.view.at(self.deployment.clock())
+
+    def model_for(self, backer_id: str, asked: str | None, *, served: bool = True) -> tuple[str, str]:
+        """The model for a backer's list, and the start of the list's id."""
+        if asked or backer_id in self.view.backer_store.opted_out:
+            return asked or "default", ""
+        return self.experiment.assign(backer_id, served=served)
+
+    def refresh(self) -> None:
+        """Catch up with SQL. If it may have lost writes that the view holds, build a new view."""
+        with _turn(self._changing):
+            self._catch_up(self.view)
+        if self._diverged:
+            self.adopt()
+
+    def _catch_up(self, view: View) -> None:
+        try:
+            with self.deployment.database.reading(patient=False) as connection:
+                head = read_head(connection)
+                view.check_history(connection, head)
+                if view.diverged or head.controls_revision != self._controls_revision:
+                    self.keyring.load(connection)
+                    self.experiment.load(connection)
+                    self._controls_revision = -1 if view.diverged else head.controls_revision
+                if not view.diverged:
+                    view.catch_up(connection, head)
+                    self.head = head
+        finally:
+            view.catalogue.publish(self.deployment.clock())
+
+    @property
+    def _diverged(self) -> bool:
+        return self._loaded is not None and self.view.diverged
+
+    def _wants_swap(self, head: Head) -> bool:
+        return (head.snapshot_id, head.scrub_revision) != self._loaded or time.monotonic() > self._retry_at
+
+    def adopt(self) -> None:
+        """Serve the active snapshot. The old view serves, and stays current, until the new one is whole."""
+        with self._swapping:
+            with self.deployment.database.reading(patient=False) as connection:
+                head, server = read_head(connection), server_of(connection)
+            if not (self._diverged or self._wants_swap(head)):
+                return
+            snapshot_id, snapshot = load_serving_snapshot(self.deployment)
+            sound, wanted = snapshot_id == head.snapshot_id, (head.snapshot_id, head.scrub_revision)
+            # What is mapped already beats a fallback, unless it holds a backer who has been scrubbed since.
+            if sound or self._diverged or self._loaded is None or self._loaded[1] != head.scrub_revision:
+                view = open_view(self.deployment, snapshot_id, snapshot)
+                view.diverged = view.server != server  # the snapshot was another server's choice
+                self._warm(view)
+                with self._changing:
+                    self._controls_revision = -1
+                    self._catch_up(view)
+                    if view.diverged:
+                        raise UnavailableError("the database server changed while a snapshot was loading")
+                    self.view = view
+                log.info("serving", snapshot=snapshot_id)
+            self._loaded, self._retry_at = wanted, float("inf") if sound else time.monotonic() + RETRY_SECONDS
+
+    @contextmanager
+    def write(self) -> Iterator[Write]:
+        """A write transaction. When the block is left it has committed, and this process reflects it."""
+        arrived_at = time.monotonic()
+        # Writes take turns in SQL anyway. Waiting here keeps connections free for the follower.
+        with _turn(self._writing):
+            if self._write_failed_at > arrived_at:  # or each in the queue would wait out the outage in turn
+                raise UnavailableError("the database is unavailable: the write before this one failed")
+            view, seen = self.view, self.head.revision
+            try:
+                with begin_write(self.deployment.database, self.deployment.now()) as write:
+                    if write.revision <= seen or server_of(write.connection) != view.server:
+                        view.diverged = True
+                    yield write
+            except UnavailableError:
+                self._write_failed_at = time.monotonic()
+                raise
+        with _turn(self._changing):
+            if self.view is view and not view.diverged and self.head.revision >= write.revision:
+                return
+        self.refresh()
+
+    def start(self) -> None:
+        self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._follow, self._tend)]
+        for thread in self._threads:
+            thread.start()
+
+    def wait_for_status(self, since: Micros, seconds: float) -> None:
+        """Until the view has a slice that is current for that time, or the seconds are up."""
+        wanted, give_up = (
+            since - micros_at(self.deployment.settings.slice_seconds),
+            time.monotonic() + seconds,
+        )
+        while (self.view.catalogue.as_of or 0) < wanted and time.monotonic() < give_up:
+            time.sleep(0.02)
+
+    def stop(self) -> None:
+        self._stop.set()
+        self._swap_wanted.set()
+        for thread in self._threads:
+            thread.join(timeout=2)
+        with suppress(UnavailableError):
+            self.experiment.flush()
+        if self._redis_store:
+            self._redis_store.close()
+
+    def _follow(self) -> None:
+        pause = min(self.deployment.settings.slice_seconds / POLLS_PER_SLICE, 0.5)
+        while not self._stop.is_set():
+            due = time.monotonic() + pause
+            if not self._listen(pause):
+                self._stop.wait(due - time.monotonic())
+            with self.database_outage.watching():
+                self.refresh()
+                if self._wants_swap(self.head):
+                    self._swap_wanted.set()
+
+    def _listen(self, wait: float) -> bool:
+        """Whether Redis brought the view up to date within the wait."""
+        if self._redis_store is None or self.redis_outage.resting():
+            return False
+        with self.redis_outage.watching():
+            view = self.view
+            if newer := self._redis_store.read_after(view.slice_version, wait):
+                with self._changing:
+                    view.offer_slices(newer)
+                    view.catalogue.publish(self.deployment.clock())
+                return view.slice_version >= newer[-1].version
+        return False
+
+    def _tend(self) -> None:
+        """The slower chores, which must not hold up slices."""
+        outage = Outage("snapshot swap")
+        while not self._stop.is_set():
+            with outage.watching():
+                if self._swap_wanted.wait(1.0) and not self._stop.is_set():
+                    self._swap_wanted.clear()
+                    self.adopt()
+                self.experiment.flush()
+            if outage.ongoing:
+                self._stop.wait(1.0)

@@ -1,0 +1,36 @@
+"""Compiling, or loading from the cache, every kernel that a request can reach, before one does."""
+
+import numpy as np
+
+from app.data.dataset import Edges
+from app.data.history import GroupQuery, History
+from app.domain.options import ListOptions
+from app.models.audience import Affinity
+from app.models.similar import SimilarProjects
+from app.numerics.arrays import UNKNOWN
+from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
+from app.serving.postprocess import cut
+from app.serving.scoring import for_group, for_history
+from app.serving.view import View
+
+
+def warm(view: View) -> None:
+    state, snapshot = view.catalogue.state, view.snapshot
+    now, histories = state.candidates.now, HistoryStore(snapshot.backed)
+    for row in (0, view.catalogue.spare_row):
+        histories.add("", row, None)
+    history = History(UNKNOWN, *histories.of("", UNKNOWN, len(state.candidates.projects)), UNKNOWN)
+    for model, scorer in state.scorers.items():
+        eligible = state.selector.eligible(now, NO_ROWS)
+        cut(for_history(view.at(now), model, history, eligible), ListOptions()).reasons()
+        for query in (
+            GroupQuery([history, history], NO_ROWS, NO_TIMES),
+            GroupQuery([history], history.project_rows, history.times),
+        ):
+            if scorer.group(query) is not None and len(state.candidates):
+                scorer.group_reasons(query, np.zeros(1, np.int32))
+    for_group(view.at(now), "trending", [""])
+    state.selector.exclude(eligible, NO_ROWS)
+    SimilarProjects(snapshot.walk, state.candidates, 0)
+    nobody = Edges(np.zeros(1, np.int64), NO_ROWS, NO_TIMES)
+    Affinity.of(snapshot.walk, state.candidates.projects, 0, 0).scores(nobody, now)

@@ -1,0 +1,145 @@
+"""A tree of dataclasses as a folder of .npy files and a manifest. No pickle."""
+
+import errno
+import hashlib
+import json
+import os
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+from typing import Any, TypeVar, get_args, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.domain.errors import ConflictError, CrowdRecError, UnavailableError
+
+FORMAT_VERSION = 2
+MANIFEST = "manifest.json"
+FILES_AT_ONCE = 4
+
+# These say nothing about the files: the process is short of something, or a network disk is away.
+_OUTAGES = (
+    errno.EMFILE,
+    errno.ENFILE,
+    errno.ENOMEM,
+    errno.ESTALE,
+    errno.ETIMEDOUT,
+    errno.ENOTCONN,
+    errno.EHOSTDOWN,
+)
+
+Tree = TypeVar("Tree")
+
+
+class DamagedError(ConflictError):
+    """The folder is missing, incomplete, altered, or of a format that this version does not know."""
+
+
+def _refusal(folder: Path, error: Exception, cause: str) -> CrowdRecError:
+    if isinstance(error, OSError) and error.errno in _OUTAGES:
+        return UnavailableError(f"cannot read snapshot {folder.name} just now: {error.strerror}")
+    return DamagedError(f"snapshot {folder.name} is refused: {cause}")
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _content_checksum(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _outline(value: Any, name: str, arrays: dict[str, NDArray[Any]]) -> Any:
+    """The tree as JSON values, with each array left in `arrays` under its file's name."""
+    if is_dataclass(value):
+        prefix = f"{name}." if name else ""
+        return {f.name: _outline(getattr(value, f.name), prefix + f.name, arrays) for f in fields(value)}
+    if not isinstance(value, np.ndarray):
+        return value.item() if isinstance(value, np.generic) else value
+    arrays[f"{name}.npy"] = value
+    return {"$array": f"{name}.npy"}
+
+
+def _write(path: Path, array: NDArray[Any]) -> dict[str, Any]:
+    np.save(path, array, allow_pickle=False)
+    sync(path)
+    return {"bytes": path.stat().st_size, "sha256": _checksum(path)}
+
+
+def save_tree(tree: Any, folder: Path) -> None:
+    """The folder appears whole or not at all."""
+    draft = folder.with_name(f"{folder.name}.partial")
+    try:
+        draft.mkdir(mode=0o700, parents=True)
+        arrays: dict[str, NDArray[Any]] = {}
+        outline = _outline(tree, "", arrays)
+        with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
+            written = pool.map(_write, (draft / name for name in arrays), arrays.values())
+            content = {"tree": outline, "files": dict(zip(arrays, written, strict=True))}
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "sha256": _content_checksum(content),
+            "content": content,
+        }
+        (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
+        for path in (draft / MANIFEST, draft):
+            sync(path)
+        draft.rename(folder)
+        sync(folder.parent)
+    except OSError as error:
+        raise UnavailableError(
+            f"cannot write a snapshot in {folder.parent}: {error.strerror or error}"
+        ) from error
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def check_tree(folder: Path, *, checksums: bool) -> Any:
+    """The manifest's tree, once every file has its size and, if asked, its checksum."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+        if manifest["format_version"] != FORMAT_VERSION:
+            raise ValueError(f"its format is {manifest['format_version']}, not {FORMAT_VERSION}")
+        if manifest["sha256"] != _content_checksum(manifest["content"]):
+            raise ValueError(f"{MANIFEST} fails its checksum")
+        for name, expected in manifest["content"]["files"].items():
+            if (size := (folder / name).stat().st_size) != expected["bytes"]:
+                raise ValueError(f"{name} has {size} bytes, not {expected['bytes']}")
+            if checksums and _checksum(folder / name) != expected["sha256"]:
+                raise ValueError(f"{name} fails its checksum")
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise _refusal(folder, error, str(error)) from error
+    return manifest["content"]["tree"]
+
+
+def _load(saved: Any, hint: Any, folder: Path) -> Any:
+    if not isinstance(saved, dict):
+        return saved
+    if "$array" in saved:
+        # Copy-on-write pages are shared like read-only ones, and spare numba a second compilation.
+        return np.asarray(np.load(folder / saved["$array"], mmap_mode="c"))
+    kind: Any = next((option for option in (hint, *get_args(hint)) if is_dataclass(option)), None)
+    if kind is None:
+        return saved
+    hints = get_type_hints(kind)
+    return kind(**{name: _load(part, hints[name], folder) for name, part in saved.items()})
+
+
+def load_tree(kind: type[Tree], folder: Path) -> Tree:
+    saved = check_tree(folder, checksums=True)
+    try:
+        tree: Tree = _load(saved, kind, folder)
+    except (OSError, KeyError, TypeError) as error:
+        raise _refusal(folder, error, repr(error)) from error
+    return tree

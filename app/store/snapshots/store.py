@@ -1,0 +1,36 @@
+"""Snapshots as folders on a disk."""
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+
+from app.models.snapshot import Snapshot
+from app.store.snapshots.array_files import check_tree, load_tree, save_tree
+
+FOLDER_NAMES = "????????T??????-*"  # nothing else is ever removed
+
+
+class SnapshotStore:
+    """The snapshot folders, on a disk that every process can reach."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def save(self, folder: str, snapshot: Snapshot) -> None:
+        save_tree(snapshot, self._root / folder)
+
+    def load(self, folder: str) -> Snapshot:
+        """Check every file, then map it. Raises DamagedError."""
+        return load_tree(Snapshot, self._root / folder)
+
+    def glance(self, folder: str) -> None:
+        """Raises DamagedError when a file is missing or has the wrong size."""
+        check_tree(self._root / folder, checksums=False)
+
+    def folders(self) -> set[str]:
+        return {path.name for path in self._root.glob(FOLDER_NAMES)}
+
+    def remove(self, folders: Collection[str]) -> None:
+        """A process that has a folder mapped keeps its pages until it lets go."""
+        for folder in folders:
+            shutil.rmtree(self._root / folder, ignore_errors=True)

@@ -1,0 +1,83 @@
+"""What changed after a revision, for the views that API processes keep in memory."""
+
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
+
+from app.domain.rows import ProjectRow
+from app.domain.values import Micros
+from app.store.sql import tables
+from app.store.sql.database import among, chunks
+
+FEW_WRITES = 4  # each is bounded in size, so this many fit in memory at once
+
+Backing = tuple[str | None, str | None, str, Micros | None]
+"""Backer, group, project and time of a pledge that shows taste."""
+
+_pledge = tables.pledges.c
+_BACKINGS = select(_pledge.backer_id, _pledge.group_id, _pledge.project_id, _pledge.counted_at).where(
+    _pledge.state != "canceled"
+)
+_PLACES = select(tables.backers.c.id, tables.backers.c.location)
+
+
+_project = tables.projects.c
+
+Kind = Literal["projects", "backings", "places", "groups", "rewrites"]
+
+_SOURCES: dict[Kind, tuple[Select[*tuple[Any, ...]], ColumnElement[int]]] = {
+    "projects": (select(*(_project[name] for name in ProjectRow._fields)), _project.revision),
+    "backings": (_BACKINGS, _pledge.revision),
+    "places": (_PLACES, tables.backers.c.revision),
+    "groups": (select(tables.groups.c.id), tables.groups.c.revision),
+    "rewrites": (select(tables.rewrites.c.kind, tables.rewrites.c.id), tables.rewrites.c.revision),
+}
+_SINCE = {kind: query.where(revision > bindparam("seen")) for kind, (query, revision) in _SOURCES.items()}
+_LATEST = select(*(select(func.max(revision)).scalar_subquery() for _, revision in _SOURCES.values()))
+
+
+class Feed:
+    """The rows that changed after a revision. One query first finds the tables that need no more."""
+
+    def __init__(self, connection: Connection, seen: int) -> None:
+        self.connection, self._seen = connection, seen
+        self._latest = dict(zip(_SOURCES, connection.execute(_LATEST).one(), strict=True))
+
+    def batches(self, kind: Kind) -> Iterable[Sequence[Any]]:
+        writes = (self._latest[kind] or 0) - self._seen
+        if writes > FEW_WRITES:
+            return chunks(self.connection, _SINCE[kind], seen=self._seen)
+        return [self.connection.execute(_SINCE[kind], {"seen": self._seen}).all()] if writes > 0 else []
+
+
+def _of(
+    connection: Connection,
+    query: Select[*tuple[Any, ...]],
+    column: ColumnElement[str],
+    ids: Collection[str] | None,
+) -> list[Any]:
+    chosen = query if ids is None else query.where(among(connection, column, ids))
+    return list(connection.execute(chosen))
+
+
+def backings_of_backers(connection: Connection, ids: Collection[str]) -> list[Backing]:
+    return _of(connection, _BACKINGS, _pledge.backer_id, ids)
+
+
+def backings_of_groups(connection: Connection, ids: Collection[str]) -> list[Backing]:
+    return _of(connection, _BACKINGS, _pledge.group_id, ids)
+
+
+def places_of(connection: Connection, ids: Collection[str]) -> dict[str, str | None]:
+    return dict(_of(connection, _PLACES, tables.backers.c.id, ids))
+
+
+def opted_out(connection: Connection, ids: Collection[str] | None = None) -> set[str]:
+    """Among these backers, or among all."""
+    return {row[0] for row in _of(connection, select(tables.opt_outs), tables.opt_outs.c.backer_id, ids)}
+
+
+def dismissals(connection: Connection, ids: Collection[str] | None = None) -> list[tuple[str, str]]:
+    """Backer and project, for these backers or for all."""
+    return _of(connection, select(tables.dismissals), tables.dismissals.c.backer_id, ids)

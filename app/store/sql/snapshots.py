@@ -1,0 +1,48 @@
+"""The snapshots' rows in SQL."""
+
+from collections.abc import Collection
+from secrets import token_hex
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, delete, func, insert, select, update
+
+from app.domain.values import Micros, to_datetime
+from app.store.sql import tables
+from app.store.sql.writes import Write
+
+
+class SnapshotRow(NamedTuple):
+    id: str
+    folder: str  # a new one after each scrub: a folder never changes
+    created_at: Micros
+    revision: int
+    pledge_writes: int
+    refusal: str | None
+    figures: dict[str, Any]
+
+
+def new_name(now: Micros) -> str:
+    return f"{to_datetime(now):%Y%m%dT%H%M%S}-{token_hex(3)}"
+
+
+def list_snapshots(connection: Connection) -> list[SnapshotRow]:
+    """Newest first."""
+    column = tables.snapshots.c
+    query = select(tables.snapshots).order_by(column.revision.desc(), column.created_at.desc())
+    return [SnapshotRow(*row) for row in connection.execute(query)]
+
+
+def add_snapshot(write: Write, row: SnapshotRow) -> None:
+    write.connection.execute(insert(tables.snapshots).values(row._asdict()))
+
+
+def move_snapshot(write: Write, snapshot_id: str, folder: str) -> None:
+    table = tables.snapshots
+    write.connection.execute(update(table).where(table.c.id == snapshot_id).values(folder=folder))
+
+
+def remove_snapshots(write: Write, ids: Collection[str]) -> None:
+    """With them go the notes of rewrites that every remaining snapshot already reflects."""
+    write.remove(tables.snapshots.c.id, ids)
+    oldest = select(func.min(tables.snapshots.c.revision)).scalar_subquery()
+    write.connection.execute(delete(tables.rewrites).where(tables.rewrites.c.revision <= oldest))

@@ -1,0 +1,141 @@
+"""What the status job reads: which projects and pledges changed, and the pledges behind a tally."""
+
+from collections.abc import Collection
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case, func, select, union
+
+from app.data.amounts import NO_CURRENCY, median_amounts
+from app.data.tally import PledgeFacts
+from app.domain.values import CLOCK_SKEW, Micros
+from app.store.sql import tables
+from app.store.sql.database import among
+from app.store.sql.head import Head, read_head
+from app.store.sql.slices import SliceHead, latest_slice
+
+SAMPLED_PROJECTS, SAMPLED_PLEDGES = 60, 50  # of each currency, and of each project, for the usual amounts
+REMEASURED_SHARE = 0.02  # of all pledge writes, after which they are measured again
+
+_pledge, _project = tables.pledges.c, tables.projects.c
+
+
+def facts_of(table: Table) -> dict[str, ColumnElement[Any]]:
+    """The fields of `PledgeFacts`, for the status job and for fits alike."""
+    pledge = table.c
+    derived: dict[str, ColumnElement[Any]] = {
+        "money": func.coalesce(pledge.converted_amount, pledge.amount),
+        "currency": func.coalesce(case((pledge.converted_amount.is_(None), pledge.currency)), NO_CURRENCY),
+        # The platform's own time compares best with its totals', unless it is far ahead of its arrival.
+        "placed_at": case(
+            (pledge.created_at <= pledge.counted_at + CLOCK_SKEW, pledge.created_at), else_=pledge.counted_at
+        ),
+    }
+    return {name: derived[name] if name in derived else pledge[name] for name in PledgeFacts._fields}
+
+
+_FACTS = {table: facts_of(table) for table in (tables.pledges, tables.changes)}
+
+
+def _select(table: Table, *where: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+    return select(*_FACTS[table].values()).where(*where)
+
+
+def usual_amounts(connection: Connection, head: Head, last: SliceHead | None) -> tuple[int, dict[str, float]]:
+    """The number of pledge writes at which they were measured, and those in force."""
+    measured_at = last and last.pledge_writes
+    if last and measured_at is not None and head.pledge_writes <= measured_at * (1 + REMEASURED_SHARE):
+        return measured_at, last.usual_amounts
+    return head.pledge_writes, _measure_usual_amounts(connection)
+
+
+def current_usual_amounts(connection: Connection) -> dict[str, float]:
+    return usual_amounts(connection, read_head(connection), latest_slice(connection))[1]
+
+
+def _measure_usual_amounts(connection: Connection) -> dict[str, float]:
+    """From some pledges of the latest campaigns in each currency."""
+    facts = _FACTS[tables.pledges]
+    with_money = select(facts["currency"], facts["money"]).where(
+        _pledge.state == "active", facts["money"].is_not(None)
+    )
+    latest_first = _project.launched_at.desc().nulls_last(), _project.id
+    place = func.row_number().over(partition_by=_project.currency, order_by=latest_first).label("place")
+    is_backed = select(_pledge.id).where(_pledge.project_id == _project.id).exists()
+    ranked = select(_project.id, _project.currency, place).where(is_backed).subquery()
+    projects = connection.execute(select(ranked).where(ranked.c.place <= SAMPLED_PROJECTS)).all()
+    of_project = with_money.where(_pledge.project_id == bindparam("project")).limit(SAMPLED_PLEDGES)
+    return median_amounts(
+        (project_id, currency or own_currency or NO_CURRENCY, float(money))
+        for project_id, own_currency, _ in projects
+        for currency, money in connection.execute(of_project, {"project": project_id}).all()
+    )
+
+
+def _facts(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[PledgeFacts]:
+    return list(map(PledgeFacts._make, connection.execute(query).all()))
+
+
+def written_since(connection: Connection, revision: int, most: int) -> list[PledgeFacts]:
+    query = _select(tables.pledges, _pledge.revision > revision).order_by(_pledge.revision).limit(most)
+    return _facts(connection, query)
+
+
+def replaced_since(connection: Connection, revision: int) -> list[PledgeFacts]:
+    """The versions that stood at `revision` and no longer do."""
+    change = tables.changes.c
+    return _facts(
+        connection, _select(tables.changes, change.replaced_in > revision, change.revision <= revision)
+    )
+
+
+def of_pledgers(
+    connection: Connection, backer_ids: Collection[str], group_ids: Collection[str]
+) -> list[PledgeFacts]:
+    """All pledges of these backers, and these groups' own choices."""
+    by_backers = _select(tables.pledges, among(connection, _pledge.backer_id, backer_ids))
+    by_groups = _select(tables.pledges, among(connection, _pledge.group_id, group_ids))
+    own = [facts for facts in _facts(connection, by_groups) if facts.backer_id is None] if group_ids else []
+    return (_facts(connection, by_backers) if backer_ids else []) + own
+
+
+def of_projects(
+    connection: Connection, project_ids: Collection[str], after: Micros | None = None
+) -> list[PledgeFacts]:
+    later = () if after is None else (_FACTS[tables.pledges]["placed_at"] > after,)
+    return _facts(
+        connection, _select(tables.pledges, among(connection, _pledge.project_id, project_ids), *later)
+    )
+
+
+def projects_pledged_since(connection: Connection, revision: int) -> set[str]:
+    change = tables.changes.c
+    written = select(_pledge.project_id).where(_pledge.revision > revision)
+    return set(
+        connection.scalars(union(written, select(change.project_id).where(change.replaced_in > revision)))
+    )
+
+
+def projects_changed_since(connection: Connection, revision: int, then: Micros, now: Micros) -> set[str]:
+    """Those that were written, and those that the clock has launched or ended."""
+    reasons = (
+        _project.revision > revision,
+        _project.launched_at.between(then, now),
+        _project.deadline.between(then, now),
+    )
+    return set(connection.scalars(union(*(select(_project.id).where(reason) for reason in reasons))))
+
+
+def projects_to_count(connection: Connection, now: Micros) -> set[str]:
+    """For a count from nothing: all that may be open, and all that have a status."""
+    may_be_open = select(_project.id).where(
+        _project.state == "live", func.coalesce(_project.deadline, now) >= now
+    )
+    return set(connection.scalars(union(may_be_open, select(tables.statuses.c.project_id))))
+
+
+def count_open(connection: Connection, now: Micros) -> int:
+    launched, running = (
+        func.coalesce(_project.launched_at, now) <= now,
+        func.coalesce(_project.deadline, now + 1) > now,
+    )
+    return connection.scalar(select(func.count()).where(_project.state == "live", launched, running)) or 0

@@ -1,0 +1,109 @@
+"""The write transaction, shared by HTTP and files.
+
+Each one starts by raising the revision in the `head` row and holds that row until it commits. Writes
+therefore commit in revision order on every database: a reader that has seen revision N has seen all before
+it, and no write can commit late behind a reader's cursor.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Table, bindparam, case, delete, insert, literal, select, update
+
+from app.domain.rows import backer_digest
+from app.domain.values import CLOCK_SKEW, Micros
+from app.store.sql import tables
+from app.store.sql.clocks import LONGEST_STEP, move_back
+from app.store.sql.database import Database, among, insert_rows
+from app.store.sql.merge import Arrival, Row, Version
+from app.telemetry import log
+
+_head, _erasure = tables.head.c, tables.erasures.c
+_NEXT_REVISION = (
+    update(tables.head)
+    .values(
+        revision=_head.revision + 1,
+        # Arrival times only go forward, even between replicas whose clocks differ a little.
+        arrived_at=case((_head.arrived_at < bindparam("now"), bindparam("now")), else_=_head.arrived_at + 1),
+    )
+    .returning(_head.revision, _head.arrived_at, select(_erasure.digest).exists(), _head.secret)
+)
+
+
+def erased_digests(connection: Connection, digests: Collection[str], *, ever: bool = False) -> set[str]:
+    """`ever` includes the erasures that were lifted."""
+    query = select(_erasure.digest).where(among(connection, _erasure.digest, digests))
+    return set(connection.scalars(query if ever else query.where(_erasure.lifted_at.is_(None))))
+
+
+@dataclass(frozen=True)
+class Write:
+    connection: Connection
+    revision: int
+    now: Micros
+    arrival: Arrival
+    any_erasures: bool  # lifted ones included
+    secret: str
+
+    def stamped(self, version: Version) -> Row:
+        """The row followed by the columns that every record has."""
+        return (*version.row, version.received_at, version.last_dated_at, self.revision)
+
+    def remove(self, column: Any, values: Collection[str]) -> None:
+        if values:
+            self.connection.execute(delete(column.table).where(among(self.connection, column, values)))
+
+    def touch(self, table: Table, ids: Collection[str]) -> None:
+        """Show records as changed to whoever follows revisions."""
+        if ids:
+            chosen = among(self.connection, table.c.id, ids)
+            self.connection.execute(update(table).where(chosen).values(revision=self.revision))
+
+    def rewrite(self, kind: Literal["backer", "group"], ids: Collection[str]) -> None:
+        """Have every view load these backers or groups afresh."""
+        if ids:
+            rewrites = tables.rewrites
+            chosen = among(self.connection, rewrites.c.id, ids)
+            self.connection.execute(delete(rewrites).where(rewrites.c.kind == kind, chosen))
+            insert_rows(self.connection, rewrites, [(kind, owner_id, self.revision) for owner_id in ids])
+
+    def retire_pledges(self, old: Sequence[Any]) -> None:
+        """Before stored pledges change: keep their old versions for the status job, and tell the views."""
+        if not old:
+            return
+        pledge, kept = tables.pledges.c, tables.changes.columns.keys()
+        versions = select(literal(self.revision), *(pledge[name] for name in kept[1:])).where(
+            among(self.connection, pledge.id, [row.id for row in old]),
+            pledge.revision + 0 < self.revision,  # nobody has seen a version that this write made
+        )
+        self.connection.execute(insert(tables.changes).from_select(kept, versions))
+        self.rewrite("backer", {row.backer_id for row in old} - {None})
+        self.rewrite("group", {row.group_id for row in old} - {None})
+
+    def erased_among(self, backer_ids: Iterable[str | None], *, ever: bool = False) -> set[str]:
+        if not self.any_erasures:
+            return set()
+        by_digest = {backer_digest(backer_id): backer_id for backer_id in set(backer_ids) if backer_id}
+        return {by_digest[digest] for digest in erased_digests(self.connection, by_digest, ever=ever)}
+
+    def set_head(self, **values: Any) -> None:
+        self.connection.execute(update(tables.head).values(**values))
+
+
+@contextmanager
+def begin_write(database: Database, now: Micros, file: Arrival | None = None) -> Iterator[Write]:
+    """`file` gives an import's start time and its file's age; without it, the write arrives now."""
+    with database.writing() as connection:
+        revision, arrived_at, any_erasures, secret = connection.execute(_NEXT_REVISION, {"now": now}).one()
+        step = arrived_at - now if arrived_at > now + CLOCK_SKEW else 0
+        write = Write(
+            connection, revision, now, file or Arrival(arrived_at - step), bool(any_erasures), secret
+        )
+        if step:
+            log.warning("the clock went back", seconds=step // 10**6)
+            write.set_head(arrived_at=now)
+            if step <= LONGEST_STEP:
+                move_back(write, step)
+        yield write

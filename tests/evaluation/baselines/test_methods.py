@@ -1,0 +1,125 @@
+"""What every method must do, whatever is inside it."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from app.data.history import GroupQuery, History
+from app.data.splits import group_query_of, history_of
+from app.evaluation.baselines.methods import METHODS
+from app.numerics.arrays import DAY, UNKNOWN
+from tests.evaluation.platforms import START, context_of, platform, rows
+
+BACKERS, PROJECTS, CLOSED, UNBACKED = 400, 24, 5, 23
+IMPERSONAL = {"trending", "popularity", "random"}
+NO_CHOICES = rows([]), np.empty(0)
+
+
+def two_camps():
+    """Even backers and groups back even projects, and odd ones odd. One is closed and one has no backer."""
+    random = np.random.default_rng(0)
+
+    def pledges(owner, count):
+        picks = random.choice(np.arange(owner % 2, UNBACKED, 2), count, replace=False)
+        return [(project, START + random.random() * 5 * DAY) for project in picks]
+
+    own = [(backer, UNKNOWN, *pledge) for backer in range(BACKERS - 1) for pledge in pledges(backer, 5)]
+    shared = [(UNKNOWN, group, *pledge) for group in range(40) for pledge in pledges(group, 3)]
+    data = platform(own + shared, BACKERS, PROJECTS, [(one, one + 40, one + 80) for one in range(40)])
+    data.projects.category[:] = data.projects.location[:] = np.arange(PROJECTS) % 2
+    data.projects.closes[CLOSED] = START + 4 * DAY
+    data.projects.goal[:] = 100 + np.arange(PROJECTS)
+    return data
+
+
+@cache
+def shared_lesson(copy=0):
+    return context_of(two_camps())
+
+
+@pytest.fixture(params=METHODS)
+def name(request):
+    if request.param == "als":
+        pytest.importorskip("implicit")
+    return request.param
+
+
+def fitted(name, copy=0):
+    return shared_lesson(copy).once(METHODS[name].fit)
+
+
+def answers(name, copy=0, row=0):
+    scorer, data = fitted(name, copy), shared_lesson().past
+    found = [scorer.backer(history_of(data, row)), scorer.group(group_query_of(data, row))]
+    return [*found, scorer.audience(row)] if "audience" in METHODS[name].tasks else found
+
+
+def test_scores_cover_the_items_in_single_precision(name):
+    for scores, size in zip(answers(name), (PROJECTS - 1, PROJECTS - 1, BACKERS), strict=False):
+        assert (scores.shape, scores.dtype) == ((size,), np.float32)
+        assert np.isfinite(scores).all()
+        assert (scores > fitted(name).floor).any()
+
+
+def test_a_second_fit_gives_the_same_scores(name):
+    for first, second in zip(answers(name), answers(name, copy=1), strict=True):
+        np.testing.assert_array_equal(first, second)
+
+
+def test_a_caller_may_overwrite_its_scores(name):
+    before = [scores.copy() for scores in answers(name)]
+    for scores in answers(name):
+        scores[:] = -1
+    for first, second in zip(before, answers(name), strict=True):
+        np.testing.assert_array_equal(first, second)
+
+
+def test_no_history_gives_no_answer_or_a_finite_one(name):
+    scorer = fitted(name)
+    only_unbacked = History(UNKNOWN, rows([UNBACKED]), np.full(1, np.nan), UNKNOWN)
+    for scores in (
+        scorer.backer(history_of(shared_lesson().past, BACKERS - 1)),
+        scorer.backer(only_unbacked),
+        scorer.group(GroupQuery([], *NO_CHOICES)),
+    ):
+        assert scores is None or np.isfinite(scores).all()
+
+
+def test_a_group_with_no_known_member_is_scored_by_its_choices(name):
+    assert fitted(name).group(group_query_of(shared_lesson().past, 0)._replace(members=[])) is not None
+
+
+@pytest.mark.parametrize("camp", [0, 1])
+def test_personal_methods_find_the_callers_camp(name, camp):
+    if name in IMPERSONAL:
+        return
+    context = shared_lesson()
+    data, candidates = context.past, context.candidates.project_rows
+    for_backer, for_group, *audience = answers(name, row=camp)
+    for scores, seen in ((for_backer, data.backed.row(camp)[0]), (for_group, data.chosen.row(camp)[0])):
+        new = ~np.isin(candidates, [*seen, UNBACKED])
+        ours = candidates % 2 == camp
+        assert np.median(scores[new & ours]) > np.median(scores[new & ~ours])
+    for scores in audience:
+        assert scores[camp::2].mean() > scores[1 - camp :: 2].mean()
+
+
+def test_a_platform_with_one_pledge_can_be_fitted(name):
+    data = platform([(0, UNKNOWN, 0, START)], backers=2, projects=2)
+    scores = METHODS[name].fit(context_of(data)).backer(history_of(data, 0))
+    assert scores is None or (scores.shape == (2,) and np.isfinite(scores).all())
+
+
+def test_each_ablation_changes_crowdrec():
+    query = group_query_of(shared_lesson().past, 0)
+    for name in (name for name in METHODS if name.startswith("crowdrec-")):
+        assert not np.allclose(fitted(name).group(query), fitted("crowdrec").group(query), atol=1e-4), name
+
+
+def test_without_status_momentum_changes_nothing():
+    context, query = shared_lesson(), group_query_of(shared_lesson().past, 0)
+    turned = replace(context, candidates=replace(context.candidates, psi=context.candidates.psi[::-1].copy()))
+    scores = METHODS["crowdrec-no-status"].fit(turned).group(query)
+    np.testing.assert_array_equal(scores, fitted("crowdrec-no-status").group(query))

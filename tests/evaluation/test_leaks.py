@@ -1,0 +1,108 @@
+"""No method may learn anything from the pledges that it is asked to find."""
+
+import pickle
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pytest
+
+from app.domain.errors import InvalidError
+from app.evaluation import cases
+from app.evaluation.options import Options
+from app.evaluation.plan import make_plan
+from app.evaluation.results import run_plan
+from app.models.crowdrec.groups import co_backer_groups
+from app.models.registry import ModelParams
+from app.numerics.arrays import DAY, UNKNOWN
+from app.numerics.parallel import Threads
+from tests.evaluation.platforms import START, noise, platform
+
+# These tie often or leave projects out, which earns no credit, so they may fall below chance.
+# The default is one of them when it falls back to trending.
+SPARSE = {"default", "content", "popularity", "trending", "cf-least-misery", "als"}
+ONE_DAY = {"first_day": date(2022, 1, 11), "last_day": date(2022, 1, 11), "max_cases": 60}
+
+
+def run(data, runner=None, **options):
+    return run_plan(make_plan(data, ModelParams(), Options(**options)), runner or Threads(1))
+
+
+def errors_above_chance(result):
+    """For each method, in standard errors of a shuffled list's recall."""
+    chance = 20 / result.candidates
+    error = np.sqrt(chance * (1 - chance) / result.cases)
+    return {name: (one.metrics["recall@20"].value - chance) / error for name, one in result.methods.items()}
+
+
+@pytest.mark.parametrize(
+    ("options", "tasks"),
+    [
+        ({"protocol": "replay", "first_day": date(2022, 1, 11)}, 4),
+        ({"protocol": "random"}, 4),
+        ({"protocol": "leave-one-out", "negatives": 50}, 1),
+    ],
+    ids=lambda value: value["protocol"] if isinstance(value, dict) else "",
+)
+def test_on_noise_every_method_scores_at_chance(options, tasks):
+    evaluation = run(noise(3), methods=("all",), folds=2, max_cases=400, **options)
+    assert len(evaluation.tasks) == tasks
+    for task, result in evaluation.tasks.items():
+        assert result.cases >= 80
+        for name, excess in errors_above_chance(result).items():
+            assert excess < 3.5, (task, name)
+            assert excess > -3.5 or name in SPARSE, (task, name)
+
+
+def test_that_test_would_catch_groups_built_before_the_split(monkeypatch):
+    data = noise(3)
+    monkeypatch.setattr(cases, "co_backer_groups", lambda past, **rest: co_backer_groups(data, **rest))
+    # Leaving out what any member has backed is a second guard, which hides most of that leak.
+    monkeypatch.setattr(
+        "app.data.selection.Selector.eligible_for_group",
+        lambda self, now, rows, *_: self.eligible(now, rows),
+    )
+    result = run(data, protocol="random", folds=2, tasks=("co-backers",), methods=("cf-average",))
+    assert errors_above_chance(result.tasks["co-backers"])["cf-average"] > 3.5
+
+
+def test_what_happens_after_a_day_does_not_change_its_result():
+    data = noise(4)
+    until_then = data.where(data.pledges.time < START + 4 * DAY)
+    assert run(data, **ONE_DAY).tasks == run(until_then, **ONE_DAY).tasks
+
+
+def test_the_runner_does_not_change_the_result():
+    class ByCopyAndBackwards:
+        def map(self, function, shared, shards):
+            work = [pickle.loads(pickle.dumps((function, shared, shard))) for shard in shards]
+            return reversed([call(*arguments) for call, *arguments in reversed(work)])
+
+    data, options = noise(5), {"protocol": "random", "folds": 2, "max_cases": 40}
+    assert run(data, Threads(2), **options) == run(data, ByCopyAndBackwards(), **options)
+
+
+def test_a_method_does_not_depend_on_the_others_in_the_run():
+    alone, among = (
+        run(noise(4), methods=methods, negatives=20, **ONE_DAY).tasks["backers"].methods["random"].metrics
+        for methods in (("random",), ("cosine-cf", "random"))
+    )
+    assert alone == among
+
+
+def test_a_worked_replay():
+    # Projects have 3, 2, 1 and 0 backers. Backer 0 takes the first of their list; backer 1 an unlisted one.
+    before = [(0, 0), (1, 0), (2, 0), (1, 1), (2, 1), (2, 2)]
+    pledges = [(b, UNKNOWN, p, START) for b, p in before] + [
+        (b, UNKNOWN, p, START + DAY) for b, p in [(0, 1), (1, 3)]
+    ]
+    data = platform(pledges, 3, 4)
+    options = {"protocol": "replay", "tasks": ("backers",), "methods": ("popularity",), "limit": 1}
+    result = run(data, **options).tasks["backers"]
+    found = {name: one.value for name, one in result.methods["popularity"].metrics.items()}
+    assert (result.cases, result.candidates) == (2, 2.5)
+    assert (found["ndcg@1"], found["mrr"], found["coverage"], found["popularity"]) == (0.5, 0.5, 2 / 3, 1.5)
+    by_history = {band: part.ndcg["popularity"].value for band, part in result.slices["history"].items()}
+    assert by_history == {"1": 1, "2 to 4": 0}
+    with pytest.raises(InvalidError, match="found no case"):
+        run(replace(data, projects=replace(data.projects, closes=np.full(4, START))), **options)

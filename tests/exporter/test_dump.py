@@ -1,0 +1,96 @@
+import pytest
+
+from app.domain.errors import ConflictError
+from app.domain.records import Backer, Group, Pledge, Project
+from app.domain.rows import backer_digest
+from app.exporter.dump import dump
+from app.importer.kinds import KINDS
+from app.settings import Settings
+from app.store.sql import experiments, groups, keys, privacy, records, tables
+from tests.importing import opened
+
+ODD_IDS = ["007", "7", "a\\b", "it's", '"q"', "Zoë", "é", "*", "=1", "😀"]
+REBUILT = {
+    "head",
+    "rewrites",
+    "changes",
+    "statuses",
+    "status_points",
+    "slices",
+    "snapshots",
+    "jobs",
+    "leases",
+}
+
+
+def fill(importer):
+    importer.load("pledges.csv", "project_id,backer_id\nplaceholder,gone\n")
+    tiers = [{"id": "r", "limit": 10**15, "claimed": 0}, {"id": "free"}]
+    project = Project(
+        title='Two\n"lines", here',
+        goal="0." + "1" * 50,
+        deadline="9999-12-31T23:59:59.999999Z",
+        rewards=tiers,
+    )
+    with importer.write() as write:
+        records.put_whole_projects(write, [records.with_rewards(*project.row(key)) for key in ODD_IDS])
+        records.put_backers(
+            write, [Backer(social=at % 2, location="Oslo").row(key) for at, key in enumerate(ODD_IDS)]
+        )
+        times = [None, "2026-01-01T00:00:00.000001Z", "2999-01-01"]
+        pledges = [
+            Pledge(
+                project_id=key, backer_id=key, amount="1.500", list_id="e.x", created_at=times[at % 3]
+            ).row(key)
+            for at, key in enumerate(ODD_IDS)
+        ]
+        records.put_pledges(write, pledges)
+        groups.put_groups(write, [Group(members=[*ODD_IDS, "gone"]).row("g"), Group(members=[]).row("empty")])
+        privacy.set_opt_out(write, "007", True)
+        privacy.set_dismissed(write, "7", "*", True)
+        keys.add_key(write, keys.KeyRow("k1", "shop", "read", "ab" * 32, write.now, None))
+        experiments.add_experiment(
+            write, experiments.ExperimentRow("e", None, {"trending": 0.1, "default": 1.0}, write.now, None)
+        )
+        experiments.add_exposures(write.connection, {("e", backer_digest("7")): "default"})
+    with importer.write() as write:
+        privacy.erase(write, "gone")
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "csv", "jsonl"])
+def test_a_dump_survives_the_other_database_unchanged(postgres, tmp_path, file_format):
+    with (
+        opened(Settings(data_dir=tmp_path / "a"), tmp_path) as first,
+        opened(Settings(data_dir=tmp_path / "b", database_url=postgres.new_database()), tmp_path) as second,
+    ):
+        source, target = (second, first) if file_format == "jsonl" else (first, second)
+        fill(source)
+        target.now += 1000
+        assert all(dump(source.deployment, tmp_path / "one", file_format).values())
+        assert not target.run(tmp_path / "one").rejected
+        dump(target.deployment, tmp_path / "two", file_format)
+        assert contents(tmp_path / "one") == contents(tmp_path / "two")
+        for kind in KINDS.keys() - {"erasures"}:
+            assert source.rows(kind) == target.rows(kind)
+        assert source.rows("pledges", "counted_at") == target.rows("pledges", "counted_at")
+        again = source.run(tmp_path / "two")
+        assert not any(file.new or file.updated or file.stale for file in again.files)
+        assert source.rows("projects") == target.rows("projects")
+        assert not any(b"gone" in content for content in contents(tmp_path / "one").values())
+
+
+@pytest.mark.parametrize("file_format", ["parquet", "csv", "jsonl"])
+def test_an_empty_dump_reads_back_and_is_never_overwritten(tmp_path, file_format):
+    with opened(Settings(data_dir=tmp_path / "data"), tmp_path) as importer:
+        dump(importer.deployment, tmp_path / "dump", file_format)
+        assert [file.kind for file in importer.run(tmp_path / "dump").files] == list(KINDS)
+        with pytest.raises(ConflictError, match="not empty"):
+            dump(importer.deployment, tmp_path / "dump")
+
+
+def test_every_table_is_dumped_or_can_be_rebuilt():
+    assert tables.metadata.tables.keys() == KINDS.keys() | REBUILT

@@ -1,0 +1,137 @@
+"""Webhooks come late, twice and out of order."""
+
+import random
+import shutil
+from itertools import compress
+
+import numpy as np
+import pytest
+
+from app.data.candidates import candidates_of
+from app.serving.campaigns import counted_status
+from app.settings import Settings
+from app.store.sql.extract import read_extract
+from tests.harness import DAY, HOUR, Service, event, ids
+
+PROJECTS, BACKERS, GROUPS = [f"p{n}" for n in range(595, 604)], [f"b{n}" for n in range(1, 7)], ["g1", "gnew"]
+PLEDGES = [f"{kind}{n}" for n in range(1, 13) for kind in ("x", "new")]
+
+
+def random_event(chance, service):
+    pick, when = chance.choice, service.time(chance.randrange(-3, 1) * HOUR + 1)  # few times, so many ties
+    kind = pick(["project"] * 3 + ["pledge"] * 8 + ["backer", "group"])
+    if kind == "backer":
+        return event(kind, id=pick(BACKERS), location=pick(["Oslo", "Demoville", None]), updated_at=when)
+    if kind == "group":
+        return event(
+            kind, id=pick(GROUPS), members=chance.sample(BACKERS, chance.randrange(4)), updated_at=when
+        )
+    if kind == "project":
+        about = {
+            "state": pick(["live"] * 5 + ["suspended", "draft"]),
+            "category": pick(["Games", "Brand new", None]),
+            "creator_id": pick(["b1", "c1", None]),
+            "goal": pick(["100", "0", None]),
+            "currency": pick(["EUR", None]),
+            "pledged": pick([None, None, "30"]),
+            "deadline": pick([None, service.time(DAY), service.time(20)]),
+            "rewards": pick([[], [{"id": "r", "limit": 2}], [{"id": "r", "limit": 3, "claimed": 2}]]),
+        }
+        return event(kind, id=pick(PROJECTS), updated_at=when, **about)
+    number = chance.randrange(len(PLEDGES))
+    backer, group = pick([(pick(BACKERS), None)] * 3 + [(None, pick(GROUPS)), (pick(BACKERS), pick(GROUPS))])
+    about = {
+        "project_id": pick(PROJECTS),
+        "amount": pick(["0.1", "25", None]),
+        "currency": pick([None, None, "EUR", "USD"]),
+        "reward_id": pick(["r", None]),
+        "state": pick(["active"] * 3 + ["canceled", "refunded"]),
+        "converted_amount": pick([None, None, "20"]),
+        "created_at": pick([None, service.time(-(3 + number % 3) * HOUR)]) if number % 2 else None,
+    }
+    return event(kind, id=PLEDGES[number], backer_id=backer, group_id=group, updated_at=when, **about)
+
+
+def deliver(service, log, chance):
+    """Shuffled, partly twice, in batches of any size, with slices between some."""
+    waiting = log + chance.sample(log, len(log) // 3)
+    chance.shuffle(waiting)
+    while waiting:
+        size = chance.choice([1, 2, 5, 20])
+        service.send(waiting[:size])
+        del waiting[:size]
+        if chance.random() < 0.5:
+            service.slice()
+    service.slice()
+
+
+def stored(service):
+    named = {"projects": PROJECTS, "pledges": PLEDGES, "backers": BACKERS, "groups": GROUPS}
+    replies = {
+        (kind, name): service.client.get(f"/v1/{kind}/{name}") for kind in named for name in named[kind]
+    }
+    return {key: reply.json() if reply.is_success else reply.status_code for key, reply in replies.items()}
+
+
+def lists(service):
+    asked = [("backers", name) for name in BACKERS] + [("groups", name) for name in GROUPS]
+    models = ("default", "personalrank", "crowdrec")
+    return [
+        ids(service.get(*who, "recommendations", model=model, limit=30)) for who in asked for model in models
+    ]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_delivery_gives_the_same_state_and_lists(synthetic_folder, tmp_path, seed):
+    outcomes = []
+    for delivery in range(3):
+        shutil.copytree(synthetic_folder, folder := tmp_path / str(delivery))
+        with Service(Settings(data_dir=folder)) as service:
+            service.now += 4 * HOUR  # so that the log is newer than the imported records
+            service.slice()
+            chance = random.Random(seed)
+            deliver(service, [random_event(chance, service) for _ in range(80)], random.Random(delivery))
+            outcomes.append((stored(service), lists(service)))
+            service.restart()
+            assert lists(service) == outcomes[-1][1]
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+def assert_a_fit_sees_the_served_status(service):
+    with service.deployment.database.reading() as connection:
+        extract = read_extract(connection)
+    state = service.updater.moment().state
+    served = state.candidates
+    rows = [
+        extract.names.projects.row(project_id) for project_id in compress(state.layout.ids, served.is_open)
+    ]
+    fitted = candidates_of(extract.dataset, np.array(rows, np.int32), served.now, served.params)
+    for part in ("sigma", "backers", "weighted_backers", "momentum"):
+        assert getattr(fitted, part) == pytest.approx(getattr(served, part)[..., served.is_open], abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_incremental_status_equals_a_count_from_nothing(either_service, seed):
+    service, chance, compared = either_service, random.Random(seed), 0
+    for step in range(40):
+        service.send(random_event(chance, service) for _ in range(chance.choice([0, 1, 3, 12])))
+        if step == 25:
+            service.delete("backers", "b2")
+        service.now += chance.choice([0, 7, HOUR])
+        service.slice()
+        sliced = {
+            item["project_id"]: item
+            for item in service.post("projects", "status", project_ids=PROJECTS)["items"]
+        }
+        for project in (
+            item["id"] for item in service.post("projects", "lookup", project_ids=PROJECTS)["items"]
+        ):
+            is_open, counted = counted_status(service.deployment, project)
+            assert is_open == (project in sliced)
+            if found := sliced.get(project):
+                compared += 1
+                assert list(found["momentum"].values()) == pytest.approx(counted.momentum, abs=1e-9)
+                for part in ("sigma", "funded", "pledged", "currency", "left_out", "sold_out", "backers"):
+                    assert found[part] == getattr(counted, part)
+        assert_a_fit_sees_the_served_status(service)
+    assert compared > 50
