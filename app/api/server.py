@@ -16,26 +16,13 @@ from app.api import openapi
 from app.api.gateway import Gateway
 from app.api.problems import EXPECTED, answer_failure
 from app.api.protocol import KEEP_ALIVE_SECONDS, BoundedProtocol
-from app.api.routes import (
-    audience,
-    campaigns,
-    dashboard,
-    experiments,
-    health,
-    keys,
-    lists,
-    privacy,
-    records,
-    snapshots,
-)
+from app.api.routes import ROUTERS
 from app.services.access import Keyring
 from app.services.deployment import Deployment
 from app.serving.updater import ViewUpdater
 from app.serving.warmup import warm
 from app.telemetry import Outage
 
-# Routes are tried in order, so the busiest come first.
-_PARTS = (lists, records, campaigns, audience, privacy, snapshots, experiments, keys, health, dashboard)
 SHUTDOWN_SECONDS = 5
 SWITCH_SECONDS = 0.0005  # how long the event loop waits for a thread that is making a large list
 
@@ -46,7 +33,7 @@ def create_app(log_every_request: bool = False) -> Gateway:
         title="CrowdRec",
         version=version("crowdrec"),
         description=openapi.DESCRIPTION,
-        routes=[route for part in _PARTS for route in part.router.routes],
+        routes=[route for router in ROUTERS for route in router.routes],
         exception_handlers=dict.fromkeys((*EXPECTED, Exception), answer_failure),
         redirect_slashes=False,
         redoc_url=None,

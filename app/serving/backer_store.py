@@ -59,7 +59,7 @@ class BackerStore:
     def look_up(
         self, backer_ids: Sequence[str], state: ScoringState, *, dismissals: bool
     ) -> tuple[Histories, Exclusions]:
-        """What `backer_state` gives each of these distinct backers. One kernel finds those who have not changed."""
+        """What `backer_state` gives each of these distinct backers. One kernel finds the unchanged ones."""
         histories, exclusions = self._index.look_up(backer_ids)
         newer: list[dict[str, Any]] = [
             self.backed.changes,

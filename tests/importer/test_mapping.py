@@ -2,7 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
-from tests.store.files.test_sources import table
+from tests.importer.test_sources import table
 
 from app.domain.errors import InvalidError
 from app.importer.mapping import kind_of

@@ -101,7 +101,7 @@ def test_before_training_only_the_default_is_personal(dataset, candidates):
 
 
 @pytest.mark.parametrize(
-    ("kind", "signals"), [("backed", [WALK, STEPS]), ("category", [CATEGORY]), ("creator", [CREATOR])]
+    ("kind", "features"), [("backed", [WALK, STEPS]), ("category", [CATEGORY]), ("creator", [CREATOR])]
 )
 def test_a_reason_weighs_what_the_score_loses_without_it(candidates, models, scorer, kind, features):
     weights, indices, checked = (
