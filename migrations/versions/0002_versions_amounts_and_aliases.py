@@ -25,6 +25,8 @@ def upgrade() -> None:
     for table in ("pledges", "changes"):
         op.add_column(table, sa.Column("converted_amount", sa.Text()))
     op.add_column("head", sa.Column("secret", sa.Text()))
+    op.add_column("head", sa.Column("clock_start", sa.BigInteger()))
+    op.add_column("head", sa.Column("clock_now", sa.BigInteger()))
     op.add_column("erasures", sa.Column("lifted_at", sa.BigInteger()))
     op.add_column("slices", sa.Column("pledge_writes", sa.BigInteger()))
     op.add_column("slices", sa.Column("usual_amounts", sa.Text()))

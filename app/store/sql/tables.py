@@ -42,6 +42,8 @@ head = Table(
     Column("snapshot_id", Text),
     Column("pinned", Boolean, nullable=False),
     Column("secret", Text),  # keys the ids of erased backers' pledges; see aliases.py
+    Column("clock_start", BigInteger),  # the CROWDREC_CLOCK under which the manual clock was last moved
+    Column("clock_now", BigInteger),  # and the time that it was moved to
 )
 
 projects = Table(
