@@ -35,7 +35,7 @@ class Holdout:
     backer_rows: Rows
     project_rows: Rows
 
-    def whole_board(self) -> Candidates:
+    def all_candidates(self) -> Candidates:
         """Every project as an open candidate, so that a backer's chances sum to 1 over them."""
         rows = np.arange(len(self.dataset.projects), dtype=np.int32)
         return replace(
@@ -43,7 +43,7 @@ class Holdout:
         )
 
     def likelihoods(self, model: TopicModel, candidates: Candidates) -> np.ndarray:
-        """log P(v | b) of each held-out backing, for a model fitted with `whole_board`."""
+        """log P(v | b) of each held-out backing, for a model fitted with `all_candidates`."""
         scorer = replace(model, params=replace(PARAMS, status_weight=0)).bind(
             model.with_static_psi(candidates)
         )
@@ -91,7 +91,7 @@ def sweep_ratios(dataset: Dataset, model: TopicModel) -> list[Ratio]:
 
 def print_likelihoods(holdout: Holdout, fits: dict[str, Callable[[Candidates], TopicModel]]) -> None:
     """Each fit beside the first, with the standard error of the paired difference."""
-    candidates = holdout.whole_board()
+    candidates = holdout.all_candidates()
     found = {name: holdout.likelihoods(fit(candidates), candidates) for name, fit in fits.items()}
     print("\n| Fit | Held-out log-likelihood | Against the first |\n| --- | --- | --- |")
     for name, values in found.items():
@@ -102,8 +102,8 @@ def print_likelihoods(holdout: Holdout, fits: dict[str, Callable[[Candidates], T
 def print_serving(dataset: Dataset, candidates: Candidates, model: TopicModel) -> None:
     rng, known = np.random.default_rng(0), np.flatnonzero(np.diff(dataset.backed.indptr))
     scorer = model.bind(candidates)
-    print(f"\n| Over {len(candidates):,} positions | Time |\n| --- | --- |")
-    print(f"| Bind to a board | {seconds(partial(model.bind, candidates))[0] * 1e6:,.0f} us |")
+    print(f"\n| Over {len(candidates):,} candidates | Time |\n| --- | --- |")
+    print(f"| Bind to the candidates | {seconds(partial(model.bind, candidates))[0] * 1e6:,.0f} us |")
     for size, count in ((1, 1_000), (10, 1_000), (5_000, 5)):
         draws = [rng.choice(known, size, replace=False).tolist() for _ in range(count)]
         queries = [

@@ -7,7 +7,7 @@ It is the lesser of two values, so that the list does not show the pledge:
   and link the project to the rest of the history, so leaving it out of the history is not enough.
 
 A member known only by that pledge would be left out without it, so they may lower the mean but not raise it.
-Their `lone` position is that project's; anyone else's is UNKNOWN.
+Their `lone` index is that project's; anyone else's is UNKNOWN.
 
 That bounds the score. A pledge also moves other projects, so in a small group `hold_ranks` bounds the rank.
 """
@@ -29,11 +29,11 @@ TOTAL, LONE_TOTAL, LONE_COUNT = range(3)  # the rows of a group's sums
 
 
 class Sizes(NamedTuple):
-    """A board's open positions in order of their number of backers."""
+    """The open candidates in order of their number of backers."""
 
     index_of: Rows  # (projects,)
-    ascending: Rows  # (open positions,)
-    place: Rows  # (positions,) where each is in `ascending`, or would be if it were open
+    ascending: Rows  # (open candidates,)
+    place: Rows  # (candidates,) where each is in `ascending`, or would be if it were open
 
     @classmethod
     def of(cls, candidates: Candidates) -> "Sizes":
@@ -47,7 +47,7 @@ class Sizes(NamedTuple):
 def cap_at_neutral(scores: Floats, history: Rows, sizes: Sizes, backed: Mask) -> None:
     """Lower one member's scores at their own projects to neutral, which is 0 if they backed every open one.
 
-    `backed` is scratch over the positions, all False before and after.
+    `backed` is scratch over the candidates, all False before and after.
     """
     index_of, ascending, place = sizes
     nearest = np.empty(NEAREST, np.float32)
@@ -78,7 +78,7 @@ def cap_at_neutral(scores: Floats, history: Rows, sizes: Sizes, backed: Mask) ->
 
 @kernel()
 def add_member(sums: Floats, scores: Floats, lone: int, least: bool, first: bool) -> None:
-    """Take one member's scores into `sums`, which start as zeros; shape (3, positions)."""
+    """Take one member's scores into `sums`, which start as zeros; shape (3, candidates)."""
     total = sums[TOTAL]
     if least:
         for index in range(len(total)):
@@ -114,7 +114,7 @@ def _without(query: GroupQuery, project_row: int) -> GroupQuery:
 
 @kernel()
 def _ahead(scores: Floats, rivals: Rows, indices: Rows, id_order: Rows) -> Rows:
-    """How many of the rivals a list would put before each of these positions."""
+    """How many of the rivals a list would put before each of these candidates."""
     theirs, counts = rounded(scores, rivals), np.zeros(len(indices), np.int32)
     for place, own in enumerate(rounded(scores, indices)):
         count, order = 0, id_order[indices[place]]
@@ -131,9 +131,9 @@ def _below(score: float) -> float:
 def hold_ranks(
     score: Callable[[GroupQuery], Floats | None], query: GroupQuery, candidates: Candidates, sizes: Sizes
 ) -> Floats | None:
-    """`score(party)`, with each of a small group's own projects ranked no higher than without its pledges.
+    """`score(query)`, with each of a small group's own projects ranked no higher than without its pledges.
 
-    The score is interpolated between its new neighbours, since a tie or a midpoint would mark it.
+    The score is interpolated between its new neighbours, since a tie or a midpoint would reveal it.
     """
     scores = score(query)
     if scores is None or not 0 < len(query.members) <= MOST_MEMBERS:
@@ -141,9 +141,8 @@ def hold_ranks(
     backed = sizes.index_of[np.concatenate([member.project_rows for member in query.members])]
     is_unbacked, every = candidates.is_open.copy(), sizes.ascending
     is_unbacked[backed[backed >= 0]] = False
-    unbacked, own = (
-        np.flatnonzero(mask).astype(np.int32) for mask in (is_unbacked, candidates.is_open ^ is_unbacked)
-    )
+    unbacked = np.flatnonzero(is_unbacked).astype(np.int32)
+    own = np.flatnonzero(candidates.is_open ^ is_unbacked).astype(np.int32)
     if len(own) > MOST_OWN or not len(unbacked):
         return scores
     for at, ahead in enumerate(_ahead(scores, unbacked, own, candidates.id_order)):

@@ -30,9 +30,6 @@ class Priors:
     def local_share_of(self, categories: Rows) -> Floats:
         return self.local_share[np.minimum(categories, len(self.local_share) - 1)]
 
-    def bind(self, candidates: Candidates) -> "BoundPriors":
-        return BoundPriors(self, candidates)
-
 
 def fit_priors(dataset: Dataset) -> Priors:
     projects, backed = dataset.projects, dataset.backed
@@ -68,10 +65,10 @@ def _first_of(code_index: Rows, code: int) -> int:
 
 @kernel()
 def add_shares(out: Floats, code_index: Rows, codes: Rows, history_rows: Rows, tally: Rows) -> float:
-    """Add the category (or creator) share to `out`, and return its sum over the open positions.
+    """Add the category (or creator) share to `out`, and return its sum over the open candidates.
 
-    `code_index` is `BoundPriors.index[CATEGORY]` (or `[CREATOR]`), and `codes` is the matching column of
-    `candidates.projects`. `tally` is scratch: positions + 1 zeros, which are zeros again on return.
+    `code_index` is `BoundPriors.code_index[CATEGORY]` (or `[CREATOR]`), and `codes` is the matching column of
+    `candidates.projects`. `tally` is scratch: candidates + 1 zeros, which are zeros again on return.
     """
     indices, open_before = code_index[1], code_index[2]
     for project_row in history_rows:
@@ -95,7 +92,7 @@ def add_shares(out: Floats, code_index: Rows, codes: Rows, history_rows: Rows, t
 
 @kernel()
 def add_local(out: Floats, code_index: Rows, local: Floats, is_open: Mask, location: int) -> float:
-    """Add the local share to `out`, and return its sum over the open positions. `code_index` is `[PLACE]`."""
+    """Add the local share to `out`, and return its sum over open candidates. `code_index` is `[PLACE]`."""
     total = 0.0
     if location >= 0:
         first, stop = _first_of(code_index, location), _first_of(code_index, location + 1)
@@ -106,12 +103,12 @@ def add_local(out: Floats, code_index: Rows, local: Floats, is_open: Mask, locat
 
 
 class BoundPriors:
-    """What `add_shares` and `add_local` need of a board. Each costs only the positions it touches."""
+    """What `add_shares` and `add_local` need of the candidates. Each costs only those it touches."""
 
     def __init__(self, priors: Priors, candidates: Candidates) -> None:
         projects, rows = candidates.projects, candidates.project_rows
         self.local = priors.local_share_of(projects.category[rows])
-        # For each kind: the codes in ascending order, the position of each, and the open ones before it.
+        # For each kind: the codes in ascending order, the candidate of each, and the open ones before it.
         self.code_index = np.full((3, 3, len(candidates) + 1), -1, np.int32)
         self.code_index[:, 2, 0] = 0
         for code_index, codes in zip(

@@ -12,6 +12,7 @@ from app.models.priors import (
     CREATOR,
     PLACE,
     PSEUDO_BACKINGS,
+    BoundPriors,
     add_local,
     add_shares,
     fit_priors,
@@ -79,7 +80,7 @@ def test_parts_match_their_definitions_with_projects_and_codes_newer_than_the_fi
     candidates = candidates_of(
         later, np.random.default_rng(seed).permutation(40)[:22].astype(np.int32), 5, StatusParams()
     )
-    bound = priors.bind(candidates)
+    bound = BoundPriors(priors, candidates)
     for row, location in enumerate(later.backer_location.tolist()):
         history = History(row, *later.backed.row(row), location)
         expected = literal_parts(priors, later.projects, history.project_rows, location)[
@@ -119,6 +120,6 @@ def test_no_pledges_and_no_candidates():
     dataset = replace(platform(0), pledges=platform(0, pledges=0).pledges)
     priors = fit_priors(dataset)
     assert len(gamma_of(priors, dataset)) == 0
-    bound = priors.bind(candidates_of(dataset, np.zeros(0, np.int32), 5, StatusParams()))
+    bound = BoundPriors(priors, candidates_of(dataset, np.zeros(0, np.int32), 5, StatusParams()))
     history, nothing, tally = np.arange(5, dtype=np.int32), np.zeros(0, np.float32), np.zeros(1, np.int32)
     assert add_shares(nothing, bound.code_index[CATEGORY], dataset.projects.category, history, tally) == 0

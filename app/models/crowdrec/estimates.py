@@ -27,26 +27,17 @@ class Estimates:
 
 
 @kernel()
-def _count(
-    project_rows: Rows,
-    topics: Topics,
-    personal: Floats,
-    followers: Floats,
-    by_topic: Doubles,
-    by_project: Doubles,
-) -> None:
+def _count(project_rows: Rows, topics: Topics, personal: Floats, followers: Floats) -> None:
     for token in range(len(topics)):
         coming = min(token + AHEAD, len(topics) - 1)
         prefetch(followers, project_rows[coming], topics[coming])
-        by_topic[topics[token]] += 1
-        by_project[project_rows[token]] += 1
         followers[project_rows[token], topics[token]] += 1 - personal[token]
 
 
 def estimate(tokens: Tokens, topic_count: int, sigma: Doubles, candidate_rows: Rows, eta: float) -> Estimates:
     followers = np.zeros((len(sigma), topic_count), np.float32)
-    topic_tokens, project_tokens = np.zeros(topic_count), np.zeros(len(sigma))
-    _count(tokens.project_rows, tokens.topics, tokens.personal, followers, topic_tokens, project_tokens)
+    _count(tokens.project_rows, tokens.topics, tokens.personal, followers)
+    topic_tokens = np.bincount(tokens.topics, minlength=topic_count).astype(np.float64)
     topic_followers = followers.sum(axis=0, dtype=np.float64)
     backers = max(int(np.count_nonzero(np.diff(tokens.indptr))), 1)
     ratios = followers[candidate_rows].T.copy()
@@ -55,7 +46,7 @@ def estimate(tokens: Tokens, topic_count: int, sigma: Doubles, candidate_rows: R
     ratios *= scale / np.where(topic_followers > 0, topic_followers, 1)[:, None]
     cells = np.flatnonzero(followers > 0)
     return Estimates(
-        (project_tokens + sigma) / (len(tokens) + sigma.sum()),
+        (np.bincount(tokens.project_rows, minlength=len(sigma)) + sigma) / (len(tokens) + sigma.sum()),
         topic_tokens,
         topic_followers,
         (1 / (topic_tokens + backers * eta)).astype(np.float32),

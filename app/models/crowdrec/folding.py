@@ -11,7 +11,7 @@ BACKER_ROW, HISTORY_LENGTH, LOCATION = range(3)  # the columns of a table of mem
 ROUNDS = 4  # more come no closer to the exact posterior, and an odd number overshoots it
 
 
-class Memory(NamedTuple):
+class FittedArrays(NamedTuple):
     """The fitted arrays that folding in reads; `Tokens` and `Estimates` describe them."""
 
     indptr: Offsets
@@ -25,8 +25,8 @@ class Memory(NamedTuple):
 
 
 @kernel(fastmath=True)
-def recall(
-    memory: Memory, members: Rows, histories: Rows, counts: Floats, by_pledge: bool
+def count_topics(
+    arrays: FittedArrays, members: Rows, histories: Rows, counts: Floats, by_pledge: bool
 ) -> tuple[Doubles, Rows, Floats]:
     """Set each member's tokens beside their live history, adding n[k, b] to their row of `counts`.
 
@@ -36,12 +36,12 @@ def recall(
 
     With `by_pledge` and one member, `counts` has a row for each pledge, and a last one for inherited tokens.
     """
-    indptr, project_rows, inherited, topics, personal, project_indptr, project_topics, followers = memory
+    indptr, project_rows, inherited, topics, personal, project_indptr, project_topics, followers = arrays
     capacity = 0
     for member in range(len(members)):
         row = members[member, BACKER_ROW]
         capacity += indptr[row + 1] - indptr[row] if 0 <= row < len(indptr) - 1 else 0
-    habits = np.zeros((len(members), 3))
+    totals = np.zeros((len(members), 3))
     picked_rows, picks = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
     entry = kept = 0
     for member in range(len(members)):
@@ -53,8 +53,8 @@ def recall(
                 pledged = entry < last_entry and project_rows[token] == histories[entry]
                 if pledged or inherited[token]:
                     counts[(entry if pledged else last_entry) if by_pledge else member, topics[token]] += 1
-                    habits[member, 0] += personal[token]
-                    habits[member, 1] += 1
+                    totals[member, 0] += personal[token]
+                    totals[member, 1] += 1
                     matched = project_rows[token]
                     picked_rows[kept], picks[kept] = matched, personal[token]
                     kept += 1
@@ -66,34 +66,34 @@ def recall(
                 total = np.float32(0)
                 for cell in range(project_indptr[project], project_indptr[project + 1]):
                     total += followers[cell]
-                voice = entry - 1 if by_pledge else member
+                sample = entry - 1 if by_pledge else member
                 for cell in range(project_indptr[project], project_indptr[project + 1]):
-                    counts[voice, project_topics[cell]] += followers[cell] / total
-        habits[member, 2] = kept
-    return habits, picked_rows, picks
+                    counts[sample, project_topics[cell]] += followers[cell] / total
+        totals[member, 2] = kept
+    return totals, picked_rows, picks
 
 
 @kernel(fastmath=True)
 def soft_counts(fitted: Floats, prior: Floats) -> Floats:
-    """Each voice's topics, given its likelihood of every one; both have shape (voices, topics).
+    """Each sample's topics, given its likelihood of every one; both have shape (rows, topics).
 
-    All voices are updated at once from the others' counts and the prior counts. That needs no
-    random numbers, does not depend on the order of the voices, and is exact for one or two of them.
+    All rows are updated at once from the others' counts and the prior counts. That needs no
+    random numbers, does not depend on the order of the rows, and is exact for one or two of them.
     """
-    voices, count = fitted.shape
-    shares = np.zeros((voices, count), np.float32)
+    samples, count = fitted.shape
+    shares = np.zeros((samples, count), np.float32)
     totals, updated = np.zeros(count, np.float32), np.zeros(count, np.float32)
-    for _ in range(min(voices, ROUNDS)):
-        for voice in range(voices):
+    for _ in range(min(samples, ROUNDS)):
+        for sample in range(samples):
             total = np.float32(0)
             for topic in range(count):
-                others = max(totals[topic] - shares[voice, topic], np.float32(0))
-                shares[voice, topic] = fitted[voice, topic] * (others + prior[topic])
-                total += shares[voice, topic]
+                others = max(totals[topic] - shares[sample, topic], np.float32(0))
+                shares[sample, topic] = fitted[sample, topic] * (others + prior[topic])
+                total += shares[sample, topic]
             scale = np.float32(1) / total
             for topic in range(count):
-                shares[voice, topic] *= scale
-                updated[topic] += shares[voice, topic]
+                shares[sample, topic] *= scale
+                updated[topic] += shares[sample, topic]
         for topic in range(count):
             totals[topic], updated[topic] = updated[topic], 0
     return shares
@@ -102,11 +102,11 @@ def soft_counts(fitted: Floats, prior: Floats) -> Floats:
 @kernel(fastmath=True)
 def fold_in(fitted: Floats, alpha: float) -> tuple[Doubles, Floats]:
     """theta, and the soft counts that it sums."""
-    voices, count = fitted.shape
+    samples, count = fitted.shape
     shares, theta = soft_counts(fitted, np.full(count, alpha, np.float32)), np.zeros(count)
-    for voice in range(voices):
+    for sample in range(samples):
         for topic in range(count):
-            theta[topic] += shares[voice, topic]
+            theta[topic] += shares[sample, topic]
     for topic in range(count):
-        theta[topic] = (theta[topic] + alpha) / (voices + count * alpha)
+        theta[topic] = (theta[topic] + alpha) / (samples + count * alpha)
     return theta, shares

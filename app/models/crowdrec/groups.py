@@ -63,7 +63,7 @@ def co_backer_groups(
     """Disjoint groups of `least` to `most` backers of one project, whose mean Pearson is 0.2 or more.
 
     Only backers of two or more projects take part, and of those only the ones that `among` allows.
-    Small projects go first, since sharing one says more about taste.
+    Small projects go first, since sharing one says more about a backer.
     """
     if not 1 <= least <= most:
         raise InvalidError(f"group sizes must satisfy 1 <= least <= most, not {least} and {most}")

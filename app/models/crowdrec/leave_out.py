@@ -2,19 +2,19 @@
 
 import numpy as np
 
-from app.models.crowdrec.folding import BACKER_ROW, HISTORY_LENGTH, Memory, soft_counts
+from app.models.crowdrec.folding import BACKER_ROW, HISTORY_LENGTH, FittedArrays, soft_counts
 from app.models.priors import first_at_least
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows, kernel
 
-MOST_REFOLDED = 16  # voices; in a larger group, those who did not back the project keep their topics
+MOST_REFOLDED = 16  # samples; in a larger group, those who did not back the project keep their topics
 
 
 @kernel(fastmath=True)
 def _take_out(
-    memory: Memory, backer_row: int, project: int, room: Floats, fitted: Floats, followers: Floats
+    arrays: FittedArrays, backer_row: int, project: int, room: Floats, fitted: Floats, followers: Floats
 ) -> None:
-    """Take one pledge out of its backer's phi1, undoing `recall`, and out of its project's m[k, v]."""
-    indptr, project_rows, _, topics, personal, project_indptr, project_topics, counts = memory
+    """Take one pledge out of its backer's phi1, undoing `count_topics`, and out of its project's m[k, v]."""
+    indptr, project_rows, _, topics, personal, project_indptr, project_topics, counts = arrays
     is_fitted = 0 <= backer_row < len(indptr) - 1
     first, stop = (indptr[backer_row], indptr[backer_row + 1]) if is_fitted else (0, 0)
     token = first = first_at_least(project_rows, project, first, stop)
@@ -32,20 +32,20 @@ def _take_out(
 
 @kernel(fastmath=True)
 def _term(fitted: Floats, prior: Floats, ratios: Floats) -> float:
-    """theta . ratios, after folding these voices in."""
+    """theta . ratios, after folding these samples in."""
     shares, term, total = soft_counts(fitted, prior), np.float32(0), np.float32(len(fitted))
     for topic in range(len(prior)):
         term += prior[topic] * ratios[topic]
         total += prior[topic]
-    for voice in range(len(shares)):
+    for sample in range(len(shares)):
         for topic in range(len(prior)):
-            term += shares[voice, topic] * ratios[topic]
+            term += shares[sample, topic] * ratios[topic]
     return float(term / total)
 
 
 @kernel(fastmath=True)
 def leave_own_out(
-    memory: Memory,
+    arrays: FittedArrays,
     members: Rows,
     histories: Rows,
     fitted: Floats,
@@ -63,7 +63,7 @@ def leave_own_out(
     Once leaves out the pledges to it. The other leaves out their backers, whose other tokens were fitted
     beside those pledges. `fitted` and `shares` are what `soft_counts` took and gave, members first.
     """
-    voices, topics = fitted.shape
+    samples, topics = fitted.shape
     # The entries of one project are chained, from `latest` through `earlier`.
     latest, earlier = np.full(len(topical), UNKNOWN, np.int32), np.empty(len(histories), np.int32)
     owners, entry = np.empty(len(histories), np.int32), 0
@@ -73,11 +73,11 @@ def leave_own_out(
             if index >= 0:
                 earlier[entry], latest[index] = latest[index], entry
             entry += 1
-    everyone, refolds = np.full(topics, alpha, np.float32), voices <= MOST_REFOLDED
-    for voice in range(0 if refolds else voices):
+    everyone, refolds = np.full(topics, alpha, np.float32), samples <= MOST_REFOLDED
+    for sample in range(0 if refolds else samples):
         for topic in range(topics):
-            everyone[topic] += shares[voice, topic]
-    refolded, backed = np.empty((voices, topics), np.float32), np.full(voices, UNKNOWN, np.int32)
+            everyone[topic] += shares[sample, topic]
+    refolded, backed = np.empty((samples, topics), np.float32), np.full(samples, UNKNOWN, np.int32)
     prior, ratios = np.empty(topics, np.float32), np.empty(topics, np.float32)
     for index in range(len(topical)):
         entry = latest[index]
@@ -86,22 +86,22 @@ def leave_own_out(
         project, count = histories[entry], 0
         for topic in range(topics):
             prior[topic], ratios[topic] = everyone[topic], 0.0
-        if project < len(memory.project_indptr) - 1:
-            for cell in range(memory.project_indptr[project], memory.project_indptr[project + 1]):
-                ratios[memory.project_topics[cell]] = memory.project_followers[cell]
+        if project < len(arrays.project_indptr) - 1:
+            for cell in range(arrays.project_indptr[project], arrays.project_indptr[project + 1]):
+                ratios[arrays.project_topics[cell]] = arrays.project_followers[cell]
         while entry >= 0:
             member, entry = owners[entry], earlier[entry]
             backed[member] = index
             for topic in range(topics):
                 refolded[count, topic] = fitted[member, topic]
                 prior[topic] = max(prior[topic] - shares[member, topic], np.float32(alpha))
-            _take_out(memory, members[member, BACKER_ROW], project, room, refolded[count], ratios)
+            _take_out(arrays, members[member, BACKER_ROW], project, room, refolded[count], ratios)
             count += members[member, HISTORY_LENGTH] > 1
         backers = count
-        for voice in range(voices if refolds else 0):
-            if backed[voice] != index:
+        for sample in range(samples if refolds else 0):
+            if backed[sample] != index:
                 for topic in range(topics):
-                    refolded[count, topic] = fitted[voice, topic]
+                    refolded[count, topic] = fitted[sample, topic]
                 count += 1
         for topic in range(topics):
             followers = topic_followers[topic]

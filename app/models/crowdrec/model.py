@@ -32,11 +32,9 @@ class TopicModel:
     tokens: Tokens
     estimates: Estimates
     sigma: Doubles  # (projects,) at the fit
-    candidate_rows: Rows  # the positions of the fit's board
+    candidate_rows: Rows  # the project rows of the fit's candidates
     trace: list[float]  # after each sweep, the mean of log P(v | k, b) with each token left out of its own
-    drift: float | None = (
-        None  # the part of the tokens placed by warm fits since the last cold one; None: cold
-    )
+    drift: float | None  # the share of tokens that warm fits added since the last cold one; None: cold
 
     def bind(self, candidates: Candidates) -> TopicScorer:
         return TopicScorer(self.params, self.priors, self.tokens, self.estimates, candidates)
@@ -67,7 +65,7 @@ class TopicModel:
         return self.estimates.topic_tokens / max(len(self.tokens), 1)
 
     def with_static_psi(self, candidates: Candidates) -> Candidates:
-        """The board with the fit's own psi (Eq. 5.9c) in place of the live one, for ablations."""
+        """The candidates with the fit's own psi (Eq. 5.9c) in place of the live one, for ablations."""
         rows, psi = candidates.project_rows, candidates.sigma / (len(self.tokens) + self.sigma.sum())
         fitted = rows < len(self.sigma)
         psi[fitted] = self.estimates.psi[rows[fitted]]
@@ -105,14 +103,6 @@ def _starting_tokens(
     return tokens_of(dataset, params), None
 
 
-def _run(chain: Chain, sweeps: int, tolerance: float, threads: int, progress: Progress) -> list[float]:
-    trace: list[float] = []
-    while len(trace) < sweeps and (len(trace) < 2 or trace[-1] - trace[-2] >= tolerance):
-        progress("topics: sweeps", len(trace) / sweeps)
-        trace.append(chain.sweep(threads))
-    return trace
-
-
 def fit_topics(
     dataset: Dataset,
     candidates: Candidates,
@@ -130,23 +120,22 @@ def fit_topics(
     trace: list[float] = []
     with ThreadPoolExecutor(1) as pool:
 
-        def aside(work: Callable[[], Result]) -> Callable[[], Result]:
+        def submit(work: Callable[[], Result]) -> Callable[[], Result]:
             return pool.submit(work).result if threads > 1 else cache(work)
 
-        sigmas, priors = aside(lambda: _sigmas(dataset, candidates)), aside(lambda: fit_priors(dataset))
+        sigmas, priors = submit(lambda: _sigmas(dataset, candidates)), submit(lambda: fit_priors(dataset))
         tokens, drift = _starting_tokens(dataset, params, previous)
         if len(tokens):
-            gamma = aside(lambda: _gamma(priors(), dataset, tokens, params))
+            gamma = submit(lambda: _gamma(priors(), dataset, tokens, params))
             chain = Chain(tokens, gamma, sigmas(), params, progress)
             # A warm chain is back at its level after one sweep.
             sweeps = params.max_sweeps if drift is None else 1
-            trace = _run(chain, sweeps, params.tolerance, threads, progress)
+            while len(trace) < sweeps and (len(trace) < 2 or trace[-1] - trace[-2] >= params.tolerance):
+                progress("topics: sweeps", len(trace) / sweeps)
+                trace.append(chain.sweep(threads))
             chain.save(tokens)
             del chain  # its tables are as large as those of the estimates
     progress("topics: sweeps", 1.0)
-    estimates = estimate(
-        tokens, params.topics_for(len(tokens)), sigmas(), candidates.project_rows, params.eta
-    )
-    return TopicModel(
-        params, priors(), tokens, estimates, sigmas(), candidates.project_rows.copy(), trace, drift
-    )
+    rows = candidates.project_rows.copy()
+    estimates = estimate(tokens, params.topics_for(len(tokens)), sigmas(), rows, params.eta)
+    return TopicModel(params, priors(), tokens, estimates, sigmas(), rows, trace, drift)

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.models.crowdrec.draws import new_counter
 from app.models.crowdrec.params import TopicParams
@@ -40,13 +39,6 @@ from app.numerics.parallel import Progress
 SHARD_TOKENS = 50_000  # fewer are not worth a hand-over to another thread
 
 
-def _changes(values: NDArray[np.integer]) -> Mask:
-    """Whether each value differs from the one before it."""
-    changes = np.ones(len(values), np.bool_)
-    np.not_equal(values[1:], values[:-1], out=changes[1:])
-    return changes
-
-
 def shared_pairs(repeats: Mask) -> Rows:
     """Number the (backer, project) pairs that have several tokens; UNKNOWN for the other tokens."""
     shared = np.flatnonzero(repeats | np.roll(repeats, -1))
@@ -65,7 +57,7 @@ def corpus_of(
     sigma: Doubles,
 ) -> Corpus:
     """Lay out tokens that are in the order of the scan. `mass` is by backer, and `sigma` by project."""
-    new_run = _changes(backers)
+    new_run = np.diff(backers, prepend=np.int32(UNKNOWN)) != 0
     new_run[group_indptr[:-1]] = True
     run_indptr = np.append(np.flatnonzero(new_run), len(backers))
     run_backers = backers[run_indptr[:-1]]
@@ -156,7 +148,7 @@ class Chain:
         self._rng = rng = np.random.default_rng(params.seed)
         topic_count, offsets = params.topics_for(len(tokens)), offsets_of(tokens.groups, tokens.stored_groups)
         self._order = order = stable_order(tokens.groups, offsets).astype(np.intp)
-        self._group_indptr = indptr = offsets[_changes(offsets)]
+        self._group_indptr = indptr = offsets[np.diff(offsets, prepend=-1) != 0]
         self.corpus = corpus = corpus_of(
             indptr,
             tokens.backer_rows().take(order),
@@ -185,9 +177,7 @@ class Chain:
         tokens = len(corpus.project_rows)
         if threads == 1 or tokens < 2 * SHARD_TOKENS:
             at_once = np.empty((0, 3), np.int32)
-            return float(
-                sweep(corpus, counts, self._weights, 0, len(indptr) - 1, counter, at_once)[0] / tokens
-            )
+            return sweep(corpus, counts, self._weights, 0, len(indptr) - 1, counter, at_once)[0] / tokens
 
         def sweep_shard(shard: tuple[int, int]) -> tuple[float, Rows]:
             moves = np.empty((indptr[shard[1]] - indptr[shard[0]], 3), np.int32)

@@ -1,4 +1,4 @@
-"""The kernels behind Eq. 5.11. Every loop over positions is written so that it compiles to vector code."""
+"""The kernels behind Eq. 5.11. Every loop over candidates is written so that it compiles to vector code."""
 
 import numpy as np
 
@@ -16,8 +16,8 @@ from app.models.priors import CATEGORY, CREATOR, PLACE, add_local, add_shares, f
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Rows, kernel
 
 PRODUCT, AVERAGE, LEAST_MISERY = range(3)
-# With the three priors, the terms that `combine` can leave out. TASTE is all four, and a member's own picks.
-TOPICS, TASTE, NOTHING = range(PLACE + 1, PLACE + 4)
+# With the three priors, the terms that `combine` can leave out. PREFERENCE is those four and p[b, v].
+TOPICS, PREFERENCE, NOTHING = range(PLACE + 1, PLACE + 4)
 LOG_2 = 0.6931471805599453
 
 
@@ -62,7 +62,7 @@ def combine(
     sizes: Sizes,
     members: Rows,
     histories: Rows,
-    habits: Doubles,
+    totals: Doubles,
     picked_rows: Rows,
     picks: Floats,
     settings: tuple[float, float, float, float, float, float, bool],
@@ -70,7 +70,7 @@ def combine(
     in_group: bool,
     left_out: int,
 ) -> Floats:
-    """Eq. 5.11's log score. `status` holds psi and w log psi; `habits` and the picks come from `recall`.
+    """Eq. 5.11's log score. `status` holds psi and w log psi; `count_topics` gives `totals` and the picks.
 
     A term that is `left_out` adds nothing but keeps its place in every normaliser, so the fall in the
     score is exactly what it contributed. `in_group` applies `own_projects.py` to the members' pledges.
@@ -97,7 +97,7 @@ def combine(
             total += add_local(out, code_index[PLACE], local, is_open, members[member, LOCATION])
         # `personal` times `unit`, plus `even`, is p[b, v] + gamma[b, v].
         unit, even = (mass / total, 0.0) if total > 0 else (1.0, mass / open_count)
-        while pick < habits[member, 2]:
+        while pick < totals[member, 2]:
             row = picked_rows[pick]
             at = first_at_least(history, row, 0, len(history))
             if index_of[row] >= 0 and not (in_group and at < len(history) and history[at] == row):
@@ -110,12 +110,15 @@ def combine(
                 near = local[index] if 0 <= home == places[row] else 0.0
                 part = near + (categories[row] >= 0) + (creators[row] >= 0)
                 personal[index] = max(personal[index] - part / len(history), 0.0)
-        alone = (habits[member, 0] + rho1) / (habits[member, 1] + rho0 + rho1)
+        alone = (totals[member, 0] + rho1) / (totals[member, 1] + rho0 + rho1)
         follow, own = (1 - alone) / (1 + beta1), alone / (1 + beta2)
         by_psi = np.float32(follow * beta1 + own * beta2)
-        by_topic = np.float32(0 if left_out in (TOPICS, TASTE) else follow)
-        own /= habits[member, 0] + mass
-        by_personal, constant = np.float32(0 if left_out == TASTE else own * unit), np.float32(own * even)
+        by_topic = np.float32(0 if left_out in (TOPICS, PREFERENCE) else follow)
+        own /= totals[member, 0] + mass
+        by_personal, constant = (
+            np.float32(0 if left_out == PREFERENCE else own * unit),
+            np.float32(own * even),
+        )
         for index in range(count):
             personal[index] = by_topic * topical[index] + by_personal * personal[index]
         if in_group:

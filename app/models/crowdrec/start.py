@@ -88,14 +88,6 @@ def _move_groups(
         sizes[chosen] += stop - start
 
 
-@kernel()
-def _count_placed(project_rows: Rows, topics: Topics, counts: Cells, sizes: Rows) -> None:
-    for token in range(len(topics)):
-        if topics[token] >= 0:
-            counts[project_rows[token], topics[token]] += 1
-            sizes[topics[token]] += 1
-
-
 def place_groups(
     group_indptr: Offsets,
     project_rows: Rows,
@@ -117,8 +109,9 @@ def place_groups(
     if passes > 1:  # with the most backed projects side by side, each pass touches far fewer pages
         by_size = np.argsort(-smoothing)
         project_rows, smoothing = np.argsort(by_size).astype(np.int32).take(project_rows), smoothing[by_size]
-    counts, sizes = np.zeros((len(smoothing), topic_count), np.uint16), np.zeros(topic_count, np.int32)
-    _count_placed(project_rows, topics, counts, sizes)
+    counts, placed = np.zeros((len(smoothing), topic_count), np.uint16), topics[~is_new]
+    np.add.at(counts.ravel(), project_rows[~is_new] * np.int64(topic_count) + placed, np.uint16(1))
+    sizes = np.bincount(placed, minlength=topic_count).astype(np.int32)
     for done in range(passes):
         progress("topics: start", done / passes)
         # The first groups seed the topics, so they must not all be alike, as neighbours in the scan are.

@@ -14,7 +14,7 @@ from app.numerics.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, kernel, of
 Topics = NDArray[np.int16]
 _State = tuple[Offsets, Rows, Topics, Floats]
 
-VOICES = 10  # at most this many members get a token for a group's own choice, so no group can swamp a fit
+MOST_VOTERS = 10  # so many members at most get a token for a group's own choice, lest it swamp a fit
 
 
 @dataclass(frozen=True)
@@ -62,21 +62,19 @@ def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
     """Distinct (backer, project, group), in that order: credited pledges and groups' own choices."""
     pledges, members = dataset.pledges, dataset.members
     of_groups = np.flatnonzero(pledges.group_row >= 0)
-    credited, own = (
-        of_groups[pledges.backer_row[of_groups] >= 0],
-        of_groups[pledges.backer_row[of_groups] < 0],
-    )
+    has_backer = pledges.backer_row[of_groups] >= 0
+    credited, own = of_groups[has_backer], of_groups[~has_backer]
     choices = Edges.of(pledges.group_row[own], pledges.project_row[own], pledges.time[own], len(members))
     choosers = choices.owner_rows()
     sizes = np.diff(members.indptr)[choosers]
-    choice, voice = np.nonzero(np.arange(VOICES) < sizes[:, None])
+    choice, voter = np.nonzero(np.arange(MOST_VOTERS) < sizes[:, None])
     # The members of a large group take turns.
-    turn = (choice - choices.indptr[choosers[choice]]) * VOICES + voice
-    speakers = members.backer_rows[members.indptr[choosers[choice]] + turn % sizes[choice]]
+    turn = (choice - choices.indptr[choosers[choice]]) * MOST_VOTERS + voter
+    voters = members.backer_rows[members.indptr[choosers[choice]] + turn % sizes[choice]]
     triples = np.concatenate(
         (
             [pledges.backer_row[credited], pledges.project_row[credited], pledges.group_row[credited]],
-            [speakers, choices.project_rows[choice], choosers[choice]],
+            [voters, choices.project_rows[choice], choosers[choice]],
         ),
         axis=1,
     )
@@ -188,10 +186,5 @@ def _carry(now: _State, earlier: _State, old_backers: Offsets, backer_map: Rows,
 def carry_state(tokens: Tokens, earlier: Tokens, maps: RowMaps) -> None:
     """Give every token that the earlier fit also had its topic and its switch from there."""
     now, before = ((each.indptr, each.project_rows, each.topics, each.personal) for each in (tokens, earlier))
-    _carry(
-        now,
-        before,
-        np.flatnonzero((np.diff(earlier.indptr) > 0) & (maps.backers >= 0)),
-        maps.backers,
-        maps.projects,
-    )
+    survivors = np.flatnonzero((np.diff(earlier.indptr) > 0) & (maps.backers >= 0))
+    _carry(now, before, survivors, maps.backers, maps.projects)

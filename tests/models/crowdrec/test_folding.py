@@ -8,30 +8,30 @@ from app.models.crowdrec.folding import fold_in
 
 
 def enumerated(fitted, alpha):
-    """The posterior mean of theta under Eq. 5.10, summed over every way to give the voices topics."""
-    voices, count = fitted.shape
+    """The posterior mean of theta under Eq. 5.10, summed over every way to give the samples topics."""
+    samples, count = fitted.shape
     theta = np.zeros(count)
-    for topics in product(range(count), repeat=voices):
+    for topics in product(range(count), repeat=samples):
         weight, counts = 1.0, np.zeros(count)
-        for voice, topic in enumerate(topics):
-            weight *= fitted[voice, topic] * (counts[topic] + alpha)
+        for sample, topic in enumerate(topics):
+            weight *= fitted[sample, topic] * (counts[topic] + alpha)
             counts[topic] += 1
         theta += weight * (counts + alpha)
     return theta / theta.sum()
 
 
-def partitions(voices):
-    if not voices:
+def partitions(samples):
+    if not samples:
         yield []
         return
-    for blocks in partitions(voices - 1):
-        yield [*blocks, [voices - 1]]
+    for blocks in partitions(samples - 1):
+        yield [*blocks, [samples - 1]]
         for at, block in enumerate(blocks):
-            yield [*blocks[:at], [*block, voices - 1], *blocks[at + 1 :]]
+            yield [*blocks[:at], [*block, samples - 1], *blocks[at + 1 :]]
 
 
 def by_partitions(fitted, alpha):
-    """The same for any K: the voices split into blocks, and each block takes one topic on its own."""
+    """The same for any K: the samples split into blocks, and each block takes one topic on its own."""
     theta = 0
     for blocks in partitions(len(fitted)):
         joint = np.array([fitted[block].prod(axis=0, dtype=float) for block in blocks])
@@ -46,8 +46,8 @@ def errors(groups, exact):
     return [np.abs(fold_in(one, alpha)[0] - exact(one, alpha)).sum() / 2 for one in groups.astype(np.float32)]
 
 
-def three_topics(voices):
-    return np.random.default_rng(voices).dirichlet([0.5] * 3, (60, voices))
+def three_topics(samples):
+    return np.random.default_rng(samples).dirichlet([0.5] * 3, (60, samples))
 
 
 def test_the_two_exact_forms_agree():
@@ -56,20 +56,20 @@ def test_the_two_exact_forms_agree():
 
 
 @pytest.mark.parametrize(
-    ("voices", "mean", "most"), [(1, 1e-6, 1e-6), (2, 1e-6, 1e-6), (3, 0.02, 0.05), (5, 0.02, 0.05)]
+    ("samples", "mean", "most"), [(1, 1e-6, 1e-6), (2, 1e-6, 1e-6), (3, 0.02, 0.05), (5, 0.02, 0.05)]
 )
-def test_the_error_with_three_topics(voices, mean, most):
-    found = errors(three_topics(voices), enumerated)
+def test_the_error_with_three_topics(samples, mean, most):
+    found = errors(three_topics(samples), enumerated)
     assert np.mean(found) < mean
     assert max(found) < most
 
 
-@pytest.mark.parametrize("voices", [3, 4, 5])
-def test_the_error_with_the_default_topics(voices):
-    """A hard case: each voice has only about four tokens, among six of the 200 topics."""
-    counts = np.full((100, voices, 200), 0.01)
-    counts[:, :, :6] += np.random.default_rng(voices).poisson(4, (100, voices, 1)) * (
-        np.random.default_rng(0).dirichlet([0.1] * 6, (100, voices))
+@pytest.mark.parametrize("samples", [3, 4, 5])
+def test_the_error_with_the_default_topics(samples):
+    """A hard case: each sample has only about four tokens, among six of the 200 topics."""
+    counts = np.full((100, samples, 200), 0.01)
+    counts[:, :, :6] += np.random.default_rng(samples).poisson(4, (100, samples, 1)) * (
+        np.random.default_rng(0).dirichlet([0.1] * 6, (100, samples))
     )
     found = errors(counts, by_partitions)
     assert np.mean(found) < 0.14

@@ -62,7 +62,7 @@ def test_least_misery_protects_the_odd_member_out():
     assert leads["least_misery"] < leads["average"]
 
 
-def test_ended_projects_do_not_drown_out_taste():
+def test_ended_projects_do_not_drown_out_the_topics():
     dataset = planted()
     open_ones = np.arange(0, len(dataset.projects), BLOCK_PROJECTS, dtype=np.int32)
     model = fit_topics(dataset, candidates_for(dataset, open_ones), TopicParams(topics=BLOCKS))

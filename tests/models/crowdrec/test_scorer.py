@@ -48,23 +48,23 @@ class Literal:
         ]
         return (np.bincount(topics, minlength=self.count) + sum(spread) + self.params.eta) / self.sizes
 
-    def fitted(self, voices):
-        return np.array([self.phi1(one) for one in voices], np.float32).reshape(-1, self.count)
+    def fitted(self, samples):
+        return np.array([self.phi1(one) for one in samples], np.float32).reshape(-1, self.count)
 
-    def topical_without_pledges(self, voices, members, index):
+    def topical_without_pledges(self, samples, members, index):
         """The topic term at one project, without the members' pledges to it or without those members."""
         row, alpha = self.candidates.project_rows[index], 1 / self.count
-        theirs = [at for at in range(members) if row in voices[at].project_rows]
+        theirs = [at for at in range(members) if row in samples[at].project_rows]
         ratios = self.ratios[:, index].copy()
         for at in theirs:
-            projects, topics, personal = self.own_tokens(voices[at])
+            projects, topics, personal = self.own_tokens(samples[at])
             followed = np.bincount(topics, (1 - personal) * (projects == row), self.count)
             ratios -= followed * self.per_follower
-        others, prior = [at for at in range(len(voices)) if at not in theirs], np.full(self.count, alpha)
-        if len(voices) > 16:
-            others, prior = [], prior + fold_in(self.fitted(voices), alpha)[1][others].sum(axis=0)
-        others = [voices[at] for at in others]
-        rest = [without_pledge(voices[at], row) for at in theirs if len(voices[at].project_rows) > 1]
+        others, prior = [at for at in range(len(samples)) if at not in theirs], np.full(self.count, alpha)
+        if len(samples) > 16:
+            others, prior = [], prior + fold_in(self.fitted(samples), alpha)[1][others].sum(axis=0)
+        others = [samples[at] for at in others]
+        rest = [without_pledge(samples[at], row) for at in theirs if len(samples[at].project_rows) > 1]
         counts = [
             prior + soft_counts(self.fitted(kept), prior.astype(np.float32)).sum(axis=0)
             for kept in (others, rest + others)
@@ -98,10 +98,10 @@ class Literal:
 
     def scores(self, group, without=None, in_group=True):
         candidates, members = self.candidates, group.members
-        voices = [*members, *map(newcomer, group.project_rows)]
-        topical = fold_in(self.fitted(voices), 1 / self.count)[0] @ self.ratios
+        samples = [*members, *map(newcomer, group.project_rows)]
+        topical = fold_in(self.fitted(samples), 1 / self.count)[0] @ self.ratios
         for index in {at for one in members for at in own_positions(candidates, one) if in_group}:
-            left_out = self.topical_without_pledges(voices, len(members), index)
+            left_out = self.topical_without_pledges(samples, len(members), index)
             topical[index] = min(topical[index], left_out)
         logs = np.log([self.chance(one, topical, without, in_group) for one in members])
         lone = [
@@ -237,8 +237,8 @@ def test_nothing_known_gives_no_scores_and_no_reasons(fitted, candidates):
     )
 
 
-def test_a_board_shorter_than_the_fits_is_refused(generated, fitted, candidates):
-    with pytest.raises(ValueError, match="5 positions"):
+def test_fewer_candidates_than_the_fits_are_refused(generated, fitted, candidates):
+    with pytest.raises(ValueError, match="5 candidates"):
         fitted.bind(candidates_for(generated, candidates.project_rows[:5]))
 
 

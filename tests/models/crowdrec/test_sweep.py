@@ -26,8 +26,8 @@ def redraw(tokens, state, at, params):
     group, backer, project = tokens[at]
     rest = [
         (*token, *drawn)
-        for code_index, (token, drawn) in enumerate(zip(tokens, state, strict=True))
-        if code_index != at
+        for index, (token, drawn) in enumerate(zip(tokens, state, strict=True))
+        if index != at
     ]
 
     def count(**wanted):
@@ -53,13 +53,13 @@ def redraw(tokens, state, at, params):
 def stationary(tokens, params):
     """With one axis for each token, indexed by 2 k + d."""
     values = list(product(range(params.topics), range(2)))
-    states = {state: code_index for code_index, state in enumerate(product(values, repeat=len(tokens)))}
+    states = {state: index for index, state in enumerate(product(values, repeat=len(tokens)))}
     transition = np.eye(len(states))
     for at in range(len(tokens)):
         step = np.zeros_like(transition)
-        for state, code_index in states.items():
+        for state, index in states.items():
             targets = [states[(*state[:at], value, *state[at + 1 :])] for value in values]
-            step[code_index, targets] = redraw(tokens, state, at, params)
+            step[index, targets] = redraw(tokens, state, at, params)
         transition = transition @ step
     return np.linalg.matrix_power(transition, 1024)[0].reshape([len(values)] * len(tokens))
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from app.data.dataset import RowMaps
 from app.models.crowdrec.params import TopicParams
-from app.models.crowdrec.tokens import VOICES, carry_state, tokens_of
+from app.models.crowdrec.tokens import MOST_VOTERS, carry_state, tokens_of
 from tests.models.crowdrec.platforms import dataset_of, rows
 
 
@@ -33,9 +33,11 @@ def test_each_kind_of_pledge_gives_its_tokens():
 
 def test_the_members_of_a_large_group_take_turns():
     choices = [(-1, project, 0) for project in range(6)]
-    tokens = tokens_of(dataset_of(choices, 6, 3 * VOICES, groups=[range(3 * VOICES)]), TopicParams())
-    assert Counter(tokens.project_rows) == dict.fromkeys(range(6), VOICES)
-    assert Counter(tokens.backer_rows()) == dict.fromkeys(range(3 * VOICES), 2)
+    tokens = tokens_of(
+        dataset_of(choices, 6, 3 * MOST_VOTERS, groups=[range(3 * MOST_VOTERS)]), TopicParams()
+    )
+    assert Counter(tokens.project_rows) == dict.fromkeys(range(6), MOST_VOTERS)
+    assert Counter(tokens.backer_rows()) == dict.fromkeys(range(3 * MOST_VOTERS), 2)
 
 
 def test_a_backers_tokens_are_in_stored_groups_or_in_one_other(generated):
