@@ -26,7 +26,7 @@ from app.services.snapshots import stored_snapshots
 from app.services.status import slice_if_idle
 from app.serving.batch import Block, Offer, lists_of
 from app.serving.history_store import NO_ROWS
-from app.serving.postprocess import FALLBACK, cut, narrow, source_of
+from app.serving.postprocess import FALLBACK, apply_filters, source_of, top_n
 from app.serving.scoring import for_group
 from app.serving.view import RequestContext, load_serving_snapshot, open_view
 from app.store.sql import privacy
@@ -86,26 +86,26 @@ def _lists_unless_kept(offer: Offer, block: Block | None) -> Lists | None:
 
 
 def _backer_lists(
-    deployment: Deployment, at: RequestContext, request: Request, kept: Checkpoints
+    deployment: Deployment, context: RequestContext, request: Request, kept: Checkpoints
 ) -> Iterator[tuple[_Piece, Lists | None]]:
     experiment = ActiveExperiment(deployment)
     with deployment.database.reading() as connection:
         experiment.load(connection)
-        left_out = at.view.backer_store.opted_out | privacy.unscrubbed(connection).keys()
+        left_out = context.view.backer_store.opted_out | privacy.unscrubbed(connection).keys()
     in_arms = request.model is None and experiment.is_running
     how: str | recipients.Assign = experiment.assign if in_arms else request.model or "default"
     size = max(ITEMS_AT_ONCE // request.options.limit, 1)
     chosen = None if request.ids is None else list(dict.fromkeys(request.ids))
-    batches = recipients.all_backers(at, size) if chosen is None else recipients.in_batches(chosen, size)
+    batches = recipients.all_backers(context, size) if chosen is None else recipients.in_batches(chosen, size)
 
-    offered = at.state.selector.eligible(at.now, NO_ROWS)
-    narrow(at, offered, request.options)
-    offer = Offer(at.state.scorers, at.state.selector, offered, request.options.limit)
-    common = _digest(at.view.snapshot_id, request.send_at, offer.limit, at.state.layout.ids, offered)
+    offered = context.state.selector.eligible(context.now, NO_ROWS)
+    apply_filters(context, offered, request.options)
+    offer = Offer(context.state.scorers, context.state.selector, offered, request.options.limit)
+    common = _digest(context.view.snapshot_id, request.send_at, offer.limit, context.state.index.ids, offered)
     pieces: deque[_Piece] = deque()
 
     def blocks() -> Iterator[Block | None]:
-        for ids, prefix, block in recipients.shares(at, batches, left_out, how):
+        for ids, prefix, block in recipients.shares(context, batches, left_out, how):
             model, histories, exclusions = block
             held = (getattr(histories, name) for name in histories.__slots__)
             pieces.append(_Piece(ids, model, prefix, _digest(common, model, *held, *exclusions)))
@@ -117,10 +117,14 @@ def _backer_lists(
 
 
 def _group_lists(
-    at: RequestContext, request: Request, kept: Checkpoints
+    context: RequestContext, request: Request, kept: Checkpoints
 ) -> Iterator[tuple[_Piece, Lists | None]]:
-    ids = recipients.all_groups(at) if request.ids is None else list(dict.fromkeys(request.ids))
-    model, view, offered = request.model or "default", at.view, at.state.selector.eligible(at.now, NO_ROWS)
+    ids = recipients.all_groups(context) if request.ids is None else list(dict.fromkeys(request.ids))
+    model, view, offered = (
+        request.model or "default",
+        context.view,
+        context.state.selector.eligible(context.now, NO_ROWS),
+    )
     common = _digest(view.snapshot_id, view.revision, request.send_at, request.options, model, offered)
     for some in recipients.in_batches(ids, GROUPS_AT_ONCE):
         piece = _Piece(some, model, "", _digest(common, some))
@@ -129,7 +133,9 @@ def _group_lists(
             continue
         lists = Lists.blank(len(some), request.options.limit)
         for place, group_id in enumerate(some):
-            _, indices, scores, lists.placed[place], _ = cut(for_group(at, model, group_id), request.options)
+            _, indices, scores, lists.placed[place], _ = top_n(
+                for_group(context, model, group_id), request.options
+            )
             lists.indices[place, : len(scores)], lists.scores[place, : len(scores)] = indices, scores
         yield piece, lists
 
@@ -140,16 +146,16 @@ def export(deployment: Deployment, request: Request, progress: Progress = silent
     kept = Checkpoints(request.path)
     progress("loading the snapshot", 0.0)
     slice_if_idle(deployment)
-    at = _moment(deployment, request, kept.snapshot_id())
-    snapshot_id, names = at.view.snapshot_id, at.view.snapshot.names
+    context = _moment(deployment, request, kept.snapshot_id())
+    snapshot_id, names = context.view.snapshot_id, context.view.snapshot.names
     kept.begin(snapshot_id)
     if request.groups:
-        owner, everyone, made = "group_id", names.groups, _group_lists(at, request, kept)
+        owner, everyone, made = "group_id", names.groups, _group_lists(context, request, kept)
     else:
-        owner, everyone, made = "backer_id", names.backers, _backer_lists(deployment, at, request, kept)
+        owner, everyone, made = "backer_id", names.backers, _backer_lists(deployment, context, request, kept)
     run, count, reused, expected = token_hex(6), 0, 0, len(request.ids or everyone) or 1
     with digest_file(
-        request.path, owner, at.state.layout.ids, snapshot_id, formula_safe=request.formula_safe
+        request.path, owner, context.state.index.ids, snapshot_id, formula_safe=request.formula_safe
     ) as file:
         for piece, lists in made:
             if lists is None:
@@ -158,7 +164,7 @@ def export(deployment: Deployment, request: Request, progress: Progress = silent
                 kept.save(piece.digest, lists)
             start, first, count = f"{piece.id_prefix}{run}-", count, count + len(piece.ids)
             list_ids = [f"{start}{number}" for number in range(first, count)]
-            file.add(piece.ids, list_ids, lists, (source_of(at, piece.model), FALLBACK))
+            file.add(piece.ids, list_ids, lists, (source_of(context, piece.model), FALLBACK))
             progress("making lists", min(count / expected, 1.0))
         progress("writing the file", 0.0)
     kept.remove()

@@ -23,9 +23,9 @@ def in_batches(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
     return (ids[first : first + size] for first in range(0, len(ids), size))
 
 
-def all_backers(at: RequestContext, size: int) -> Iterator[Sequence[str]]:
+def all_backers(context: RequestContext, size: int) -> Iterator[Sequence[str]]:
     """The snapshot's, and then the newcomers."""
-    names, backer_store = at.view.snapshot.names.backers, at.view.backer_store
+    names, backer_store = context.view.snapshot.names.backers, context.view.backer_store
     for first in range(0, len(names), size):
         yield names.ids(first, first + size)
     members = {backer_id for group in backer_store.members.values() for backer_id in group}
@@ -38,13 +38,15 @@ def all_backers(at: RequestContext, size: int) -> Iterator[Sequence[str]]:
     yield from in_batches(sorted(name for name in changed if names.row(name) == UNKNOWN), size)
 
 
-def all_groups(at: RequestContext) -> list[str]:
-    backer_store = at.view.backer_store
-    return sorted({*at.view.snapshot.names.groups.ids(), *backer_store.members, *backer_store.chosen.changes})
+def all_groups(context: RequestContext) -> list[str]:
+    backer_store = context.view.backer_store
+    return sorted(
+        {*context.view.snapshot.names.groups.ids(), *backer_store.members, *backer_store.chosen.changes}
+    )
 
 
 def shares(
-    at: RequestContext, batches: Iterable[Sequence[str]], left_out: Set[str], how: str | Assign
+    context: RequestContext, batches: Iterable[Sequence[str]], left_out: Set[str], how: str | Assign
 ) -> Iterator[Share]:
     """A block for each model in each batch. Scrubbed backers, who have no name, and aliases get none."""
     for batch in batches:
@@ -57,5 +59,7 @@ def shares(
             by_model[how, ""] = ids
         for (model, prefix), chosen in by_model.items():
             yield Share(
-                chosen, prefix, Block(model, *at.view.backer_store.look_up(chosen, at.state, dismissals=True))
+                chosen,
+                prefix,
+                Block(model, *context.view.backer_store.look_up(chosen, context.state, dismissals=True)),
             )

@@ -34,12 +34,12 @@ def _best_first(scores: Floats) -> Iterator[int]:
         ceiling, size = floor, size * 4
 
 
-def audience(at: RequestContext, project_id: str, limit: int) -> tuple[str, list[Prospect]]:
+def audience(context: RequestContext, project_id: str, limit: int) -> tuple[str, list[Prospect]]:
     """The source, and the best backers: none who backed, own or dismissed it, opted out or were erased."""
-    view, state, _ = at
-    row, backer_store, snapshot = project_row(at, project_id), view.backer_store, view.snapshot
+    view, state, _ = context
+    row, backer_store, snapshot = project_row(context, project_id), view.backer_store, view.snapshot
     affinity = Affinity.of(snapshot.walk, state.candidates.projects, row, int(state.selector.index_of[row]))
-    scores = fitted = affinity.scores(snapshot.backed, at.now)
+    scores = fitted = affinity.scores(snapshot.backed, context.now)
     if changed := sorted(backer_store.backed.changes.copy()):
         changed_rows = np.array([snapshot.names.backers.row(backer_id) for backer_id in changed], np.int32)
         fitted[changed_rows[changed_rows != UNKNOWN]] = 0.0
@@ -47,7 +47,7 @@ def audience(at: RequestContext, project_id: str, limit: int) -> tuple[str, list
         rows, times = zip(
             *(backer_store.backed.of(*pair, len(affinity.weights)) for pair in pairs), strict=True
         )
-        scores = np.append(fitted, affinity.scores(Edges(*joined(rows), np.concatenate(times)), at.now))
+        scores = np.append(fitted, affinity.scores(Edges(*joined(rows), np.concatenate(times)), context.now))
 
     def may_ask(backer_id: str) -> bool:
         creator = view.catalogue.creators.row(backer_id)
@@ -74,13 +74,13 @@ class AudienceSummary(NamedTuple):
     locations: dict[str, int]
 
 
-def audience_summary(at: RequestContext, project_id: str) -> AudienceSummary:
+def audience_summary(context: RequestContext, project_id: str) -> AudienceSummary:
     """Where the best prospects live and what they back, with nobody named."""
-    view, state, _ = at
-    source, prospects = audience(at, project_id, SUMMARISED)
+    view, state, _ = context
+    source, prospects = audience(context, project_id, SUMMARISED)
     categories, places = Counter[int](), Counter[int]()
     for prospect in prospects:
-        history = view.backer_store.backer_state(prospect.backer_id, state).history
+        history = view.backer_store.profile(prospect.backer_id, state).history
         categories.update(set(state.candidates.projects.category[history.project_rows].tolist()))
         places[history.location] += 1
     named = [

@@ -21,7 +21,7 @@ from app.store.sql.groups import get_members
 NO_HISTORY = History(UNKNOWN, NO_ROWS, NO_TIMES, UNKNOWN)
 
 
-class BackerState(NamedTuple):
+class BackerProfile(NamedTuple):
     history: History  # NO_TASTE after an opt-out
     backed_rows: Rows
     excluded_rows: Rows  # backed or dismissed
@@ -41,7 +41,7 @@ class BackerStore:
         self.opted_out: set[str] = set()
         self.dismissed: dict[str, Rows] = {}
 
-    def backer_state(self, backer_id: str, state: ScoringState) -> BackerState:
+    def profile(self, backer_id: str, state: ScoringState) -> BackerProfile:
         row = self._backer_row(backer_id)
         rows, times = self.backed.of(backer_id, row, len(state.selector.index_of))
         creator = self._catalogue.creators.row(backer_id)
@@ -51,15 +51,15 @@ class BackerStore:
             else np.concatenate((rows, dismissed))
         )
         if backer_id in self.opted_out:
-            return BackerState(NO_HISTORY, rows, barred, creator)
+            return BackerProfile(NO_HISTORY, rows, barred, creator)
         home = self.moved.get(backer_id, UNKNOWN if row == UNKNOWN else self._homes[row])
         # With no history left, as after an erasure, what the fit learned of them must not serve either.
-        return BackerState(History(row if len(rows) else UNKNOWN, rows, times, home), rows, barred, creator)
+        return BackerProfile(History(row if len(rows) else UNKNOWN, rows, times, home), rows, barred, creator)
 
     def look_up(
         self, backer_ids: Sequence[str], state: ScoringState, *, dismissals: bool
     ) -> tuple[Histories, Exclusions]:
-        """What `backer_state` gives each of these distinct backers. One kernel finds the unchanged ones."""
+        """What `profile` gives each of these distinct backers. One kernel finds the unchanged ones."""
         histories, exclusions = self._index.look_up(backer_ids)
         newer: list[dict[str, Any]] = [
             self.backed.changes,
@@ -73,11 +73,11 @@ class BackerStore:
         ):
             return histories, exclusions
         backer_store = {
-            at: self.backer_state(name, state) for at, name in enumerate(backer_ids) if name in changed
+            at: self.profile(name, state) for at, name in enumerate(backer_ids) if name in changed
         }
-        for at, backer_state in backer_store.items():
-            histories.backer_rows[at], _, _, histories.locations[at] = backer_state.history
-            exclusions.creators[at] = backer_state.creator
+        for at, profile in backer_store.items():
+            histories.backer_rows[at], _, _, histories.locations[at] = profile.history
+            exclusions.creators[at] = profile.creator
         barred = {
             at: one.excluded_rows if dismissals else one.backed_rows for at, one in backer_store.items()
         }

@@ -61,10 +61,14 @@ def look_up(deployment: Deployment, project_ids: Collection[str]) -> list[Projec
 
 
 def search_open(
-    deployment: Deployment, at: RequestContext, text: str, order: Order, page: slice
+    deployment: Deployment, context: RequestContext, text: str, order: Order, page: slice
 ) -> tuple[list[ProjectRow], int]:
     """A page of the open campaigns whose id, title, category or place has every word, and their number."""
-    candidates, ids, statuses = at.state.candidates, at.state.layout.ids, at.view.catalogue.statuses
+    candidates, ids, statuses = (
+        context.state.candidates,
+        context.state.index.ids,
+        context.view.catalogue.statuses,
+    )
     keys = {
         "momentum": -candidates.momentum[DAILY],
         "sigma": -candidates.sigma,
@@ -74,7 +78,7 @@ def search_open(
     }
     ranking, is_open = (
         np.lexsort((candidates.id_order, keys[order])),
-        at.state.selector.eligible(at.now, NO_ROWS),
+        context.state.selector.eligible(context.now, NO_ROWS),
     )
     ranked = [ids[index] for index in ranking[is_open[ranking]].tolist()]
     if not (words := text.casefold().split()):

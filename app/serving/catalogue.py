@@ -22,7 +22,9 @@ from app.models.snapshot import Snapshot, candidate_rows
 from app.numerics.arrays import UNKNOWN, Doubles, Rows
 from app.store.sql.extract import schedule_of
 
-MARK = np.dtype("S5")  # short enough for a thousand in a URL, long enough not to collide among open projects
+ID_HASH = np.dtype(
+    "S5"
+)  # short enough for a thousand in a URL, long enough not to collide among open projects
 STATE_SECONDS = 1.0  # how far momentum may decay before a frame is rebuilt
 
 _NO_RECORD = (UNKNOWN, UNKNOWN, UNKNOWN, np.nan, np.inf, -np.inf)  # in the order of `Projects`
@@ -31,20 +33,20 @@ _NO_STATUS = (np.nan, 0.0, 0.0, 0.0, *[0.0] * len(HALF_LIVES))
 
 
 @dataclass(frozen=True)
-class CandidateIds:
+class CandidateIndex:
     """Which project is at each position."""
 
     project_rows: Rows
     ids: list[str]
     id_order: Rows
-    marks: NDArray[np.bytes_]  # stand for the ids in a paging cursor
+    hashes: NDArray[np.bytes_]  # stand for the ids in a paging cursor
 
 
 @dataclass(frozen=True)
 class ScoringState:
     """One consistent state of the candidates. A request reads a single frame."""
 
-    layout: CandidateIds
+    index: CandidateIndex
     candidates: Candidates
     selector: Selector
     scorers: Mapping[str, Explainer]
@@ -70,7 +72,7 @@ class Catalogue:
         self._labels: dict[int, tuple[str, bytes]] = {}
         self.as_of: Micros | None = None
         self._changed = True
-        self._layout: CandidateIds | None = None
+        self._index: CandidateIndex | None = None
         self.state: ScoringState
 
     def put_projects(self, records: Iterable[ProjectRow]) -> None:
@@ -130,36 +132,36 @@ class Catalogue:
         self._grow_status()
         return Projects(*columns)
 
-    def _layout_at(self, now: float) -> CandidateIds:
+    def _index_at(self, now: float) -> CandidateIndex:
         fitted = self._snapshot.columns
         newer = np.setdiff1d(candidate_rows(self._projects, now), fitted, assume_unique=True)
         rows = np.concatenate((fitted, newer))
-        if self._layout is None or not np.array_equal(rows, self._layout.project_rows):
+        if self._index is None or not np.array_equal(rows, self._index.project_rows):
             self._labels = {row: self._labels.get(row) or self._label(row) for row in rows.tolist()}
             ids = [project_id for project_id, _ in self._labels.values()]
             id_order = np.argsort(sorted(range(len(ids)), key=ids.__getitem__)).astype(np.int32)
-            self._layout = CandidateIds(
-                rows, ids, id_order, np.array([mark for _, mark in self._labels.values()], MARK)
+            self._index = CandidateIndex(
+                rows, ids, id_order, np.array([id_hash for _, id_hash in self._labels.values()], ID_HASH)
             )
-        return self._layout
+        return self._index
 
     def _label(self, row: int) -> tuple[str, bytes]:
         project_id = self.ids.id(row)
-        return project_id, blake2b(project_id.encode(), digest_size=MARK.itemsize).digest()
+        return project_id, blake2b(project_id.encode(), digest_size=ID_HASH.itemsize).digest()
 
     def _state_at(self, now: float, as_of: str | None) -> ScoringState:
-        layout, projects, params = self._layout_at(now), self._projects, self._params
-        rows = layout.project_rows
+        index, projects, params = self._index_at(now), self._projects, self._params
+        rows = index.project_rows
         status: Doubles = self._status[rows]
         # Until its first slice, a project has the status of one that nobody has backed.
         unbacked = sigma(0.0 * projects.goal[rows], np.zeros(len(rows)), params)
         sigmas = np.where(np.isnan(status[:, _SIGMA]), unbacked, status[:, _SIGMA])
         momentum = np.ascontiguousarray(status[:, _MOMENTUM].T * decay(status[:, _AS_OF], now))
         backers = status[:, _BACKERS].copy(), status[:, _WEIGHTED].copy()
-        candidates = make_candidates(now, projects, rows, layout.id_order, sigmas, *backers, momentum, params)
+        candidates = make_candidates(now, projects, rows, index.id_order, sigmas, *backers, momentum, params)
         models = self._snapshot.models
         return ScoringState(
-            layout,
+            index,
             candidates,
             Selector(candidates),
             models.bind(candidates) if models else unfitted(candidates),

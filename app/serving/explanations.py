@@ -26,15 +26,15 @@ class Diagnosis(NamedTuple):
 
 def diagnose(scored: Scored, backer_id: str, project_id: str) -> Diagnosis:
     """The rank comes from the real list. The obstacles only name why a project is missing from it."""
-    view, state, now = scored.at
-    row, projects, backer_state = (
-        project_row(scored.at, project_id),
+    view, state, now = scored.context
+    row, projects, profile = (
+        project_row(scored.context, project_id),
         state.candidates.projects,
-        view.backer_store.backer_state(backer_id, state),
+        view.backer_store.profile(backer_id, state),
     )
-    ranked = rerank(scored, state.layout.ids, Filters())
+    ranked = rerank(scored, state.index.ids, Filters())
     ids = ranked.project_ids()
-    found = Diagnosis([], backer_id in view.backer_store.opted_out, len(backer_state.backed_rows), len(ids))
+    found = Diagnosis([], backer_id in view.backer_store.opted_out, len(profile.backed_rows), len(ids))
     if project_id in ids:
         at = ids.index(project_id)
         one = ranked._replace(indices=ranked.indices[at : at + 1], placed=int(at < ranked.placed))
@@ -46,8 +46,8 @@ def diagnose(scored: Scored, backer_id: str, project_id: str) -> Diagnosis:
         "not_live": not live,
         "not_launched": live and now < projects.opens[row],
         "past_deadline": live and projects.closes[row] <= now,
-        "already_backed": row in backer_state.backed_rows,
-        "own_project": backer_state.creator >= 0 and backer_state.creator == projects.creator[row],
+        "already_backed": row in profile.backed_rows,
+        "own_project": profile.creator >= 0 and profile.creator == projects.creator[row],
         "dismissed": row in view.backer_store.dismissed.get(backer_id, NO_ROWS),
     }
     return found._replace(obstacles=[obstacle for obstacle, applies in checks.items() if applies])

@@ -15,7 +15,7 @@ from app.models.scorer import Reason
 from app.models.trending import Trending
 from app.numerics.arrays import UNKNOWN, Mask, Rows
 from app.serving.backer_store import NO_HISTORY
-from app.serving.catalogue import MARK
+from app.serving.catalogue import ID_HASH
 from app.serving.scoring import Scored, rows_of
 from app.serving.view import RequestContext
 
@@ -24,9 +24,9 @@ HOUR = 3600.0
 MOST_REASONS = 3
 
 
-def source_of(at: RequestContext, model: str) -> str:
+def source_of(context: RequestContext, model: str) -> str:
     """The default is the trending list when that validates best, and must then say so."""
-    return FALLBACK if type(at.state.scorers.get(model)) is Trending else model
+    return FALLBACK if type(context.state.scorers.get(model)) is Trending else model
 
 
 class RankedList(NamedTuple):
@@ -37,7 +37,7 @@ class RankedList(NamedTuple):
     next_cursor: str | None
 
     def project_ids(self) -> list[str]:
-        ids = self.scored.at.state.layout.ids
+        ids = self.scored.context.state.index.ids
         return [ids[index] for index in self.indices.tolist()]
 
     def sources(self) -> list[str]:
@@ -45,18 +45,18 @@ class RankedList(NamedTuple):
         return [self.scored.model] * personal + [FALLBACK] * (len(self.scores) - personal)
 
     def is_fallback(self) -> bool:
-        return not self.placed or source_of(self.scored.at, self.scored.model) == FALLBACK
+        return not self.placed or source_of(self.scored.context, self.scored.model) == FALLBACK
 
     def reasons(self) -> list[list[Reason]]:
         placed, filled = self.indices[: self.placed], self.indices[self.placed :]
         found = self.scored.explain(placed) if len(placed) else []
-        found += self.scored.at.state.scorers[FALLBACK].backer_reasons(NO_HISTORY, filled)
+        found += self.scored.context.state.scorers[FALLBACK].backer_reasons(NO_HISTORY, filled)
         return [reasons[:MOST_REASONS] for reasons in found]
 
 
-def narrow(at: RequestContext, eligible: Mask, filters: Filters) -> None:
+def apply_filters(context: RequestContext, eligible: Mask, filters: Filters) -> None:
     """Take what the filters reject out of `eligible`."""
-    view, state, now = at
+    view, state, now = context
     projects, rows = state.candidates.projects, state.candidates.project_rows
     for wanted, names, codes in (
         (filters.category, view.catalogue.categories, projects.category),
@@ -69,23 +69,23 @@ def narrow(at: RequestContext, eligible: Mask, filters: Filters) -> None:
     if filters.min_hours_left is not None:
         eligible &= projects.closes[rows] >= now + filters.min_hours_left * HOUR
     if filters.exclude:
-        state.selector.exclude(eligible, rows_of(at, filters.exclude))
+        state.selector.exclude(eligible, rows_of(context, filters.exclude))
 
 
-def cut(scored: Scored, options: ListOptions) -> RankedList:
+def top_n(scored: Scored, options: ListOptions) -> RankedList:
     """Exactly min(limit, eligible) items, best first. The pages of one list end at MAX_LIMIT items."""
     if options.narrows:
-        narrow(scored.at, scored.eligible, options)
+        apply_filters(scored.context, scored.eligible, options)
     # A cursor names what has been shown, not an offset, so pledges between pages cannot repeat or skip.
     shown = _skip_shown(scored, options.cursor) if options.cursor else b""
-    state, left = scored.at.state, MAX_LIMIT - len(shown) // MARK.itemsize
+    state, left = scored.context.state, MAX_LIMIT - len(shown) // ID_HASH.itemsize
     limit = min(options.limit, left)
     wanted = len(scored.eligible) if options.reshapes else limit
     indices, scores, placed = state.selector.best(scored.scores, scored.floor, scored.eligible, wanted)
     if options.reshapes:
         kept = _reshaped(scored, indices, options, limit)
         indices, scores, placed = indices[kept], scores[kept], int(np.searchsorted(kept, placed))
-    shown += state.layout.marks.take(indices).tobytes()
+    shown += state.index.hashes.take(indices).tobytes()
     more = len(indices) == limit < left
     next_cursor = urlsafe_b64encode(shown).rstrip(b"=").decode() if more else None
     return RankedList(scored, indices, scores.tolist(), placed, next_cursor)
@@ -93,10 +93,10 @@ def cut(scored: Scored, options: ListOptions) -> RankedList:
 
 def rerank(scored: Scored, project_ids: Collection[str], filters: Filters) -> RankedList:
     """All of these projects that are eligible, in the order that a list would have them."""
-    selector, others = scored.at.state.selector, np.ones_like(scored.eligible)
-    selector.exclude(others, rows_of(scored.at, project_ids))
+    selector, others = scored.context.state.selector, np.ones_like(scored.eligible)
+    selector.exclude(others, rows_of(scored.context, project_ids))
     scored.eligible[others] = False
-    narrow(scored.at, scored.eligible, filters)
+    apply_filters(scored.context, scored.eligible, filters)
     indices, scores, placed = selector.best(scored.scores, scored.floor, scored.eligible, len(project_ids))
     return RankedList(scored, indices, scores.tolist(), placed, None)
 
@@ -104,18 +104,21 @@ def rerank(scored: Scored, project_ids: Collection[str], filters: Filters) -> Ra
 def _skip_shown(scored: Scored, cursor: str) -> bytes:
     try:
         shown = b64decode(cursor + "=" * (-len(cursor) % 4), altchars=b"-_", validate=True)
-        marks = np.frombuffer(shown, MARK)
+        hashes = np.frombuffer(shown, ID_HASH)
     except (binascii.Error, ValueError):
-        marks = None
-    if marks is None or len(marks) >= MAX_LIMIT:
+        hashes = None
+    if hashes is None or len(hashes) >= MAX_LIMIT:
         raise InvalidError("cursor: it is not the next_cursor of a list")
-    scored.eligible[np.isin(scored.at.state.layout.marks, marks)] = False
+    scored.eligible[np.isin(scored.context.state.index.hashes, hashes)] = False
     return shown
 
 
 def _reshaped(scored: Scored, ranking: Rows, options: ListOptions, limit: int) -> Rows:
     """The places in a full ranking to keep, ascending."""
-    projects, rows = scored.at.state.candidates.projects, scored.at.state.candidates.project_rows[ranking]
+    projects, rows = (
+        scored.context.state.candidates.projects,
+        scored.context.state.candidates.project_rows[ranking],
+    )
     caps = [
         (cap, codes[rows].tolist(), Counter[int]())
         for cap, codes in (
@@ -140,7 +143,7 @@ def _reshaped(scored: Scored, ranking: Rows, options: ListOptions, limit: int) -
 
     everything = np.ones(len(ranking), bool)
     new_slots = math.ceil(round(options.new_share * limit, 6))
-    take(projects.opens[rows] >= scored.at.now - NEW_HOURS * HOUR, new_slots, capped=True)
+    take(projects.opens[rows] >= scored.context.now - NEW_HOURS * HOUR, new_slots, capped=True)
     take(everything, limit, capped=True)
     take(everything, limit, capped=False)
     return np.array(sorted(kept), np.int32)

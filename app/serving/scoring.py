@@ -17,7 +17,7 @@ from app.serving.view import RequestContext
 
 
 class Scored(NamedTuple):
-    at: RequestContext
+    context: RequestContext
     model: str
     scores: Floats | None  # None: the model knows nothing of the caller
     floor: float
@@ -26,73 +26,80 @@ class Scored(NamedTuple):
     members: tuple[int, int] | None = None  # how many there are, and how many had a history
 
 
-def rows_of(at: RequestContext, project_ids: Iterable[str]) -> Rows:
+def rows_of(context: RequestContext, project_ids: Iterable[str]) -> Rows:
     """Of those that the frame knows; distinct and ascending."""
-    rows = set(map(at.view.catalogue.ids.row, project_ids))
-    known = len(at.state.candidates.projects)
+    rows = set(map(context.view.catalogue.ids.row, project_ids))
+    known = len(context.state.candidates.projects)
     return np.array(sorted(row for row in rows if 0 <= row < known), np.int32)
 
 
-def project_row(at: RequestContext, project_id: str) -> int:
-    if not len(rows := rows_of(at, [project_id])):
+def project_row(context: RequestContext, project_id: str) -> int:
+    if not len(rows := rows_of(context, [project_id])):
         raise NotFoundError("no project has this id")
     return int(rows[0])
 
 
-def for_history(at: RequestContext, model: str, history: History, eligible: Mask) -> Scored:
-    scorer = at.state.scorers[model]
+def for_history(context: RequestContext, model: str, history: History, eligible: Mask) -> Scored:
+    scorer = context.state.scorers[model]
     return Scored(
-        at, model, scorer.backer(history), scorer.floor, eligible, partial(scorer.backer_reasons, history)
-    )
-
-
-def for_backer(at: RequestContext, model: str, backer_id: str) -> Scored:
-    backer_state = at.view.backer_store.backer_state(backer_id, at.state)
-    return for_history(
-        at,
+        context,
         model,
-        backer_state.history,
-        at.state.selector.eligible(at.now, backer_state.excluded_rows, backer_state.creator),
+        scorer.backer(history),
+        scorer.floor,
+        eligible,
+        partial(scorer.backer_reasons, history),
     )
 
 
-def for_visitor(at: RequestContext, model: str, viewed: Collection[str], place: str | None) -> Scored:
+def for_backer(context: RequestContext, model: str, backer_id: str) -> Scored:
+    profile = context.view.backer_store.profile(backer_id, context.state)
+    return for_history(
+        context,
+        model,
+        profile.history,
+        context.state.selector.eligible(context.now, profile.excluded_rows, profile.creator),
+    )
+
+
+def for_visitor(context: RequestContext, model: str, viewed: Collection[str], place: str | None) -> Scored:
     """What they viewed stands in for pledges made just now, and is left out likewise."""
-    rows = rows_of(at, viewed)
-    home = UNKNOWN if place is None else at.view.catalogue.places.row(place)
-    history = History(UNKNOWN, rows, np.full(len(rows), at.state.candidates.now), home)
-    return for_history(at, model, history, at.state.selector.eligible(at.now, rows))
+    rows = rows_of(context, viewed)
+    home = UNKNOWN if place is None else context.view.catalogue.places.row(place)
+    history = History(UNKNOWN, rows, np.full(len(rows), context.state.candidates.now), home)
+    return for_history(context, model, history, context.state.selector.eligible(context.now, rows))
 
 
 def for_group(
-    at: RequestContext,
+    context: RequestContext,
     model: str,
     group: str | Collection[str],
     aggregation: Aggregation = "product",
     exclude_backed: ExcludeBacked = "all",
 ) -> Scored:
     """`group` is a stored group's id, or the members' ids."""
-    known, state = at.view.backer_store, at.state
+    known, state = context.view.backer_store, context.state
     member_ids, chosen, times = (
         known.group(group, state) if isinstance(group, str) else (group, NO_ROWS, NO_TIMES)
     )
     histories, members = known.look_up(sorted(set(member_ids)), state, dismissals=False)
-    eligible = state.selector.eligible_for_group(at.now, chosen, members, exclude_backed)
+    eligible = state.selector.eligible_for_group(context.now, chosen, members, exclude_backed)
     query = GroupQuery(histories.with_history(), chosen, times, aggregation)
     scorer = state.scorers[model]
     scores = scorer.group(query) if query.members or len(chosen) else None
     explain = partial(scorer.group_reasons, query)
-    return Scored(at, model, scores, scorer.floor, eligible, explain, (len(histories), len(query.members)))
+    return Scored(
+        context, model, scores, scorer.floor, eligible, explain, (len(histories), len(query.members))
+    )
 
 
-def for_project(at: RequestContext, project_id: str, viewer_id: str | None) -> Scored:
+def for_project(context: RequestContext, project_id: str, viewer_id: str | None) -> Scored:
     """Open campaigns like this one. A viewer changes what is eligible, not the order."""
-    row, state = project_row(at, project_id), at.state
-    similar = SimilarProjects(at.view.snapshot.walk, state.candidates, row)
+    row, state = project_row(context, project_id), context.state
+    similar = SimilarProjects(context.view.snapshot.walk, state.candidates, row)
     if viewer_id is None:
-        eligible = state.selector.eligible(at.now, NO_ROWS)
+        eligible = state.selector.eligible(context.now, NO_ROWS)
     else:
-        viewer = at.view.backer_store.backer_state(viewer_id, state)
-        eligible = state.selector.eligible(at.now, viewer.excluded_rows, viewer.creator)
+        viewer = context.view.backer_store.profile(viewer_id, state)
+        eligible = state.selector.eligible(context.now, viewer.excluded_rows, viewer.creator)
     state.selector.exclude(eligible, np.array([row], np.int32))
-    return Scored(at, "similar", similar.scores, 0.0, eligible, similar.reasons)
+    return Scored(context, "similar", similar.scores, 0.0, eligible, similar.reasons)

@@ -9,7 +9,7 @@ from app.models.audience import Affinity
 from app.models.similar import SimilarProjects
 from app.numerics.arrays import UNKNOWN
 from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
-from app.serving.postprocess import cut
+from app.serving.postprocess import top_n
 from app.serving.scoring import for_group, for_history
 from app.serving.view import View
 
@@ -22,7 +22,7 @@ def warm(view: View) -> None:
     history = History(UNKNOWN, *histories.of("", UNKNOWN, len(state.candidates.projects)), UNKNOWN)
     for model, scorer in state.scorers.items():
         eligible = state.selector.eligible(now, NO_ROWS)
-        cut(for_history(view.at(now), model, history, eligible), ListOptions()).reasons()
+        top_n(for_history(view.at(now), model, history, eligible), ListOptions()).reasons()
         for query in (
             GroupQuery([history, history], NO_ROWS, NO_TIMES),
             GroupQuery([history], history.project_rows, history.times),

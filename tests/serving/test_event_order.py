@@ -103,7 +103,7 @@ def assert_a_fit_sees_the_served_status(service):
     state = service.updater.moment().state
     served = state.candidates
     rows = [
-        extract.names.projects.row(project_id) for project_id in compress(state.layout.ids, served.is_open)
+        extract.names.projects.row(project_id) for project_id in compress(state.index.ids, served.is_open)
     ]
     fitted = candidates_of(extract.dataset, np.array(rows, np.int32), served.now, served.params)
     for part in ("sigma", "backers", "weighted_backers", "momentum"):

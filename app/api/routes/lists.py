@@ -18,7 +18,7 @@ from app.api.schemas.requests import (
     Visitor,
 )
 from app.domain.options import Filters, ListOptions
-from app.serving.postprocess import FALLBACK, RankedList, cut, rerank
+from app.serving.postprocess import FALLBACK, RankedList, rerank, top_n
 from app.serving.scoring import for_backer, for_group, for_project, for_visitor
 from app.serving.view import RequestContext
 
@@ -45,7 +45,7 @@ async def _reply(
         ranked, response = await call.aside(answer)
     else:
         ranked, response = answer()
-    state.traffic.count_list(ranked.scored.model, ranked.is_fallback(), ranked.scored.at.now)
+    state.traffic.count_list(ranked.scored.model, ranked.is_fallback(), ranked.scored.context.now)
     return response
 
 
@@ -56,13 +56,13 @@ async def recommend_to_backer(
     """Open campaigns for one backer. An unknown backer gets the trending list, labelled as such."""
     model, prefix = call.updater.model_for(backer_id, query.model)
     return await _reply(
-        call, lambda at: cut(for_backer(at, model, backer_id), query), query, id_prefix=prefix
+        call, lambda at: top_n(for_backer(at, model, backer_id), query), query, id_prefix=prefix
     )
 
 
 async def _group_reply(call: Call, group: str | list[str], size: int, asked: GroupListQuery) -> Response:
     how = asked.model or "default", group, asked.aggregation, asked.exclude_backed
-    return await _reply(call, lambda at: cut(for_group(at, *how), asked), asked, large=size > SMALL_GROUP)
+    return await _reply(call, lambda at: top_n(for_group(at, *how), asked), asked, large=size > SMALL_GROUP)
 
 
 @router.post("/v1/groups/recommendations", **_LIST)
@@ -100,20 +100,20 @@ async def rerank_projects(call: Call, body: Rerank) -> Response:
 @router.get("/v1/trending", **_LIST)
 async def list_trending(call: Call, query: Annotated[ListOptions, Query()]) -> Response:
     """Open campaigns by recent backers and status: the same list for everyone."""
-    return await _reply(call, lambda at: cut(for_visitor(at, FALLBACK, (), None), query), query)
+    return await _reply(call, lambda at: top_n(for_visitor(at, FALLBACK, (), None), query), query)
 
 
 @router.post("/v1/visitors/recommendations", **_LIST)
 async def recommend_to_visitor(call: Call, body: Visitor) -> Response:
     """Open campaigns for someone who is not signed in. Nothing about them is stored."""
     model = body.model or "default"
-    return await _reply(call, lambda at: cut(for_visitor(at, model, body.viewed, body.home), body), body)
+    return await _reply(call, lambda at: top_n(for_visitor(at, model, body.viewed, body.home), body), body)
 
 
 @router.get("/v1/projects/{project_id}/similar", **_LIST)
 async def list_similar(call: Call, project_id: PathId, query: Annotated[SimilarQuery, Query()]) -> Response:
     """Open campaigns like this project, which may have ended or be brand new."""
-    return await _reply(call, lambda at: cut(for_project(at, project_id, query.viewer_id), query), query)
+    return await _reply(call, lambda at: top_n(for_project(at, project_id, query.viewer_id), query), query)
 
 
 class BackerList(ProjectList):
@@ -133,7 +133,7 @@ async def recommend_to_backers(call: Call, body: Batch) -> Response:
         at, made, lists = updater.moment(), [], []
         for backer_id in body.backer_ids:
             model, prefix = updater.model_for(backer_id, body.model)
-            ranked = cut(for_backer(at, model, backer_id), body)
+            ranked = top_n(for_backer(at, model, backer_id), body)
             made.append((model, ranked.is_fallback(), at.now))
             lists.append({"backer_id": backer_id} | list_body(ranked, prefix + state.new_id(), body.reasons))
         return made, json_reply({"lists": lists})

@@ -58,12 +58,12 @@ def list_body(ranked: RankedList, list_id: str, with_reasons: bool) -> dict[str,
     ]
     if with_reasons:
         for item, reasons in zip(items, ranked.reasons(), strict=True):
-            item["reasons"] = reason_bodies(scored.at.view, reasons)
+            item["reasons"] = reason_bodies(scored.context.view, reasons)
     body: dict[str, Any] = {
         "items": items,
         "model": scored.model,
-        "snapshot": scored.at.view.snapshot_id,
-        "status_as_of": scored.at.state.status_as_of,
+        "snapshot": scored.context.view.snapshot_id,
+        "status_as_of": scored.context.state.status_as_of,
         "list_id": list_id,
         "next_cursor": ranked.next_cursor,
     }
