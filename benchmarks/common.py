@@ -28,7 +28,7 @@ def platform(size: PlatformSize = PAPER, seed: int = 0) -> Dataset:
 
 def open_board(dataset: Dataset, now: float = NOW) -> Candidates:
     projects = dataset.projects
-    rows = np.flatnonzero((projects.opens <= now) & (now < projects.closes)).astype(np.int32)
+    rows = np.flatnonzero(projects.is_open(slice(None), now)).astype(np.int32)
     return candidates_of(dataset, rows, now, StatusParams())
 
 

@@ -48,7 +48,7 @@ def make_candidates(
     momentum: Doubles,
     params: StatusParams,
 ) -> Candidates:
-    is_open = (projects.opens[project_rows] <= now) & (now < projects.closes[project_rows])
+    is_open = projects.is_open(project_rows, now)
     psi = np.full(len(project_rows), CLOSED_PSI)
     live = live_psi(sigmas[is_open], weighted_backers[is_open], momentum[:, is_open], params)
     psi[is_open] = np.maximum(live, CLOSED_PSI)

@@ -1,27 +1,77 @@
-"""A platform's records as arrays. Rows are positions; times are epoch seconds, NaN when unknown."""
+"""A platform's records as arrays, indexed by row. Times are epoch seconds, NaN when unknown."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
-from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, offsets_of
+from app.domain.rows import ProjectRow
+from app.domain.schedule import is_open, open_interval
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, offsets_of
+
+UNSET: Any = None
+"""The default of an array of `Projects`, which is then filled with its `missing` value."""
+
+
+class FromRecord(NamedTuple):
+    """How an array of `Projects` is filled from the records, for fits and for serving alike."""
+
+    read: Callable[[ProjectRow], Any]
+    missing: Any = np.nan  # for a project with no record; it also gives the dtype
+    vocabulary: str | None = None  # the one of `Names` that turns the values into codes
+
+
+def _codes(read: Callable[[ProjectRow], str | None], vocabulary: str) -> FromRecord:
+    return FromRecord(read, np.int32(UNKNOWN), vocabulary)
 
 
 @dataclass(frozen=True)
 class Projects:
-    """One entry for each project row. Codes are UNKNOWN where the platform sent nothing."""
+    """One entry for each project row. Where the platform sent nothing, a code is UNKNOWN and a number NaN."""
 
-    category: Rows
-    creator: Rows
-    location: Rows  # shares its codes with `Dataset.backer_location`
-    goal: Doubles  # NaN: none
-    opens: Doubles  # -inf: no launch time; +inf: a draft, or a project that only pledges name
-    closes: Doubles  # the deadline (+inf: none), or the time it stopped being live if that is earlier
+    category: Annotated[Rows, _codes(lambda project: project.category, "categories")]
+    creator: Annotated[Rows, _codes(lambda project: project.creator_id, "creators")] = UNSET
+    location: Annotated[Rows, _codes(lambda project: project.location, "places")] = UNSET
+    goal: Annotated[Doubles, FromRecord(lambda project: float(project.goal or 0) or None)] = UNSET
+    opens: Annotated[Doubles, FromRecord(lambda project: open_interval(project)[0], np.inf)] = UNSET
+    closes: Annotated[Doubles, FromRecord(lambda project: open_interval(project)[1], -np.inf)] = UNSET
+
+    def __post_init__(self) -> None:
+        for name, source in PROJECT_ARRAYS.items():
+            if getattr(self, name) is UNSET:
+                object.__setattr__(self, name, np.full(len(self), source.missing))
 
     def __len__(self) -> int:
         return len(self.category)
+
+    def is_open(self, rows: Rows | slice | int, now: float) -> Any:
+        return is_open(self.opens[rows], self.closes[rows], now)
+
+    def updated(self, size: int, rows: Sequence[int] | Rows, values: Mapping[str, Any]) -> "Projects":
+        """A copy with `size` rows, and with `values`, by array name, at `rows`."""
+        arrays = {
+            name: np.append(getattr(self, name), np.full(size - len(self), source.missing))
+            for name, source in PROJECT_ARRAYS.items()
+        }
+        for name, column in values.items():
+            arrays[name][rows] = column
+        return Projects(**arrays)
+
+
+PROJECT_ARRAYS: dict[str, FromRecord] = {
+    name: hint.__metadata__[0] for name, hint in Projects.__annotations__.items()
+}
+
+
+def project_values(records: Sequence[ProjectRow], encode: Callable[[str, list[Any]], Any]) -> dict[str, Any]:
+    """For `Projects.updated`. `encode` takes a vocabulary's name and some texts, and gives their codes."""
+    values = {}
+    for name, (read, _, vocabulary) in PROJECT_ARRAYS.items():
+        column = list(map(read, records))
+        values[name] = encode(vocabulary, column) if vocabulary else column
+    return values
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from app.data.candidates import Candidates
+from app.domain.schedule import is_open
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, inverse_index, joined, kernel
 from app.numerics.topn import rounded, top
 
 ExcludeBacked = Literal["all", "any"]
 
 _NO_SCORES = np.empty(0, np.float32)
+_is_open = kernel(inline="always")(is_open)
 
 
 @kernel(inline="always")
@@ -36,7 +38,7 @@ def _eligible(
     opens, closes = window[0], window[1]
     mask = np.empty(len(creators), np.bool_)
     for index in range(len(mask)):
-        mask[index] = (opens[index] <= now) & (now < closes[index])
+        mask[index] = _is_open(opens[index], closes[index], now)
     _for_caller(mask, creators, index_of, excluded_rows, creator)
     return mask
 

@@ -78,8 +78,7 @@ class Split:
 
 
 def open_rows(dataset: Dataset, now: float) -> Rows:
-    projects = dataset.projects
-    return np.flatnonzero((projects.opens <= now) & (now < projects.closes)).astype(np.int32)
+    return np.flatnonzero(dataset.projects.is_open(slice(None), now)).astype(np.int32)
 
 
 def split_at(dataset: Dataset, project_rows: Rows, now: float, until: float, params: StatusParams) -> Split:

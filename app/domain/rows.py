@@ -48,10 +48,6 @@ class ProjectRow(NamedTuple):
     deadline: Micros | None
     updated_at: Micros | None
 
-    def is_open(self, now: Micros) -> bool:
-        launched = self.launched_at is None or self.launched_at <= now
-        return self.state == "live" and launched and (self.deadline is None or now < self.deadline)
-
 
 class PledgeRow(NamedTuple):
     id: str

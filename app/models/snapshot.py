@@ -1,12 +1,13 @@
 """What a refit leaves behind: the platform as of one revision, and the models fitted to it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from app.data.dataset import Edges, Members, Projects, RowMaps
 from app.data.vocabulary import Names, Vocabulary
+from app.domain.schedule import is_open_or_scheduled
 from app.models.personalrank.walk import WalkMatrix
 from app.models.registry import Models
 from app.numerics.arrays import UNKNOWN, Mask, Offsets, Rows
@@ -34,8 +35,7 @@ class Snapshot:
             np.zeros(1, np.int64),
         )
         edges = Edges(indptr, rows, times)
-        names = Names(nobody, nobody, nobody, nobody, nobody, nobody)
-        projects = Projects(rows, rows, rows, times, times, times)
+        names, projects = Names(*[nobody] * len(fields(Names))), Projects(rows)
         return cls(0, names, projects, rows, edges, edges, Members(indptr, rows), rows, None)
 
     @property
@@ -91,4 +91,4 @@ def _kept(indptr: Offsets, keep: Mask) -> Offsets:
 
 def candidate_rows(projects: Projects, now: float) -> Rows:
     """The projects that are open, or will open by the clock alone."""
-    return np.flatnonzero((projects.closes > now) & (projects.opens < np.inf)).astype(np.int32)
+    return np.flatnonzero(is_open_or_scheduled(projects.opens, projects.closes, now)).astype(np.int32)

@@ -9,6 +9,7 @@ from app.data.amounts import UsualAmounts
 from app.data.status import StatusParams
 from app.data.tally import Basis, PledgeFacts, Tally, pledger
 from app.domain.rows import ProjectRow
+from app.domain.schedule import is_project_open
 from app.domain.status import Slice, Status
 from app.domain.values import Micros
 from app.services.deployment import Deployment
@@ -85,7 +86,11 @@ def count_from_nothing(
 
 
 def _open_among(connection: Connection, ids: Collection[str], now: Micros) -> dict[str, ProjectRow]:
-    return {key: project for key, project in get_projects(connection, ids).items() if project.is_open(now)}
+    return {
+        key: project
+        for key, project in get_projects(connection, ids).items()
+        if is_project_open(project, now / 1e6)
+    }
 
 
 def _recount(

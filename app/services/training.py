@@ -2,7 +2,6 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -87,7 +86,7 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     with deployment.database.reading() as connection:
         extract = read_extract(connection)
     dataset, now, params = extract.dataset, deployment.clock(), deployment.model_params()
-    projects = replace(dataset.projects, closes=np.where(extract.is_live, dataset.projects.closes, -np.inf))
+    projects = extract.projects
     columns = candidate_rows(projects, now)
 
     previous = (active.models, active.rows_in(extract.names)) if active and active.models else None

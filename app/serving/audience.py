@@ -89,6 +89,9 @@ def audience_summary(context: RequestContext, project_id: str) -> AudienceSummar
             for code, count in counts.most_common(10)
             if code != UNKNOWN and count >= SMALLEST_SEGMENT
         }
-        for counts, names in ((categories, view.catalogue.categories), (places, view.catalogue.places))
+        for counts, names in (
+            (categories, view.catalogue.vocabularies["categories"]),
+            (places, view.catalogue.places),
+        )
     ]
     return AudienceSummary(source, len(prospects), *named)

@@ -10,6 +10,7 @@ from app.data.status import DAILY
 from app.data.tally import decayed
 from app.domain.errors import NotFoundError
 from app.domain.rows import ProjectRow
+from app.domain.schedule import is_project_open
 from app.domain.status import Status
 from app.numerics.arrays import UNKNOWN
 from app.services.deployment import Deployment
@@ -29,7 +30,7 @@ def live_status(view: View, project_id: str, now: float) -> Status | None:
     row, projects = catalogue.ids.row(project_id), catalogue.state.candidates.projects
     if status is None or as_of is None or row == UNKNOWN or row >= len(projects):
         return None
-    if not projects.opens[row] <= now < projects.closes[row]:
+    if not projects.is_open(row, now):
         return None
     return replace(
         status, momentum=decayed(status.momentum, status.as_of, as_of), as_of=max(as_of, status.as_of)
@@ -44,7 +45,7 @@ def counted_status(deployment: Deployment, project_id: str) -> tuple[bool, Statu
             raise NotFoundError("no project has this id")
         formula = Formula(deployment.status_params(), status_queries.current_usual_amounts(connection))
         status, _ = count_from_nothing(connection, projects, now, formula)[project_id]
-    return projects[project_id].is_open(now), status
+    return is_project_open(projects[project_id], now / 1e6), status
 
 
 def status_history(deployment: Deployment, project_id: str) -> list[Status]:

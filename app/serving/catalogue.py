@@ -1,15 +1,14 @@
 """The projects of a view with their status, and the frames that requests are answered from."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from hashlib import blake2b
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.data.candidates import Candidates, make_candidates
-from app.data.dataset import Projects
+from app.data.dataset import project_values
 from app.data.selection import Selector
 from app.data.status import HALF_LIVES, StatusParams, decay, sigma
 from app.data.vocabulary import GrowingVocabulary
@@ -19,15 +18,13 @@ from app.domain.values import Micros, to_iso
 from app.models.registry import unfitted
 from app.models.scorer import Explainer
 from app.models.snapshot import Snapshot, candidate_rows
-from app.numerics.arrays import UNKNOWN, Doubles, Rows
-from app.store.sql.extract import schedule_of
+from app.numerics.arrays import Doubles, Rows
 
 ID_HASH = np.dtype(
     "S5"
 )  # short enough for a thousand in a URL, long enough not to collide among open projects
 STATE_SECONDS = 1.0  # how far momentum may decay before a frame is rebuilt
 
-_NO_RECORD = (UNKNOWN, UNKNOWN, UNKNOWN, np.nan, np.inf, -np.inf)  # in the order of `Projects`
 _SIGMA, _AS_OF, _BACKERS, _WEIGHTED, _MOMENTUM = 0, 1, 2, 3, slice(4, None)
 _NO_STATUS = (np.nan, 0.0, 0.0, 0.0, *[0.0] * len(HALF_LIVES))
 
@@ -58,17 +55,15 @@ class Catalogue:
 
     def __init__(self, snapshot: Snapshot, params: StatusParams) -> None:
         self._snapshot, self._params = snapshot, params
-        names = snapshot.names
-        self.ids = GrowingVocabulary(names.projects)
-        self.categories = GrowingVocabulary(names.categories)
-        self.creators = GrowingVocabulary(names.creators)
-        self.places = GrowingVocabulary(names.places)
+        self.vocabularies = {name: GrowingVocabulary(base) for name, base in vars(snapshot.names).items()}
+        self.ids, self.creators, self.places = (
+            self.vocabularies[name] for name in ("projects", "creators", "places")
+        )
         # No id is empty, so this row is nobody's. It lets kernels be warmed on an empty database.
         self.spare_row = self.ids.add("")
         self.statuses: dict[str, Status] = {}
         self._projects = snapshot.projects
         self._status = np.tile(_NO_STATUS, (len(self._projects), 1))
-        self._pending: dict[int, tuple[Any, ...]] = {}
         self._labels: dict[int, tuple[str, bytes]] = {}
         self.as_of: Micros | None = None
         self._changed = True
@@ -76,16 +71,12 @@ class Catalogue:
         self.state: ScoringState
 
     def put_projects(self, records: Iterable[ProjectRow]) -> None:
-        for record in records:
-            goal, opens, deadline = schedule_of(record)
-            self._pending[self.ids.add(record.id)] = (
-                self.categories.add(record.category),
-                self.creators.add(record.creator_id),
-                self.places.add(record.location),
-                goal,
-                opens,
-                deadline if record.state == "live" else -np.inf,
-            )
+        records = list(records)
+        rows = [self.ids.add(record.id) for record in records]
+        values = project_values(records, lambda name, texts: list(map(self.vocabularies[name].add, texts)))
+        # A copy, because requests in flight still read the old arrays.
+        self._projects, self._changed = self._projects.updated(len(self.ids), rows, values), True
+        self._grow_status()
 
     def put_statuses(self, changes: Mapping[str, Status | None], as_of: Micros) -> None:
         rows = [self.ids.add(project_id) for project_id in changes]
@@ -112,25 +103,13 @@ class Catalogue:
             self._status = np.vstack((self._status, np.tile(_NO_STATUS, (missing + 1024, 1))))
 
     def publish(self, now: float) -> None:
-        if self._pending or len(self.ids) > len(self._projects):
-            self._projects, self._changed = self._with_pending(), True
+        if len(self.ids) > len(self._projects):
+            self.put_projects(())
         as_of = None if self.as_of is None else to_iso(self.as_of)
         if self._changed or abs(now - self.state.candidates.now) >= STATE_SECONDS:
             self.state, self._changed = self._state_at(now, as_of), False
         elif as_of != self.state.status_as_of:
             self.state = replace(self.state, status_as_of=as_of)
-
-    def _with_pending(self) -> Projects:
-        """A copy, because requests in flight still read the old arrays."""
-        rows, columns = list(self._pending), []
-        for at, field in enumerate(fields(Projects)):
-            old = getattr(self._projects, field.name)
-            column = np.concatenate((old, np.full(len(self.ids) - len(old), _NO_RECORD[at], old.dtype)))
-            column[rows] = [values[at] for values in self._pending.values()]
-            columns.append(column)
-        self._pending.clear()
-        self._grow_status()
-        return Projects(*columns)
 
     def _index_at(self, now: float) -> CandidateIndex:
         fitted = self._snapshot.columns

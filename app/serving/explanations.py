@@ -2,15 +2,14 @@
 
 from typing import Literal, NamedTuple
 
-import numpy as np
-
 from app.domain.options import Filters
+from app.domain.schedule import NotOpen, why_not_open
 from app.models.scorer import Reason
 from app.serving.history_store import NO_ROWS
 from app.serving.postprocess import rerank
 from app.serving.scoring import Scored, project_row
 
-Obstacle = Literal["not_live", "not_launched", "past_deadline", "already_backed", "own_project", "dismissed"]
+Obstacle = Literal[NotOpen, "already_backed", "own_project", "dismissed"]
 
 
 class Diagnosis(NamedTuple):
@@ -41,13 +40,10 @@ def diagnose(scored: Scored, backer_id: str, project_id: str) -> Diagnosis:
         return found._replace(
             rank=at + 1, score=ranked.scores[at], source=ranked.sources()[at], reasons=one.reasons()[0]
         )
-    live = projects.closes[row] > -np.inf and projects.opens[row] < np.inf
     checks: dict[Obstacle, object] = {
-        "not_live": not live,
-        "not_launched": live and now < projects.opens[row],
-        "past_deadline": live and projects.closes[row] <= now,
         "already_backed": row in profile.backed_rows,
         "own_project": profile.creator >= 0 and profile.creator == projects.creator[row],
         "dismissed": row in view.backer_store.dismissed.get(backer_id, NO_ROWS),
     }
-    return found._replace(obstacles=[obstacle for obstacle, applies in checks.items() if applies])
+    closed = why_not_open(projects.opens[row], projects.closes[row], now)
+    return found._replace(obstacles=[*closed, *(name for name, applies in checks.items() if applies)])

@@ -59,7 +59,7 @@ def apply_filters(context: RequestContext, eligible: Mask, filters: Filters) -> 
     view, state, now = context
     projects, rows = state.candidates.projects, state.candidates.project_rows
     for wanted, names, codes in (
-        (filters.category, view.catalogue.categories, projects.category),
+        (filters.category, view.catalogue.vocabularies["categories"], projects.category),
         (filters.location, view.catalogue.places, projects.location),
     ):
         if wanted:

@@ -26,7 +26,7 @@ def test_the_files_import_as_the_platform_that_was_generated(tmp_path):
             extract = read_extract(connection)
     assert not (summary.rejected or summary.notes or any(file.ignored for file in summary.files))
     made, read = generate_platform(SIZE, 0, START), extract.dataset
-    assert (extract.is_live.sum(), read.backer_count, len(read.members)) == (10, 300, 8)
+    assert ((extract.projects.closes > 0).sum(), read.backer_count, len(read.members)) == (10, 300, 8)
     rows = np.array([extract.names.projects.row(f"p{number + 1}") for number in range(SIZE.projects)])
     assert np.array_equal(read.projects.goal[rows], made.projects.goal)
     for weights in ("amount", "time"):

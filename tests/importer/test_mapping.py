@@ -2,11 +2,11 @@ import json
 from pathlib import Path
 
 import pytest
-from tests.importer.test_sources import table
 
 from app.domain.errors import InvalidError
 from app.importer.mapping import kind_of
 from app.importer.options import ImportOptions
+from tests.importer.test_sources import table
 from tests.importing import causes
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import chain
 from typing import Any
 
@@ -10,10 +10,20 @@ import numpy as np
 from sqlalchemy import ColumnElement, Connection, Table, Text, case, cast, func, select
 
 from app.data.amounts import NO_CURRENCY, UsualAmounts, campaign_currency, pledge_weights, usual_in
-from app.data.dataset import Dataset, Members, Pledges, Projects, Reported, Rewards
+from app.data.dataset import (
+    PROJECT_ARRAYS,
+    Dataset,
+    Members,
+    Pledges,
+    Projects,
+    Reported,
+    Rewards,
+    project_values,
+)
 from app.data.id_encoder import IdEncoder, decimals
 from app.data.vocabulary import Bytes, Names, Vocabulary
 from app.domain.rows import ProjectRow
+from app.domain.schedule import open_interval
 from app.numerics.arrays import UNKNOWN, Doubles, Mask, Rows, offsets_of
 from app.numerics.parallel import Threads
 from app.store.sql import status_queries, tables
@@ -28,7 +38,7 @@ class Extract:
     head: Head
     dataset: Dataset  # the same for the same records, whatever order they were stored in
     names: Names
-    is_live: Mask  # by project row
+    projects: Projects  # as they are served; the dataset's have their historical intervals
     opted_out: Mask  # by backer row
 
     def learnable(self) -> Dataset:
@@ -37,16 +47,6 @@ class Extract:
             return self.dataset
         backer_rows = self.dataset.pledges.backer_row
         return self.dataset.where((backer_rows == UNKNOWN) | ~self.opted_out[backer_rows])
-
-
-def seconds(micros: int | None, missing: float) -> float:
-    return missing if micros is None else micros / 1e6
-
-
-def schedule_of(project: ProjectRow) -> tuple[float, float, float]:
-    """The goal, opening time and deadline, as `Projects` holds them."""
-    opens = np.inf if project.state == "draft" else seconds(project.launched_at, -np.inf)
-    return float(project.goal or 0) or np.nan, opens, seconds(project.deadline, np.inf)
 
 
 def _columns(connection: Connection, *columns: ColumnElement[Any]) -> list[Sequence[Any]]:
@@ -169,9 +169,11 @@ def _surplus(totals: Doubles, as_of: Doubles, rows: Rows, values: Doubles, place
 
 
 def read_extract(connection: Connection) -> Extract:
-    projects, backers, groups, rewards, currencies, categories, creators, places = (
-        IdEncoder() for _ in range(8)
+    encoders = {field.name: IdEncoder() for field in fields(Names)}
+    projects, backers, groups, places = (
+        encoders[name] for name in ("projects", "backers", "groups", "places")
     )
+    rewards, currencies = IdEncoder(), IdEncoder()
     head = read_head(connection)
     to_project, to_backer, to_group, to_reward, paid_in, amounts, times, placed = _read_pledges(
         connection, (projects, backers, groups, rewards, currencies)
@@ -179,9 +181,7 @@ def read_extract(connection: Connection) -> Extract:
     stored = select(*(tables.projects.c[name] for name in ProjectRow._fields))
     records = list(map(ProjectRow._make, connection.execute(stored)))
     recorded = projects.code(record.id for record in records)
-    category = categories.code(record.category for record in records)
-    creator = creators.code(record.creator_id for record in records)
-    place = places.code(record.location for record in records)
+    values = project_values(records, lambda vocabulary, texts: encoders[vocabulary].code(texts))
     currency = currencies.code(record.currency for record in records)
 
     tier = tables.rewards.c
@@ -195,11 +195,11 @@ def read_extract(connection: Connection) -> Extract:
     groups.code(_columns(connection, tables.groups.c.id)[0])
     opted_out = backers.code(_columns(connection, tables.opt_outs.c.backer_id)[0])
 
-    vocabularies, renumbering = zip(
-        *(coder.finish() for coder in (projects, backers, groups, categories, creators, places)), strict=True
+    finished = {name: encoder.finish() for name, encoder in encoders.items()}
+    names = Names(*(vocabulary for vocabulary, _ in finished.values()))
+    project_row, backer_row, group_row, place_code = (
+        finished[name][1] for name in ("projects", "backers", "groups", "places")
     )
-    names = Names(*vocabularies)
-    project_row, backer_row, group_row, category_code, creator_code, place_code = renumbering
     reward_code = rewards.finish()[1]
 
     def by_project(values: Any, missing: Any, dtype: type = np.int32) -> Any:
@@ -208,16 +208,11 @@ def read_extract(connection: Connection) -> Extract:
     def by_backer(values: Any, rows: Rows, missing: Any, dtype: type = np.int32) -> Any:
         return _spread(values, rows, len(names.backers), missing, dtype)
 
-    goal, opens, deadline = np.array([schedule_of(record) for record in records]).reshape(-1, 3).T
-    ended = [np.inf if r.state == "live" else seconds(r.updated_at, np.inf) for r in records]
-    catalogue = Projects(
-        by_project(category_code[category], UNKNOWN),
-        by_project(creator_code[creator], UNKNOWN),
-        by_project(place_code[place], UNKNOWN),
-        by_project(goal, np.nan, float),
-        by_project(opens, np.inf, float),
-        by_project(np.minimum(deadline, ended), np.inf, float),
-    )
+    for name, source in PROJECT_ARRAYS.items():
+        if source.vocabulary:
+            values[name] = finished[source.vocabulary][1][values[name]]
+    served = Projects(np.empty(0, np.int32)).updated(len(names.projects), project_row[recorded], values)
+    ended = [open_interval(record, historical=True)[1] for record in records]
 
     to_project, to_backer, to_group = project_row[to_project], backer_row[to_backer], group_row[to_group]
     currency_names, currency_code = currencies.finish()
@@ -248,7 +243,7 @@ def read_extract(connection: Connection) -> Extract:
     members = Members(offsets_of(pairs >> 32, len(names.groups)), ((pairs & 0xFFFFFFFF) - 1).astype(np.int32))
     owners = names.creators.rows_in(names.backers)
     dataset = Dataset(
-        catalogue,
+        served.updated(len(served), project_row[recorded], {"closes": ended}),
         tiers,
         Pledges(*(column[order] for column in columns)),
         members,
@@ -257,8 +252,7 @@ def read_extract(connection: Connection) -> Extract:
         by_backer(social, backer_row[profiled], False, bool),
         reported,
     )
-    is_live = by_project([record.state == "live" for record in records], False, bool)
-    return Extract(head, dataset, names, is_live, by_backer(True, backer_row[opted_out], False, bool))
+    return Extract(head, dataset, names, served, by_backer(True, backer_row[opted_out], False, bool))
 
 
 def _canonical_order(pairs: Any, group_rows: Rows, times: Doubles) -> Any:

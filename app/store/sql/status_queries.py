@@ -7,6 +7,8 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case
 
 from app.data.amounts import NO_CURRENCY, median_amounts
 from app.data.tally import PledgeFacts
+from app.domain.rows import ProjectRow
+from app.domain.schedule import is_project_open
 from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import tables
 from app.store.sql.database import among
@@ -125,17 +127,19 @@ def projects_changed_since(connection: Connection, revision: int, then: Micros, 
     return set(connection.scalars(union(*(select(_project.id).where(reason) for reason in reasons))))
 
 
-def projects_to_count(connection: Connection, now: Micros) -> set[str]:
-    """For a count from nothing: all that may be open, and all that have a status."""
-    may_be_open = select(_project.id).where(
-        _project.state == "live", func.coalesce(_project.deadline, now) >= now
+def _open_projects(connection: Connection, now: Micros) -> set[str]:
+    # The deadline only spares reading most of the ended ones.
+    recent = select(*(_project[name] for name in ProjectRow._fields)).where(
+        func.coalesce(_project.deadline, now) >= now
     )
-    return set(connection.scalars(union(may_be_open, select(tables.statuses.c.project_id))))
+    projects = map(ProjectRow._make, connection.execute(recent))
+    return {project.id for project in projects if is_project_open(project, now / 1e6)}
+
+
+def projects_to_count(connection: Connection, now: Micros) -> set[str]:
+    """For a count from nothing: all that are open, and all that have a status."""
+    return _open_projects(connection, now).union(connection.scalars(select(tables.statuses.c.project_id)))
 
 
 def count_open(connection: Connection, now: Micros) -> int:
-    launched, running = (
-        func.coalesce(_project.launched_at, now) <= now,
-        func.coalesce(_project.deadline, now + 1) > now,
-    )
-    return connection.scalar(select(func.count()).where(_project.state == "live", launched, running)) or 0
+    return len(_open_projects(connection, now))
