@@ -8,6 +8,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.domain.errors import InvalidError
+from app.domain.values import Micros, Time, to_datetime
 
 
 def _scheme(*allowed: str) -> AfterValidator:
@@ -30,6 +31,14 @@ def _header_safe(key: SecretStr) -> SecretStr:
     return key
 
 
+def _plausible(time: Micros) -> Micros:
+    """A bare year or date in digits would be read as seconds since 1970."""
+    if not 1971 <= to_datetime(time).year < 9000:
+        raise ValueError("must be a time such as 2020-12-03T00:00:00Z, in the years 1971 to 8999")
+    return time
+
+
+ClockTime = Annotated[Time, AfterValidator(_plausible)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
@@ -45,6 +54,7 @@ class Settings(BaseSettings):
     api_key: Annotated[SecretStr, AfterValidator(_header_safe)] | None = None
     snapshot_url: Annotated[SecretStr, _scheme("s3")] | None = None
     ray_address: str | None = None
+    clock: ClockTime | None = None
 
     damping: Share = 0.8
     seed: int = Field(0, ge=0, lt=2**31)

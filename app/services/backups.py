@@ -29,13 +29,11 @@ def restore(settings: Settings, path: Path, progress: Progress = silent) -> str 
 def _match_snapshots(deployment: Deployment, progress: Progress) -> str | None:
     """Forget the snapshots whose files have gone, remove the later ones' files, and fit one if need be."""
     # These bring in numba, which a backup should not wait for.
-    from app.services.snapshots import stored_snapshots, sweep
+    from app.services.snapshots import remove_unused_folders, stored_snapshots
     from app.services.status import slice_if_idle
     from app.services.training import train
     from app.store.snapshots.array_files import DamagedError
-    from app.store.sql.leases import Lease
     from app.store.sql.snapshots import remove_snapshots
-    from app.store.sql.writes import begin_write
 
     head, rows = stored_snapshots(deployment)
     missing = {row.id for row in rows}
@@ -43,14 +41,14 @@ def _match_snapshots(deployment: Deployment, progress: Progress) -> str | None:
         with suppress(DamagedError):
             deployment.snapshot_store.load(row.folder)
             missing.remove(row.id)
-    with begin_write(deployment.database, deployment.now()) as write:
+    with deployment.write() as write:
         remove_snapshots(write, missing)
         if head.snapshot_id in missing:
             write.set_head(snapshot_id=None, pinned=False)
     if head.snapshot_id in missing:
         train(deployment, progress)
-    elif (lease := Lease(deployment.database, deployment.clock, "refit")).acquire():
+    elif (lease := deployment.lease("refit")).acquire():
         with lease.kept():
-            sweep(deployment)
+            remove_unused_folders(deployment)
     slice_if_idle(deployment)
     return stored_snapshots(deployment)[0].snapshot_id

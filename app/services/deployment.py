@@ -1,8 +1,7 @@
 """What every use case needs: the settings, the database and the clock."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -10,9 +9,12 @@ from app.domain.errors import InvalidError
 from app.domain.values import Clock, Micros, micros_at, system_clock
 from app.numerics.parallel import Runner, Threads
 from app.settings import Settings
-from app.store.sql.database import Database
-from app.store.sql.head import read_head
+from app.store.sql.database import Connection, Database
+from app.store.sql.head import Head, read_head
+from app.store.sql.leases import Lease, LeaseName, is_held
+from app.store.sql.manual_clock import ManualClock
 from app.store.sql.schema import migrate
+from app.store.sql.writes import Write, begin_write
 
 # These bring in numba or redis, which commands that only move records should not wait for.
 if TYPE_CHECKING:
@@ -32,21 +34,44 @@ def _extra(setting: str, name: str) -> Iterator[None]:
         ) from None
 
 
-@dataclass(frozen=True)
 class Deployment:
-    settings: Settings
-    database: Database
-    clock: Clock
+    def __init__(self, settings: Settings, real_clock: Clock = system_clock) -> None:
+        """It reads nothing yet, and migrates nothing."""
+        self.settings, self.database, self._real_clock = settings, Database(settings), real_clock
+        self.manual_clock = None if settings.clock is None else ManualClock(settings.clock)
+        self.clock: Clock = self.manual_clock or real_clock
 
     @classmethod
-    def open(cls, settings: Settings, clock: Clock = system_clock) -> Self:
+    def open(cls, settings: Settings, real_clock: Clock = system_clock) -> Self:
         """Connect, and bring the schema up to date."""
-        database = Database(settings)
-        migrate(database)
-        return cls(settings, database, clock)
+        deployment = cls(settings, real_clock)
+        migrate(deployment.database)
+        deployment.read_clock()
+        return deployment
 
     def now(self) -> Micros:
-        return micros_at(self.clock())
+        return self.manual_clock.now if self.manual_clock else micros_at(self.clock())
+
+    def follow_clock(self, head: Head) -> None:
+        if self.manual_clock:
+            self.manual_clock.follow(head)
+
+    def read_clock(self) -> Micros:
+        """Like `now`, but first asks SQL whether another process has moved the manual clock."""
+        if self.manual_clock:
+            with self.database.reading(patient=False) as connection:
+                self.manual_clock.follow(read_head(connection))
+        return self.now()
+
+    def write(self) -> AbstractContextManager[Write]:
+        return begin_write(self.database, self.read_clock())
+
+    def lease(self, name: LeaseName) -> Lease:
+        """On the real clock: a dead process must lose it, and a move of the manual clock must not end it."""
+        return Lease(self.database, self._real_clock, name)
+
+    def is_leased(self, connection: Connection, name: LeaseName) -> bool:
+        return is_held(connection, name, micros_at(self._real_clock()))
 
     @cached_property
     def snapshot_store(self) -> "SnapshotStore":

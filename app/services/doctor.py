@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from app.domain.errors import CrowdRecError
-from app.domain.values import system_clock
+from app.domain.values import to_iso
 from app.numerics.arrays import caches_kernels
 from app.services.access import KEY_FILE
 from app.services.deployment import Deployment
@@ -16,7 +16,7 @@ from app.services.redis_checks import check_redis
 from app.services.snapshots import stored_snapshots
 from app.settings import Settings
 from app.store.sql import status_queries
-from app.store.sql.database import SQLITE_FILE, Database
+from app.store.sql.database import SQLITE_FILE
 from app.store.sql.schema import check_encoding, check_integrity, check_not_newer, stored_version
 from app.store.sql.tables import SCHEMA_VERSION
 
@@ -74,6 +74,12 @@ def _database(deployment: Deployment) -> Verdict:
     return "warning", f"the schema is not {SCHEMA_VERSION} yet: run `crowdrec migrate`"
 
 
+def _clock(deployment: Deployment) -> Verdict:
+    if deployment.manual_clock is None:
+        return "ok", "real"
+    return "ok", f"manual, at {to_iso(deployment.read_clock())}: no refit starts by itself"
+
+
 def _redis(deployment: Deployment) -> Verdict:
     if deployment.settings.redis_url is None:
         return "ok", "unset: status travels through SQL"
@@ -101,7 +107,9 @@ def _snapshot(deployment: Deployment) -> Verdict:
 def _worker(deployment: Deployment) -> Verdict:
     worker = worker_health(deployment)
     age = worker.heartbeat_age_seconds
-    if age is None or age > QUIET_SLICES * max(deployment.settings.slice_seconds, 1.0):
+    with deployment.database.reading() as connection:
+        running = deployment.is_leased(connection, "status")
+    if not running or age is None or age > QUIET_SLICES * max(deployment.settings.slice_seconds, 1.0):
         return "warning", "none is making slices: run `crowdrec serve` or `crowdrec worker`"
     if worker.last_refit_state not in (None, "succeeded"):
         return "warning", f"the last refit's state is {worker.last_refit_state}: GET /v1/refits has the cause"
@@ -116,12 +124,13 @@ def _finding(deployment: Deployment, subject: str, check: Callable[[Deployment],
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
-    deployment = Deployment(settings, Database(settings), system_clock)
+    deployment = Deployment(settings)
     for subject, check in (("data folder", _folder), ("admin key", _key), ("numba", _kernels)):
         yield _finding(deployment, subject, check)
     yield (database := _finding(deployment, "database", _database))
     if database.level == "ok":
         for subject, check in (
+            ("clock", _clock),
             ("Redis", _redis),
             ("projects", _projects),
             ("snapshot", _snapshot),

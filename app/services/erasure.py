@@ -1,14 +1,13 @@
 """Taking erased backers out of stored snapshots. It runs under the refit lease, so no fit is in flight."""
 
 from app.services.deployment import Deployment
-from app.services.snapshots import sweep
+from app.services.snapshots import remove_unused_folders
 from app.services.status import slice_if_idle
 from app.store.snapshots.array_files import DamagedError
 from app.store.sql import privacy
 from app.store.sql.head import read_head
 from app.store.sql.leases import Lease
 from app.store.sql.snapshots import list_snapshots, move_snapshot, new_name, remove_snapshots
-from app.store.sql.writes import begin_write
 
 
 def scrub(deployment: Deployment, lease: Lease) -> None:
@@ -16,7 +15,7 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
         backer_ids, rows = list(privacy.unscrubbed(connection)), list_snapshots(connection)
     if not backer_ids:
         return
-    sweep(deployment)
+    remove_unused_folders(deployment)
     slice_if_idle(deployment)  # which drops the old versions of their pledges
     privacy.drop_rejected_rows(deployment.settings.data_dir, backer_ids)
     moved, damaged = {}, []
@@ -29,7 +28,7 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
         if (scrubbed := snapshot.forget(backer_ids)) is not snapshot:
             moved[row.id] = new_name(deployment.now())
             deployment.snapshot_store.save(moved[row.id], scrubbed)
-    with begin_write(deployment.database, deployment.now()) as write:
+    with deployment.write() as write:
         lease.confirm(write.connection)
         for snapshot_id, folder in moved.items():
             move_snapshot(write, snapshot_id, folder)
@@ -38,5 +37,5 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
             sound = (row.id for row in rows if row.id not in damaged and not row.refusal)
             write.set_head(snapshot_id=next(sound, None), pinned=False)
         privacy.finish_scrub(write, backer_ids)
-    sweep(deployment)
+    remove_unused_folders(deployment)
     deployment.database.truncate_log()

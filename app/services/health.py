@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from app.domain.values import Micros
 from app.services.deployment import Deployment
-from app.store.sql import jobs, leases, privacy, slices
+from app.store.sql import jobs, privacy, slices
 from app.store.sql.head import read_head
 from app.store.sql.snapshots import list_snapshots
 
@@ -35,7 +35,7 @@ def worker_health(deployment: Deployment) -> WorkerHealth:
     now = deployment.now()
     with deployment.database.reading() as connection:
         head, last = read_head(connection), slices.latest_slice(connection)
-        snapshots, refitting = list_snapshots(connection), leases.is_held(connection, "refit", now)
+        snapshots, refitting = list_snapshots(connection), deployment.is_leased(connection, "refit")
         ended = next((job for job in jobs.list_jobs(connection) if job.finished_at), None)
         erased_at = min(privacy.unscrubbed(connection).values(), default=now)
     active = next((row for row in snapshots if row.id == head.snapshot_id), None)

@@ -5,7 +5,6 @@ from contextlib import closing, suppress
 from app.domain.errors import UnavailableError
 from app.services.deployment import Deployment
 from app.store.sql.head import read_head
-from app.store.sql.leases import is_held
 
 
 def refuse_redis_cluster(deployment: Deployment) -> None:
@@ -21,7 +20,7 @@ def check_redis(deployment: Deployment) -> None:
     if (redis_store := deployment.redis_store()) is None:
         return
     with deployment.database.reading() as connection:
-        stored, working = read_head(connection).slice_version, is_held(connection, "status", deployment.now())
+        stored, working = read_head(connection).slice_version, deployment.is_leased(connection, "status")
     with closing(redis_store):
         if not working:
             redis_store.ping()

@@ -19,32 +19,39 @@ Task = Trigger | Literal["scrub", "tidy"]
 
 def due_task(deployment: Deployment, watching_since: Micros, *, inspect_files: bool = True) -> Task | None:
     """For a caller that holds the refit lease, or has just seen that nobody does."""
-    settings, now = deployment.settings, deployment.now()
+    settings, now, is_manual = deployment.settings, deployment.now(), deployment.manual_clock is not None
+
+    def has_passed(seconds: float, since: Micros) -> bool:
+        """A manual clock would never end the wait, nor would one that was set back."""
+        return is_manual or abs(now - since) >= micros_at(seconds)
+
     with deployment.database.reading() as connection:
-        head, snapshots, recent = (
-            read_head(connection),
-            list_snapshots(connection),
-            jobs.list_jobs(connection),
-        )
-        erased_at = min(privacy.unscrubbed(connection).values(), default=now)
+        head, snapshots = read_head(connection), list_snapshots(connection)
+        recent, erased_at = jobs.list_jobs(connection), privacy.unscrubbed(connection).values()
     if any(job.state == "running" for job in recent):
         return "tidy"
-    if now - erased_at >= micros_at(settings.erasure_seconds):
+    if erased_at and has_passed(settings.erasure_seconds, min(erased_at)):
         return "scrub"
     last = recent[0] if recent else None
     if last and last.state == "queued":
         return last.trigger
-    troubled = last and (last.state == "failed" or last.trigger == "repair") and last.finished_at
-    if troubled and now - troubled < micros_at(min(REST_SECONDS, settings.refit_seconds)):
+    troubled_at = last and (last.state == "failed" or last.trigger == "repair") and last.finished_at
+    if troubled_at and not has_passed(min(REST_SECONDS, settings.refit_seconds), troubled_at):
         return None
-    if not snapshots:
-        if head.pledge_writes >= min(FIRST_FIT_PLEDGES, settings.refit_pledges):
-            return "pledges"
-        waited = now - watching_since >= micros_at(settings.refit_seconds)
-        return "schedule" if head.pledge_writes and waited else None
     if inspect_files and not head.pinned and _is_damaged(deployment, head, snapshots):
         return "repair"
-    return _due_again(deployment, head, snapshots)
+    if is_manual:
+        return None
+    if snapshots:
+        newest = snapshots[0]
+        enough = newest.pledge_writes + max(settings.refit_pledges, NEW_SHARE * newest.figures["pledges"])
+        changed, since = head.revision > newest.revision + 1, newest.created_at  # publishing was a write too
+    else:
+        enough = min(FIRST_FIT_PLEDGES, settings.refit_pledges)
+        changed, since = head.pledge_writes > 0, watching_since
+    if head.pledge_writes >= enough:
+        return "pledges"
+    return "schedule" if changed and has_passed(settings.refit_seconds, since) else None
 
 
 def _is_damaged(deployment: Deployment, head: Head, snapshots: list[SnapshotRow]) -> bool:
@@ -55,17 +62,3 @@ def _is_damaged(deployment: Deployment, head: Head, snapshots: list[SnapshotRow]
     except DamagedError:
         return True
     return False
-
-
-def _due_again(deployment: Deployment, head: Head, snapshots: list[SnapshotRow]) -> Trigger | None:
-    settings, newest = deployment.settings, snapshots[0]
-    if head.pledge_writes - newest.pledge_writes >= max(
-        settings.refit_pledges, NEW_SHARE * newest.figures["pledges"]
-    ):
-        return "pledges"
-    changed = head.revision > newest.revision + 1  # publishing it was a write too
-    return (
-        "schedule"
-        if changed and deployment.now() - newest.created_at >= micros_at(settings.refit_seconds)
-        else None
-    )

@@ -4,7 +4,7 @@ from app.domain.errors import ConflictError, NotFoundError
 from app.services.deployment import Deployment
 from app.store.sql.head import Head, read_head
 from app.store.sql.snapshots import SnapshotRow, list_snapshots, remove_snapshots
-from app.store.sql.writes import Write, begin_write
+from app.store.sql.writes import Write
 
 
 def stored_snapshots(deployment: Deployment) -> tuple[Head, list[SnapshotRow]]:
@@ -26,7 +26,7 @@ def activate(deployment: Deployment, snapshot_id: str, *, pin: bool) -> None:
     if row is None:
         raise NotFoundError("no snapshot has this id")
     deployment.snapshot_store.load(row.folder)
-    with begin_write(deployment.database, deployment.now()) as write:
+    with deployment.write() as write:
         if all(row.id != snapshot_id for row in list_snapshots(write.connection)):
             raise NotFoundError("the snapshot was pruned just now")
         write.set_head(snapshot_id=snapshot_id, pinned=pin)
@@ -40,12 +40,12 @@ def roll_back(deployment: Deployment) -> None:
 
 
 def unpin(deployment: Deployment) -> None:
-    with begin_write(deployment.database, deployment.now()) as write:
+    with deployment.write() as write:
         write.set_head(pinned=False)
 
 
 def prune(write: Write, keep: int) -> None:
-    """Keep the active snapshot and the newest `keep`. `sweep` then removes the others' folders."""
+    """Keep the active snapshot and the newest `keep`. The others' folders stay until they are removed."""
     active_id = read_head(write.connection).snapshot_id
     remove_snapshots(
         write, [row.id for row in list_snapshots(write.connection)[keep:] if row.id != active_id]
@@ -53,14 +53,14 @@ def prune(write: Write, keep: int) -> None:
 
 
 def prune_now(deployment: Deployment, keep: int) -> None:
-    with begin_write(deployment.database, deployment.now()) as write:
+    with deployment.write() as write:
         before = list_snapshots(write.connection)
         prune(write, keep)
         kept = {row.folder for row in list_snapshots(write.connection)}
     deployment.snapshot_store.remove({row.folder for row in before} - kept)
 
 
-def sweep(deployment: Deployment) -> None:
+def remove_unused_folders(deployment: Deployment) -> None:
     """Remove folders that no snapshot uses. Needs the refit lease, or one being written could go too."""
     snapshot_store = deployment.snapshot_store
     snapshot_store.remove(snapshot_store.folders() - {row.folder for row in stored_snapshots(deployment)[1]})

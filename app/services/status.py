@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from app.data.amounts import UsualAmounts
 from app.data.status import StatusParams
 from app.data.tally import Basis, PledgeFacts, Tally, pledger
+from app.domain.errors import ConflictError
 from app.domain.rows import ProjectRow
 from app.domain.schedule import is_project_open
 from app.domain.status import Slice, Status
@@ -19,12 +20,17 @@ from app.store.sql.head import read_head
 from app.store.sql.leases import Lease
 from app.store.sql.records import get_projects, get_rewards
 from app.store.sql.slices import SliceHead
+from app.telemetry import Outage
+
+if TYPE_CHECKING:
+    from app.store.redis import RedisStore
 
 MOST_CHANGES = 20_000  # past this, as after an import, recounting the projects concerned is quicker
 PROJECTS_AT_ONCE = 200
-CLOCK_SLACK = 2_000_000
+CLOCK_SLACK = 2_000_000  # how far another worker's clock may be ahead without forcing a recount
 
 ByProject = Mapping[str, list[PledgeFacts]]
+Counted = dict[str, tuple[Status, Tally]]
 
 
 class Formula(NamedTuple):
@@ -35,30 +41,68 @@ class Formula(NamedTuple):
 
 
 def make_slice(deployment: Deployment, lease: Lease) -> Slice:
+    if deployment.manual_clock:  # any API process may make one too, so the lease is not enough
+        with deployment.database.writing() as connection:
+            now = deployment.manual_clock.lock(connection)
+            lease.confirm(connection)
+            return slices.save_slice(connection, *_next_slice(deployment, connection, now))
     with deployment.database.reading() as connection:
-        head, last = read_head(connection), slices.latest_slice(connection)
-        measured_at, usual = status_queries.usual_amounts(connection, head, last)
-        formula = Formula(deployment.status_params(), usual)
-        now, version = deployment.now(), last.version + 1 if last else 1
-        if last and last.formula == repr(formula) and now > last.as_of - CLOCK_SLACK:
-            now = max(now, last.as_of)
-            current, closed = _advance(connection, last, head.revision, now, formula)
-        else:
-            current, closed = _recount(
-                connection, status_queries.projects_to_count(connection, now), now, formula
-            )
+        counted = _next_slice(deployment, connection, None)
     with deployment.database.writing() as connection:
         lease.confirm(connection)
-        made = SliceHead(version, head.revision, now, repr(formula), measured_at, usual)
-        return slices.save_slice(connection, made, current, closed)
+        return slices.save_slice(connection, *counted)
+
+
+def move_clock(deployment: Deployment, now: Micros | None) -> Slice:
+    """Move the manual clock, or with None leave it, and make a slice at its time in the same transaction."""
+    if (clock := deployment.manual_clock) is None:
+        raise ConflictError("this server runs on the real clock: start it with CROWDREC_CLOCK to move time")
+    with deployment.database.writing() as connection:
+        if now is None:
+            now = clock.lock(connection)
+        else:
+            clock.move(connection, now)
+        return slices.save_slice(connection, *_next_slice(deployment, connection, now))
+
+
+def _next_slice(
+    deployment: Deployment, connection: Connection, exactly_at: Micros | None
+) -> tuple[SliceHead, Counted, set[str]]:
+    """Its head, the statuses that changed, and the projects that closed."""
+    head, last = read_head(connection), slices.latest_slice(connection)
+    measured_at, usual = status_queries.usual_amounts(connection, head, last)
+    formula, now = Formula(deployment.status_params(), usual), exactly_at or deployment.now()
+    if last and not exactly_at and now > last.as_of - CLOCK_SLACK:
+        now = max(now, last.as_of)
+    if last and last.formula == repr(formula) and now >= last.as_of:
+        changes = _advance(connection, last, head.revision, now, formula)
+    else:
+        changes = _recount(connection, status_queries.projects_to_count(connection, now), now, formula)
+    return SliceHead(head.slice_version + 1, head.revision, now, repr(formula), measured_at, usual), *changes
 
 
 def slice_if_idle(deployment: Deployment) -> None:
     """Bring status up to date, unless a worker is already doing so."""
-    lease = Lease(deployment.database, deployment.clock, "status")
-    if lease.acquire():
+    if deployment.manual_clock:
+        move_clock(deployment, None)
+    elif (lease := deployment.lease("status")).acquire():
         with lease.kept():
             make_slice(deployment, lease)
+
+
+def push_slice(
+    deployment: Deployment, redis_store: "RedisStore | None", latest: Slice, outage: Outage
+) -> None:
+    """Copy a stored slice to Redis. A failure is only logged, since the next push repairs it."""
+
+    def read_all() -> tuple[Slice, dict[str, Status]]:
+        with deployment.database.reading() as connection:
+            (newest,) = slices.slices_after(connection, read_head(connection).slice_version - 1)
+            return newest, slices.all_statuses(connection)
+
+    if redis_store and not outage.resting():
+        with outage.watching():
+            redis_store.push(latest, read_all)
 
 
 def _by_project(pledges: Iterable[PledgeFacts]) -> ByProject:
@@ -70,7 +114,7 @@ def _by_project(pledges: Iterable[PledgeFacts]) -> ByProject:
 
 def count_from_nothing(
     connection: Connection, projects: Mapping[str, ProjectRow], now: Micros, formula: Formula
-) -> dict[str, tuple[Status, Tally]]:
+) -> Counted:
     counted, waiting = {}, iter(projects)
     while ids := list(islice(waiting, PROJECTS_AT_ONCE)):
         rewards, pledges = (
@@ -95,7 +139,7 @@ def _open_among(connection: Connection, ids: Collection[str], now: Micros) -> di
 
 def _recount(
     connection: Connection, ids: Collection[str], now: Micros, formula: Formula
-) -> tuple[dict[str, tuple[Status, Tally]], set[str]]:
+) -> tuple[Counted, set[str]]:
     projects = _open_among(connection, ids, now)
     closed = slices.with_status(connection, ids) - projects.keys()
     return count_from_nothing(connection, projects, now, formula), closed
@@ -103,7 +147,7 @@ def _recount(
 
 def _advance(
     connection: Connection, last: SliceHead, revision: int, now: Micros, formula: Formula
-) -> tuple[dict[str, tuple[Status, Tally]], set[str]]:
+) -> tuple[Counted, set[str]]:
     ids = status_queries.projects_changed_since(connection, last.revision, last.as_of + 1, now)
     written = (
         status_queries.written_since(connection, last.revision, MOST_CHANGES)
@@ -125,13 +169,13 @@ def _advance(
     }
     pairs = {(p.project_id, pledger(p)) for p in (*written, *replaced) if p.project_id in followed}
     backer_ids, group_ids = ({who[side] or "" for _, who in pairs} - {""} for side in (0, 1))
-    standing = [
+    stored = [
         p
         for p in status_queries.of_pledgers(connection, backer_ids, group_ids)
         if (p.project_id, pledger(p)) in pairs
     ]
-    after = _by_project(standing)
-    before = _by_project([*replaced, *(p for p in standing if p.revision <= last.revision)])
+    after = _by_project(stored)
+    before = _by_project([*replaced, *(p for p in stored if p.revision <= last.revision)])
 
     current = count_from_nothing(
         connection, {key: projects[key] for key in projects.keys() - followed}, now, formula

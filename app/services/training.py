@@ -13,7 +13,7 @@ from app.models.registry import Models, fit_models
 from app.models.snapshot import Snapshot, candidate_rows
 from app.numerics.parallel import Progress, silent
 from app.services.deployment import Deployment
-from app.services.snapshots import prune, stored_snapshots, sweep
+from app.services.snapshots import prune, remove_unused_folders, stored_snapshots
 from app.store.snapshots.array_files import DamagedError
 from app.store.sql import jobs
 from app.store.sql.extract import Extract, read_extract
@@ -21,7 +21,6 @@ from app.store.sql.head import read_head
 from app.store.sql.jobs import JobRow, Trigger
 from app.store.sql.leases import Lease
 from app.store.sql.snapshots import SnapshotRow, add_snapshot, new_name
-from app.store.sql.writes import begin_write
 
 TOPICS_SHOWN = 24
 PROJECTS_PER_TOPIC = 5
@@ -30,7 +29,7 @@ PROGRESS_SECONDS = 0.5
 
 def train(deployment: Deployment, progress: Progress = silent) -> JobRow:
     """Refit now, after any refit that is already running."""
-    lease = Lease(deployment.database, deployment.clock, "refit")
+    lease = deployment.lease("refit")
     while not lease.acquire():
         progress("waiting for another refit", 0.0)
         time.sleep(0.25)
@@ -46,7 +45,7 @@ def run_refit(deployment: Deployment, lease: Lease, trigger: Trigger, progress: 
         job = jobs.queue_job(connection, trigger, deployment.now())
         jobs.update_job(connection, job.id, state="running")
     try:
-        sweep(deployment)
+        remove_unused_folders(deployment)
         return _refit(deployment, lease, job.id, _recorded(deployment, lease, job.id, progress))
     except BaseException as error:
         detail = str(error) if isinstance(error, CrowdRecError) else f"stopped by {type(error).__name__}"
@@ -85,6 +84,7 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     active = _active_snapshot(deployment)
     with deployment.database.reading() as connection:
         extract = read_extract(connection)
+    deployment.follow_clock(extract.head)
     dataset, now, params = extract.dataset, deployment.clock(), deployment.model_params()
     projects = extract.projects
     columns = candidate_rows(projects, now)
@@ -118,7 +118,7 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
 
 
 def _publish(deployment: Deployment, lease: Lease, job_id: str, row: SnapshotRow) -> JobRow:
-    with begin_write(deployment.database, deployment.now()) as write:
+    with deployment.write() as write:
         lease.confirm(write.connection)
         add_snapshot(write, row)
         detail = row.refusal
@@ -130,7 +130,7 @@ def _publish(deployment: Deployment, lease: Lease, job_id: str, row: SnapshotRow
         ending = {"stage": None, "progress": 1.0, "snapshot_id": row.id, "finished_at": write.now}
         state = "refused" if row.refusal else "succeeded"
         job = jobs.update_job(write.connection, job_id, state=state, detail=detail, **ending)
-    sweep(deployment)
+    remove_unused_folders(deployment)
     return job
 
 

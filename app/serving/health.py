@@ -6,6 +6,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from app.domain.errors import CrowdRecError, UnavailableError
+from app.domain.values import StoredTime
 from app.services.health import WorkerHealth, age_of, worker_health
 from app.services.redis_checks import check_redis
 from app.serving.updater import ViewUpdater
@@ -14,6 +15,8 @@ RedisState = Literal["up", "down", "unset"]
 
 
 class Health(BaseModel):
+    now: StoredTime = Field(description="By this process's clock, from which every age is measured.")
+    clock: Literal["real", "manual"]
     snapshot: str | None = Field(description="The one that this process serves.")
     status_lag_seconds: float | None = Field(description="The age of the status that this process serves.")
     slice_seconds: float
@@ -42,6 +45,8 @@ def health(updater: ViewUpdater) -> Health:
         with suppress(UnavailableError):
             worker = worker_health(deployment)
     return Health(
+        now=deployment.now(),
+        clock="manual" if deployment.manual_clock else "real",
         snapshot=view.snapshot_id,
         status_lag_seconds=age_of(deployment.now(), view.catalogue.as_of),
         slice_seconds=deployment.settings.slice_seconds,

@@ -6,14 +6,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from app.domain.errors import UnavailableError
-from app.domain.values import Micros, micros_at
+from app.domain.values import CLOCK_SKEW, Micros, micros_at
 from app.services.access import Keyring
 from app.services.deployment import Deployment
 from app.services.experiments import ActiveExperiment
+from app.services.status import move_clock, push_slice
 from app.serving.view import RequestContext, View, load_serving_snapshot, open_view
 from app.store.sql.database import server_of
 from app.store.sql.head import Head, read_head
-from app.store.sql.writes import Write, begin_write
+from app.store.sql.writes import Write
 from app.telemetry import Outage, log
 
 POLLS_PER_SLICE = 4
@@ -36,6 +37,7 @@ class ViewUpdater:
         """Loads the first view. `warm` is given each view before it serves."""
         self.deployment, self.keyring, self.experiment = deployment, keyring, ActiveExperiment(deployment)
         self.database_outage, self.redis_outage = Outage("database"), Outage("redis")
+        self._push_outage = Outage("redis push")
         self._warm = warm
         self._changing, self._swapping, self._writing = threading.Lock(), threading.Lock(), threading.Lock()
         self._stop, self._swap_wanted = threading.Event(), threading.Event()
@@ -69,6 +71,7 @@ class ViewUpdater:
         try:
             with self.deployment.database.reading(patient=False) as connection:
                 head = read_head(connection)
+                self.deployment.follow_clock(head)
                 view.check_history(connection, head)
                 if view.diverged or head.controls_revision != self._controls_revision:
                     self.keyring.load(connection)
@@ -120,7 +123,7 @@ class ViewUpdater:
                 raise UnavailableError("the database is unavailable: the write before this one failed")
             view, seen = self.view, self.head.revision
             try:
-                with begin_write(self.deployment.database, self.deployment.now()) as write:
+                with self.deployment.write() as write:
                     if write.revision <= seen or server_of(write.connection) != view.server:
                         view.diverged = True
                     yield write
@@ -132,18 +135,29 @@ class ViewUpdater:
                 return
         self.refresh()
 
+    def move_clock(self, now: Micros | None) -> None:
+        """Afterwards this process serves the active snapshot, and a slice of every write at that time."""
+        with _turn(self._writing):
+            latest = move_clock(self.deployment, now)
+            push_slice(self.deployment, self._redis_store, latest, self._push_outage)
+        self.refresh()
+        if self._wants_swap(self.head):
+            self.adopt()
+
     def start(self) -> None:
+        if self.deployment.manual_clock:  # the stored slice may be of another time
+            self.move_clock(None)
         self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._follow, self._tend)]
         for thread in self._threads:
             thread.start()
 
     def wait_for_status(self, since: Micros, seconds: float) -> None:
         """Until the view has a slice that is current for that time, or the seconds are up."""
-        wanted, give_up = (
-            since - micros_at(self.deployment.settings.slice_seconds),
-            time.monotonic() + seconds,
-        )
-        while (self.view.catalogue.as_of or 0) < wanted and time.monotonic() < give_up:
+        wanted = since - micros_at(self.deployment.settings.slice_seconds)
+        give_up = time.monotonic() + seconds
+        while time.monotonic() < give_up:
+            if wanted <= (self.view.catalogue.as_of or 0) <= self.deployment.now() + CLOCK_SKEW:
+                return
             time.sleep(0.02)
 
     def stop(self) -> None:

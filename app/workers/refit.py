@@ -8,7 +8,6 @@ from app.services.erasure import scrub
 from app.services.scheduling import due_task
 from app.services.training import run_refit
 from app.store.sql import jobs
-from app.store.sql.leases import Lease
 from app.telemetry import log
 from app.workers.children import run_as_child
 
@@ -16,7 +15,7 @@ NICENESS = 10
 
 
 def run_task(deployment: Deployment, watching_since: int) -> None:
-    lease = Lease(deployment.database, deployment.clock, "refit")
+    lease = deployment.lease("refit")
     if not lease.acquire():
         return
     with lease.kept():

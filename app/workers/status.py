@@ -1,32 +1,23 @@
 """The status job: a slice at every tick, stored in SQL and then pushed to Redis."""
 
 import time
-from functools import partial
 from typing import NoReturn
 
-from app.domain.status import Slice, Status
 from app.services.deployment import Deployment
-from app.services.status import make_slice
+from app.services.status import make_slice, push_slice
 from app.store.redis import RedisStore
 from app.store.sql import slices
 from app.store.sql.head import read_head
-from app.store.sql.leases import Lease
 from app.telemetry import Outage, log
 
 STANDBY_SECONDS = 0.25
 TIDY_SECONDS = 3600.0
 
 
-def _everything(deployment: Deployment) -> tuple[Slice, dict[str, Status]]:
-    with deployment.database.reading() as connection:
-        (latest,) = slices.slices_after(connection, read_head(connection).slice_version - 1)
-        return latest, slices.all_statuses(connection)
-
-
 class StatusJob:
     def __init__(self, deployment: Deployment, redis_store: RedisStore | None) -> None:
         self._deployment, self._redis_store = deployment, redis_store
-        self.lease = Lease(deployment.database, deployment.clock, "status")
+        self.lease = deployment.lease("status")
         self._redis_outage = Outage("redis")
         self._tidied_at = -TIDY_SECONDS
         self._log_emptied_for = 0  # the scrub after which SQLite's log was last emptied
@@ -34,9 +25,7 @@ class StatusJob:
     def tick(self) -> None:
         deployment = self._deployment
         latest = make_slice(deployment, self.lease)
-        if self._redis_store and not self._redis_outage.resting():
-            with self._redis_outage.watching():
-                self._redis_store.push(latest, partial(_everything, deployment))
+        push_slice(deployment, self._redis_store, latest, self._redis_outage)
         self._empty_log()
         if deployment.clock() - self._tidied_at >= TIDY_SECONDS:
             with deployment.database.writing() as connection:
@@ -65,9 +54,7 @@ class StatusJob:
     def _tick_on(self, outage: Outage) -> NoReturn:
         log.info("making slices")
         if self._redis_store:
-            self._redis_store.is_suspect = (
-                True  # a failover ends the lease, so a new one may follow a failover
-            )
+            self._redis_store.is_suspect = True  # a new lease may follow a failover, which ends the old one
         while True:
             due = time.monotonic() + self._deployment.settings.slice_seconds
             self.tick()

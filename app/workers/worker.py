@@ -6,12 +6,12 @@ import time
 from app.services.deployment import Deployment
 from app.services.redis_checks import refuse_redis_cluster
 from app.services.scheduling import due_task
-from app.store.sql.leases import is_held
 from app.telemetry import Outage, log
 from app.workers.children import GRACE_SECONDS, Child, run_as_child
 from app.workers.status import StatusJob
 
 LOOK_SECONDS = 0.5
+MANUAL_LOOK_SECONDS = 0.05  # a test or a replay waits for each refit
 INSPECT_SECONDS = 15.0
 START_SECONDS = 60.0  # that a child may take to get the lease
 AFTER_FAILURE_SECONDS = 5.0
@@ -25,7 +25,7 @@ class Scheduler:
 
     def run(self, stop: threading.Event) -> None:
         outage = Outage("refit scheduler")
-        while not stop.wait(LOOK_SECONDS):
+        while not stop.wait(MANUAL_LOOK_SECONDS if self._deployment.manual_clock else LOOK_SECONDS):
             with outage.watching():
                 self._look()
         if self._child:
@@ -34,7 +34,7 @@ class Scheduler:
     def _look(self) -> None:
         deployment, now = self._deployment, time.monotonic()
         with deployment.database.reading() as connection:
-            if busy := is_held(connection, "refit", deployment.now()):
+            if busy := deployment.is_leased(connection, "refit"):
                 self._leased_at = now
         if self._child:
             if (code := self._child.exit_code()) is None and now - self._leased_at < START_SECONDS:

@@ -3,6 +3,7 @@
 from app.api.routes import (
     audience,
     campaigns,
+    clock,
     dashboard,
     experiments,
     health,
@@ -14,5 +15,17 @@ from app.api.routes import (
 )
 
 # Routes are tried in order, so the busiest come first.
-_MODULES = (lists, records, campaigns, audience, privacy, snapshots, experiments, keys, health, dashboard)
+_MODULES = (
+    lists,
+    records,
+    campaigns,
+    audience,
+    privacy,
+    snapshots,
+    experiments,
+    keys,
+    clock,
+    health,
+    dashboard,
+)
 ROUTERS = [module.router for module in _MODULES]

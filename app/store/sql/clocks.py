@@ -6,11 +6,12 @@ from sqlalchemy import Connection, Table, case, delete, func, or_, select, updat
 
 from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import tables
+from app.store.sql.database import has_manual_clock
 
 if TYPE_CHECKING:
     from app.store.sql.writes import Write
 
-# A clock that steps back further is more likely wrong now, or set to preview the past, so nothing is moved.
+# A clock that steps back further is more likely wrong now than before, so nothing is moved.
 LONGEST_STEP = 31 * 86_400 * 10**6
 
 _OWN_TIMES = (
@@ -23,6 +24,8 @@ _OWN_TIMES = (
 
 def move_back(write: "Write", step: Micros) -> None:
     """Move the future times that came from our clock back by `step`, which keeps their order."""
+    if has_manual_clock(write.connection):  # it was set back on purpose, and the stored times are right
+        return
     connection, horizon, pledge = write.connection, write.now + CLOCK_SKEW, tables.pledges.c
     ahead = pledge.created_at.is_distinct_from(pledge.counted_at), pledge.counted_at > horizon
     write.retire_pledges(connection.execute(select(tables.pledges).where(*ahead)).all())

@@ -84,6 +84,7 @@ class Database:
             pool_timeout=WAIT_SECONDS,
             pool_use_lifo=True,
             hide_parameters=True,
+            execution_options={"manual_clock": settings.clock is not None},
         )
         if not self.is_sqlite:
             event.listen(self._engine, "handle_error", postgres_backend.reconnect_if_read_only)
@@ -145,6 +146,11 @@ class Database:
 def server_of(connection: Connection) -> str:
     """Changes when PostgreSQL restarts or another server takes over, either of which can lose commits."""
     return str(connection.info.get("server", ""))
+
+
+def has_manual_clock(connection: Connection) -> bool:
+    """Whether this process runs under CROWDREC_CLOCK."""
+    return bool(connection.get_execution_options()["manual_clock"])
 
 
 def among(connection: Connection, column: ColumnElement[Any], values: Collection[str]) -> ColumnElement[bool]:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, func, select
 
+from app.domain.values import Micros
 from app.store.sql import tables
 
 
@@ -15,6 +16,8 @@ class Head(NamedTuple):
     scrub_revision: int
     snapshot_id: str | None
     pinned: bool
+    clock_start: Micros | None
+    clock_now: Micros | None
     slice_version: int  # 0 before the first slice
 
 

@@ -1,0 +1,25 @@
+"""The manual clock."""
+
+from pydantic import BaseModel
+
+from app.api.routing import ADMIN, Call, new_router
+from app.api.schemas.requests import example
+from app.settings import ClockTime
+
+router = new_router("Clock")
+
+
+class Clock(BaseModel):
+    model_config = example(now="2031-01-09T08:00:00Z")
+
+    now: ClockTime
+
+
+@router.put("/v1/clock", openapi_extra=ADMIN, responses={409: {}})
+def move_clock(call: Call, body: Clock) -> Clock:
+    """Move the clock of `CROWDREC_CLOCK` to a time no earlier. The real clock cannot be moved.
+
+    When this answers, the process serves the active snapshot, and status as of that time and of every write.
+    """
+    call.updater.move_clock(body.now)
+    return body
