@@ -14,13 +14,13 @@ class History(NamedTuple):
     """One backer as of now, pledges newer than the fit included."""
 
     backer_row: int  # in the fitted dataset; UNKNOWN for a newcomer or an anonymous visitor
-    project_rows: Rows  # distinct and ascending; each is below len(board.projects)
+    project_rows: Rows  # distinct and ascending; each is below len(candidates.projects)
     times: Doubles
     location: int
 
 
 class Histories(Sequence[History]):
-    """Many backers in a few arrays."""
+    """Many histories in CSR form."""
 
     __slots__ = ("backer_rows", "indptr", "locations", "project_rows", "times")
 
@@ -32,16 +32,12 @@ class Histories(Sequence[History]):
 
     @classmethod
     def of(cls, histories: Sequence[History]) -> "Histories":
-        """There is at least one."""
+        """`histories` must not be empty."""
         if isinstance(histories, Histories):
             return histories
         rows, project_rows, times, locations = zip(*histories, strict=True)
-        return cls(
-            np.array(rows, np.int32),
-            *joined(project_rows),
-            np.concatenate(times),
-            np.array(locations, np.int32),
-        )
+        edges = *joined(project_rows), np.concatenate(times)
+        return cls(np.array(rows, np.int32), *edges, np.array(locations, np.int32))
 
     def __len__(self) -> int:
         return len(self.backer_rows)
@@ -51,7 +47,7 @@ class Histories(Sequence[History]):
     @overload
     def __getitem__(self, at: slice) -> "Histories": ...
     def __getitem__(self, at: int | slice) -> "History | Histories":
-        """Counted from the front. A slice shares the arrays of edges."""
+        """Negative indices are not supported. A slice shares `project_rows` and `times`."""
         if isinstance(at, slice):
             indptr = self.indptr[at.start : None if at.stop is None else at.stop + 1]
             return Histories(self.backer_rows[at], indptr, self.project_rows, self.times, self.locations[at])

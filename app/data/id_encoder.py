@@ -1,11 +1,11 @@
-"""Reading millions of names and numbers without making a Python object of each."""
+"""Encoding millions of ids, and parsing numbers, without making a Python object of each."""
 
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.vocabulary import Bytes, Vocabulary, as_text, bounds_of, crc_table, find_rows, slots_for
+from app.data.vocabulary import Bytes, Vocabulary, as_text, bounds_of, find_rows, slots_for
 from app.numerics.arrays import UNKNOWN, Doubles, Offsets, Rows, kernel
 
 WORD = 8
@@ -14,11 +14,11 @@ MINUS, POINT, ZERO = b"-.0"
 
 @kernel()
 def _words(text: Bytes, indptr: Offsets, rows: Offsets, depth: int) -> NDArray[np.uint64]:
-    """Eight bytes of each name as a number that sorts as they do."""
+    """Eight bytes of each name, from `depth` on, as a big-endian sort key."""
     words = np.zeros(len(rows), np.uint64)
-    for place, row in enumerate(rows):
+    for index, row in enumerate(rows):
         for at in range(indptr[row] + depth, indptr[row] + depth + WORD):
-            words[place] = words[place] << np.uint64(8) | np.uint64(text[at] if at < indptr[row + 1] else 0)
+            words[index] = words[index] << np.uint64(8) | np.uint64(text[at] if at < indptr[row + 1] else 0)
     return words
 
 
@@ -33,21 +33,21 @@ def _gathered(text: Bytes, indptr: Offsets, order: Offsets) -> Bytes:
 
 
 def _sorted_rows(text: Bytes, indptr: Offsets, size: int) -> Offsets:
-    """Of distinct names. Each round sorts by eight more bytes only those that still tie."""
+    """Argsort distinct names. Each pass sorts those that still tie by their next eight bytes."""
     order, tied, runs, depth = np.arange(size), np.arange(size), np.zeros(size, np.int64), 0
     while len(tied):
         words = _words(text, indptr, order[tied], depth)
-        moves = np.lexsort((words, runs)) if runs[0] != runs[-1] else np.argsort(words)
-        order[tied], words = order[tied][moves], words[moves]
+        permutation = np.lexsort((words, runs)) if runs[0] != runs[-1] else np.argsort(words)
+        order[tied], words = order[tied][permutation], words[permutation]
         same = (words[1:] == words[:-1]) & (runs[1:] == runs[:-1])
-        still = np.append(same, False) | np.append(False, same)
-        tied, runs, depth = tied[still], np.cumsum(np.append(True, ~same))[still], depth + WORD
+        ties = np.append(same, False) | np.append(False, same)
+        tied, runs, depth = tied[ties], np.cumsum(np.append(True, ~same))[ties], depth + WORD
     return order
 
 
 @kernel()
 def decimals(text: Bytes) -> Doubles:
-    """Plain decimal numbers, each followed by NUL. An empty one is NaN."""
+    """Parse plain decimal numbers, each followed by NUL. An empty one is NaN."""
     numbers, count = np.empty(len(text)), 0
     digits, divisor, fraction, empty = 0.0, 1.0, False, True
     for byte in text:
@@ -64,7 +64,7 @@ def decimals(text: Bytes) -> Doubles:
 
 
 class IdEncoder:
-    """Numbers names as they come, then renumbers them in sorted order. "" and None are UNKNOWN."""
+    """Codes names in order of appearance, then renumbers them in sorted order. "" and None are UNKNOWN."""
 
     def __init__(self) -> None:
         self._text, self._indptr = np.empty(0, np.uint8), np.zeros(1, np.int64)
@@ -77,11 +77,10 @@ class IdEncoder:
         bounds = bounds_of(source)
         if (needed := self._indptr[self._size] + len(source)) > len(self._text):
             self._text = np.append(self._text, np.empty(needed, np.uint8))
-        if (room := self._size + len(bounds)) >= len(self._indptr):
-            self._slots = slots_for(self._text, self._indptr[: self._size + 1], room + room // 2)
-            self._indptr = np.append(self._indptr, np.empty(room + room // 2 - len(self._indptr), np.int64))
-        held = self._text, self._indptr, self._slots, self._size
-        codes, self._size = find_rows(crc_table(), *held, source, bounds, True)
+        if (size := self._size + len(bounds)) >= len(self._indptr):
+            self._slots = slots_for(self._text, self._indptr[: self._size + 1], size + size // 2)
+            self._indptr = np.append(self._indptr, np.empty(size + size // 2 - len(self._indptr), np.int64))
+        codes, self._size = find_rows(self._text, self._indptr, self._slots, self._size, source, bounds, True)
         return codes
 
     def finish(self) -> tuple[Vocabulary, Rows]:

@@ -8,7 +8,7 @@ from app.domain.values import CLOCK_SKEW
 from app.numerics.arrays import DAY, Doubles
 
 HALF_LIVES = np.array([0.25, 1.0, 7.0]) * DAY
-DAILY = 1  # the position of the one-day half-life
+DAILY = 1  # the index of the one-day half-life
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,12 @@ def sigma(funded: Doubles, sold_out: Doubles, params: StatusParams) -> Doubles:
 
 
 def decay(times: Doubles, now: float) -> Doubles:
-    """What is left of momentum from each time by now; shape (half-lives, times)."""
+    """The exponential decay from each time until `now`; shape (half-lives, times)."""
     return np.asarray(np.exp2(-np.maximum(now - times, 0.0) / HALF_LIVES[:, None]))
 
 
 def momentum_of(weights: Doubles, times: Doubles, now: float) -> Doubles:
-    """What each backer adds, from the time of their first pledge: nothing if that is unknown or to come."""
+    """Each backer's momentum, given the time of their first pledge: 0 if it is unknown or in the future."""
     return np.where(times <= now + CLOCK_SKEW / 1e6, weights * decay(times, now), 0.0)
 
 

@@ -1,4 +1,4 @@
-"""A seeded synthetic platform of any size, with planted taste and heavy tails.
+"""A seeded synthetic platform of any size, with planted preferences and heavy tails.
 
 Each backer has a favourite project, which need not be one they backed. Their pledges go to its niche, its
 category, its creator, their own place, or anywhere. Niches appear in no record: only co-backing shows them.
@@ -17,7 +17,7 @@ CATEGORIES = 15
 PLACES = 40
 CAMPAIGN_SECONDS = 30 * DAY
 ONE_TIME_SHARE = 0.7
-MOST_PLEDGES = 5_000  # of one backer
+MAX_PLEDGES = 5_000  # of one backer
 HIT_SHARE = 0.0235  # of all backers, who back the one runaway campaign
 _MOTIVES = {"niche": 0.45, "category": 0.2, "creator": 0.05, "place": 0.1, "anything": 0.2}
 
@@ -58,9 +58,8 @@ def generate_platform(size: PlatformSize, seed: int, now: float) -> Dataset:
     random, now = np.random.default_rng(seed), float(np.floor(now))
     catalogue = _catalogue(random, size, now)
     projects = catalogue.projects
-    favourite = _draw(
-        random, np.zeros(size.projects, np.int32), catalogue.appeal, np.zeros(size.backers, int)
-    )
+    one_bucket = np.zeros(size.projects, np.int32)
+    favourite = _sample(random, one_bucket, catalogue.appeal, np.zeros(size.backers, int))
     home = projects.location[random.integers(size.projects, size=size.backers)]
 
     own_choices = min(2 * size.groups, (size.pledges - size.backers) // 4)
@@ -71,21 +70,17 @@ def generate_platform(size: PlatformSize, seed: int, now: float) -> Dataset:
     _spread_repeats(random, catalogue, backer_row, project_row)
 
     members, group_niche = _groups(random, size.groups, catalogue.niche[favourite], counts)
-    group_row = _credit(random, catalogue, members, group_niche, indptr, project_row)
+    group_row = _credit_to_groups(random, catalogue, members, group_niche, indptr, project_row)
     _plant_extremes(random, projects, now, indptr, project_row, group_row)
     choosers = random.integers(max(size.groups, 1), size=own_choices, dtype=np.int32)
-    chosen = _draw(random, catalogue.niche, catalogue.appeal, group_niche[choosers])
+    chosen = _sample(random, catalogue.niche, catalogue.appeal, group_niche[choosers])
     backer_row = np.concatenate((backer_row, np.full(own_choices, UNKNOWN, np.int32)))
     group_row, project_row = np.concatenate((group_row, choosers)), np.concatenate((project_row, chosen))
 
     time = _times(random, projects, project_row, now)
     order = np.argsort(time)
-    backer_row, group_row, project_row, time = (
-        backer_row[order],
-        group_row[order],
-        project_row[order],
-        time[order],
-    )
+    for column in (backer_row, group_row, project_row, time):
+        column[:] = column[order]
     amount = np.ceil(random.lognormal(3.4, 1.0, size.pledges)).astype(np.float32)
     rewards, reward_row = _rewards(random, size.projects, project_row)
     raised = np.bincount(project_row, amount, size.projects).astype(np.float64)
@@ -110,8 +105,8 @@ def _skewed(random: Generator, values: int, count: int) -> Rows:
     return (values * random.random(count) ** 1.7).astype(np.int32)
 
 
-def _draw(random: Generator, bucket_of: Rows, weights: Doubles, wanted: Rows) -> Rows:
-    """For each wanted bucket, one of its rows, by weight. No wanted bucket may be empty."""
+def _sample(random: Generator, bucket_of: Rows, weights: Doubles, wanted: Rows) -> Rows:
+    """Sample one row, by weight, from each of the `wanted` buckets. None of them may be empty."""
     order = np.argsort(bucket_of, kind="stable").astype(np.int32)
     indptr = offsets_of(bucket_of, 0)
     edges = np.concatenate(([0.0], np.cumsum(weights[order])))
@@ -121,7 +116,7 @@ def _draw(random: Generator, bucket_of: Rows, weights: Doubles, wanted: Rows) ->
 
 
 def _elapsed(projects: Projects, now: float) -> Doubles:
-    """The part of each campaign that has run."""
+    """The fraction of each campaign that has run."""
     return np.minimum((now - projects.opens) / CAMPAIGN_SECONDS, 1.0)
 
 
@@ -154,12 +149,12 @@ def _pledge_counts(random: Generator, backers: int, pledges: int, projects: int)
     repeaters = random.choice(backers, min(max(round(backers * (1 - ONE_TIME_SHARE)), 1), spare), False)
     counts[repeaters] += 1
     spare -= len(repeaters)
-    most = min(MOST_PLEDGES, projects // 10)
-    keenest = np.clip(most - 2, 0, spare // 10)
-    counts[repeaters[0]] += keenest
+    cap = min(MAX_PLEDGES, projects // 10)
+    heaviest = np.clip(cap - 2, 0, spare // 10)
+    counts[repeaters[0]] += heaviest
     others = repeaters[1:] if len(repeaters) > 1 else repeaters
-    zeal = np.minimum(random.pareto(1.6, len(others)), max(most, 1) / 8)
-    counts[others] += random.multinomial(spare - keenest, zeal / zeal.sum())
+    activity = np.minimum(random.pareto(1.6, len(others)), max(cap, 1) / 8)
+    counts[others] += random.multinomial(spare - heaviest, activity / activity.sum())
     return counts
 
 
@@ -172,7 +167,7 @@ def _choices(random: Generator, catalogue: _Catalogue, favourite: Rows, home: Ro
     for code, (name, bucket_of) in enumerate(zip(_MOTIVES, buckets, strict=True)):
         moved = np.flatnonzero(motive == code)
         wanted = home[moved] if name == "place" else bucket_of[favourite[moved]]
-        project_row[moved] = _draw(random, bucket_of, catalogue.appeal, wanted)
+        project_row[moved] = _sample(random, bucket_of, catalogue.appeal, wanted)
     return project_row
 
 
@@ -182,21 +177,21 @@ def _spread_repeats(random: Generator, catalogue: _Catalogue, backer_row: Rows, 
     pairs.sort()
     project_row[:] = pairs & 0xFFFFFFFF
     repeats = np.flatnonzero(pairs[1:] == pairs[:-1]) + 1
-    category = catalogue.projects.category
-    project_row[repeats] = _draw(random, category, np.sqrt(catalogue.appeal), category[project_row[repeats]])
+    category, weights = catalogue.projects.category, np.sqrt(catalogue.appeal)
+    project_row[repeats] = _sample(random, category, weights, category[project_row[repeats]])
 
 
 def _groups(random: Generator, groups: int, backer_niche: Rows, counts: Offsets) -> tuple[Members, Rows]:
-    """Groups of about six keen backers, most of whom share the group's niche."""
+    """Groups of about six active backers, most of whom share the group's niche."""
     group_niche = backer_niche[random.integers(len(backer_niche), size=groups)]
     group_row = np.repeat(np.arange(groups), 2 + random.geometric(0.25, groups))
     outsider = backer_niche[random.integers(len(backer_niche), size=len(group_row))]
     wanted = np.where(random.random(len(group_row)) < 0.8, group_niche[group_row], outsider)
-    pairs = np.unique(group_row << 32 | _draw(random, backer_niche, np.minimum(counts, 6.0), wanted))
+    pairs = np.unique(group_row << 32 | _sample(random, backer_niche, np.minimum(counts, 6.0), wanted))
     return Members(offsets_of(pairs >> 32, groups), (pairs & 0xFFFFFFFF).astype(np.int32)), group_niche
 
 
-def _credit(
+def _credit_to_groups(
     random: Generator,
     catalogue: _Catalogue,
     members: Members,
@@ -204,13 +199,11 @@ def _credit(
     indptr: Offsets,
     project_row: Rows,
 ) -> Rows:
-    """Turn one pledge of most members toward one of their group's three picks. Gives each pledge's group."""
-    picks = _draw(random, catalogue.niche, catalogue.appeal, np.repeat(group_niche, 3))
+    """Move one pledge of most members to one of their group's three picks. Returns each pledge's group."""
+    picks = _sample(random, catalogue.niche, catalogue.appeal, np.repeat(group_niche, 3))
     joins = random.random(len(members.backer_rows)) < 0.7
-    group, backer = (
-        np.repeat(np.arange(len(members)), np.diff(members.indptr))[joins],
-        members.backer_rows[joins],
-    )
+    group = np.repeat(np.arange(len(members)), np.diff(members.indptr))[joins]
+    backer = members.backer_rows[joins]
     pledge, first = np.unique(random.integers(indptr[backer], indptr[backer + 1]), return_index=True)
     project_row[pledge] = picks[3 * group[first] + random.integers(3, size=len(pledge))]
     group_row = np.full(len(project_row), UNKNOWN, np.int32)
@@ -221,15 +214,15 @@ def _credit(
 def _plant_extremes(
     random: Generator, projects: Projects, now: float, indptr: Offsets, project_row: Rows, group_row: Rows
 ) -> None:
-    """One open campaign is a runaway hit, and the keenest backer never backs a project twice."""
+    """One open campaign is a runaway hit, and the most active backer never backs a project twice."""
     backers = len(indptr) - 1
     hit = np.argmin(np.abs(_elapsed(projects, now) - 0.7) + (projects.closes <= now))
     fans = random.choice(backers, round(backers * HIT_SHARE), replace=False)
     pledge = random.integers(indptr[fans], indptr[fans + 1])
     project_row[pledge], group_row[pledge] = hit, UNKNOWN
 
-    keenest = np.argmax(np.diff(indptr))
-    theirs = project_row[indptr[keenest] : indptr[keenest + 1]]
+    heaviest = np.argmax(np.diff(indptr))
+    theirs = project_row[indptr[heaviest] : indptr[heaviest + 1]]
     repeats = np.setdiff1d(np.arange(len(theirs)), np.unique(theirs, return_index=True)[1])
     fresh = random.permutation(np.setdiff1d(np.arange(len(projects)), theirs))[: len(repeats)]
     theirs[repeats[: len(fresh)]] = fresh

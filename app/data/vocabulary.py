@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from zlib import crc32
 
 import numpy as np
@@ -12,21 +12,16 @@ from app.numerics.arrays import UNKNOWN, Offsets, Rows, kernel
 
 Bytes = NDArray[np.uint8]
 
-
-@cache
-def crc_table() -> Offsets:
-    """Lets kernels hash a name as zlib's `crc32` does, which is what a lookup from Python uses."""
-    return np.array([crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
+# Lets kernels hash a name as zlib's `crc32` does, which is what a lookup from Python uses.
+_CRC_TABLE = np.array([crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
 
 
 @kernel(inline="always")
-def _slot_of(
-    table: Offsets, text: Bytes, indptr: Offsets, slots: Rows, source: Bytes, start: int, stop: int
-) -> int:
-    """Where the name `source[start:stop]`, with its NUL, is or would go."""
+def _slot_of(text: Bytes, indptr: Offsets, slots: Rows, source: Bytes, start: int, stop: int) -> int:
+    """Linear probing: the slot that holds `source[start:stop]` (with its NUL), or else a free one."""
     crc = 0xFFFFFFFF
     for at in range(start, stop - 1):
-        crc = table[(crc ^ source[at]) & 0xFF] ^ (crc >> 8)
+        crc = _CRC_TABLE[(crc ^ source[at]) & 0xFF] ^ (crc >> 8)
     slot = (crc ^ 0xFFFFFFFF) & (len(slots) - 1)
     while slots[slot] != UNKNOWN:
         at, shift = start, indptr[slots[slot]] - start
@@ -40,22 +35,15 @@ def _slot_of(
 
 @kernel()
 def find_rows(
-    table: Offsets,
-    text: Bytes,
-    indptr: Offsets,
-    slots: Rows,
-    size: int,
-    source: Bytes,
-    bounds: Offsets,
-    add: bool,
+    text: Bytes, indptr: Offsets, slots: Rows, size: int, source: Bytes, bounds: Offsets, add: bool
 ) -> tuple[Rows, int]:
-    """The row of each name of `source` among the first `size`, and the size after adding the new ones."""
+    """The row of each name in `source`, and the new `size`. With `add`, unknown names are appended."""
     rows = np.full(len(bounds) - 1, UNKNOWN, np.int32)
     for name in range(len(rows)):
         start, stop = bounds[name], bounds[name + 1]
         if stop - start == 1:
             continue
-        slot = _slot_of(table, text, indptr, slots, source, start, stop)
+        slot = _slot_of(text, indptr, slots, source, start, stop)
         if add and slots[slot] == UNKNOWN:
             for at in range(start, stop):
                 text[indptr[size] + at - start] = source[at]
@@ -66,15 +54,15 @@ def find_rows(
 
 
 @kernel()
-def _fill_slots(table: Offsets, text: Bytes, indptr: Offsets, slots: Rows) -> None:
+def _fill_slots(text: Bytes, indptr: Offsets, slots: Rows) -> None:
     for row in range(len(indptr) - 1):
         if indptr[row + 1] - indptr[row] > 1:
-            slots[_slot_of(table, text, indptr, slots, text, indptr[row], indptr[row + 1])] = row
+            slots[_slot_of(text, indptr, slots, text, indptr[row], indptr[row + 1])] = row
 
 
-def slots_for(text: Bytes, indptr: Offsets, room: int) -> Rows:
-    slots = np.full(1 << (2 * room).bit_length(), UNKNOWN, np.int32)
-    _fill_slots(crc_table(), text, indptr, slots)
+def slots_for(text: Bytes, indptr: Offsets, capacity: int) -> Rows:
+    slots = np.full(1 << (2 * capacity).bit_length(), UNKNOWN, np.int32)
+    _fill_slots(text, indptr, slots)
     return slots
 
 
@@ -91,7 +79,7 @@ def bounds_of(text: Bytes) -> Offsets:
 class Vocabulary:
     text: Bytes
     indptr: Offsets  # (rows + 1,)
-    slots: Rows  # an open-addressed hash table of rows
+    slots: Rows  # a hash table of rows, with open addressing
 
     @classmethod
     def of(cls, ids: Sequence[str]) -> "Vocabulary":
@@ -113,10 +101,10 @@ class Vocabulary:
 
     def row(self, name: str) -> int:
         text, indptr, slots = self._views
-        wanted = name.encode()
+        encoded = name.encode()
         last = len(slots) - 1
-        slot = crc32(wanted) & last
-        while (row := slots[slot]) != UNKNOWN and text[indptr[row] : indptr[row + 1] - 1] != wanted:
+        slot = crc32(encoded) & last
+        while (row := slots[slot]) != UNKNOWN and text[indptr[row] : indptr[row + 1] - 1] != encoded:
             slot = (slot + 1) & last
         return row
 
@@ -130,8 +118,8 @@ class Vocabulary:
 
     def rows_in(self, other: "Vocabulary") -> Rows:
         """For each of our rows, the row of the same id in `other`."""
-        theirs = other.text, other.indptr, other.slots, len(other)
-        return find_rows(crc_table(), *theirs, self.text, self.indptr, False)[0]
+        table = other.text, other.indptr, other.slots, len(other)
+        return find_rows(*table, self.text, self.indptr, False)[0]
 
     def without(self, rows: Rows) -> "Vocabulary":
         kept = np.ones(len(self.text), bool)
@@ -153,7 +141,7 @@ class Names:
 
 
 class GrowingVocabulary:
-    """A vocabulary followed by the names met since. One thread adds; any may read."""
+    """A fixed vocabulary plus the names added since. One thread may add while others read."""
 
     def __init__(self, base: Vocabulary) -> None:
         self._base, self._base_size = base, len(base)
@@ -168,7 +156,7 @@ class GrowingVocabulary:
         return self.added.get(name, UNKNOWN) if row == UNKNOWN else row
 
     def add(self, name: str | None) -> int:
-        """The name's row, new or not. None is UNKNOWN."""
+        """The name's row, added if it is new. None maps to UNKNOWN."""
         if name is None:
             return UNKNOWN
         if (row := self.row(name)) == UNKNOWN:

@@ -11,7 +11,7 @@ from app.models.similar import shared_metadata
 from app.numerics.arrays import DAY, UNKNOWN, Doubles, Floats, Offsets, Rows, kernel
 
 ACTIVITY_HALF_LIFE = 3 * DAY
-DORMANT = 0.03  # the weight of a backer long idle, against 1 more for one who has just pledged
+IDLE_WEIGHT = 0.03  # of a long-idle backer; one who has just pledged weighs 1 more
 
 
 @kernel()
@@ -21,7 +21,7 @@ def _scores(
     times: Doubles,
     affinity: Floats,
     project_row: int,
-    share: bool,
+    average: bool,
     now: float,
 ) -> Floats:
     scores = np.zeros(len(indptr) - 1, np.float32)
@@ -31,19 +31,18 @@ def _scores(
             total += affinity[project_rows[edge]]
             backed |= project_rows[edge] == project_row
             latest = times[edge] if times[edge] > latest else latest
-        if share:  # one more than the length, so that three of three outweighs one of one
+        if average:  # divide by one more than the length, so that three of three outweighs one of one
             total /= indptr[owner + 1] - indptr[owner] + 1
         if total and not backed:
             idle = max(now - latest, 0.0) / ACTIVITY_HALF_LIFE
-            scores[owner] = total if np.isnan(now) else total * (DORMANT + np.exp2(-idle))
+            scores[owner] = total if np.isnan(now) else total * (IDLE_WEIGHT + np.exp2(-idle))
     return scores
 
 
 def history_sums(histories: Edges, weights: Floats, project_row: int) -> Floats:
     """Each history's plain sum of weights, or 0 where it holds the project itself."""
-    return _scores(
-        histories.indptr, histories.project_rows, histories.times, weights, project_row, False, np.nan
-    )
+    edges = histories.indptr, histories.project_rows, histories.times
+    return _scores(*edges, weights, project_row, False, np.nan)
 
 
 @dataclass(frozen=True)
@@ -66,6 +65,6 @@ class Affinity:
         return cls("priors", project_row, sum(shared, np.zeros(len(projects), np.float32)))
 
     def scores(self, histories: Edges, now: float) -> Floats:
-        """Backers fade as they stay idle. A history that holds the project itself scores 0."""
+        """Scores decay with the time since a backer's last pledge. The project's own backers score 0."""
         edges = histories.indptr, histories.project_rows, histories.times
         return _scores(*edges, self.weights, self.project_row, self.source == "priors", now)

@@ -1,4 +1,4 @@
-"""What every model is asked, and how it answers.
+"""The protocols that every model implements.
 
 A model is fitted once, bound to a `Candidates` whenever status changes, and then scores requests.
 """
@@ -18,14 +18,14 @@ class Reason(NamedTuple):
 
 
 class Scorer(Protocol):
-    """A model bound to a board. Safe to call from several threads. Eligibility is not its concern."""
+    """A model bound to the current candidates. It is thread-safe, and does no filtering."""
 
     @property
     def floor(self) -> float:
-        """A score at or below this is no evidence: a fallback places that project."""
+        """A score at or below this is no evidence: a fallback ranks that project."""
 
     def backer(self, history: History) -> Floats | None:
-        """Scores, shape (positions,), higher first; None when the model knows nothing of the backer."""
+        """Scores, shape (candidates,), higher first; None when the model knows nothing of the backer."""
 
     def group(self, query: GroupQuery) -> Floats | None:
         """The same for a group."""
@@ -35,7 +35,7 @@ class Explainer(Scorer, Protocol):
     """A scorer that the API serves, and so must give reasons."""
 
     def backer_reasons(self, history: History, indices: Rows) -> list[list[Reason]]:
-        """For each position, what raised its score, largest first."""
+        """For each candidate index, what raised its score, largest first."""
 
     def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
         """The same, with nothing that tells what a member backed: no "backed", "creator" or "place"."""

@@ -9,8 +9,8 @@ from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Floats, Rows
 
 METADATA_WEIGHTS: dict[ReasonKind, float] = {"creator": 0.3, "category": 0.25, "place": 0.1}
-MOMENTUM_WEIGHT = 0.05  # enough to order equals, not enough to make a hit anyone's neighbour
-FEWEST_PRIOR_BACKERS = 5.0
+MOMENTUM_WEIGHT = 0.05  # enough to break ties, not enough to make a hit anyone's neighbour
+MIN_PRIOR_BACKERS = 5.0
 
 
 def shared_metadata(projects: Projects, project_row: int, others: Rows | slice) -> dict[ReasonKind, Floats]:
@@ -23,7 +23,7 @@ def shared_metadata(projects: Projects, project_row: int, others: Rows | slice) 
 
 
 class SimilarProjects:
-    """How like one project each position of a board is. A score of 0 means nothing in common."""
+    """The similarity of each candidate to one project. A score of 0 means nothing in common."""
 
     def __init__(self, walk: WalkMatrix | None, candidates: Candidates, project_row: int) -> None:
         self._project_row = project_row
@@ -34,17 +34,17 @@ class SimilarProjects:
         visits[(candidates.project_rows == project_row) | ~candidates.is_open] = 0.0
         if visits.any():
             # A walk visits every project in proportion to its backers, so only visits per backer show
-            # likeness. The mean keeps a project with one or two backers from looking like everything.
-            prior = max(candidates.backers[candidates.is_open].mean() / 4, FEWEST_PRIOR_BACKERS)
+            # similarity. The prior keeps a project with one or two backers from looking like everything.
+            prior = max(candidates.backers[candidates.is_open].mean() / 4, MIN_PRIOR_BACKERS)
             lift = visits / (candidates.backers + prior)
             self._parts["backed"] = (lift / lift.max()).astype(np.float32)
-        alike = sum(self._parts.values(), np.zeros(len(candidates), np.float32))
-        warmth = MOMENTUM_WEIGHT * candidates.psi / candidates.psi.max(initial=1e-30)
-        self._parts["momentum"] = ((alike > 0) * warmth).astype(np.float32)
-        self.scores: Floats = alike + self._parts["momentum"]
+        similarity = sum(self._parts.values(), np.zeros(len(candidates), np.float32))
+        momentum = MOMENTUM_WEIGHT * candidates.psi / candidates.psi.max(initial=1e-30)
+        self._parts["momentum"] = ((similarity > 0) * momentum).astype(np.float32)
+        self.scores: Floats = similarity + self._parts["momentum"]
 
     def reasons(self, indices: Rows) -> list[list[Reason]]:
-        def at(index: int) -> list[Reason]:
+        def reasons_for(index: int) -> list[Reason]:
             found = (
                 Reason(kind, float(part[index]), self._project_row if kind == "backed" else UNKNOWN)
                 for kind, part in self._parts.items()
@@ -52,4 +52,4 @@ class SimilarProjects:
             )
             return sorted(found, key=lambda reason: -reason.weight)
 
-        return [at(index) for index in indices]
+        return [reasons_for(index) for index in indices]

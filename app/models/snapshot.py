@@ -1,4 +1,4 @@
-"""What a refit leaves behind: the platform as of one revision, and the models fitted to it."""
+"""The result of training: the platform as of one revision, and the models fitted to it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
@@ -18,7 +18,7 @@ class Snapshot:
     revision: int
     names: Names
     projects: Projects  # one that is not live closes at -inf, so no clock can make it open
-    columns: Rows  # the project rows of the board that the models were fitted with
+    columns: Rows  # the project rows of the candidates that the models were fitted with
     backed: Edges
     chosen: Edges
     members: Members
@@ -28,14 +28,9 @@ class Snapshot:
     @classmethod
     def empty(cls) -> "Snapshot":
         """What serves before any training. Every record is a change since it."""
-        nobody, rows, times, indptr = (
-            Vocabulary.of([]),
-            np.empty(0, np.int32),
-            np.empty(0),
-            np.zeros(1, np.int64),
-        )
+        rows, times, indptr = np.empty(0, np.int32), np.empty(0), np.zeros(1, np.int64)
         edges = Edges(indptr, rows, times)
-        names, projects = Names(*[nobody] * len(fields(Names))), Projects(rows)
+        names, projects = Names(*[Vocabulary.of([])] * len(fields(Names))), Projects(rows)
         return cls(0, names, projects, rows, edges, edges, Members(indptr, rows), rows, None)
 
     @property
@@ -53,30 +48,31 @@ class Snapshot:
     def forget(self, backer_ids: Collection[str]) -> "Snapshot":
         """Without those backers' ids, pledges, places, memberships and topics. Other rows stay."""
         names, projects = self.names, self.projects
-        backer_rows, creators = (_rows_of(backer_ids, among) for among in (names.backers, names.creators))
+        backer_rows, creators = _rows_of(backer_ids, names.backers), _rows_of(backer_ids, names.creators)
         if not len(backer_rows) and not len(creators):
             return self
-        gone = np.zeros(len(self.backer_location), bool)
-        gone[backer_rows] = True
-        edges, members = ~gone[self.backed.owner_rows()], ~gone[self.members.backer_rows]
-        shared = np.concatenate((self.backer_location[~gone], projects.location, [UNKNOWN]))
+        erased = np.zeros(len(self.backer_location), bool)
+        erased[backer_rows] = True
+        backed = self.backed
+        edges, members = ~erased[backed.owner_rows()], ~erased[self.members.backer_rows]
+        still_used = np.concatenate((self.backer_location[~erased], projects.location, [UNKNOWN]))
         return replace(
             self,
             names=replace(
                 names,
                 backers=names.backers.without(backer_rows),
                 creators=names.creators.without(creators),
-                places=names.places.without(np.setdiff1d(self.backer_location[gone], shared)),
+                places=names.places.without(np.setdiff1d(self.backer_location[erased], still_used)),
             ),
             projects=replace(
                 projects,
                 creator=np.where(np.isin(projects.creator, creators), np.int32(UNKNOWN), projects.creator),
             ),
             backed=Edges(
-                _kept(self.backed.indptr, edges), self.backed.project_rows[edges], self.backed.times[edges]
+                _masked_indptr(backed.indptr, edges), backed.project_rows[edges], backed.times[edges]
             ),
-            members=Members(_kept(self.members.indptr, members), self.members.backer_rows[members]),
-            backer_location=np.where(gone, np.int32(UNKNOWN), self.backer_location),
+            members=Members(_masked_indptr(self.members.indptr, members), self.members.backer_rows[members]),
+            backer_location=np.where(erased, np.int32(UNKNOWN), self.backer_location),
             models=self.models and self.models.forget(backer_rows),
         )
 
@@ -85,7 +81,7 @@ def _rows_of(ids: Collection[str], names: Vocabulary) -> Rows:
     return np.array(sorted(set(map(names.row, ids)) - {UNKNOWN}), np.int32)
 
 
-def _kept(indptr: Offsets, keep: Mask) -> Offsets:
+def _masked_indptr(indptr: Offsets, keep: Mask) -> Offsets:
     return np.append(0, np.cumsum(keep))[indptr]
 
 

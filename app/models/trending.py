@@ -14,17 +14,11 @@ class Trending:
     def __init__(self, candidates: Candidates) -> None:
         self._scores = candidates.psi.astype(np.float32)
 
-    def backer(self, history: History) -> Floats:
+    def backer(self, query: History | GroupQuery) -> Floats:
         return self._scores.copy()
 
-    def group(self, query: GroupQuery) -> Floats:
-        return self._scores.copy()
-
-    def backer_reasons(self, history: History, indices: Rows) -> list[list[Reason]]:
-        return self._reasons(indices)
-
-    def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
-        return self._reasons(indices)
-
-    def _reasons(self, indices: Rows) -> list[list[Reason]]:
+    def backer_reasons(self, query: History | GroupQuery, indices: Rows) -> list[list[Reason]]:
         return [[Reason("momentum", float(score), UNKNOWN)] for score in self._scores[indices]]
+
+    group = backer
+    group_reasons = backer_reasons

@@ -1,4 +1,4 @@
-"""Array types, and the decorator that compiles kernels."""
+"""Array types, CSR helpers, and the decorator that compiles kernels."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
@@ -7,7 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from app.numerics.kernel_cache import cache_folder, cache_on_disk
+from app.numerics.kernel_cache import cache_on_disk
 
 Rows = NDArray[np.int32]
 Offsets = NDArray[np.int64]
@@ -32,22 +32,18 @@ def kernel(**options: Any) -> Callable[[Function], Function]:
     return compile_lazily
 
 
-def caches_kernels() -> bool:
-    return cache_folder() is not None
-
-
 def offsets_of(sorted_rows: NDArray[np.integer], count: int) -> Offsets:
-    """Where each of `count` rows starts in `sorted_rows`; shape (count + 1,)."""
+    """The CSR `indptr` of `count` rows, given the row of each entry; shape (count + 1,)."""
     return np.concatenate(([0], np.cumsum(np.bincount(sorted_rows, minlength=count)))).astype(np.int64)
 
 
-def joined(runs: Sequence[Rows]) -> tuple[Offsets, Rows]:
-    """Where each of at least one run starts, and the runs end to end."""
-    return np.cumsum([0, *map(len, runs)]), np.concatenate(runs)
+def joined(rows: Sequence[Rows]) -> tuple[Offsets, Rows]:
+    """One or more rows in CSR form: `indptr`, and the rows concatenated."""
+    return np.cumsum([0, *map(len, rows)]), np.concatenate(rows)
 
 
 def inverse_index(projects: int, column_rows: Rows) -> Rows:
-    """The position of each project row among `column_rows`, or UNKNOWN."""
+    """The index of each project row in `column_rows`, or UNKNOWN."""
     index_of = np.full(projects, UNKNOWN, np.int32)
     index_of[column_rows] = np.arange(len(column_rows))
     return index_of
@@ -65,7 +61,7 @@ def stable_order(keys: Rows, indptr: Offsets) -> Rows:
 
 @kernel()
 def spans(indptr: Offsets, owner_rows: Rows) -> Rows:
-    """The positions from `starts[row]` up to `starts[row + 1]`, for each row in turn."""
+    """The indices of the CSR entries of these rows: `indptr[row]` up to `indptr[row + 1]`, for each."""
     count = 0
     for row in owner_rows:
         count += indptr[row + 1] - indptr[row]

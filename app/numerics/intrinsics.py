@@ -1,4 +1,4 @@
-"""LLVM intrinsics for kernels: rows of BLOCK numbers as single vectors, and a cache hint."""
+"""LLVM intrinsics for kernels: SIMD operations on rows of BLOCK numbers, and software prefetch."""
 
 from typing import Any, cast
 
@@ -10,70 +10,68 @@ from numba.extending import intrinsic
 
 from app.numerics.arrays import Floats
 
-BLOCK = 64  # columns solved together, so that each edge costs a few vector instructions
+BLOCK = 64  # columns solved together, so that each edge costs a few SIMD instructions
 
 
-def aligned_zeros(rows: int, real: type[np.floating[Any]]) -> Floats:
+def aligned_zeros(rows: int, dtype: type[np.floating[Any]]) -> Floats:
     """Shape (rows, BLOCK), starting on a cache line so that no vector straddles two."""
-    flat = np.zeros((rows + 1) * BLOCK, real)
+    flat = np.zeros((rows + 1) * BLOCK, dtype)
     skip = -flat.ctypes.data % 64 // flat.itemsize
     return cast(Floats, flat[skip : skip + rows * BLOCK].reshape(rows, BLOCK))
 
 
-def _add_lanes(typing_context: Any, target: Any, row: Any, factor: Any, source: Any, source_row: Any) -> Any:
-    """`target[row] += factor * source[source_row]` for C arrays of BLOCK columns, as one vector operation.
+def _simd_axpy(typing_context: Any, target: Any, row: Any, factor: Any, source: Any, source_row: Any) -> Any:
+    """`target[row] += factor * source[source_row]` for C arrays of BLOCK columns, as one SIMD operation.
 
-    As a loop it is compiled with overlap checks that cost more than the sum.
+    A plain loop is compiled with aliasing checks that cost more than the sum.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        lanes, word = ir.VectorType(context.get_value_type(target.dtype), BLOCK), ir.IntType(32)
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, int32 = ir.VectorType(context.get_value_type(target.dtype), BLOCK), ir.IntType(32)
 
         def address(at: int) -> Any:
-            data = context.make_array(signature.args[at])(context, builder, values[at]).data
-            return builder.gep(builder.bitcast(data, lanes.as_pointer()), [values[at + 1]])
+            data = context.make_array(signature.args[at])(context, builder, args[at]).data
+            return builder.gep(builder.bitcast(data, vector.as_pointer()), [args[at + 1]])
 
-        first = builder.insert_element(lanes(None), values[2], word(0))
-        factors = builder.shuffle_vector(first, first, ir.VectorType(word, BLOCK)(None))
-        added = builder.fmul(factors, builder.load(address(3), align=4), flags=["fast"])
-        builder.store(builder.fadd(builder.load(address(0), align=4), added, flags=["fast"]), address(0), 4)
+        first = builder.insert_element(vector(None), args[2], int32(0))
+        broadcast = builder.shuffle_vector(first, first, ir.VectorType(int32, BLOCK)(None))
+        product = builder.fmul(broadcast, builder.load(address(3), align=4), flags=["fast"])
+        builder.store(builder.fadd(builder.load(address(0), align=4), product, flags=["fast"]), address(0), 4)
         return context.get_dummy_value()
 
-    return types.void(target, types.intp, target.dtype, source, types.intp), generate
+    return types.void(target, types.intp, target.dtype, source, types.intp), codegen
 
 
-def _stack_lanes(typing_context: Any, like: Any) -> Any:
+def _alloca_row(typing_context: Any, like: Any) -> Any:
     """A pointer to one row of `like`'s type on the stack, where the compiler can move it to registers."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        number = context.get_value_type(like.dtype)
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_value_type(like.dtype)
         return builder.bitcast(
-            cgutils.alloca_once(builder, ir.VectorType(number, BLOCK)), number.as_pointer()
+            cgutils.alloca_once(builder, ir.VectorType(element, BLOCK)), element.as_pointer()
         )
 
-    return types.CPointer(like.dtype)(like), generate
+    return types.CPointer(like.dtype)(like), codegen
 
 
-add_lanes, stack_lanes = intrinsic(_add_lanes), intrinsic(_stack_lanes)
+simd_axpy, alloca_row = intrinsic(_simd_axpy), intrinsic(_alloca_row)
 
 
-def _prefetch(typing_context: Any, table: Any, row: Any, column: Any) -> Any:
-    """Start loading `table[row, column]`. It changes nothing, and cannot fault."""
+def _prefetch(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Prefetch the cache line of `matrix[row, column]`. It is only a hint, and cannot fault."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(table)(context, builder, values[0])
-        place = [context.cast(builder, values[at], signature.args[at], types.intp) for at in (1, 2)]
-        pointer = cgutils.get_item_pointer(context, builder, table, array, place)
-        word = ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        for_reading, keep_close, is_data = word(0), word(3), word(1)
-        builder.call(
-            function, [builder.bitcast(pointer, cgutils.voidptr_t), for_reading, keep_close, is_data]
-        )
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array = context.make_array(matrix)(context, builder, args[0])
+        indices = [context.cast(builder, args[at], signature.args[at], types.intp) for at in (1, 2)]
+        pointer = cgutils.get_item_pointer(context, builder, matrix, array, indices)
+        int32 = ir.IntType(32)
+        function_type = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, int32, int32, int32])
+        function = cgutils.get_or_insert_function(builder.module, function_type, "llvm.prefetch.p0")
+        read, locality, data_cache = int32(0), int32(3), int32(1)
+        builder.call(function, [builder.bitcast(pointer, cgutils.voidptr_t), read, locality, data_cache])
         return context.get_dummy_value()
 
-    return types.void(table, row, column), generate
+    return types.void(matrix, row, column), codegen
 
 
 prefetch = intrinsic(_prefetch)

@@ -2,7 +2,7 @@
 
 numba compiles helpers, intrinsics and constants into their caller, but looks only at the caller's own file
 to tell whether an entry is stale. Here a module's kernels are kept in a folder named after a digest of that
-module and of all that it imports from its package, so versions that share a cache never meet.
+module and of all that it imports from its package, so versions can share a cache directory.
 """
 
 import hashlib
@@ -22,7 +22,7 @@ import numba
 from numba.core import caching
 from numba.misc.appdirs import AppDirs
 
-UNUSED_SECONDS = 14 * 86_400  # after which a folder goes, the next time that anything is compiled
+UNUSED_SECONDS = 14 * 86_400  # a folder unused for this long is deleted at the next compilation
 
 # Parsing the files instead would add a tenth of a second to every start.
 _IMPORT = re.compile(r"^[ \t]*(?:from +([\w.]+) +)?import +(\((?:#.*|[^)])*\)|(?:\\\n|.)*)", re.MULTILINE)
@@ -49,18 +49,18 @@ def _read(base: Path, module: str) -> tuple[bytes, frozenset[str]]:
 
 
 def _digest(base: Path, module: str) -> str:
-    reached, waiting = {module}, [module]
-    while waiting:
-        found = _read(base, waiting.pop())[1] - reached
+    reached, pending = {module}, [module]
+    while pending:
+        found = _read(base, pending.pop())[1] - reached
         reached |= found
-        waiting += found
+        pending += found
     compiler = f"{numba.__version__} {bool(numba.config.BOUNDSCHECK)}".encode()
     return hashlib.sha256(b"".join([compiler, *sorted(_read(base, name)[0] for name in reached)])).hexdigest()
 
 
 @cache
 def cache_folder() -> Path | None:
-    """The first of numba's usual places that is writable."""
+    """The first of numba's usual cache locations that is writable."""
     own, users = Path(__file__).with_name("__pycache__"), AppDirs("numba", appauthor=False).user_cache_dir
     for place in filter(None, (numba.config.CACHE_DIR, own, users)):
         with suppress(OSError):
@@ -80,7 +80,7 @@ def _folder_of(root: Path, module: str, file: str) -> Path:
 
 
 class _Locator:
-    """What numba asks of a cache locator."""
+    """Implements numba's cache locator interface."""
 
     def __init__(self, folder: Path, function: Callable[..., Any]) -> None:
         self._folder, self._py_file = folder, function.__code__.co_filename
@@ -111,12 +111,12 @@ class _Locator:
         self._folder.mkdir(parents=True, exist_ok=True)
 
 
-class _Entries(caching.CompileResultCacheImpl):  # type: ignore[misc]
+class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
     _locator_classes = (_Locator,)
 
 
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
-    _impl_class = _Entries
+    _impl_class = _CacheImpl
 
 
 def cache_on_disk(dispatcher: Any, function: Callable[..., Any]) -> None:

@@ -19,23 +19,23 @@ Shard = TypeVar("Shard")
 Result = TypeVar("Result")
 
 Progress = Callable[[str, float], None]
-"""Told the name of a stage and the part of it that is done. It may raise to abandon the work."""
+"""A callback given a stage's name and the fraction of it that is done. It may raise to cancel the work."""
 
 
 def silent(stage: str, done: float) -> None:
-    """The `Progress` of a caller that does not watch."""
+    """A `Progress` that does nothing."""
 
 
 @contextmanager
 def in_background(work: Callable[..., Result], progress: Progress) -> Iterator[Callable[[], Result]]:
-    """Start `work(progress=...)` on a thread, and give a function that waits for its result.
+    """Start `work(progress=...)` on a thread, and yield a function that waits for its result.
 
-    Its progress is passed on only during that wait. Leaving the block early abandons it at its next report.
+    Its progress is forwarded only during that wait. Leaving the block early cancels it at its next report.
     """
-    awaited, left = Event(), Event()
+    awaited, cancelled = Event(), Event()
 
     def report(stage: str, done: float) -> None:
-        if left.is_set():
+        if cancelled.is_set():
             raise CancelledError
         if awaited.is_set():
             progress(stage, done)
@@ -49,11 +49,11 @@ def in_background(work: Callable[..., Result], progress: Progress) -> Iterator[C
         try:
             yield result
         finally:
-            left.set()
+            cancelled.set()
 
 
 def _quotas() -> Iterator[float]:
-    """In cores, of our cgroup and of each above it. A container may see only the top of its own part."""
+    """CPU quotas in cores, of our cgroup and its ancestors. A container may see its own as the root."""
     for line in OWN_CGROUPS.read_text().splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers:  # cgroup v2
@@ -71,7 +71,7 @@ def _quotas() -> Iterator[float]:
 
 
 def usable_cores() -> int:
-    """Those that it may run on, or its CPU quota rounded up if that is less."""
+    """The cores in the process's affinity mask, or its CPU quota rounded up if that is less."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     try:
         return min([cores, *map(math.ceil, _quotas())])

@@ -5,18 +5,18 @@ import numpy as np
 from app.numerics.arrays import Doubles, Floats, Mask, Rows
 
 
-def ranks_of(scores: Floats | None, floor: float, eligible: Mask, wanted: Rows) -> Doubles:
-    """The place of each wanted position, from 1 and ascending, behind every unwanted one that ties with it.
+def ranks_of(scores: Floats | None, floor: float, eligible: Mask, relevant: Rows) -> Doubles:
+    """The 1-based ranks of the relevant items, ascending. Each ranks behind the others that tie with it.
 
-    It is infinite where the model gave no evidence.
+    A rank is infinite where the score is not above `floor`.
     """
     if scores is None:
-        return np.full(len(wanted), np.inf)
+        return np.full(len(relevant), np.inf)
     others = eligible.copy()
-    others[wanted] = False
-    best_first = -np.sort(-scores[wanted])
+    others[relevant] = False
+    best_first = -np.sort(-scores[relevant])
     ahead = (scores[others] >= best_first[:, None]).sum(axis=1)
-    return np.where(best_first > floor, ahead + np.arange(1.0, len(wanted) + 1), np.inf)
+    return np.where(best_first > floor, ahead + np.arange(1.0, len(relevant) + 1), np.inf)
 
 
 def dcg(ranks: Doubles, limit: int) -> float:

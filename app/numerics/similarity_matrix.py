@@ -1,4 +1,4 @@
-"""Project-to-candidate tables: dense while they fit a memory budget, else each row's largest entries."""
+"""Project-to-candidate similarity matrices: dense within a memory budget, else pruned to top-k rows."""
 
 from dataclasses import dataclass
 
@@ -7,15 +7,15 @@ import numpy as np
 from app.numerics.arrays import Floats, Rows, kernel
 from app.numerics.intrinsics import prefetch
 
-TABLE_BYTES = 1 << 30
-FETCHED_ROWS, FETCHED_ENTRIES = 8, 256
+MAX_MATRIX_BYTES = 1 << 30
+PREFETCH_ROWS, PREFETCH_ENTRIES = 8, 256
 
 
 @kernel()
 def fetch_rows(values: Floats, indices: Rows, rows: Rows) -> None:
-    """Start loading the heads of the first rows together, so that `add_row` does not wait for each."""
-    for row in rows[:FETCHED_ROWS]:
-        for entry in range(0, min(values.shape[1], FETCHED_ENTRIES) if row < len(values) else 0, 16):
+    """Prefetch the start of the first few rows, so that their cache misses in `add_row` overlap."""
+    for row in rows[:PREFETCH_ROWS]:
+        for entry in range(0, min(values.shape[1], PREFETCH_ENTRIES) if row < len(values) else 0, 16):
             prefetch(values, row, entry)
             if len(indices):
                 prefetch(indices, row, entry)
@@ -37,7 +37,7 @@ def add_row(values: Floats, indices: Rows, row: int, weight: float, scores: Floa
 def add_row_to_others(
     values: Floats, indices: Rows, row: int, weight: float, scores: Floats, own: int
 ) -> None:
-    """The same, but for the position of the row's own project, which is UNKNOWN if it has none."""
+    """`add_row`, skipping `own`: the candidate index of the row's own project, or UNKNOWN."""
     before = scores[own] if own >= 0 else np.float32(0)
     add_row(values, indices, row, weight, scores)
     if own >= 0:
@@ -46,7 +46,7 @@ def add_row_to_others(
 
 @kernel(fastmath=True)
 def dot_row(values: Floats, indices: Rows, row: int, weights: Floats) -> np.float32:
-    """The sum of one row of a `SimilarityMatrix`, with a weight for each position."""
+    """The dot product of one row of a `SimilarityMatrix` with a weight for each candidate."""
     total = np.float32(0)
     if len(indices):
         for entry in range(values.shape[1]):
@@ -76,7 +76,7 @@ def _column(values: Floats, indices: Rows, index: int) -> Floats:
 
 @kernel()
 def _keep_largest(values: Floats, indices: Rows, first: int, block: Floats) -> None:
-    """Offer a block of columns to each row, which is a heap with its smallest entry first."""
+    """Merge a block of columns into the top k of each row, which is a min-heap."""
     kept = values.shape[1]
     for row in range(len(block)):
         heap, columns = values[row], indices[row]
@@ -96,39 +96,38 @@ def _keep_largest(values: Floats, indices: Rows, first: int, block: Floats) -> N
 
 @dataclass(frozen=True)
 class SimilarityMatrix:
-    """Rows are the fitted projects and columns the fitted positions. Anything newer reads as zero."""
+    """Rows are the fitted projects and columns the fitted candidates. Anything newer reads as zero."""
 
-    values: Floats  # (projects, width), or (projects, kept) when cut
+    values: Floats  # (projects, width), or (projects, kept) when pruned
     indices: Rows  # (projects, kept) the column of each value; no rows when dense
     width: int
 
     @staticmethod
-    def zeros(projects: int = 0, width: int = 0, max_bytes: int = TABLE_BYTES) -> "SimilarityMatrix":
-        """Dense if that fits `max_bytes`, else cut to as many entries a row as do."""
+    def zeros(projects: int = 0, width: int = 0, max_bytes: int = MAX_MATRIX_BYTES) -> "SimilarityMatrix":
+        """Dense if that fits `max_bytes`, else pruned to as many entries per row as fit."""
         if projects * width * 4 <= max_bytes:
-            return SimilarityMatrix(
-                np.zeros((projects, width), np.float32), np.zeros((0, width), np.int32), width
-            )
+            values = np.zeros((projects, width), np.float32)
+            return SimilarityMatrix(values, np.zeros((0, width), np.int32), width)
         kept = max(max_bytes // (projects * 8), 1)
-        # Zeros pad a short row. Their positions differ, because additions to one address wait for each other.
+        # Zeros pad a short row. Their indices differ, because additions to one address are serialised.
         indices = np.tile(np.arange(kept, dtype=np.int32), (projects, 1))
         return SimilarityMatrix(np.zeros((projects, kept), np.float32), indices, width)
 
     def fill_columns(self, first: int, block: Floats) -> None:
-        """While fitting: take in a block of columns, none of them negative."""
+        """While fitting: store a block of non-negative columns, starting at column `first`."""
         if len(self.indices):
             _keep_largest(self.values, self.indices, first, block)
         else:
             self.values[:, first : first + block.shape[1]] = block
 
     def add_rows(self, project_rows: Rows, weights: Floats, scores: Floats) -> None:
-        """Add the weighted rows to `scores`, a float32 array over the positions of a bound board."""
+        """Add the weighted rows to `scores`, a float32 array over the current candidates."""
         if len(scores) < self.width or len(weights) != len(project_rows):
-            raise ValueError("scores must cover the table's columns, and each row needs one weight")
+            raise ValueError("scores must cover the matrix's columns, and each row needs one weight")
         _add_rows(self.values, self.indices, project_rows, np.asarray(weights, np.float32), scores)
 
     def column(self, index: int) -> Floats:
-        """One position's entry in every fitted row; shape (projects,)."""
+        """One candidate's entry in every fitted row; shape (projects,)."""
         if index >= self.width:
             return np.zeros(len(self.values), np.float32)
         if len(self.indices):
@@ -136,17 +135,15 @@ class SimilarityMatrix:
         return self.values[:, index].copy()
 
     def entries(self, project_rows: Rows, indices: Rows) -> Floats:
-        """The block of these rows and columns; shape (rows, positions)."""
+        """The block of these rows and columns; shape (rows, indices)."""
         block = np.zeros((len(project_rows), len(indices)), np.float32)
-        known, fitted = (
-            np.flatnonzero(project_rows < len(self.values)),
-            np.flatnonzero(indices < self.width),
-        )
+        known = np.flatnonzero(project_rows < len(self.values))
+        fitted = np.flatnonzero(indices < self.width)
         if not len(self.indices):
             block[np.ix_(known, fitted)] = self.values[np.ix_(project_rows[known], indices[fitted])]
             return block
         for at in known:
-            whole = np.zeros(self.width, np.float32)
-            add_row(self.values, self.indices, project_rows[at], 1.0, whole)
-            block[at, fitted] = whole[indices[fitted]]
+            dense = np.zeros(self.width, np.float32)
+            add_row(self.values, self.indices, project_rows[at], 1.0, dense)
+            block[at, fitted] = dense[indices[fitted]]
         return block

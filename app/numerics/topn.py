@@ -1,11 +1,11 @@
-"""The one top-N routine."""
+"""Top-N selection, with ties broken by id."""
 
 import numpy as np
 
 from app.numerics.arrays import Floats, Mask, Offsets, Rows, kernel
 
 NOISE_BITS = 7  # scores that agree to about five digits are a tie, so float noise cannot reorder them
-LANES = 64
+LANES = 64  # SIMD lanes: lane i holds the scores at i, i + LANES, i + 2 LANES and so on
 
 
 @kernel()
@@ -32,48 +32,48 @@ def rounded(scores: Floats, indices: Rows) -> Floats:
     """Scores as `top` compared them, so that those of a list never rise."""
     picked = np.empty(len(indices), np.float32)
     bits = picked.view(np.int32)
-    for place, index in enumerate(indices):
-        picked[place] = scores[index]
-        bits[place] = (bits[place] >> 31 << 31) | (_magnitude(bits[place]) << NOISE_BITS)
+    for rank, index in enumerate(indices):
+        picked[rank] = scores[index]
+        bits[rank] = (bits[rank] >> 31 << 31) | (_magnitude(bits[rank]) << NOISE_BITS)
     return picked
 
 
 @kernel(inline="always")
 def _just_below(score: float) -> np.float32:
-    """Only a score above this can tie with that one."""
+    """A lower bound on the scores that tie with `score` after rounding."""
     return np.float32(score - abs(score) * 1e-4 - 1e-37)
 
 
 @kernel()
-def _lane_peaks(scores: Floats, mask: Mask) -> Floats:
-    """The best allowed score among every LANES-th position, which takes only vector instructions."""
-    peaks, nothing = np.full(LANES, -np.inf, np.float32), np.float32(-np.inf)
+def _lane_maxima(scores: Floats, mask: Mask) -> Floats:
+    """The highest allowed score in each lane. The loop has no branches, so it vectorises."""
+    maxima, masked = np.full(LANES, -np.inf, np.float32), np.float32(-np.inf)
     for start in range(0, len(scores), LANES):
         for lane in range(min(LANES, len(scores) - start)):
             at = np.uint64(start + lane)
-            score, allowed, peak = scores[at], mask[at], peaks[lane]
-            score = score if allowed else nothing
-            peaks[lane] = score if score > peak else peak
-    return peaks
+            score, allowed, maximum = scores[at], mask[at], maxima[lane]
+            score = score if allowed else masked
+            maxima[lane] = score if score > maximum else maximum
+    return maxima
 
 
 @kernel()
 def top(scores: Floats, floor: float, mask: Mask, id_order: Rows, by_id: Rows, limit: int) -> Rows:
-    """The best `limit` positions that `mask` allows and that score above `floor`; ties go by id."""
-    peaks, bar = _lane_peaks(scores, mask), np.float32(floor)
-    for peak in peaks:  # where `limit` lanes reach a score, nothing below it is wanted
-        if peak > bar:
+    """The indices of the `limit` best scores that `mask` allows and that are above `floor`; ties go by id."""
+    maxima, threshold = _lane_maxima(scores, mask), np.float32(floor)
+    for maximum in maxima:  # if `limit` lanes reach a score, nothing below it can be in the top
+        if maximum > threshold:
             reaching = np.int32(0)
-            for lane in range(len(peaks)):
-                reaching = np.int32(reaching + (peaks[lane] >= peak))
+            for lane in range(len(maxima)):
+                reaching = np.int32(reaching + (maxima[lane] >= maximum))
             if reaching >= limit:
-                bar = np.maximum(bar, _just_below(peak))
+                threshold = np.maximum(threshold, _just_below(maximum))
 
     bits, heap = scores.view(np.int32), np.empty(min(limit, len(scores)), np.int64)
     size, last = 0, len(scores) - 1
     for lane in range(LANES if len(heap) else 0):
-        for index in range(lane, len(scores) if peaks[lane] > bar else 0, LANES):
-            if not (scores[np.uint64(index)] > bar and mask[index]):
+        for index in range(lane, len(scores) if maxima[lane] > threshold else 0, LANES):
+            if not (scores[np.uint64(index)] > threshold and mask[index]):
                 continue
             magnitude = _magnitude(bits[index])
             key = (np.int64(-magnitude if bits[index] < 0 else magnitude) << 32) + last - id_order[index]
@@ -86,11 +86,11 @@ def top(scores: Floats, floor: float, mask: Mask, id_order: Rows, by_id: Rows, l
             elif key > heap[0]:
                 heap[0] = key
                 _sift_down(heap, size, 0)
-                bar = np.maximum(bar, _just_below(scores[by_id[last - (heap[0] & 0xFFFFFFFF)]]))
+                threshold = np.maximum(threshold, _just_below(scores[by_id[last - (heap[0] & 0xFFFFFFFF)]]))
 
     best = np.empty(size, np.int32)
-    for place in range(size - 1, -1, -1):
-        best[place] = by_id[last - (heap[0] & 0xFFFFFFFF)]
-        heap[0] = heap[place]
-        _sift_down(heap, place, 0)
+    for rank in range(size - 1, -1, -1):
+        best[rank] = by_id[last - (heap[0] & 0xFFFFFFFF)]
+        heap[0] = heap[rank]
+        _sift_down(heap, rank, 0)
     return best

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from app.domain.errors import CrowdRecError
 from app.domain.values import to_iso
-from app.numerics.arrays import caches_kernels
+from app.numerics.kernel_cache import cache_folder
 from app.services.access import KEY_FILE
 from app.services.deployment import Deployment
 from app.services.health import worker_health
@@ -53,7 +53,7 @@ def _key(deployment: Deployment) -> Verdict:
 
 
 def _kernels(_: Deployment) -> Verdict:
-    if caches_kernels():
+    if cache_folder():
         return "ok", "compiled kernels are cached"
     return "warning", "every start compiles afresh: set NUMBA_CACHE_DIR to a writable folder"
 

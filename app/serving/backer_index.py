@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from app.data.history import Histories
 from app.data.selection import Exclusions
-from app.data.vocabulary import Bytes, as_text, crc_table, find_rows
+from app.data.vocabulary import Bytes, as_text, find_rows
 from app.models.snapshot import Snapshot
 from app.numerics.arrays import UNKNOWN, Offsets, kernel
 
 
 @kernel()
-def _gather(source: Bytes, count: int, table: Offsets, arrays: Any) -> Any:
+def _gather(source: Bytes, count: int, arrays: Any) -> Any:
     """Step by step over all the backers, so that their cache misses overlap."""
     (
         text,
@@ -33,8 +33,8 @@ def _gather(source: Bytes, count: int, table: Offsets, arrays: Any) -> Any:
         if source[at] == 0:
             name += 1
             bounds[name] = at + 1
-    rows, _ = find_rows(table, text, name_indptr, slots, 0, source, bounds, False)
-    creators, _ = find_rows(table, creator_text, creator_indptr, creator_slots, 0, source, bounds, False)
+    rows, _ = find_rows(text, name_indptr, slots, 0, source, bounds, False)
+    creators, _ = find_rows(creator_text, creator_indptr, creator_slots, 0, source, bounds, False)
 
     locations = np.full(count, UNKNOWN, np.int32)
     for at, row in enumerate(rows):
@@ -68,7 +68,7 @@ class BackerIndex:
 
     def look_up(self, backer_ids: Sequence[str]) -> tuple[Histories, Exclusions]:
         """As of the snapshot. The arrays are the caller's own."""
-        *parts, creators = _gather(as_text(backer_ids), len(backer_ids), crc_table(), self._arrays)
+        *parts, creators = _gather(as_text(backer_ids), len(backer_ids), self._arrays)
         histories = Histories(*parts)
         return histories, Exclusions(histories.indptr, histories.project_rows, creators)
 

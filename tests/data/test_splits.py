@@ -11,7 +11,7 @@ def cases(found):
     return [(case.row, case.eligible.tolist(), case.wanted.tolist()) for case in found]
 
 
-def test_a_split_in_time_asks_only_for_new_picks_of_known_backers():
+def test_a_split_in_time_holds_out_only_new_projects_of_known_backers():
     pledges = {(0, 0): 1, (1, 1): np.nan, (0, 1): 10, (0, 0, -1): 11, (2, 2): 12, (1, 2): 20}
     dataset = dataset_of(pledges, 3, 3)
     dataset = replace(dataset, pledges=replace(dataset.pledges, time=np.array(list(pledges.values()))))
@@ -20,7 +20,7 @@ def test_a_split_in_time_asks_only_for_new_picks_of_known_backers():
     assert cases(split.backer_cases()) == [(0, [False, True, True], [1])]
 
 
-def test_a_held_out_choice_is_asked_of_its_group():
+def test_a_held_out_choice_is_a_case_for_its_group():
     dataset = dataset_of([(-1, 0, 0), (-1, 2, 0), (0, 1), (1, 1)], 4, 2, groups=[(0, 1)])
     split = split_off(dataset, rows(0, 1, 2, 3), 0.0, np.array([False, True, False, False]), StatusParams())
     assert cases(split.group_cases()) == [(0, [False, False, True, True], [2])]

@@ -50,9 +50,9 @@ def test_tails_are_heavy(platform):
     assert np.bincount(platform.backed.project_rows).max() >= HIT_SHARE * SIZE.backers
 
 
-@pytest.mark.parametrize("trait", ["category", "creator", "location"])
-def test_a_backers_projects_are_more_alike_than_chance(platform, trait):
-    codes = getattr(platform.projects, trait)[platform.backed.project_rows]
+@pytest.mark.parametrize("field", ["category", "creator", "location"])
+def test_a_backers_projects_are_more_alike_than_chance(platform, field):
+    codes = getattr(platform.projects, field)[platform.backed.project_rows]
     same_backer = np.diff(platform.backed.owner_rows()) == 0
     shuffled = np.random.default_rng(0).permutation(codes)
     assert np.mean(np.diff(codes)[same_backer] == 0) > 1.1 * np.mean(np.diff(shuffled)[same_backer] == 0)

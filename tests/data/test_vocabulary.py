@@ -18,15 +18,15 @@ def test_a_vocabulary_finds_exactly_its_names_and_grows():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_the_coder_numbers_names_as_a_sorted_list_would(seed):
-    chance, coder = random.Random(seed), IdEncoder()
+def test_the_encoder_numbers_names_as_a_sorted_list_would(seed):
+    generator, encoder = random.Random(seed), IdEncoder()
     stems = ["", "a", "é", "😀", "user-0000", "user-0000-long-shared-start-", "\n"]
     batches = [
-        [chance.choice(stems) + str(chance.randrange(size + 1))[1:] for _ in range(size)]
+        [generator.choice(stems) + str(generator.randrange(size + 1))[1:] for _ in range(size)]
         for size in (0, 1, 900, 30)
     ]
-    codes = [coder.code(batch) for batch in batches]
-    vocabulary, rows = coder.finish()
+    codes = [encoder.code(batch) for batch in batches]
+    vocabulary, rows = encoder.finish()
     expected = sorted({name for batch in batches for name in batch} - {""})
     assert vocabulary.ids() == expected
     for batch, coded in zip(batches, codes, strict=True):

@@ -37,8 +37,8 @@ def direct(dataset, damping):
 
 def scorer_of(dataset, damping=0.8, columns=None, **options):
     candidates = candidates_for(dataset, columns)
-    table = fit_walk(dataset.backed, len(dataset.projects), candidates.project_rows, damping, **options)
-    return PersonalRank(table, candidates), table
+    matrix = fit_walk(dataset.backed, len(dataset.projects), candidates.project_rows, damping, **options)
+    return PersonalRank(matrix, candidates), matrix
 
 
 def all_scores(scorer, dataset):
@@ -61,31 +61,29 @@ def test_the_papers_example_orders_g_e_f():
 
 def test_only_the_candidates_columns_are_solved_on_any_number_of_threads(dataset):
     columns = np.arange(PROJECTS, dtype=np.int32)[::-2].copy()
-    (one, table), (_, other) = (scorer_of(dataset, 0.8, columns, runner=Threads(count)) for count in (1, 3))
+    (one, matrix), (_, other) = (scorer_of(dataset, 0.8, columns, runner=Threads(count)) for count in (1, 3))
     assert all_scores(one, dataset) == pytest.approx(direct(dataset, 0.8)[:, columns], abs=1e-5)
-    assert np.array_equal(table.values, other.values)
+    assert np.array_equal(matrix.values, other.values)
 
 
-def test_rows_summed_without_a_table_match_the_table(dataset):
-    histories, columns = (
-        [history_of(dataset, row) for row in range(100)],
-        np.arange(0, PROJECTS, 3, dtype=np.int32),
-    )
-    table = scorer_of(dataset, 0.8, columns)[1]
+def test_rows_summed_without_the_matrix_match_it(dataset):
+    histories = [history_of(dataset, row) for row in range(100)]
+    columns = np.arange(0, PROJECTS, 3, dtype=np.int32)
+    matrix = scorer_of(dataset, 0.8, columns)[1]
     sums = sum_rows(WalkSystem.of(dataset.backed, PROJECTS, 0.8), pack(histories)[0], columns)
     assert sums == pytest.approx(
-        np.array([table.values[one.project_rows].sum(axis=0) for one in histories]), abs=2e-5
+        np.array([matrix.values[one.project_rows].sum(axis=0) for one in histories]), abs=2e-5
     )
 
 
-def test_a_cut_table_keeps_each_rows_largest_entries(dataset):
-    whole, (scorer, cut) = scorer_of(dataset)[1], scorer_of(dataset, max_bytes=PROJECTS * 40 * 8)
+def test_a_pruned_matrix_keeps_each_rows_largest_entries(dataset):
+    full, (scorer, pruned) = scorer_of(dataset)[1], scorer_of(dataset, max_bytes=PROJECTS * 40 * 8)
     everything = np.arange(PROJECTS, dtype=np.int32)
-    kept = cut.entries(everything, everything)
-    assert cut.values.shape == (PROJECTS, 40)
-    assert np.sort(kept)[:, -40:] == pytest.approx(np.sort(whole.values)[:, -40:], abs=1e-3)
-    assert kept[kept > 0] == pytest.approx(whole.values[kept > 0], abs=1e-3)
-    assert np.array_equal(cut.column(7), kept[:, 7])
+    kept = pruned.entries(everything, everything)
+    assert pruned.values.shape == (PROJECTS, 40)
+    assert np.sort(kept)[:, -40:] == pytest.approx(np.sort(full.values)[:, -40:], abs=1e-3)
+    assert kept[kept > 0] == pytest.approx(full.values[kept > 0], abs=1e-3)
+    assert np.array_equal(pruned.column(7), kept[:, 7])
     tops = (np.argsort(-scores[1:])[:, :10] for scores in (all_scores(scorer, dataset), direct(dataset, 0.8)))
     assert np.mean([np.isin(ours, best).mean() for ours, best in zip(*tops, strict=True)]) > 0.98
 
@@ -106,8 +104,8 @@ def test_many_equals_backer(dataset, max_bytes):
 
 @pytest.mark.parametrize("max_bytes", [1 << 30, PROJECTS * 8 * 100])
 def test_groups_take_the_mean_or_the_least_with_no_walk_from_a_project_to_itself(dataset, max_bytes):
-    (scorer, table), candidates = scorer_of(dataset, max_bytes=max_bytes), candidates_for(dataset)
-    to_others = table.entries(candidates.project_rows, candidates.project_rows) * (1 - np.eye(PROJECTS))
+    (scorer, matrix), candidates = scorer_of(dataset, max_bytes=max_bytes), candidates_for(dataset)
+    to_others = matrix.entries(candidates.project_rows, candidates.project_rows) * (1 - np.eye(PROJECTS))
     for first in range(0, 60, 6):
         members = [history_of(dataset, row) for row in range(first, first + 6)]
         each = 0.8 * np.array([to_others[member.project_rows].mean(axis=0) for member in members])

@@ -17,7 +17,7 @@ def test_threads_keep_the_order_and_read_only_a_little_ahead():
     assert next(started) <= 7
 
 
-def test_background_work_reports_only_while_awaited_and_stops_when_abandoned():
+def test_background_work_reports_only_while_awaited_and_stops_when_cancelled():
     reports = []
 
     def work(progress):
@@ -67,7 +67,7 @@ def test_blas_and_arrow_keep_to_the_cpu_quota(tmp_path):
     program = """
 from pathlib import Path
 import app.cli.main
-from app.models import parallel
+from app.numerics import parallel
 parallel.OWN_CGROUPS, parallel.CGROUP_ROOT = Path("own"), Path()
 parallel.limit_library_threads()
 import numpy, pyarrow, threadpoolctl

@@ -8,12 +8,12 @@ ELIGIBLE = np.array([True] * 5 + [False])
 
 
 @pytest.mark.parametrize(
-    ("wanted", "ranks"),
+    ("relevant", "ranks"),
     [([0], [1]), ([1], [4]), ([1, 2], [3, 4]), ([2, 0], [1, 4]), ([4, 3], [2, np.inf])],
-    ids=["best", "a tie earns nothing", "two wanted ones tie", "any order", "at the floor"],
+    ids=["best", "a tie earns nothing", "two relevant ones tie", "any order", "at the floor"],
 )
-def test_ranks(wanted, ranks):
-    assert ranks_of(SCORES, 0.0, ELIGIBLE, np.array(wanted)).tolist() == ranks
+def test_ranks(relevant, ranks):
+    assert ranks_of(SCORES, 0.0, ELIGIBLE, np.array(relevant)).tolist() == ranks
 
 
 def test_no_scores_are_misses():

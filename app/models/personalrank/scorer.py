@@ -10,11 +10,11 @@ from app.models.scorer import Reason
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
 from app.numerics.similarity_matrix import add_row, add_row_to_others
 
-NAMED_PROJECTS = 3  # the most backed projects that one item's reasons name
+MAX_BACKED_REASONS = 3  # for one item
 
 
 @kernel()
-def _fill(values: Floats, indices: Rows, damping: float, project_rows: Rows, scores: Floats) -> None:
+def _score(values: Floats, indices: Rows, damping: float, project_rows: Rows, scores: Floats) -> None:
     for index in range(len(scores)):
         scores[index] = 0.0
     for row in project_rows:
@@ -23,19 +23,19 @@ def _fill(values: Floats, indices: Rows, damping: float, project_rows: Rows, sco
 
 
 @kernel()
-def _fill_many(
+def _score_many(
     values: Floats, indices: Rows, damping: float, indptr: Offsets, project_rows: Rows, out: Floats
 ) -> Mask:
     known = np.empty(len(indptr) - 1, np.bool_)
     for backer in range(len(known)):
         history = project_rows[indptr[backer] : indptr[backer + 1]]
-        _fill(values, indices, damping, history, out[backer])
+        _score(values, indices, damping, history, out[backer])
         known[backer] = len(history) > 0 and history[0] < len(values)
     return known
 
 
 @kernel()
-def _fill_group(
+def _score_group(
     values: Floats,
     indices: Rows,
     damping: float,
@@ -45,7 +45,7 @@ def _fill_group(
     least: bool,
     sums: Floats,
 ) -> int:
-    """Leave the group's scores in `sums[TOTAL]`, and return how many members the table knows."""
+    """Leave the group's scores in `sums[TOTAL]`, and return how many members the matrix knows."""
     scores, backed, known = np.empty(sums.shape[1], np.float32), np.zeros(sums.shape[1], np.bool_), 0
     for member in range(len(indptr) - 1):
         history, lone = project_rows[indptr[member] : indptr[member + 1]], UNKNOWN
@@ -59,7 +59,7 @@ def _fill_group(
                 add_row_to_others(values, indices, row, weight, scores, sizes.index_of[row])
         if (len(history) == 1 or history[1] >= len(values)) and sizes.index_of[history[0]] >= 0:
             lone = sizes.index_of[history[0]]
-            scores[lone] = np.inf  # no other pledge speaks, so it is neutral
+            scores[lone] = np.inf  # the member has no other pledge to score it by, so it is neutral
         cap_at_neutral(scores, history, sizes, backed)
         add_member(sums, scores, lone, least, known == 0)
         known += 1
@@ -73,58 +73,57 @@ def check_block(
 ) -> None:
     """Kernels index unchecked, so the shapes given to a `many` are checked first."""
     if out.shape != (len(locations), width) or len(indptr) != len(locations) + 1:
-        raise ValueError("out needs a row for each history and location, and a column for each position")
+        raise ValueError("out needs a row for each history and location, and a column for each candidate")
     if indptr[-1] > min(len(project_rows), len(times)):
-        raise ValueError("starts point past the end of the histories")
+        raise ValueError("indptr points past the end of the histories")
 
 
 def backed_reasons(project_rows: Rows, shares: Floats) -> list[Reason]:
     """The backed projects that add most to one score, given what each adds."""
-    largest = np.argsort(-shares, kind="stable")[:NAMED_PROJECTS]
+    largest = np.argsort(-shares, kind="stable")[:MAX_BACKED_REASONS]
     return [Reason("backed", float(shares[at]), int(project_rows[at])) for at in largest if shares[at] > 0]
 
 
 class PersonalRank:
-    """The walk's table, bound to a board. A project that the walk cannot reach scores 0."""
+    """The walk's similarity matrix, bound to the current candidates. An unreachable project scores 0."""
 
     floor = 0.0
 
-    def __init__(self, table: WalkMatrix, candidates: Candidates) -> None:
-        self._table = table
-        self._walk = table.values, table.indices, table.damping
-        self._fitted_rows = len(table.values)
-        self._board, self._count, self._sizes = candidates, len(candidates), Sizes.of(candidates)
+    def __init__(self, matrix: WalkMatrix, candidates: Candidates) -> None:
+        self._matrix = matrix
+        self._walk = matrix.values, matrix.indices, matrix.damping
+        self._candidates, self._count, self._sizes = candidates, len(candidates), Sizes.of(candidates)
 
     def _walk_from(self, project_rows: Rows) -> Floats | None:
-        if not len(project_rows) or project_rows[0] >= self._fitted_rows:
+        if not len(project_rows) or project_rows[0] >= len(self._matrix.values):
             return None
         scores = np.empty(self._count, np.float32)
-        _fill(*self._walk, project_rows, scores)
+        _score(*self._walk, project_rows, scores)
         return scores
 
     def backer(self, history: History) -> Floats | None:
         return self._walk_from(history.project_rows)
 
     def many(self, indptr: Offsets, project_rows: Rows, times: Doubles, locations: Rows, out: Floats) -> Mask:
-        """Write `backer`'s scores for histories in CSR form to `out`. False marks where it answers None."""
+        """Write `backer`'s scores for CSR histories to `out`. The mask is False where it gives None."""
         check_block(indptr, project_rows, times, locations, out, self._count)
-        return _fill_many(*self._walk, indptr, project_rows, out)
+        return _score_many(*self._walk, indptr, project_rows, out)
 
     def group(self, query: GroupQuery) -> Floats | None:
-        return hold_ranks(self._group, query, self._board, self._sizes)
+        return hold_ranks(self._group, query, self._candidates, self._sizes)
 
     def _group(self, query: GroupQuery) -> Floats | None:
         """The mean or the least of the members' scores; with no known member, the group's own walk."""
         if query.members:
             members, sums = Histories.of(query.members), np.zeros((3, self._count), np.float32)
             least = query.aggregation == "least_misery"
-            if _fill_group(*self._walk, members.indptr, members.project_rows, self._sizes, least, sums):
+            if _score_group(*self._walk, members.indptr, members.project_rows, self._sizes, least, sums):
                 return np.asarray(sums[TOTAL])
         return self._walk_from(query.project_rows)
 
     def backer_reasons(self, history: History, indices: Rows) -> list[list[Reason]]:
         rows = history.project_rows
-        shares = self._table.entries(rows, indices) * np.float32(self._table.damping / max(len(rows), 1))
+        shares = self._matrix.entries(rows, indices) * np.float32(self._matrix.damping / max(len(rows), 1))
         return [backed_reasons(rows, column) for column in shares.T]
 
     def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
