@@ -3,8 +3,8 @@
 import subprocess
 import sys
 
-USUAL = ("sampler", "lists", "fitting", "serving", "writing", "importing", "routes")
+DEFAULT = ("sampler", "lists", "fitting", "serving", "writing", "importing", "routes")
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or USUAL:
+    for name in sys.argv[1:] or DEFAULT:
         subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], check=True)

@@ -1,4 +1,4 @@
-"""What the benchmarks share: platform sizes, the board of open projects, timing and the table of ratios."""
+"""What the benchmarks share: platform sizes, the open candidates, timing and the table of ratios."""
 
 import resource
 import sys
@@ -7,10 +7,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import astuple, dataclass
 from statistics import median
 
-import numpy as np
-
 from app.data.candidates import Candidates, candidates_of
 from app.data.dataset import Dataset
+from app.data.splits import open_rows
 from app.data.status import StatusParams
 from app.data.synthetic import SIZES, PlatformSize, generate_platform
 
@@ -26,19 +25,17 @@ def platform(size: PlatformSize = PAPER, seed: int = 0) -> Dataset:
     return generate_platform(size, seed, NOW)
 
 
-def open_board(dataset: Dataset, now: float = NOW) -> Candidates:
-    projects = dataset.projects
-    rows = np.flatnonzero(projects.is_open(slice(None), now)).astype(np.int32)
-    return candidates_of(dataset, rows, now, StatusParams())
+def open_candidates(dataset: Dataset, now: float = NOW) -> Candidates:
+    return candidates_of(dataset, open_rows(dataset, now), now, StatusParams())
 
 
-def seconds(*works: Callable[[], object], rounds: int = 5, warm_up: bool = True) -> list[float]:
-    """The median wall time of each. They take turns, so that a noisy moment falls on all alike."""
-    taken: list[list[float]] = [[] for _ in works]
+def seconds(*functions: Callable[[], object], rounds: int = 5, warm_up: bool = True) -> list[float]:
+    """The median wall time of each. Their runs are interleaved, so that noise affects all alike."""
+    taken: list[list[float]] = [[] for _ in functions]
     for _ in range(rounds + warm_up):
-        for work, times in zip(works, taken, strict=True):
+        for function, times in zip(functions, taken, strict=True):
             start = time.perf_counter()
-            work()
+            function()
             times.append(time.perf_counter() - start)
     return [median(times[warm_up:]) for times in taken]
 

@@ -19,7 +19,7 @@ from app.serving.batch import Offer, lists_of
 from app.serving.history_store import NO_ROWS
 from app.serving.view import load_serving_snapshot, open_view
 from app.settings import Settings
-from benchmarks.common import PAPER, Ratio, open_board, platform, print_ratios, seconds
+from benchmarks.common import PAPER, Ratio, open_candidates, platform, print_ratios, seconds
 from benchmarks.deployed import SEED, compile_kernels, generated, timed
 
 EXPORT_TARGETS = {"personalrank": 4, "default": 2}
@@ -28,14 +28,12 @@ ALS_BATCH = 10_000
 
 def als_seconds(dataset: Dataset) -> tuple[float, float]:
     """To fit, and to recommend ten open projects to every backer."""
-    edges, open_rows = dataset.backed, open_board(dataset).project_rows
+    edges, open_rows = dataset.backed, open_candidates(dataset).project_rows
     ones = np.ones(len(edges.project_rows), np.float32)
     graph = sp.csr_matrix((ones, edges.project_rows, edges.indptr), (len(edges), len(dataset.projects)))
     with threadpool_limits(1, "blas"):  # as implicit asks: it runs its own threads
-        model, start = (
-            AlternatingLeastSquares(factors=64, iterations=15, random_state=SEED),
-            time.perf_counter(),
-        )
+        model = AlternatingLeastSquares(factors=64, iterations=15, random_state=SEED)
+        start = time.perf_counter()
         model.fit(graph, show_progress=False)
         fitting = time.perf_counter() - start
 
@@ -75,10 +73,8 @@ def main() -> None:
             Ratio("Whole `crowdrec train`", train.seconds, "implicit ALS fit", fit, 2),
             Ratio("Its peak memory", train.gigabytes, "the limit", 4, 1, "GB"),
         ]
-        deployment, peer = (
-            Deployment.open(Settings(data_dir=product.folder / "data")),
-            "implicit batch recommend",
-        )
+        deployment = Deployment.open(Settings(data_dir=product.folder / "data"))
+        peer = "implicit batch recommend"
         for model, target in EXPORT_TARGETS.items():
             whole = timed(product, "export", "lists.parquet", "--model", model).seconds
             ratios.append(

@@ -23,7 +23,7 @@ from app.store.files.engine import file_pattern, literal, open_engine
 from benchmarks.common import NOW, PAPER, Ratio, peak_gigabytes, print_ratios, scaled
 from tests.servers import Postgres
 
-MOST_GIGABYTES = 2.0
+MAX_GIGABYTES = 2.0
 
 _FILLED = "id, project_id, backer_id, group_id, amount, reward_id, created_at, counted_at"
 _CONSTANT, _CONSTANTS = "state, updated_at, revision", f"'active', {int(NOW * 1e6)}, 1"
@@ -68,7 +68,7 @@ def _bare_load(settings: Settings, pledges: Path) -> float:
         return time.perf_counter() - start - preparing
 
 
-def _apart(work: Callable[..., Any], *arguments: Any) -> Any:
+def _in_subprocess(work: Callable[..., Any], *arguments: Any) -> Any:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(work, *arguments).result()
 
@@ -76,12 +76,12 @@ def _apart(work: Callable[..., Any], *arguments: Any) -> Any:
 def _ratios(name: str, new_url: Callable[[], str | None], small: Path, large: Path) -> Iterator[Ratio]:
     def run(work: Callable[[Settings, Path], Any], pledges: Path) -> Any:
         with TemporaryDirectory() as folder:
-            return _apart(work, Settings(data_dir=Path(folder), database_url=new_url()), pledges)
+            return _in_subprocess(work, Settings(data_dir=Path(folder), database_url=new_url()), pledges)
 
     (tenth, _), (whole, peak), bare = run(_import, small), run(_import, large), run(_bare_load, large)
     yield Ratio(f"{name}: import", whole, "executemany" if name == "SQLite" else "COPY", bare, 0.5)
     yield Ratio(f"{name}: growth", whole, "12 times a tenth of the rows", 12 * tenth, 1)
-    yield Ratio(f"{name}: peak memory", peak, "the limit", MOST_GIGABYTES, 1, "GB")
+    yield Ratio(f"{name}: peak memory", peak, "the limit", MAX_GIGABYTES, 1, "GB")
 
 
 def main() -> None:
@@ -89,8 +89,8 @@ def main() -> None:
     size = scaled(PAPER, float(sys.argv[1]) if sys.argv[1:] else 1)
     with TemporaryDirectory() as folder, Postgres(durable=True) as postgres:
         small, large = Path(folder, "small"), Path(folder, "large")
-        _apart(generate, small, scaled(size, 0.1), 0, NOW)
-        _apart(generate, large, size, 0, NOW)
+        _in_subprocess(generate, small, scaled(size, 0.1), 0, NOW)
+        _in_subprocess(generate, large, size, 0, NOW)
         files = small / "pledges.csv", large / "pledges.csv"
         ratios = [
             *_ratios("SQLite", lambda: None, *files),

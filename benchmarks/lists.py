@@ -33,7 +33,7 @@ from benchmarks.common import (
     FULL,
     NOW,
     Ratio,
-    open_board,
+    open_candidates,
     peak_gigabytes,
     platform,
     print_ratios,
@@ -65,12 +65,11 @@ def als_lister(dataset: Dataset, candidates: Candidates, histories: list[History
     ones = np.ones(len(edges.project_rows), np.float32)
     graph = sp.csr_matrix((ones, edges.project_rows, edges.indptr), (len(edges), len(dataset.projects)))
     graph = graph[:, candidates.project_rows]
-    model = AlternatingLeastSquares(
-        factors=64, iterations=2, random_state=SEED
-    )  # more cost `recommend` nothing
+    # The number of iterations does not change the cost of `recommend`.
+    model = AlternatingLeastSquares(factors=64, iterations=2, random_state=SEED)
     model.fit(graph, show_progress=False)
-    asked = [(history.backer_row, graph[history.backer_row]) for history in histories]
-    return each(lambda one: model.recommend(*one, N=LIMIT), asked)
+    queries = [(history.backer_row, graph[history.backer_row]) for history in histories]
+    return each(lambda one: model.recommend(*one, N=LIMIT), queries)
 
 
 def igraph_seconds(dataset: Dataset, histories: list[History]) -> float:
@@ -78,11 +77,11 @@ def igraph_seconds(dataset: Dataset, histories: list[History]) -> float:
     graph = igraph.Graph(
         projects + len(edges), np.column_stack((edges.project_rows, projects + edges.owner_rows()))
     )
-    indptr = [projects + history.backer_row for history in histories]
+    starts = [projects + history.backer_row for history in histories]
     walks = each(
-        lambda start: graph.personalized_pagerank(damping=PARAMS.damping, reset_vertices=start), indptr
+        lambda start: graph.personalized_pagerank(damping=PARAMS.damping, reset_vertices=start), starts
     )
-    return seconds(walks, rounds=1, warm_up=False)[0] / len(indptr)
+    return seconds(walks, rounds=1, warm_up=False)[0] / len(starts)
 
 
 def against_peers(
@@ -108,25 +107,25 @@ def against_peers(
     ]
 
 
-def cliffs(candidates: Candidates, models: Models, histories: list[History]) -> list[Ratio]:
-    """Large requests against as many small ones as hold the same pledges. Far below 1x is a cliff."""
+def large_requests(candidates: Candidates, models: Models, histories: list[History]) -> list[Ratio]:
+    """Large requests against as many small ones as hold the same pledges. The ratio should be near 1x."""
     nothing = np.zeros(0, np.int32), np.zeros(0)
     tens = [GroupQuery(histories[first : first + 10], *nothing) for first in range(0, len(histories), 10)]
-    keen = History(UNKNOWN, np.arange(5_000, dtype=np.int32), np.full(5_000, NOW), UNKNOWN)
+    heavy = History(UNKNOWN, np.arange(5_000, dtype=np.int32), np.full(5_000, NOW), UNKNOWN)
     enough = int(np.searchsorted(np.cumsum([len(history.project_rows) for history in histories]), 5_000))
     ratios = []
     for name in ("personalrank", "default"):
         scorer = models.bind(candidates)[name]
-        backers, groups, look_up, many, one = seconds(
+        backers, groups, large_group, many, one = seconds(
             each(scorer.backer, histories),
             each(scorer.group, tens),
             partial(scorer.group, GroupQuery(histories, *nothing)),
             each(scorer.backer, histories[:enough]),
-            partial(scorer.backer, keen),
+            partial(scorer.backer, heavy),
         )
         ratios += [
             Ratio(f"{name}: group of 10", groups / len(tens), "10 backers", backers / len(tens)),
-            Ratio(f"{name}: group of {len(histories):,}", look_up, "as many backers", backers),
+            Ratio(f"{name}: group of {len(histories):,}", large_group, "as many backers", backers),
             Ratio(f"{name}: backer of 5,000", one, "backers of 5,000 in all", many),
         ]
     return ratios
@@ -134,15 +133,19 @@ def cliffs(candidates: Candidates, models: Models, histories: list[History]) -> 
 
 def compile_kernels() -> None:
     small = platform(SIZES["demo"], SEED)
-    fit_models(small, open_board(small), PARAMS)
+    fit_models(small, open_candidates(small), PARAMS)
     fit_walk(
-        small.backed, len(small.projects), open_board(small).project_rows, PARAMS.damping, max_bytes=1 << 16
+        small.backed,
+        len(small.projects),
+        open_candidates(small).project_rows,
+        PARAMS.damping,
+        max_bytes=1 << 16,
     )
 
 
 def lists() -> None:
     dataset = platform(seed=SEED)
-    candidates = open_board(dataset)
+    candidates = open_candidates(dataset)
     models = fit_models(dataset, candidates, PARAMS)
     rows = np.random.default_rng(SEED).choice(dataset.backer_count, BACKERS, replace=False)
     histories = [history_of(dataset, row) for row in rows.tolist()]
@@ -151,7 +154,7 @@ def lists() -> None:
             "Lists in process: scores, eligibility, top 10",
             against_peers(dataset, candidates, models, histories),
         )
-    print_ratios("Scores of large requests", cliffs(candidates, models, histories))
+    print_ratios("Scores of large requests", large_requests(candidates, models, histories))
     walk, ranker, bind = seconds(
         partial(fit_walk, dataset.backed, len(dataset.projects), candidates.project_rows, PARAMS.damping),
         partial(fit_ranker, dataset, candidates, PARAMS.damping, PARAMS.status, SEED),
@@ -162,8 +165,8 @@ def lists() -> None:
     print(f"\nFitting: walk {walk:.1f} s, ranker {ranker:.1f} s. Binding every model: {bind * 1e3:.1f} ms.")
 
 
-def top_found(dataset: Dataset, candidates: Candidates, models: Models, count: int = 20) -> float:
-    """The part of the exact top `count` that PersonalRank's table finds, for a sample of backers."""
+def top_recall(dataset: Dataset, candidates: Candidates, models: Models, count: int = 20) -> float:
+    """The share of the exact top `count` that the pruned similarity matrix finds, for a sample of backers."""
     rows = np.random.default_rng(SEED).choice(dataset.backer_count, 256, replace=False)
     histories = [history_of(dataset, row) for row in rows.tolist()]
     system = WalkSystem.of(dataset.backed, len(dataset.projects), PARAMS.damping)
@@ -182,10 +185,10 @@ def top_found(dataset: Dataset, candidates: Candidates, models: Models, count: i
 def fit_at(size: PlatformSize) -> tuple[float, float]:
     """Seconds, and the process's peak so far, which includes the data and its generation."""
     dataset = platform(size, SEED)
-    candidates, start = open_board(dataset), time.perf_counter()
+    candidates, start = open_candidates(dataset), time.perf_counter()
     models = fit_models(dataset, candidates, PARAMS)
     cost = time.perf_counter() - start, peak_gigabytes()
-    found = top_found(dataset, candidates, models)
+    found = top_recall(dataset, candidates, models)
     print(f"{size}: {cost[0]:.0f} s, {cost[1]:.2f} GB, {found:.2%} of the exact top 20")
     return cost
 

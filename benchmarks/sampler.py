@@ -19,7 +19,7 @@ from app.models.crowdrec.tokens import Tokens
 from app.models.priors import gamma_of_backings
 from app.numerics.arrays import UNKNOWN, Rows
 from app.numerics.parallel import silent
-from benchmarks.common import NOW, Ratio, open_board, peak_gigabytes, platform, print_ratios, seconds
+from benchmarks.common import NOW, Ratio, open_candidates, peak_gigabytes, platform, print_ratios, seconds
 
 PARAMS = TopicParams()
 HELD_OUT = 20_000
@@ -116,13 +116,13 @@ def print_serving(dataset: Dataset, candidates: Candidates, model: TopicModel) -
 def main() -> None:
     warnings.filterwarnings("ignore", "The training result may differ")  # tomotopy, on two threads
     holdout = hold_out(platform())
-    dataset, candidates = holdout.dataset, open_board(holdout.dataset)
+    dataset, candidates = holdout.dataset, open_candidates(holdout.dataset)
     # Pledges are in time order, so the new 1% are the latest.
     before = dataset.where(np.arange(len(dataset.pledges)) < 0.99 * len(dataset.pledges))
     counts = (dataset.backer_count, len(dataset.projects), len(dataset.members))
     maps = RowMaps(*(np.arange(count, dtype=np.int32) for count in counts))
     fit = partial(fit_topics, dataset, params=PARAMS, threads=2)
-    refit = partial(fit, previous=(fit_topics(before, open_board(before), PARAMS, threads=2), maps))
+    refit = partial(fit, previous=(fit_topics(before, open_candidates(before), PARAMS, threads=2), maps))
 
     warm, cold = seconds(partial(refit, candidates), partial(fit, candidates))
     model, peak = fit(candidates), peak_gigabytes()

@@ -23,11 +23,11 @@ def costs_at(size: PlatformSize) -> tuple[dict[str, Cost], dict[str, float]]:
         costs = {"import": timed(product, "import", "files"), "train": timed(product, "train")}
         costs["refit"] = timed(product, "train")
         costs["export"] = timed(product, "export", "lists.parquet")
-        start, chance = time.perf_counter(), random.Random(0)
+        start, generator = time.perf_counter(), random.Random(0)
         api = product.start("api").ready()
         ready = time.perf_counter() - start
         for _ in range(20):
-            backer_ids = [f"b{chance.randint(1, size.backers)}" for _ in range(1_000)]
+            backer_ids = [f"b{generator.randint(1, size.backers)}" for _ in range(1_000)]
             api.client.post("/v1/backers/recommendations", json={"backer_ids": backer_ids}).raise_for_status()
         requests = request_seconds(api.client)
         costs["api"] = Cost(ready, private_gigabytes(api.popen.pid))

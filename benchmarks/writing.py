@@ -23,13 +23,13 @@ BATCH, ROUNDS = 1_000, 40
 LAG_SAMPLES = 60
 
 
-def pledges(chance: random.Random, projects: list[str]) -> list[dict[str, Any]]:
+def pledges(generator: random.Random, projects: list[str]) -> list[dict[str, Any]]:
     now = to_iso(micros_at(time.time()))
     return [
         {
-            "id": f"{chance.getrandbits(64):x}",
-            "project_id": chance.choice(projects),
-            "backer_id": f"b{chance.randint(1, PAPER.backers)}",
+            "id": f"{generator.getrandbits(64):x}",
+            "project_id": generator.choice(projects),
+            "backer_id": f"b{generator.randint(1, PAPER.backers)}",
             "amount": "25",
             "created_at": now,
             "updated_at": now,
@@ -51,17 +51,19 @@ def bare_upsert(database: Database, batches: Iterator[list[tuple[Any, ...]]]) ->
 
 
 def batch_ratio(name: str, product: Product, client: httpx.Client) -> Ratio:
-    chance, now = random.Random(0), micros_at(time.time())
+    generator, now = random.Random(0), micros_at(time.time())
     projects = [item["project_id"] for item in client.get("/v1/trending?limit=1000").json()["items"]]
     blank = dict.fromkeys(PledgeRow._fields) | {"state": "active"}
     times = {"created_at": now, "updated_at": now}
     rows = iter(
         [
-            [(*(blank | p | times).values(), now, 1, now) for p in pledges(chance, projects)]
+            [(*(blank | p | times).values(), now, 1, now) for p in pledges(generator, projects)]
             for _ in range(ROUNDS + 1)
         ]
     )
-    events = ([{"type": "pledge", "data": p} for p in pledges(chance, projects)] for _ in range(ROUNDS + 1))
+    events = (
+        [{"type": "pledge", "data": p} for p in pledges(generator, projects)] for _ in range(ROUNDS + 1)
+    )
     bodies = iter([orjson.dumps({"events": batch}) for batch in events])
     database = Database(
         Settings(data_dir=product.folder / "data", database_url=product.settings.get("database_url"))
@@ -76,13 +78,13 @@ def batch_ratio(name: str, product: Product, client: httpx.Client) -> Ratio:
 
 def lag(client: httpx.Client, redis: Redis, refitting: bool) -> str:
     """From sending a pledge to its sigma in Redis. Pledges fall at random moments between slices."""
-    chance, lags, project = random.Random(0), [], f"watched-{refitting}"
+    generator, lags, project = random.Random(0), [], f"watched-{refitting}"
     client.put(f"/v1/projects/{project}", json={"goal": "1000000"}).raise_for_status()
     while len(lags) < LAG_SAMPLES:
         while refitting and not client.get("/v1/overview").json()["worker"]["refitting"]:
             client.post("/v1/refits")
             time.sleep(0.2)
-        time.sleep(chance.random())
+        time.sleep(generator.random())
         before, start = redis.client.hget("crowdrec:sigma", project), time.perf_counter()
         client.put(f"/v1/pledges/{start}", json={"project_id": project, "backer_id": "b1", "amount": "10"})
         while redis.client.hget("crowdrec:sigma", project) == before:

@@ -1,1 +1,1 @@
-"""Offline evaluation: hide some pledges, fit every method on the rest, and see where it ranks them."""
+"""Offline evaluation: hold out some pledges, fit every method on the rest, and measure how it ranks them."""

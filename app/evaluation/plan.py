@@ -1,4 +1,4 @@
-"""From what was asked and what the data allows, to what will be run."""
+"""Which protocol, folds, tasks and methods to run, given the options and the data."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ import numpy as np
 
 from app.data.dataset import Dataset
 from app.domain.errors import InvalidError
-from app.evaluation.baselines.methods import EVERY_TASK, METHODS, Task
+from app.evaluation.baselines.methods import ALL_TASKS, METHODS, Task
 from app.evaluation.options import Options, ProtocolName
-from app.evaluation.splits import folds_of, protocol_for, timeless
+from app.evaluation.splits import folds_of, protocol_for, without_times
 from app.models.registry import ModelParams
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What every fold shares. Methods are held by name, so that it can travel to another process."""
+    """What every fold shares. Methods are held by name, so that it can be pickled."""
 
     dataset: Dataset
     params: ModelParams
@@ -32,16 +32,16 @@ def _check_names(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
 
 
 def check_names(options: Options) -> None:
-    _check_names("task", options.tasks, EVERY_TASK)
+    _check_names("task", options.tasks, ALL_TASKS)
     _check_names("method", options.methods, [*METHODS, "all"])
     _check_names("method", [options.against] if options.against else [], METHODS)
 
 
 def _tasks(protocol: ProtocolName, options: Options) -> list[Task]:
     if protocol != "leave-one-out":
-        return [task for task in EVERY_TASK if task in (options.tasks or EVERY_TASK)]
+        return [task for task in ALL_TASKS if task in (options.tasks or ALL_TASKS)]
     if set(options.tasks) - {"groups"}:
-        raise InvalidError("leave-one-out hides the choices of stored groups, so its only task is groups")
+        raise InvalidError("leave-one-out holds out the choices of stored groups, so its only task is groups")
     return ["groups"]
 
 
@@ -54,21 +54,20 @@ def make_plan(dataset: Dataset, params: ModelParams, options: Options) -> Plan:
     protocol = protocol_for(dataset, options)
     folds, tasks = folds_of(dataset, protocol, options), _tasks(protocol, options)
     if protocol != "replay":
-        dataset = timeless(dataset)
+        dataset = without_times(dataset)
 
     named = {*options.methods, options.against}
     chosen, skipped = [], {}
     for name, method in METHODS.items():
         is_implied = "all" in named or not (options.methods or method.on_request)
         has_task = any(task in method.tasks for task in tasks)
-        obstacle = method.obstacle(dataset) if has_task else f"its tasks are {', '.join(method.tasks)}"
-        if obstacle and name in named:
-            raise InvalidError(f"cannot run {name}: {obstacle}")
-        if obstacle and is_implied and has_task:
-            skipped[name] = obstacle
-        if not obstacle and (is_implied or name in named):
+        reason = method.skip_reason(dataset) if has_task else f"its tasks are {', '.join(method.tasks)}"
+        if reason and name in named:
+            raise InvalidError(f"cannot run {name}: {reason}")
+        if reason and is_implied and has_task:
+            skipped[name] = reason
+        if not reason and (is_implied or name in named):
             chosen.append(name)
-    methods = {
-        task: names for task in tasks if (names := [one for one in chosen if task in METHODS[one].tasks])
-    }
+    by_task = {task: [name for name in chosen if task in METHODS[name].tasks] for task in tasks}
+    methods = {task: names for task, names in by_task.items() if names}
     return Plan(dataset, params, options, protocol, folds, methods, skipped)

@@ -1,5 +1,6 @@
-"""Means, lifts and their intervals, over all folds."""
+"""Means, lifts and their confidence intervals, over all folds."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,22 +63,22 @@ class Evaluation:
     notes: list[str]
 
 
-def ratio(above: Doubles, below: Doubles, subjects: Rows, most: float = np.inf) -> Estimate:
-    """sum(above) / sum(below), with the delta method's interval. Each subject counts as one draw."""
-    value = float(above.sum() / below.sum())
-    residuals = np.bincount(np.unique(subjects, return_inverse=True)[1], above - value * below)
+def ratio(numerator: Doubles, denominator: Doubles, subjects: Rows, upper: float = np.inf) -> Estimate:
+    """A ratio of sums, with a delta-method interval whose standard error is clustered by subject."""
+    value = float(numerator.sum() / denominator.sum())
+    residuals = np.bincount(np.unique(subjects, return_inverse=True)[1], numerator - value * denominator)
     count = len(residuals)
     if count < 2:
         return Estimate(value, None, None)
-    error = np.sqrt((residuals**2).sum() * count / (count - 1)) / below.sum()
+    error = np.sqrt((residuals**2).sum() * count / (count - 1)) / denominator.sum()
     margin = float(stdtrit(count - 1, 0.975) * error)
-    return Estimate(value, max(value - margin, 0.0), min(value + margin, most))
+    return Estimate(value, max(value - margin, 0.0), min(value + margin, upper))
 
 
-def _means(names: list[str], values: Doubles, subjects: Rows, most: float = 1.0) -> dict[str, Estimate]:
+def _means(names: list[str], values: Doubles, subjects: Rows, upper: float = 1.0) -> dict[str, Estimate]:
     """For each method (a column of `values`) that has any, the mean of the values that are not NaN."""
     return {
-        name: ratio(column[known], np.ones(known.sum()), subjects[known], most)
+        name: ratio(column[known], np.ones(known.sum()), subjects[known], upper)
         for name, column in zip(names, values.T, strict=True)
         if (known := ~np.isnan(column)).any()
     }
@@ -92,16 +93,17 @@ def _slices(names: list[str], bands: dict[str, Doubles], subjects: Rows) -> dict
 
 
 def _task_result(names: list[str], fold_results: dict[str, FoldResult], options: Options) -> TaskResult:
-    subjects, histories, candidates, marks, _ = map(np.concatenate, zip(*fold_results.values(), strict=True))
+    subjects, histories, candidates, values, _ = map(np.concatenate, zip(*fold_results.values(), strict=True))
     columns, headline = metric_names(options.cutoffs), f"ndcg@{options.limit}"
     means = {
-        metric: _means(names, marks[..., at], subjects, np.inf if metric.startswith(UNBOUNDED) else 1.0)
+        metric: _means(names, values[..., at], subjects, np.inf if metric.startswith(UNBOUNDED) else 1.0)
         for at, metric in enumerate(columns)
     }
     coverage = np.array([result.coverage for result in fold_results.values()])
-    means["coverage"] = _means(names, coverage, np.arange(len(fold_results), dtype=np.int32))
+    folds = np.arange(len(fold_results), dtype=np.int32)
+    means["coverage"] = _means(names, coverage, folds)
 
-    gains = marks[..., columns.index(headline)]
+    gains = values[..., columns.index(headline)]
     by_name = dict(zip(names, gains.T, strict=True))
     methods = {
         name: MethodResult(
@@ -115,24 +117,18 @@ def _task_result(names: list[str], fold_results: dict[str, FoldResult], options:
         for name in sorted(names, key=lambda name: -means[headline][name].value)
     }
 
-    def parted(labels: list[str], band_of: np.ndarray) -> dict[str, Doubles]:
+    def grouped(labels: Iterable[str], band_of: np.ndarray) -> dict[str, Doubles]:
         return {label: np.where(band_of[:, None] == at, gains, np.nan) for at, label in enumerate(labels)}
 
     bands = {
-        "history": parted(
-            list(HISTORY_BANDS), np.searchsorted(list(HISTORY_BANDS.values()), histories, "right")
-        ),
-        "age": {band: marks[..., len(columns) + at] for at, band in enumerate(AGE_BANDS)},
-        "fold": parted(
-            list(fold_results),
-            np.repeat(range(len(fold_results)), [len(one.marks) for one in fold_results.values()]),
-        ),
+        "history": grouped(HISTORY_BANDS, np.searchsorted(list(HISTORY_BANDS.values()), histories, "right")),
+        "age": {band: values[..., len(columns) + at] for at, band in enumerate(AGE_BANDS)},
+        "fold": grouped(fold_results, np.repeat(folds, [len(one.subjects) for one in fold_results.values()])),
     }
     slices = {axis: _slices(names, parts, subjects) for axis, parts in bands.items()}
     against = next((name for name in (options.against, "trending", "popularity") if name in names), None)
-    return TaskResult(
-        len(marks), len(np.unique(subjects)), float(candidates.mean()), against, methods, slices
-    )
+    counts = len(subjects), len(np.unique(subjects)), float(candidates.mean())
+    return TaskResult(*counts, against, methods, slices)
 
 
 def run_plan(plan: Plan, runner: Runner, progress: Progress = silent) -> Evaluation:
@@ -144,7 +140,7 @@ def run_plan(plan: Plan, runner: Runner, progress: Progress = silent) -> Evaluat
             fold_results[task][labels[done]] = result
         progress("fitting and ranking", (done + 1) / len(labels))
 
-    options, dataset = plan.options, plan.dataset
+    options, dataset, params = plan.options, plan.dataset, plan.params
     tasks = {
         task: _task_result(plan.methods[task], found, options)
         for task, found in fold_results.items()
@@ -157,7 +153,7 @@ def run_plan(plan: Plan, runner: Runner, progress: Progress = silent) -> Evaluat
             f"a case needs a backer or group {who}with a history, who then backs another open project"
         )
     used = {name for task in tasks for name in plan.methods[task]}
-    notes = [f"Left out {name}: {obstacle}." for name, obstacle in plan.skipped.items()]
+    notes = [f"Left out {name}: {reason}." for name, reason in plan.skipped.items()]
     notes += [f"The task {task} had no case." for task in fold_results if task not in tasks]
     notes += [f"{name} had no case." for name in options.methods if name not in {*used, "all"}]
     data = {
@@ -166,6 +162,4 @@ def run_plan(plan: Plan, runner: Runner, progress: Progress = silent) -> Evaluat
         "groups": len(dataset.members),
         "pledges": len(dataset.pledges),
     }
-    return Evaluation(
-        plan.protocol, labels, options, plan.params.seed, plan.params.damping, data, tasks, notes
-    )
+    return Evaluation(plan.protocol, labels, options, params.seed, params.damping, data, tasks, notes)

@@ -30,8 +30,8 @@ def evaluate_files(
     """Imports into a temporary database, so the files are read as the service would read them."""
     check_names(options)
     with scratch_folder() as folder:
-        apart = {"data_dir": folder, "database_url": None, "redis_url": None}
-        deployment = Deployment.open(settings.model_copy(update=apart))
+        isolated = {"data_dir": folder, "database_url": None, "redis_url": None}
+        deployment = Deployment.open(settings.model_copy(update=isolated))
         with closing(deployment.database):
             imported = import_paths(deployment, [path], progress=progress)
             evaluation = evaluate_stored(deployment, options, progress)

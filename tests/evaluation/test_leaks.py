@@ -1,4 +1,4 @@
-"""No method may learn anything from the pledges that it is asked to find."""
+"""No method may learn anything from the pledges that are held out."""
 
 import pickle
 from dataclasses import replace

@@ -4,28 +4,28 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from app.evaluation.cases import TestCase
+from app.evaluation.cases import EvalCase
 from app.evaluation.metrics import AGE_BANDS, CaseMetrics, metric_names
-from app.evaluation.options import DEPTH, Options
+from app.evaluation.options import MAX_RANK, Options
 from app.evaluation.results import Estimate, ratio
 from app.numerics.arrays import DAY
 from tests.evaluation.platforms import rows
 
 
-def marks(scores, wanted, *, floor=0.0, barred=(), days=None, limit=5, size=None):
+def measured(scores, relevant, *, floor=0.0, excluded=(), days=None, limit=5, size=None):
     size, options = size or len(scores), Options(limit=limit)
-    ages = np.array(days or [np.inf] * len(wanted)) * DAY
-    case = TestCase(0, 1, None, ~np.isin(range(size), barred), rows(wanted), ages)
+    ages = np.array(days or [np.inf] * len(relevant)) * DAY
+    case = EvalCase(0, 1, None, ~np.isin(range(size), excluded), rows(relevant), ages)
     metrics = CaseMetrics(case, np.arange(size) * 10.0, options)
-    values, listed = metrics.mark(None if scores is None else np.array(scores, np.float32), floor)
+    values, listed = metrics.measure(None if scores is None else np.array(scores, np.float32), floor)
     return dict(
         zip([*metric_names(options.cutoffs), *AGE_BANDS], values, strict=True), listed=listed.tolist()
     )
 
 
 def test_a_worked_case():
-    # Item 0 is not eligible, so the wanted items stand second, fourth and seventh.
-    found = marks([99, 9, 8, 7, 6, 5, 4, 3, 2], [2, 4, 7], barred=[0], days=[1, 100, 2])
+    # Item 0 is not eligible, so the relevant items rank second, fourth and seventh.
+    found = measured([99, 9, 8, 7, 6, 5, 4, 3, 2], [2, 4, 7], excluded=[0], days=[1, 100, 2])
     gain = 1 / log2(3) + 1 / log2(5)
     expected = {
         "precision@5": 2 / 5,
@@ -47,30 +47,30 @@ def test_a_worked_case():
     assert found["listed"] == [1, 2, 3, 4, 5]
 
 
-@pytest.mark.parametrize("wanted", [0, 7])
-def test_ties_earn_no_credit(wanted):
-    found = marks([1] * 8, [wanted])
+@pytest.mark.parametrize("relevant", [0, 7])
+def test_ties_earn_no_credit(relevant):
+    found = measured([1] * 8, [relevant])
     assert (found["success@5"], found["mrr"]) == (0, 1 / 8)
 
 
 def test_float_noise_is_a_tie():
-    assert marks([1.0000002, 1, 1], [0])["mrr"] == 1 / 3
+    assert measured([1.0000002, 1, 1], [0])["mrr"] == 1 / 3
 
 
 def test_a_short_list_is_a_miss():
-    found = marks([3, 0, 0], [0, 1])
+    found = measured([3, 0, 0], [0, 1])
     assert (found["recall@20"], found["precision@5"], found["filled"]) == (1 / 2, 1 / 5, 1 / 3)
 
 
-def test_no_answer_is_a_miss():
-    found = marks(None, [1], floor=-np.inf, size=3)
+def test_no_scores_are_a_miss():
+    found = measured(None, [1], floor=-np.inf, size=3)
     assert (found["success@20"], found["mrr"], found["filled"], found["listed"]) == (0, 0, 0, [])
 
 
 def test_nothing_counts_below_the_longest_list():
-    scores = -np.arange(DEPTH + 50)
-    assert marks(scores, [DEPTH - 1], floor=-np.inf)["mrr"] == 1 / DEPTH
-    assert marks(scores, [DEPTH], floor=-np.inf)["mrr"] == 0
+    scores = -np.arange(MAX_RANK + 50)
+    assert measured(scores, [MAX_RANK - 1], floor=-np.inf)["mrr"] == 1 / MAX_RANK
+    assert measured(scores, [MAX_RANK], floor=-np.inf)["mrr"] == 0
 
 
 def test_the_interval_of_a_mean_is_students():
@@ -91,10 +91,10 @@ def test_one_subject_gives_no_interval():
     assert ratio(np.array([1.0, 0.0]), np.ones(2), rows([4, 4])) == Estimate(0.5, None, None)
 
 
-def test_the_interval_of_a_lift_holds_the_truth_19_times_in_20():
-    random, held = np.random.default_rng(0), 0
+def test_the_interval_of_a_lift_covers_the_true_value_19_times_in_20():
+    random, covered = np.random.default_rng(0), 0
     for _ in range(1_000):
         shared = random.random(200)
         found = ratio(1.0 * (random.random(200) < shared), shared / 2, rows(range(200)))
-        held += found.low <= 2 <= found.high
-    assert 930 <= held <= 970
+        covered += found.low <= 2 <= found.high
+    assert 930 <= covered <= 970

@@ -9,7 +9,7 @@ from app.evaluation.baselines import methods
 from app.evaluation.cases import cases_of, cohort_of
 from app.evaluation.options import Options
 from app.evaluation.plan import make_plan
-from app.evaluation.splits import label_of, split_of, timeless
+from app.evaluation.splits import label_of, split_of, without_times
 from app.models.registry import ModelParams
 from app.numerics.arrays import DAY, UNKNOWN
 from tests.evaluation.platforms import START, noise, platform
@@ -26,16 +26,16 @@ def pairs(edges):
     return set(zip(edges.owner_rows().tolist(), edges.project_rows.tolist(), strict=True))
 
 
-def asked(split, task, **options):
-    questions = cases_of(split, task, Options(**options), np.random.default_rng(0))
-    return {one.subject: (np.flatnonzero(one.eligible).tolist(), one.wanted.tolist()) for one in questions}
+def cases_by_subject(split, task, **options):
+    cases = cases_of(split, task, Options(**options), np.random.default_rng(0))
+    return {one.subject: (np.flatnonzero(one.eligible).tolist(), one.relevant.tolist()) for one in cases}
 
 
 def test_the_protocol_suits_the_data():
     assert plan(noise(0)).protocol == "replay"
     assert plan(noise(0, days=1)).protocol == "leave-one-out"
-    assert plan(timeless(noise(0)), tasks=("backers",)).protocol == "random"
-    assert plan(timeless(noise(0, groups=5))).protocol == "random"
+    assert plan(without_times(noise(0)), tasks=("backers",)).protocol == "random"
+    assert plan(without_times(noise(0, groups=5))).protocol == "random"
 
 
 def test_a_replay_takes_the_days_named_or_else_the_latest():
@@ -47,35 +47,35 @@ def test_a_replay_takes_the_days_named_or_else_the_latest():
     assert days(first_day=date(2022, 1, 10), folds=2) == ["01-12", "01-17"]
 
 
-def test_random_folds_hide_each_pair_once_with_all_its_repeats():
-    data = timeless(noise(0))
+def test_random_folds_hold_out_each_pair_once_with_all_its_repeats():
+    data = without_times(noise(0))
     splits = [split_of(data, "random", fold, PARAMS) for fold in range(5)]
     for graph in ("backed", "chosen"):
-        hidden = [pairs(getattr(split.future, graph)) for split in splits]
-        assert sorted(pair for part in hidden for pair in part) == sorted(pairs(getattr(data, graph)))
-        for split, part in zip(splits, hidden, strict=True):
+        held_out = [pairs(getattr(split.future, graph)) for split in splits]
+        assert sorted(pair for part in held_out for pair in part) == sorted(pairs(getattr(data, graph)))
+        for split, part in zip(splits, held_out, strict=True):
             assert not part & pairs(getattr(split.past, graph))
     assert len(splits[0].future.pledges) == pytest.approx(len(data.pledges) / 5, rel=0.03)
     assert not splits[0].candidates.momentum.any()
 
 
-def test_leave_one_out_hides_one_choice_of_each_group_that_has_two():
+def test_leave_one_out_holds_out_one_choice_of_each_group_that_has_two():
     credited = [(backer, 0, project, np.nan) for backer in (0, 1) for project in (0, 1)]
     data = platform([*credited, (UNKNOWN, 1, 2, np.nan), (2, UNKNOWN, 0, np.nan)], 3, 4, [(0, 1), (2,)])
-    hidden = [pairs(split_of(data, "leave-one-out", fold, PARAMS).future.backed) for fold in range(8)]
-    assert set(map(frozenset, hidden)) == {frozenset({(0, 0), (1, 0)}), frozenset({(0, 1), (1, 1)})}
+    held_out = [pairs(split_of(data, "leave-one-out", fold, PARAMS).future.backed) for fold in range(8)]
+    assert set(map(frozenset, held_out)) == {frozenset({(0, 0), (1, 0)}), frozenset({(0, 1), (1, 1)})}
 
 
-def test_sampled_others_are_eligible_and_as_many_as_asked():
-    split = split_of(timeless(noise(0)), "leave-one-out", 0, PARAMS)
-    whole, sampled = asked(split, "groups"), asked(split, "groups", negatives=20)
+def test_sampled_negatives_are_eligible_and_as_many_as_requested():
+    split = split_of(without_times(noise(0)), "leave-one-out", 0, PARAMS)
+    whole, sampled = cases_by_subject(split, "groups"), cases_by_subject(split, "groups", negatives=20)
     assert len(whole) > 100
-    for group, (eligible, wanted) in whole.items():
+    for group, (eligible, relevant) in whole.items():
         assert len(sampled[group][0]) == 21
-        assert set(wanted) < set(sampled[group][0]) < set(eligible)
+        assert set(relevant) < set(sampled[group][0]) < set(eligible)
 
 
-def test_a_replay_asks_only_what_could_be_served_that_day():
+def test_a_replay_ranks_only_what_could_be_served_that_day():
     before = [(0, 0), (1, 0), (1, 1), (3, 1)]
     today = [(0, 0), (0, 1), (0, 2), (0, 3), (0, 4), (2, 1), (3, 0)]
     timed = [(pair, START) for pair in before] + [(pair, LATER) for pair in today] + [((1, 5), LATER + DAY)]
@@ -84,17 +84,17 @@ def test_a_replay_asks_only_what_could_be_served_that_day():
     data.projects.creator[4] = data.backer_creator[0] = 0
     split = split_of(data, "replay", TODAY, PARAMS)
     assert split.candidates.project_rows.tolist() == [0, 1, 4, 5]
-    assert asked(split, "backers") == {0: ([1, 3], [1]), 3: ([0, 2, 3], [0])}
-    assert asked(split, "audience") == {0: ([3], [3]), 1: ([0], [0])}
-    assert len(asked(split, "backers", max_cases=1)) == 1
+    assert cases_by_subject(split, "backers") == {0: ([1, 3], [1]), 3: ([0, 2, 3], [0])}
+    assert cases_by_subject(split, "audience") == {0: ([3], [3]), 1: ([0], [0])}
+    assert len(cases_by_subject(split, "backers", max_cases=1)) == 1
 
 
-def test_a_co_backer_group_wants_what_enough_members_back_and_none_had():
+def test_a_co_backer_groups_relevant_items_are_new_to_all_and_backed_by_a_quorum():
     before = [(backer, UNKNOWN, project, START) for backer in range(3) for project in (0, 1)]
     today = [(backer, UNKNOWN, project, LATER) for backer, project in [(0, 3), (1, 3), (2, 4), (1, 2)]]
     split = split_of(platform([*before, (0, UNKNOWN, 2, START), *today], 3, 6), "replay", TODAY, PARAMS)
-    assert asked(split, "co-backers", group_size=3) == {0: ([3, 4, 5], [3, 4])}
-    assert asked(split, "co-backers", group_size=3, quorum=2) == {0: ([3, 4, 5], [3])}
+    assert cases_by_subject(split, "co-backers", group_size=3) == {0: ([3, 4, 5], [3, 4])}
+    assert cases_by_subject(split, "co-backers", group_size=3, quorum=2) == {0: ([3, 4, 5], [3])}
 
 
 def test_cohorts():
@@ -108,9 +108,9 @@ def test_cohorts():
 
 
 @pytest.mark.parametrize("task", ["backers", "co-backers"])
-def test_only_the_cohort_asks(task):
-    split = split_of(timeless(noise(0)), "random", 0, PARAMS)
-    subjects = list(asked(split, task, cohort="occasional-linked"))
+def test_only_the_cohort_has_cases(task):
+    split = split_of(without_times(noise(0)), "random", 0, PARAMS)
+    subjects = list(cases_by_subject(split, task, cohort="occasional-linked"))
     assert subjects
     assert cohort_of(split.past, "occasional-linked")[subjects].all()
 
@@ -154,6 +154,6 @@ def test_unusable_data_is_named():
     with pytest.raises(InvalidError, match="no pledges"):
         plan(platform([], 1, 1))
     with pytest.raises(InvalidError, match="created_at"):
-        plan(timeless(data), protocol="replay")
+        plan(without_times(data), protocol="replay")
     with pytest.raises(InvalidError, match="records of their projects"):
         plan(replace(data, projects=replace(data.projects, opens=np.full(len(data.projects), np.inf))))

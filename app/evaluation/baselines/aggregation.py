@@ -1,4 +1,4 @@
-"""Group scores from the scores of single backers."""
+"""Score aggregation: a group's scores from those of its members."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -6,11 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from app.data.history import GroupQuery, History
-from app.models.scorer import Scorer
 from app.numerics.arrays import UNKNOWN, Floats
 
-Consensus = Callable[[Floats], Floats]
-"""From shape (members, positions) to (positions,)."""
+Aggregate = Callable[[Floats], Floats]
+"""From shape (members, candidates) to (candidates,)."""
 
 DISAGREEMENT_WEIGHT = 0.2
 
@@ -37,30 +36,15 @@ def as_one_backer(query: GroupQuery) -> History:
     return History(UNKNOWN, query.project_rows, query.times, UNKNOWN)
 
 
-class ByMembers(ABC):
-    """Scores a group by a consensus of its members; with no known member, by its own choices."""
+class MemberAggregator(ABC):
+    """Scores a group by aggregating its members' scores; with no known member, by its own choices."""
 
     floor = 0.0
+    aggregate: Aggregate = staticmethod(average)
 
     @abstractmethod
     def backer(self, history: History) -> Floats | None: ...
 
-    def consensus(self, scores: Floats) -> Floats:
-        return average(scores)
-
     def group(self, query: GroupQuery) -> Floats | None:
         known = [scores for member in query.members if (scores := self.backer(member)) is not None]
-        return self.consensus(np.array(known)) if known else self.backer(as_one_backer(query))
-
-
-class Aggregated(ByMembers):
-    """Another scorer's backers, under a chosen consensus."""
-
-    def __init__(self, scorer: Scorer, consensus: Consensus) -> None:
-        self._scorer, self._consensus, self.floor = scorer, consensus, scorer.floor
-
-    def backer(self, history: History) -> Floats | None:
-        return self._scorer.backer(history)
-
-    def consensus(self, scores: Floats) -> Floats:
-        return self._consensus(scores)
+        return self.aggregate(np.array(known)) if known else self.backer(as_one_backer(query))

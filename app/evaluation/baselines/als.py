@@ -1,11 +1,11 @@
-"""Alternating least squares from the `implicit` package, as a peer from outside the papers."""
+"""Alternating least squares from the `implicit` package, as a baseline from outside the papers."""
 
 import numpy as np
 import scipy.sparse as sp
 
 from app.data.history import History
-from app.evaluation.baselines.aggregation import ByMembers
-from app.evaluation.baselines.fit_context import FitContext, backings
+from app.evaluation.baselines.aggregation import MemberAggregator
+from app.evaluation.baselines.fit_context import FitContext, interactions
 from app.numerics.arrays import Floats
 
 FACTORS = 64
@@ -14,7 +14,7 @@ CONFIDENCE = 5.0
 ITERATIONS = 10
 
 
-class Als(ByMembers):
+class Als(MemberAggregator):
     floor = -np.inf
 
     def __init__(self, context: FitContext) -> None:
@@ -30,13 +30,13 @@ class Als(ByMembers):
                 num_threads=1,
                 random_state=context.params.seed,
             )
-            model.fit(sp.csr_matrix(context.once(backings), copy=True), show_progress=False)
+            model.fit(sp.csr_matrix(context.cached(interactions), copy=True), show_progress=False)
         self._backers, self._projects = model.user_factors, model.item_factors
         self._candidates = self._projects[context.candidates.project_rows]
         self._gram = self._projects.T @ self._projects + REGULARIZATION * np.eye(FACTORS)
 
     def backer(self, history: History) -> Floats | None:
-        """Solves for the backer's factors as the fit does, so that any history can be scored."""
+        """Fold-in: solves for the backer's factors as the fit does, so that any history can be scored."""
         backed = self._projects[history.project_rows]
         if not backed.any():
             return None

@@ -4,7 +4,7 @@ import numpy as np
 
 from app.data.dataset import Projects
 from app.data.history import History
-from app.evaluation.baselines.aggregation import ByMembers
+from app.evaluation.baselines.aggregation import MemberAggregator
 from app.evaluation.baselines.fit_context import FitContext
 from app.models.audience import history_sums
 from app.numerics.arrays import UNKNOWN, Floats, Rows
@@ -16,7 +16,7 @@ def features_of(projects: Projects) -> Rows:
     return np.array([projects.category, projects.creator, projects.location, bands.astype(np.int32)])
 
 
-class Content(ByMembers):
+class Content(MemberAggregator):
     """A project scores its mean similarity to those in the history."""
 
     def __init__(self, context: FitContext) -> None:
@@ -27,10 +27,8 @@ class Content(ByMembers):
     def _similarity_sums(self, project_rows: Rows, other_rows: Rows | slice) -> Floats:
         sums = np.zeros_like(self._scale[other_rows])
         for codes in self._features:
-            others = codes[other_rows] + 1
-            profile = np.bincount(
-                codes[project_rows] + 1, self._scale[project_rows], others.max(initial=0) + 1
-            )
+            own, others = codes[project_rows] + 1, codes[other_rows] + 1
+            profile = np.bincount(own, self._scale[project_rows], others.max(initial=0) + 1)
             profile[UNKNOWN + 1] = 0.0
             sums += profile[others]
         return np.asarray(sums * self._scale[other_rows], np.float32)
@@ -40,5 +38,5 @@ class Content(ByMembers):
         return self._similarity_sums(rows, self._candidates) / np.float32(len(rows)) if len(rows) else None
 
     def audience(self, index: int) -> Floats:
-        affinity, backed = self._similarity_sums(self._candidates[[index]], slice(None)), self._backed
-        return history_sums(backed, affinity, int(self._candidates[index]))
+        affinity = self._similarity_sums(self._candidates[[index]], slice(None))
+        return history_sums(self._backed, affinity, int(self._candidates[index]))

@@ -18,7 +18,7 @@ Fit = TypeVar("Fit")
 
 @dataclass(frozen=True)
 class FitContext:
-    """All that a method may know. It belongs to one thread."""
+    """The training data and parameters of one fold. It is not thread-safe."""
 
     past: Dataset
     candidates: Candidates
@@ -26,7 +26,7 @@ class FitContext:
     neighbours: int  # K of the item-based methods; 0 keeps every neighbour
     _fits: dict[object, Any] = field(default_factory=dict, init=False)
 
-    def once(self, fit: Callable[["FitContext"], Fit]) -> Fit:
+    def cached(self, fit: Callable[["FitContext"], Fit]) -> Fit:
         """`fit(self)`, computed at the first call."""
         if fit not in self._fits:
             self._fits[fit] = fit(self)
@@ -34,15 +34,15 @@ class FitContext:
 
 
 def served_models(context: FitContext) -> Models:
-    # Folds already run side by side, so each one keeps to a thread.
+    # Folds already run in parallel, so each uses one thread.
     return fit_models(context.past, context.candidates, context.params, runner=Threads(1))
 
 
 def served_scorers(context: FitContext) -> dict[str, Explainer]:
-    return context.once(served_models).bind(context.candidates)
+    return context.cached(served_models).bind(context.candidates)
 
 
-def backings(context: FitContext) -> Any:
+def interactions(context: FitContext) -> Any:
     """The sparse 0/1 matrix of backers by projects."""
     backed = context.past.backed
     ones = np.ones(len(backed.project_rows), np.float32)

@@ -1,6 +1,6 @@
 """Item-based collaborative filtering: a project scores its mean similarity to those in the history.
 
-Each backed project speaks only for its K nearest candidates. The methods differ in their similarity.
+Each backed project scores only its K nearest candidates. The methods differ in their similarity.
 """
 
 from collections.abc import Callable
@@ -9,25 +9,25 @@ import numpy as np
 import scipy.sparse as sp
 
 from app.data.history import History
-from app.evaluation.baselines.aggregation import ByMembers
-from app.evaluation.baselines.fit_context import FitContext, backings, served_models
+from app.evaluation.baselines.aggregation import MemberAggregator
+from app.evaluation.baselines.fit_context import FitContext, interactions, served_models
 from app.models.audience import history_sums
 from app.numerics.arrays import Floats, Rows, spans
 
 BLOCK_CELLS = 1 << 22
 
 Similarity = Callable[[Rows], Floats]
-"""From some project rows to a new array of shape (rows, positions), with nothing negative."""
+"""From some project rows to a new array of shape (rows, candidates), with nothing negative."""
 
 
-class ItemNeighbours(ByMembers):
+class ItemKNN(MemberAggregator):
     def __init__(self, context: FitContext, similarity: Similarity) -> None:
         self._backed, self._candidates = context.past.backed, context.candidates.project_rows
         rows = np.arange(len(context.past.projects), dtype=np.int32)
         blocks = np.array_split(rows, len(rows) * len(self._candidates) // BLOCK_CELLS + 1)
         nearest = [self._nearest(block, similarity(block), context.neighbours) for block in blocks]
-        self._table = sp.vstack(nearest, format="csr")
-        self._indptr, self._columns = self._table.indptr.astype(np.int64), self._table.tocsc()
+        self._matrix = sp.vstack(nearest, format="csr")
+        self._indptr, self._columns = self._matrix.indptr.astype(np.int64), self._matrix.tocsc()
 
     def _nearest(self, rows: Rows, block: Floats, count: int) -> sp.csr_array:
         """Those that tie with the last neighbour stay too, so that the order of ids decides nothing."""
@@ -40,23 +40,23 @@ class ItemNeighbours(ByMembers):
         if not len(history.project_rows):
             return None
         cells = spans(self._indptr, history.project_rows)
-        sums = np.bincount(self._table.indices[cells], self._table.data[cells], len(self._candidates))
+        sums = np.bincount(self._matrix.indices[cells], self._matrix.data[cells], len(self._candidates))
         return (sums / len(history.project_rows)).astype(np.float32)
 
     def audience(self, index: int) -> Floats:
-        affinity, backed = self._columns[:, [index]].toarray().ravel(), self._backed
-        return history_sums(backed, affinity, int(self._candidates[index]))
+        affinity = self._columns[:, [index]].toarray().ravel()
+        return history_sums(self._backed, affinity, int(self._candidates[index]))
 
 
-def cosine_cf(context: FitContext) -> ItemNeighbours:
+def cosine_cf(context: FitContext) -> ItemKNN:
     """Similarity is shared backers over the geometric mean of the two projects' backers."""
-    matrix = context.once(backings)
+    matrix = context.cached(interactions)
     unit = (matrix @ sp.diags_array(np.maximum(matrix.sum(axis=0), 1) ** -0.5)).tocsc()
     by_project, candidates = unit.T, unit[:, context.candidates.project_rows].tocsr()
-    return ItemNeighbours(context, lambda rows: (by_project[rows] @ candidates).toarray())
+    return ItemKNN(context, lambda rows: (by_project[rows] @ candidates).toarray())
 
 
-def graph_cf(context: FitContext) -> ItemNeighbours:
-    """Similarity is the walk from one project to the other. With no cut, this is PersonalRank."""
-    walk, indices = context.once(served_models).walk, np.arange(len(context.candidates), dtype=np.int32)
-    return ItemNeighbours(context, lambda rows: walk.entries(rows, indices) * np.float32(walk.damping))
+def graph_cf(context: FitContext) -> ItemKNN:
+    """Similarity is the walk from one project to the other. With no pruning to K, this is PersonalRank."""
+    walk, indices = context.cached(served_models).walk, np.arange(len(context.candidates), dtype=np.int32)
+    return ItemKNN(context, lambda rows: walk.entries(rows, indices) * np.float32(walk.damping))

@@ -1,4 +1,4 @@
-"""Methods that ignore taste: popularity, and chance."""
+"""Non-personalised baselines: popularity and random."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from app.numerics.arrays import Floats, Rows
 class Popularity:
     """Projects by their number of backers, and backers by their number of projects.
 
-    A group with choices of its own gets what most groups chose, which their members' pledges would drown.
+    A group with choices of its own gets what most groups chose, which backers' pledges would outnumber.
     """
 
     floor = 0.0
@@ -32,25 +32,23 @@ class Popularity:
 
 
 class RandomScorer:
-    """A seeded shuffle for each caller: what a method scores when it knows nothing."""
+    """A seeded shuffle for each query: what a method scores when it knows nothing."""
 
     floor = -np.inf
 
     def __init__(self, context: FitContext) -> None:
         self._seed = context.params.seed
-        self._positions, self._backers = len(context.candidates), context.past.backer_count
+        self._projects, self._backers = len(context.candidates), context.past.backer_count
 
     def _draw(self, count: int, backer_rows: list[int], project_rows: Rows) -> Floats:
-        caller = [self._seed, count, *(row + 1 for row in backer_rows), int(project_rows.sum())]
-        return np.random.default_rng(caller).random(count, np.float32)
+        seed = [self._seed, count, *(row + 1 for row in backer_rows), int(project_rows.sum())]
+        return np.random.default_rng(seed).random(count, np.float32)
 
     def backer(self, history: History) -> Floats:
-        return self._draw(self._positions, [history.backer_row], history.project_rows)
+        return self._draw(self._projects, [history.backer_row], history.project_rows)
 
     def group(self, query: GroupQuery) -> Floats:
-        return self._draw(
-            self._positions, sorted(one.backer_row for one in query.members), query.project_rows
-        )
+        return self._draw(self._projects, sorted(one.backer_row for one in query.members), query.project_rows)
 
     def audience(self, index: int) -> Floats:
         return self._draw(self._backers, [], np.array([index], np.int32))

@@ -1,4 +1,4 @@
-"""The served models as an evaluation asks them, and CrowdRec with one part changed."""
+"""The served models as evaluation methods, and ablations of CrowdRec."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,12 +15,12 @@ from app.models.crowdrec.model import LEAST_SIGMA, TopicParams, fit_topics
 from app.models.scorer import Scorer
 from app.numerics.arrays import Floats
 
-FAINT_STATUS = 1e-3  # the betas must be positive
+MIN_STATUS = 1e-3  # the betas must be positive
 
 
 @dataclass(frozen=True)
 class Served:
-    """A served model, and the way that goes with it of ranking backers for a project."""
+    """A served model, and its way of ranking backers for a project."""
 
     scorer: Scorer
     audience: Callable[[int], Floats]
@@ -40,42 +40,40 @@ class Served:
 
 
 def _audience(context: FitContext, index: int) -> Floats:
-    candidates, walk = context.candidates, context.once(served_models).walk
+    candidates, walk = context.candidates, context.cached(served_models).walk
     affinity = Affinity.of(walk, candidates.projects, int(candidates.project_rows[index]), index)
     return affinity.scores(context.past.backed, candidates.now)
 
 
 def _walk_audience(context: FitContext, index: int) -> Floats:
-    column = context.once(served_models).walk.column(index)
+    column = context.cached(served_models).walk.column(index)
     return history_sums(context.past.backed, column, int(context.candidates.project_rows[index]))
 
 
 def default(context: FitContext) -> Served:
     """Where trending validated better, the default gives no answer and so leaves the list to it."""
-    scorers = context.once(served_scorers)
+    scorers = context.cached(served_scorers)
     return Served(scorers["default"], partial(_audience, context), scorers["trending"])
 
 
 def personalrank(context: FitContext) -> Served:
-    scorer = context.once(served_scorers)["personalrank"]
+    scorer = context.cached(served_scorers)["personalrank"]
     return Served(scorer, partial(_walk_audience, context))
 
 
 def trending(context: FitContext) -> Served:
     """Its audience is the backers with the most recent pledges."""
-    backed = context.past.backed
-    activity = np.bincount(
-        backed.owner_rows(), decay(backed.times, context.candidates.now)[DAILY], len(backed)
-    )
-    return Served(context.once(served_scorers)["trending"], lambda index: activity.astype(np.float32))
+    backed, now = context.past.backed, context.candidates.now
+    activity = np.bincount(backed.owner_rows(), decay(backed.times, now)[DAILY], len(backed))
+    return Served(context.cached(served_scorers)["trending"], lambda index: activity.astype(np.float32))
 
 
 def crowdrec(context: FitContext) -> Scorer:
-    return context.once(served_scorers)["crowdrec"]
+    return context.cached(served_scorers)["crowdrec"]
 
 
 def static_status(context: FitContext) -> Scorer:
-    topics = context.once(served_models).topics
+    topics = context.cached(served_models).topics
     return topics.bind(topics.with_static_psi(context.candidates))
 
 
@@ -84,10 +82,9 @@ def _refitted(context: FitContext, candidates: Candidates, params: TopicParams) 
 
 
 def no_status(context: FitContext) -> Scorer:
-    candidates = replace(
-        context.candidates, psi=np.full(len(context.candidates), 1 / len(context.candidates))
-    )
-    params = replace(context.params.topics, group_status=FAINT_STATUS, personal_status=FAINT_STATUS)
+    count = len(context.candidates)
+    candidates = replace(context.candidates, psi=np.full(count, 1 / count))
+    params = replace(context.params.topics, group_status=MIN_STATUS, personal_status=MIN_STATUS)
     return _refitted(context, candidates, replace(params, status_weight=0.0))
 
 
@@ -96,19 +93,13 @@ def no_priors(context: FitContext) -> Scorer:
 
 
 def with_printed_sigma(context: FitContext) -> Candidates:
-    """The board under Eq. 5.16: the sold-out share times pledged/goal, and 0 where either is undefined."""
+    """With sigma of Eq. 5.16: the sold-out share times pledged/goal, and 0 where either is undefined."""
     candidates = context.candidates
     funded, sold_out = funding_of(context.past)
     sigmas = np.fmax(funded * sold_out, LEAST_SIGMA)[candidates.project_rows]
     unchanged = candidates.now, candidates.projects, candidates.project_rows, candidates.id_order
-    return make_candidates(
-        *unchanged,
-        sigmas,
-        candidates.backers,
-        candidates.weighted_backers,
-        candidates.momentum,
-        candidates.params,
-    )
+    counts = candidates.backers, candidates.weighted_backers, candidates.momentum
+    return make_candidates(*unchanged, sigmas, *counts, candidates.params)
 
 
 def printed_sigma(context: FitContext) -> Scorer:

@@ -8,13 +8,13 @@ diagonal D, so S = c (c QP S (QP)' + Q D Q') needs only matrices of projects by 
 import numpy as np
 import scipy.sparse as sp
 
-from app.evaluation.baselines.fit_context import FitContext, backings
-from app.evaluation.baselines.item_cf import ItemNeighbours
+from app.evaluation.baselines.fit_context import FitContext, interactions
+from app.evaluation.baselines.item_cf import ItemKNN
 from app.numerics.arrays import Floats, Offsets, Rows, kernel
 
 DECAY = 0.8  # c
-ROUNDS = 5
-MOST_PROJECTS = 6_000  # a round takes time in the cube of the projects
+ITERATIONS = 5
+MAX_PROJECTS = 6_000  # an iteration takes time in the cube of the projects
 
 
 @kernel()
@@ -32,19 +32,19 @@ def _mean_within_histories(indptr: Offsets, project_rows: Rows, similarity: Floa
 
 def simrank_of(context: FitContext) -> Floats:
     """S, of shape (projects, projects)."""
-    matrix, backed = context.once(backings), context.past.backed
-    forth = sp.diags_array(1 / np.maximum(matrix.sum(axis=1), 1)) @ matrix
+    matrix, backed = context.cached(interactions), context.past.backed
+    forward = sp.diags_array(1 / np.maximum(matrix.sum(axis=1), 1)) @ matrix
     back = (sp.diags_array(1 / np.maximum(matrix.sum(axis=0), 1)) @ matrix.T).tocsr()
-    there_and_back = (back @ forth).toarray()
+    two_step = (back @ forward).toarray()
     similarity = np.eye(matrix.shape[1], dtype=np.float32)
-    for _ in range(ROUNDS):
+    for _ in range(ITERATIONS):
         diagonal = 1 - DECAY * _mean_within_histories(backed.indptr, backed.project_rows, similarity)
-        similarity = DECAY**2 * (there_and_back @ similarity @ there_and_back.T)
+        similarity = DECAY**2 * (two_step @ similarity @ two_step.T)
         similarity += DECAY * (back @ sp.diags_array(diagonal) @ back.T).toarray()
         np.fill_diagonal(similarity, 1.0)
     return similarity
 
 
-def simrank_cf(context: FitContext) -> ItemNeighbours:
+def simrank_cf(context: FitContext) -> ItemKNN:
     similarity = simrank_of(context)
-    return ItemNeighbours(context, lambda rows: similarity[np.ix_(rows, context.candidates.project_rows)])
+    return ItemKNN(context, lambda rows: similarity[np.ix_(rows, context.candidates.project_rows)])

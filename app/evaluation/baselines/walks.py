@@ -4,7 +4,7 @@ import numpy as np
 
 from app.data.dataset import Dataset, Edges
 from app.data.history import GroupQuery, History
-from app.evaluation.baselines.aggregation import ByMembers, as_one_backer
+from app.evaluation.baselines.aggregation import MemberAggregator, as_one_backer
 from app.evaluation.baselines.fit_context import FitContext
 from app.evaluation.baselines.non_personalised import Popularity
 from app.models.personalrank.scorer import PersonalRank
@@ -17,8 +17,8 @@ FILLER = np.float32(1e-30)  # times any count, it stays below every score of a w
 
 def _walk_on(edges: Edges, projects: int, context: FitContext) -> PersonalRank:
     candidates = context.candidates
-    table = fit_walk(edges, projects, candidates.project_rows, context.params.damping, runner=Threads(1))
-    return PersonalRank(table, candidates)
+    matrix = fit_walk(edges, projects, candidates.project_rows, context.params.damping, runner=Threads(1))
+    return PersonalRank(matrix, candidates)
 
 
 def with_places(dataset: Dataset) -> tuple[Edges, int]:
@@ -38,7 +38,7 @@ def with_places(dataset: Dataset) -> tuple[Edges, int]:
     return edges, projects + len(places)
 
 
-class PlaceWalk(ByMembers):
+class PlaceWalk(MemberAggregator):
     """The walk may also pass through the place of a backer or of a project."""
 
     def __init__(self, context: FitContext) -> None:

@@ -15,7 +15,7 @@ OTHERS = "#b6bfc9"
 INK = "#1f2933"
 WIDTH, HEIGHT = 560, 300
 HEADROOM = 1.05
-MOST_LABELS = 5
+MAX_LABELS = 5
 LEADING = ("default", "crowdrec", "personalrank")
 
 
@@ -97,8 +97,8 @@ def line_chart(result: TaskResult, labels: list[str], lines: dict[str, list[floa
     span = _span(value for method in colours for value in lines[method])
     chart = _chart(pygal.Line, list(colours.values()), stroke_width=2, margin_right=40, range=span)
     chart.x_labels = labels
-    if len(labels) > MOST_LABELS:
-        chart.x_labels_major, chart.show_minor_x_labels = labels[:: -(-len(labels) // MOST_LABELS)], False
+    if len(labels) > MAX_LABELS:
+        chart.x_labels_major, chart.show_minor_x_labels = labels[:: -(-len(labels) // MAX_LABELS)], False
     for method in colours:
         chart.add(method, lines[method])
     return _svg(chart, name)

@@ -6,25 +6,16 @@ from importlib.resources import files
 
 from app.evaluation.baselines.methods import METHODS
 from app.evaluation.options import Options
-from app.evaluation.report import charts
-from app.evaluation.report.summary import (
-    TASK_TITLES,
-    Grid,
-    cases_line,
-    counted,
-    data_line,
-    figure,
-    main_grid,
-    protocol_line,
-)
+from app.evaluation.report import charts, summary
+from app.evaluation.report.summary import TASK_TITLES, TextTable, format_estimate, plural
 from app.evaluation.results import Evaluation, Slice, TaskResult
 
-POLICY = "default-src 'none'; style-src 'unsafe-inline'"
+CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 GLOSSARY = {
-    "Case": "One caller, and what they went on to back while it was hidden from every method.",
-    "NDCG": "Hits weighted by how high they stand, as a share of the best possible list.",
+    "Case": "One backer, group or project, and its pledges that were held out from every method.",
+    "NDCG": "Hits weighted by how high they rank, as a share of the best possible list.",
     "Lift": "NDCG as a multiple of another method's, on the same cases.",
-    "P, R, S": "The share of a list that hit, of the hidden choices listed, and of lists with a hit.",
+    "P, R, S": "The share of a list that hit, of the held-out items listed, and of lists with a hit.",
     "MRR": "The mean of one over the rank of the first hit.",
     "Filled": "The share of a list's places that the method had evidence for. The rest count as misses.",
     "Coverage": "The share of the candidates that appear in some list.",
@@ -37,11 +28,11 @@ def _tag(name: str, text: str) -> str:
     return f"<{name}>{escape(text)}</{name}>"
 
 
-def _table(grid: Grid) -> str:
-    head = "".join(_tag("th", cell) for cell in grid.header)
+def _table(table: TextTable) -> str:
+    head = "".join(_tag("th", cell) for cell in table.header)
     rows = (
         ('<tr class="served">' if row[0] == "default" else "<tr>") + "".join(_tag("td", cell) for cell in row)
-        for row in grid.rows
+        for row in table.rows
     )
     return f'<div class="wide"><table><thead><tr>{head}<tbody>{"".join(rows)}</table></div>'
 
@@ -55,27 +46,26 @@ def _figure(caption: str, svg: str, legend: str = "") -> str:
 
 
 def _verdict(result: TaskResult) -> str:
-    """How the default stands against the best of the others."""
-    default, rival = (
-        result.methods.get("default"),
-        next((one for one in result.methods if one != "default"), ""),
-    )
+    """How the default compares with the best of the others."""
+    default = result.methods.get("default")
+    rival = next((name for name in result.methods if name != "default"), "")
     lift = default.lift.get(rival) if default else None
     if lift is None or lift.low is None or lift.high is None:
         return ""
-    standing = "is ahead of" if lift.low > 1 else "is behind" if lift.high < 1 else "cannot be told from"
-    times = figure(lift, ".2f", interval=True)
-    text = f"The default {standing} {rival}, the best other method: {times} times its NDCG."
+    comparison = "is ahead of" if lift.low > 1 else "is behind" if lift.high < 1 else "cannot be told from"
+    times = format_estimate(lift, ".2f", interval=True)
+    text = f"The default {comparison} {rival}, the best other method: {times} times its NDCG."
     return f'<p class="verdict">{escape(text)}</p>'
 
 
 def _slice_table(caption: str, result: TaskResult, slices: dict[str, Slice]) -> str:
-    header = ["Method", *(f"{band} ({counted(part.cases, 'case')})" for band, part in slices.items())]
+    header = ["Method", *(f"{band} ({plural(part.cases, 'case')})" for band, part in slices.items())]
     rows = [
-        [name, *(figure(part.ndcg[name], interval=True) for part in slices.values())]
+        [name, *(format_estimate(part.ndcg[name], interval=True) for part in slices.values())]
         for name in result.methods
     ]
-    return f"<details>{_tag('summary', caption + ', for every method')}{_table(Grid(header, rows))}</details>"
+    title = _tag("summary", f"{caption}, for every method")
+    return f"<details>{title}{_table(TextTable(header, rows))}</details>"
 
 
 def _section(task: str, result: TaskResult, options: Options) -> str:
@@ -112,8 +102,8 @@ def _section(task: str, result: TaskResult, options: Options) -> str:
             figures.append(_figure(caption, chart(result, slices, f"{task}-{axis}"), legend))
             tables.append(_slice_table(caption, result, slices))
     return (
-        f'<section id="{task}">{_tag("h2", TASK_TITLES[task])}{_tag("p", cases_line(task, result))}'
-        f"{_verdict(result)}{_table(main_grid(result, options.limit))}"
+        f'<section id="{task}">{_tag("h2", TASK_TITLES[task])}{_tag("p", summary.cases_line(task, result))}'
+        f"{_verdict(result)}{_table(summary.main_table(result, options.limit))}"
         f'<div class="charts">{"".join(figures)}</div>{"".join(tables)}</section>'
     )
 
@@ -124,12 +114,12 @@ def as_html(evaluation: Evaluation, source: str) -> bytes:
     links = "".join(f'<a href="#{task}">{TASK_TITLES[task]}</a>' for task in evaluation.tasks)
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
-        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">',
+        f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_SECURITY_POLICY}">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
         _tag("title", f"CrowdRec evaluation: {source}"),
         f"<style>{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
-        f"<header><h1>CrowdRec evaluation</h1>{_tag('p', f'{source}: {data_line(evaluation)}')}",
-        f"{_tag('p', protocol_line(evaluation))}<nav>{links}</nav></header>",
+        f"<header><h1>CrowdRec evaluation</h1>{_tag('p', f'{source}: {summary.data_line(evaluation)}')}",
+        f"{_tag('p', summary.protocol_line(evaluation))}<nav>{links}</nav></header>",
         *(_section(task, result, evaluation.options) for task, result in evaluation.tasks.items()),
         "<section><h2>Methods</h2>",
         _terms((name, method.summary + ".") for name, method in METHODS.items() if name in used),

@@ -4,21 +4,21 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from app.evaluation.report.summary import TASK_TITLES, Grid, cases_line, data_line, main_grid, protocol_line
+from app.evaluation.report import summary
 from app.evaluation.results import Evaluation
 
 ESSENTIAL_COLUMNS = 3
 
 
-def _table(grid: Grid, width: int | None) -> Table:
-    """Drops the last columns, rather than fold its figures, where they do not fit."""
+def _table(text: summary.TextTable, width: int | None) -> Table:
+    """Drops the last columns, rather than wrap their figures, where they do not fit."""
     table, used = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True), 0
-    for at, column in enumerate(zip(grid.header, *grid.rows, strict=True)):
+    for at, column in enumerate(zip(text.header, *text.rows, strict=True)):
         used += max(map(len, column)) + 2
         if width and used > width and at >= ESSENTIAL_COLUMNS:
             break
         table.add_column(column[0], justify="right" if at else "left", no_wrap=True)
-    for row in grid.rows:
+    for row in text.rows:
         table.add_row(*row[: len(table.columns)], style="bold" if row[0] == "default" else None)
     return table
 
@@ -33,11 +33,11 @@ def print_tables(evaluation: Evaluation) -> None:
     width = console.width if console.is_terminal else None
     if width is None:
         console.width = 200  # a file or a pipe takes every column
-    console.print(data_line(evaluation))
-    console.print(protocol_line(evaluation), "Brackets hold 95% intervals.")
+    console.print(summary.data_line(evaluation))
+    console.print(summary.protocol_line(evaluation), "Brackets hold 95% intervals.")
     for task, result in evaluation.tasks.items():
-        console.print(f"\n{TASK_TITLES[task]}", style="bold")
-        console.print(cases_line(task, result))
-        console.print(_table(main_grid(result, evaluation.options.limit), width))
+        console.print(f"\n{summary.TASK_TITLES[task]}", style="bold")
+        console.print(summary.cases_line(task, result))
+        console.print(_table(summary.main_table(result, evaluation.options.limit), width))
     if evaluation.notes:
         console.print("", *map(_printable, evaluation.notes), sep="\n")

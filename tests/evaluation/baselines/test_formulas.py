@@ -11,7 +11,7 @@ from app.data.splits import group_query_of, history_of
 from app.evaluation.baselines import aggregation, item_cf, simrank
 from app.evaluation.baselines.methods import METHODS
 from app.evaluation.baselines.served import with_printed_sigma
-from app.evaluation.baselines.user_cf import UserNeighbours
+from app.evaluation.baselines.user_cf import UserKNN
 from app.numerics.arrays import UNKNOWN
 from tests.evaluation.platforms import START, context_of, noise, platform, rows
 
@@ -68,7 +68,7 @@ def check_similarity(name, context, similarity):
         np.testing.assert_allclose(scorer.audience(index), expected, 1e-3, 1e-6)
 
 
-def cut(similarity, context):
+def pruned(similarity, context):
     kept = (
         similarity
         * (1 - np.eye(len(similarity)))
@@ -82,17 +82,17 @@ def test_cosine_cf(context, neighbours, monkeypatch):
     monkeypatch.setattr(item_cf, "BLOCK_CELLS", 70)
     context, columns = replace(context, neighbours=neighbours), graph(context).T
     similarity = np.array([[cosine(one, other) for other in columns] for one in columns])
-    check_similarity("cosine-cf", context, cut(similarity, context))
+    check_similarity("cosine-cf", context, pruned(similarity, context))
 
 
 def test_graph_cf_keeps_the_projects_that_the_walk_visits_most(context):
     context, matrix = replace(context, neighbours=3), graph(context)
     similarity = np.array([0.8 * walk(matrix, len(matrix) + project) for project in range(matrix.shape[1])])
-    check_similarity("graph-cf", context, cut(similarity, context))
+    check_similarity("graph-cf", context, pruned(similarity, context))
 
 
 @pytest.mark.parametrize("name", ["graph-cf", "personalrank"])
-def test_graph_cf_with_no_cut_is_personalrank(context, name):
+def test_graph_cf_with_no_pruning_is_personalrank(context, name):
     check_backers(METHODS[name].fit(context), context, lambda row, history: walk(graph(context), row))
 
 
@@ -123,9 +123,9 @@ def test_simrank(context):
         return np.where(np.eye(len(sets)), 1, simrank.DECAY * np.array(means))
 
     similarity = np.eye(matrix.shape[1])
-    for _ in range(simrank.ROUNDS):
+    for _ in range(simrank.ITERATIONS):
         similarity = step(matrix.T, step(matrix, similarity))
-    check_similarity("simrank", context, cut(similarity, context))
+    check_similarity("simrank", context, pruned(similarity, context))
 
 
 def test_content(context):
@@ -135,20 +135,20 @@ def test_content(context):
     check_similarity("content", context, np.array([[cosine(a, b) for b in features] for a in features]))
 
 
-@pytest.mark.parametrize("peers", [4, 40])
-def test_user_cf(context, peers):
+@pytest.mark.parametrize("k", [4, 40])
+def test_user_cf(context, k):
     matrix = graph(context)
 
     def expected(row, history):
-        weights = nearest(np.array([cosine(history, one) * (one > history).any() for one in matrix]), peers)
+        weights = nearest(np.array([cosine(history, one) * (one > history).any() for one in matrix]), k)
         return weights @ matrix / weights.sum()
 
-    check_backers(UserNeighbours(context, peers), context, expected)
+    check_backers(UserKNN(context, k), context, expected)
 
 
 def test_group_cf_aggregates_its_members(context):
     query = group_query_of(context.past, 0)
-    scores = np.array([UserNeighbours(context).backer(member) for member in query.members])
+    scores = np.array([UserKNN(context).backer(member) for member in query.members])
     assert len(scores) == 3
     disagreement = np.mean([abs(one - other) for one, other in combinations(scores, 2)], axis=0)
     expected = {

@@ -13,11 +13,11 @@ from app.numerics.arrays import DAY, UNKNOWN
 from tests.evaluation.platforms import START, context_of, platform, rows
 
 BACKERS, PROJECTS, CLOSED, UNBACKED = 400, 24, 5, 23
-IMPERSONAL = {"trending", "popularity", "random"}
+NON_PERSONALISED = {"trending", "popularity", "random"}
 NO_CHOICES = rows([]), np.empty(0)
 
 
-def two_camps():
+def two_clusters():
     """Even backers and groups back even projects, and odd ones odd. One is closed and one has no backer."""
     random = np.random.default_rng(0)
 
@@ -35,8 +35,8 @@ def two_camps():
 
 
 @cache
-def shared_lesson(copy=0):
-    return context_of(two_camps())
+def shared_context(copy=0):
+    return context_of(two_clusters())
 
 
 @pytest.fixture(params=METHODS)
@@ -47,40 +47,40 @@ def name(request):
 
 
 def fitted(name, copy=0):
-    return shared_lesson(copy).once(METHODS[name].fit)
+    return shared_context(copy).cached(METHODS[name].fit)
 
 
-def answers(name, copy=0, row=0):
-    scorer, data = fitted(name, copy), shared_lesson().past
+def all_scores(name, copy=0, row=0):
+    scorer, data = fitted(name, copy), shared_context().past
     found = [scorer.backer(history_of(data, row)), scorer.group(group_query_of(data, row))]
     return [*found, scorer.audience(row)] if "audience" in METHODS[name].tasks else found
 
 
 def test_scores_cover_the_items_in_single_precision(name):
-    for scores, size in zip(answers(name), (PROJECTS - 1, PROJECTS - 1, BACKERS), strict=False):
+    for scores, size in zip(all_scores(name), (PROJECTS - 1, PROJECTS - 1, BACKERS), strict=False):
         assert (scores.shape, scores.dtype) == ((size,), np.float32)
         assert np.isfinite(scores).all()
         assert (scores > fitted(name).floor).any()
 
 
 def test_a_second_fit_gives_the_same_scores(name):
-    for first, second in zip(answers(name), answers(name, copy=1), strict=True):
+    for first, second in zip(all_scores(name), all_scores(name, copy=1), strict=True):
         np.testing.assert_array_equal(first, second)
 
 
 def test_a_caller_may_overwrite_its_scores(name):
-    before = [scores.copy() for scores in answers(name)]
-    for scores in answers(name):
+    before = [scores.copy() for scores in all_scores(name)]
+    for scores in all_scores(name):
         scores[:] = -1
-    for first, second in zip(before, answers(name), strict=True):
+    for first, second in zip(before, all_scores(name), strict=True):
         np.testing.assert_array_equal(first, second)
 
 
-def test_no_history_gives_no_answer_or_a_finite_one(name):
+def test_no_history_gives_no_scores_or_finite_ones(name):
     scorer = fitted(name)
     only_unbacked = History(UNKNOWN, rows([UNBACKED]), np.full(1, np.nan), UNKNOWN)
     for scores in (
-        scorer.backer(history_of(shared_lesson().past, BACKERS - 1)),
+        scorer.backer(history_of(shared_context().past, BACKERS - 1)),
         scorer.backer(only_unbacked),
         scorer.group(GroupQuery([], *NO_CHOICES)),
     ):
@@ -88,22 +88,22 @@ def test_no_history_gives_no_answer_or_a_finite_one(name):
 
 
 def test_a_group_with_no_known_member_is_scored_by_its_choices(name):
-    assert fitted(name).group(group_query_of(shared_lesson().past, 0)._replace(members=[])) is not None
+    assert fitted(name).group(group_query_of(shared_context().past, 0)._replace(members=[])) is not None
 
 
-@pytest.mark.parametrize("camp", [0, 1])
-def test_personal_methods_find_the_callers_camp(name, camp):
-    if name in IMPERSONAL:
+@pytest.mark.parametrize("cluster", [0, 1])
+def test_personalised_methods_find_the_backers_cluster(name, cluster):
+    if name in NON_PERSONALISED:
         return
-    context = shared_lesson()
+    context = shared_context()
     data, candidates = context.past, context.candidates.project_rows
-    for_backer, for_group, *audience = answers(name, row=camp)
-    for scores, seen in ((for_backer, data.backed.row(camp)[0]), (for_group, data.chosen.row(camp)[0])):
+    for_backer, for_group, *audience = all_scores(name, row=cluster)
+    for scores, seen in ((for_backer, data.backed.row(cluster)[0]), (for_group, data.chosen.row(cluster)[0])):
         new = ~np.isin(candidates, [*seen, UNBACKED])
-        ours = candidates % 2 == camp
+        ours = candidates % 2 == cluster
         assert np.median(scores[new & ours]) > np.median(scores[new & ~ours])
     for scores in audience:
-        assert scores[camp::2].mean() > scores[1 - camp :: 2].mean()
+        assert scores[cluster::2].mean() > scores[1 - cluster :: 2].mean()
 
 
 def test_a_platform_with_one_pledge_can_be_fitted(name):
@@ -113,13 +113,13 @@ def test_a_platform_with_one_pledge_can_be_fitted(name):
 
 
 def test_each_ablation_changes_crowdrec():
-    query = group_query_of(shared_lesson().past, 0)
+    query = group_query_of(shared_context().past, 0)
     for name in (name for name in METHODS if name.startswith("crowdrec-")):
         assert not np.allclose(fitted(name).group(query), fitted("crowdrec").group(query), atol=1e-4), name
 
 
 def test_without_status_momentum_changes_nothing():
-    context, query = shared_lesson(), group_query_of(shared_lesson().past, 0)
+    context, query = shared_context(), group_query_of(shared_context().past, 0)
     turned = replace(context, candidates=replace(context.candidates, psi=context.candidates.psi[::-1].copy()))
     scores = METHODS["crowdrec-no-status"].fit(turned).group(query)
     np.testing.assert_array_equal(scores, fitted("crowdrec-no-status").group(query))

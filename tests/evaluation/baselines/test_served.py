@@ -18,7 +18,7 @@ def test_lists_and_audiences_are_those_of_the_api(trained):
     selector, project_rows = Selector(context.candidates), context.candidates.project_rows
 
     for name in ("default", "personalrank", "trending"):
-        scorer = context.once(METHODS[name].fit)
+        scorer = context.cached(METHODS[name].fit)
         for row in np.flatnonzero(np.diff(data.backed.indptr) > 2)[:5].tolist():
             history = history_of(data, row)
             eligible = selector.eligible(trained.now, history.project_rows, int(data.backer_creator[row]))
@@ -28,7 +28,7 @@ def test_lists_and_audiences_are_those_of_the_api(trained):
 
     # The project with the fewest backers has no walk to go by.
     for index in np.argsort(context.candidates.backers)[[0, -1]].tolist():
-        scores = context.once(METHODS["default"].fit).audience(index)
+        scores = context.cached(METHODS["default"].fit).audience(index)
         served = trained.get("projects", names.projects.id(project_rows[index]), "audience", limit=20)
         listed = [names.backers.row(item["backer_id"]) for item in served["items"]]
         np.testing.assert_allclose(scores[listed], np.sort(scores)[::-1][:20], rtol=1e-4)
