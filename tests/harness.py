@@ -7,8 +7,9 @@ from urllib.parse import quote
 import httpx
 import uvicorn
 
+from app.api.app import create_app
 from app.api.listener import listen, url_of
-from app.api.server import configured, create_app
+from app.api.server import configured
 from app.domain.values import micros_at, to_iso
 from app.exporter.generate import generate
 from app.importer.run import import_paths
@@ -39,13 +40,15 @@ def event(kind, **data):
 class Service:
     """Nothing runs in the background: `slice`, `train` and `task` do the worker's steps."""
 
-    def __init__(self, settings, now=START):
+    def __init__(self, settings, now=START, **options):
         self.now, self._exits = now, ExitStack()
         self.deployment = Deployment.open(settings, lambda: self.now)
         self._exits.callback(self.deployment.database.close)
-        self.gateway = create_app()
+        self.app = create_app(settings, **options)
+        self.state = self.app.state.crowdrec
+        self.state.loader.started = True  # `restart` loads the view instead
         self.restart()
-        listener, server = listen("127.0.0.1", 0), uvicorn.Server(configured(self.gateway))
+        listener, server = listen("127.0.0.1", 0), uvicorn.Server(configured(self.app))
         self.url = url_of(listener)
         threading.Thread(target=server.run, args=[[listener]], daemon=True).start()
         self._exits.callback(setattr, server, "should_exit", True)
@@ -60,7 +63,7 @@ class Service:
         self._exits.close()
 
     def restart(self):
-        self.updater = self.gateway.state.updater = ViewUpdater(
+        self.updater = self.state.loader.updater = ViewUpdater(
             self.deployment, Keyring(KEY, self.deployment.clock), lambda view: None
         )
 

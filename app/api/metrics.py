@@ -18,33 +18,19 @@ def _gauges(health: Health) -> Iterator[tuple[str, str, float | None]]:
     yield "redis_up", "Whether Redis answers.", None if health.redis == "unset" else health.redis == "up"
     if not (worker := health.worker):
         return
-    yield (
-        "snapshot_current",
-        "Whether this process serves the active snapshot.",
-        health.snapshot == worker.active_snapshot,
-    )
+    current = health.snapshot == worker.active_snapshot
+    failed = worker.last_refit_state not in (None, "succeeded")
+    yield "snapshot_current", "Whether this process serves the active snapshot.", current
     yield "snapshot_age_seconds", "Age of the active snapshot.", worker.snapshot_age_seconds
     yield "snapshot_pinned", "Whether the active snapshot is pinned.", worker.pinned
-    yield (
-        "pledges_since_snapshot",
-        "Pledge writes that the active snapshot lacks.",
-        worker.pledges_since_snapshot,
-    )
+    yield "pledges_since_snapshot", "Pledge writes that the snapshot lacks.", worker.pledges_since_snapshot
     yield "worker_heartbeat_age_seconds", "Time since a worker made a slice.", worker.heartbeat_age_seconds
     yield "worker_slice_version", "The number of the last slice.", worker.slice_version
     yield "worker_writes_behind", "Write transactions that no slice reflects yet.", worker.writes_behind
-    yield "worker_refitting", "Whether a refit or a scrub is running.", worker.refitting
-    yield (
-        "worker_refit_failed",
-        "Whether the last refit failed or was refused.",
-        worker.last_refit_state not in (None, "succeeded"),
-    )
+    yield "worker_refitting", "Whether a refit or an erasure is running.", worker.refitting
+    yield "worker_refit_failed", "Whether the last refit failed or was refused.", failed
     yield "worker_refit_seconds", "How long the newest snapshot took to fit.", worker.last_refit_seconds
-    yield (
-        "erasure_age_seconds",
-        "Age of the oldest erasure that snapshots still hold.",
-        worker.erasure_age_seconds,
-    )
+    yield "erasure_age_seconds", "Age of the oldest erasure that snapshots hold.", worker.erasure_age_seconds
 
 
 @dataclass(frozen=True)

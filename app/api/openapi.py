@@ -1,15 +1,23 @@
 """The OpenAPI document: FastAPI's own, with the key and the errors that each operation can give."""
 
+import json
 from typing import Any
 
+from app.api.dependencies import SECURITY_SCHEME
+from app.api.middleware import GUARDED
 from app.api.problems import MEDIA_TYPE, Problem
-from app.api.routing import MAX_BODY_BYTES, SCOPE
+from app.api.routing import MAX_BODY_BYTES
+from app.services.access import SCOPE_RANKS
+
+SCOPE = "x-scope"
 
 DESCRIPTION = """\
 Tells a crowdfunding platform which open campaigns to show a backer or a group of backers.
 
 Press **Authorize** and paste your key. Errors are RFC 9457 problem documents. Ids are opaque text:
 percent-encode them in a URL. Amounts are exact decimals, and a time with no offset is UTC.
+
+The examples work from the top down, and **they write**: try them on `crowdrec serve --demo`.
 """
 
 _ERRORS = {
@@ -36,17 +44,35 @@ def _statuses(operation: dict[str, Any]) -> set[str]:
     return statuses
 
 
-def complete(document: dict[str, Any]) -> None:
-    components = document["components"]
-    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    components["schemas"]["Problem"] = Problem.model_json_schema(mode="serialization")
-    del components["schemas"]["HTTPValidationError"], components["schemas"]["ValidationError"]
+def _add_scope(operation: dict[str, Any]) -> None:
+    """A guarded route that names no scope takes any key."""
+    security = operation.setdefault("security", [{SECURITY_SCHEME: []}])
+    named = [scope for schemes in security for scope in schemes.get(SECURITY_SCHEME, ())]
+    operation[SCOPE] = scope = max(named, key=SCOPE_RANKS.__getitem__, default="read")
+    operation["description"] = f"{operation.get('description', '')}\n\nNeeds the `{scope}` scope.".strip()
+
+
+def _fit_for_generators(name: str, schema: dict[str, Any]) -> None:
+    # Generators name a class by its title, which a model's input and output schemas share.
+    schema["title"] = name.replace("-", "")
+    # Some take a property with a default for a required one.
+    for field in schema.get("properties", {}).values():
+        if "default" in field:
+            default = json.dumps(field.pop("default"))
+            field["description"] = f"{field.get('description', '')} Default: `{default}`.".strip()
+
+
+def complete(document: dict[str, Any]) -> dict[str, Any]:
+    schemas = document["components"]["schemas"]
+    schemas["Problem"] = Problem.model_json_schema(mode="serialization")
+    del schemas["HTTPValidationError"], schemas["ValidationError"]
+    for name, schema in schemas.items():
+        _fit_for_generators(name, schema)
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    for operations in document["paths"].values():
+    for path, operations in document["paths"].items():
         for operation in operations.values():
+            if path.startswith(GUARDED):
+                _add_scope(operation)
             for status in sorted(_statuses(operation)):
                 operation["responses"][status] = {"description": _ERRORS[status], "content": content}
-            if SCOPE in operation:
-                operation["security"] = [{"key": []}]
-                needs = f"Needs the `{operation[SCOPE]}` scope."
-                operation["description"] = f"{operation.get('description', '')}\n\n{needs}".strip()
+    return document

@@ -1,22 +1,24 @@
 """From the bytes of a request to checked values."""
 
 import json
+from collections.abc import Callable, Container
 from decimal import Decimal
-from typing import Any, NoReturn, TypeVar, get_origin
-from urllib.parse import parse_qsl, unquote_to_bytes
+from functools import lru_cache
+from typing import Any, NoReturn, TypeVar
+from urllib.parse import parse_qsl
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from fastapi._compat.shared import field_annotation_is_sequence
+from pydantic import BaseModel, ValidationError
 from starlette.exceptions import HTTPException
 
 from app.domain.errors import InvalidError
-from app.domain.values import Id, causes
+from app.domain.values import causes
 
 MAX_NUMBER_LENGTH = 100
 MAX_EXPONENT = 400
+SMALL_BYTES = 4_096  # a query or body that is quick enough to parse on the event loop
 
 Model = TypeVar("Model", bound=BaseModel)
-
-_check_id = TypeAdapter[str](Id).validator.validate_python
 
 
 def _exact(text: str) -> Decimal:
@@ -40,7 +42,7 @@ def _checked(model: type[Model], values: Any) -> Model:
         raise InvalidError(causes(failure)) from None
 
 
-def parse_body(model: type[Model], body: bytes) -> Model:
+def parse_body(model: type[Model], body: bytearray) -> Model:
     """The body is JSON whatever its content type says."""
     try:
         values = _DECODER.decode(body.decode("utf-8-sig"))
@@ -51,26 +53,23 @@ def parse_body(model: type[Model], body: bytes) -> Model:
     return _checked(model, values)
 
 
-def parse_query(model: type[Model], query: bytes) -> Model:
+def query_parser(model: type[Model], ignored: Container[str]) -> Callable[[bytes], Model]:
     """A parameter with no value is left out. One that is a list may repeat."""
-    try:
-        pairs = parse_qsl(query.decode(), errors="strict")
-    except ValueError:
-        raise HTTPException(400, "the query is not UTF-8") from None
-    values: dict[str, Any] = {}
-    for name, value in pairs:
-        if (field := model.model_fields.get(name)) and get_origin(field.annotation) is list:
-            values.setdefault(name, []).append(value)
-        else:
-            values[name] = value
-    return _checked(model, values)
+    fields = model.model_fields.items()
+    lists = {field.alias or name for name, field in fields if field_annotation_is_sequence(field.annotation)}
 
+    def parse(query: bytes) -> Model:
+        try:
+            pairs = parse_qsl(query.decode(), errors="strict")
+        except ValueError:
+            raise HTTPException(400, "the query is not UTF-8") from None
+        values: dict[str, Any] = {}
+        for name, value in pairs:
+            if name in lists:
+                values.setdefault(name, []).append(value)
+            elif name in model.model_fields or name not in ignored:
+                values[name] = value
+        return _checked(model, values)
 
-def parse_id(name: str, segment: str) -> str:
-    try:
-        checked: str = _check_id(unquote_to_bytes(segment).decode() if "%" in segment else segment)
-    except ValidationError as failure:
-        raise InvalidError(f"{name}: {causes(failure)}") from None
-    except UnicodeError:
-        raise InvalidError(f"{name}: it is not UTF-8") from None
-    return checked
+    cached = lru_cache(512)(parse) if model.model_config.get("frozen") else parse
+    return lambda query: cached(query) if len(query) <= SMALL_BYTES else parse(query)

@@ -1,148 +1,138 @@
-"""How a route is called.
+"""The route class: FastAPI's own, except that it parses a query model and a body itself.
 
-FastAPI compiles the path and documents the signature. The arguments are parsed here instead: its own
-parsing costs several times what a list does, reads JSON numbers as floats, and checks large bodies on the
-event loop. An endpoint takes `call`, its path ids, and a model named `query` or `body`. A plain `def`
-may use SQL, and runs in a thread.
+FastAPI's parsing costs more than a list does, reads JSON numbers as floats, and checks large bodies on the
+event loop. A plain `def` endpoint may use SQL: it runs in a thread, and counts against that budget.
 """
 
-from collections.abc import Callable, Coroutine
-from functools import lru_cache, partial
-from inspect import iscoroutinefunction
-from typing import Annotated, Any, TypeVar, get_type_hints
+import re
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import replace
+from functools import partial
+from inspect import isasyncgenfunction, isgeneratorfunction
+from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import orjson
-from anyio import to_thread
-from fastapi import APIRouter, Path
-from fastapi.routing import APIRoute
+from fastapi import APIRouter, HTTPException, Request, Response, params
+from fastapi.dependencies import utils as solver
+from fastapi.dependencies.models import Dependant, _is_coroutine_callable
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute, _effective_route_context_var
 from pydantic import BaseModel
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
-from starlette.types import Scope
 
-from app.api.parsing import parse_body, parse_id, parse_query
-from app.api.state import AppState
-from app.domain.values import MAX_ID_LENGTH
-from app.services.access import NO_ACCESS, STRENGTH
-from app.serving.updater import ViewUpdater
+from app.api.dependencies import BUILT_IN, STATE
+from app.api.parsing import SMALL_BYTES, parse_body, query_parser
 
-GUARDED = ("/v1", "/metrics")
 MAX_BODY_BYTES = 4 << 20
-SMALL_BYTES = 4_096  # a query or body that is quick enough to parse on the event loop
 
-SCOPE = "x-scope"
-READ, WRITE, ADMIN = ({SCOPE: scope} for scope in STRENGTH)
-
-PathId = Annotated[str, Path(min_length=1, max_length=MAX_ID_LENGTH, description="Percent-encoded, `/` too.")]
-Result = TypeVar("Result")
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
-class Call(Request):
-    @property
-    def app_state(self) -> AppState:
-        state: AppState = self.scope["app_state"]
-        return state
-
-    @property
-    def updater(self) -> ViewUpdater:
-        updater: ViewUpdater = self.scope["app_state"].updater
-        return updater
-
-    async def with_sql(self, work: Callable[[], Result]) -> Result:
-        with self.app_state.sql_waiting.taking():
-            return await to_thread.run_sync(work)
-
-    async def aside(self, work: Callable[[], Result]) -> Result:
-        """Run long in-memory work off the event loop."""
-        with self.app_state.lists_waiting.taking():
-            return await to_thread.run_sync(work, limiter=self.app_state.list_threads)
-
-
-def json_reply(content: object) -> Response:
+def json_response(content: object) -> Response:
     return Response(orjson.dumps(content), media_type="application/json")
 
 
-def _too_large() -> HTTPException:
-    return HTTPException(413, f"a body has at most {MAX_BODY_BYTES:,} bytes")
+def _checked_size(size: int) -> int:
+    if size > MAX_BODY_BYTES:
+        raise HTTPException(413, f"a body has at most {MAX_BODY_BYTES:,} bytes")
+    return size
 
 
-def _declared_size(scope: Scope) -> int:
-    for name, value in scope["headers"]:
-        if name == b"content-length":
-            return int(value)
-    return 0
+async def _with_body(request: Request, model: type[BaseModel], use: Callable[[Any], Awaitable[Any]]) -> Any:
+    """A large body counts against the budget from its first bytes until it has been used."""
+    _checked_size(int(request.headers.get("content-length", 0)))
+    state, body = request.scope[STATE], bytearray()
+    with state.body_bytes.taking(0) as grow_to:
+        async for chunk in request.stream():  # the protocol disconnects a client that stalls
+            body += chunk
+            if _checked_size(len(body)) > SMALL_BYTES:
+                grow_to(len(body))
+        parse = partial(parse_body, model, body)
+        return await use(parse() if len(body) <= SMALL_BYTES else await state.run_cpu(parse))
 
 
-async def _receive_into(body: bytearray, call: Call) -> bool:
-    """Whether more is to come. The protocol disconnects a client that stalls."""
-    message = await call.receive()
-    if message["type"] == "http.disconnect":
-        raise ClientDisconnect
-    body += message["body"]
-    if len(body) > MAX_BODY_BYTES:
-        raise _too_large()
-    return bool(message["more_body"])
+def _only_model(fields: list[Any]) -> Any:
+    kind = fields[0].field_info.annotation if len(fields) == 1 else None
+    return kind if isinstance(kind, type) and issubclass(kind, BaseModel) else None
+
+
+def _with_own_parsing(route: APIRoute) -> Dependant:
+    """The route's dependant, less its query model and its body, which its `call` parses."""
+    declared, endpoint, on_loop = route.dependant, route.endpoint, _is_coroutine_callable(route.endpoint)
+    bodies, body_model = solver._get_flat_body_params(declared), _only_model(declared.body_params)
+    plain = [type(field.field_info) is params.Body and field.field_info.is_required() for field in bodies]
+    if bodies and (not body_model or plain != [True] or route._embed_body_fields):
+        raise TypeError(f"{route.path}: a body must be one required model, which only the endpoint takes")
+    if isgeneratorfunction(endpoint) or isasyncgenfunction(endpoint):
+        raise TypeError(f"{route.path}: return a StreamingResponse rather than yield")
+    rest, request_name = replace(declared, body_params=[]), declared.request_param_name
+    if query_model := _only_model(declared.query_params):
+        rest.query_params = []
+        parse_query = query_parser(query_model, {field.alias for field in solver.get_flat_params(rest)})
+
+    async def call(**values: Any) -> Any:
+        request = values[request_name] if request_name else values.pop("_request")
+        if query_model:
+            values[declared.query_params[0].name] = parse_query(request.scope["query_string"])
+
+        def run(**body: Any) -> Awaitable[Any]:
+            work = partial(endpoint, **values, **body)
+            return work() if on_loop else request.scope[STATE].run_sql(work)  # type: ignore[no-any-return]
+
+        if body_model:
+            return await _with_body(request, body_model, lambda body: run(**{bodies[0].name: body}))
+        return await run()
+
+    return replace(rest, call=call, request_param_name=request_name or "_request")
+
+
+def _direct_handler(route: APIRoute, dependant: Any) -> Handler | None:
+    """Skips FastAPI's solver, for an endpoint that needs none of it and makes its own response."""
+    needs = replace(dependant, path_params=[], dependencies=[], request_param_name=None)
+    if (
+        needs != Dependant(call=needs.call, path=needs.path, scope=needs.scope)
+        or any(dependency.call not in BUILT_IN for dependency in dependant.dependencies)
+        or solver.get_typed_return_annotation(route.endpoint) is not Response
+    ):
+        return None
+
+    async def handle(request: Request) -> Response:
+        solved = {each.name: await each.call(request) for each in dependant.dependencies}
+        solved.pop(None, None)
+        values, errors = solver.request_params_to_args(dependant.path_params, request.path_params)
+        if errors:
+            raise RequestValidationError(errors)
+        values[dependant.request_param_name] = request
+        response: Response = await dependant.call(**solved, **values)
+        return response
+
+    return handle
 
 
 class Route(APIRoute):
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        hints = get_type_hints(self.endpoint)
-        self._body_model, self._query_model = hints.get("body"), hints.get("query")
-        self._parse_query = partial(parse_query, hints.get("query", BaseModel))
-        self._parse_usual_query = lru_cache(512)(self._parse_query)
-        self._on_loop = iscoroutinefunction(self.endpoint)
-        self._scope = (self.openapi_extra or {})[SCOPE] if self.path.startswith(GUARDED) else None
-        self._strength = STRENGTH[self._scope] if self._scope else NO_ACCESS
+    def get_route_handler(self) -> Handler:
+        # FastAPI asks again for each inclusion, whose context has the dependencies of the app and routers.
+        route: Any = _effective_route_context_var.get() or self
+        declared, dependant = (route.dependant, route.body_field), _with_own_parsing(route)
+        route.dependant, route.body_field = dependant, None
+        general, direct = super().get_route_handler(), _direct_handler(route, dependant)
+        route.dependant, route.body_field = declared  # for the OpenAPI document
+        # Counted from the end, as a prefix may come before.
+        parts = [] if ":path}" in route.path else route.path.split("/")
+        places = {part[1:-1]: n - len(parts) for n, part in enumerate(parts) if re.fullmatch(r"{\w+}", part)}
 
         async def handle(request: Request) -> Response:
-            return await self.answer(Call(request.scope, request.receive))
+            if b"%" in (raw_path := request.scope.get("raw_path") or b""):
+                for name, place in places.items():  # bytes that are not UTF-8 fail validation later
+                    segment = unquote_to_bytes(raw_path.split(b"/")[place])
+                    request.path_params[name] = segment.decode(errors="surrogateescape")
+            return await (direct if direct and not request.app.dependency_overrides else general)(request)
 
         return handle
 
-    async def answer(self, call: Call) -> Response:
-        scope = call.scope
-        if scope.get("strength", NO_ACCESS) < self._strength:
-            raise HTTPException(403, f"this route needs a key with the {self._scope} scope")
-        arguments: dict[str, Any] = {
-            name: parse_id(name, part) for name, part in scope["path_params"].items()
-        }
-        if self._query_model:
-            query = scope["query_string"]
-            arguments["query"] = (
-                self._parse_usual_query if len(query) <= SMALL_BYTES else self._parse_query
-            )(query)
-        if not self._body_model:
-            return await self._run(call, arguments)
-        if _declared_size(scope) > MAX_BODY_BYTES:
-            raise _too_large()
-        body, more = bytearray(), True
-        while more and len(body) <= SMALL_BYTES:
-            more = await _receive_into(body, call)
-        if len(body) <= SMALL_BYTES:
-            arguments["body"] = parse_body(self._body_model, bytes(body))
-            return await self._run(call, arguments)
-        with call.app_state.body_bytes.taking(len(body)) as grow_to:
-            while more:
-                more = await _receive_into(body, call)
-                grow_to(len(body))
-            whole = bytes(body)
-            del body  # or it would be held twice
-            arguments["body"] = await call.aside(partial(parse_body, self._body_model, whole))
-            return await self._run(call, arguments)
 
-    async def _run(self, call: Call, arguments: dict[str, Any]) -> Response:
-        if self._on_loop:
-            result = await self.endpoint(call, **arguments)
-        else:
-            result = await call.with_sql(partial(self.endpoint, call, **arguments))
-        if isinstance(result, Response):
-            return result
-        if result is None:
-            return Response(status_code=204)
-        return Response(result.model_dump_json(), self.status_code or 200, media_type="application/json")
-
-
-def new_router(tag: str) -> APIRouter:
+def new_router(tag: str, **options: Any) -> APIRouter:
     """An operation's id is its function's name."""
-    return APIRouter(route_class=Route, tags=[tag], generate_unique_id_function=lambda route: route.name)
+    return APIRouter(
+        route_class=Route, tags=[tag], generate_unique_id_function=lambda route: route.name, **options
+    )

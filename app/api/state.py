@@ -1,19 +1,24 @@
-"""What the requests of one process share: its view, its counts, and the bounds on what may be in flight."""
+"""What the requests of one app share: its view, its counts, and the bounds on what may be in flight."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from secrets import token_hex
+from typing import TypeVar
 
-from anyio import CapacityLimiter
+from anyio import CapacityLimiter, to_thread
 
+from app.api.loader import ViewLoader
 from app.api.traffic import Traffic
 from app.domain.errors import UnavailableError
 from app.serving.updater import ViewUpdater
+from app.settings import Settings
 
-MOST_WAITING = 128  # requests that wait for a thread or for the database
-MOST_BODY_BYTES_HELD = 32 << 20
-LIST_THREADS = 2
+MAX_WAITING = 128  # requests that wait for a thread or for the database
+MAX_BODY_BYTES_HELD = 32 << 20
+CPU_THREADS = 2
+
+Result = TypeVar("Result")
 
 
 class Budget:
@@ -42,14 +47,28 @@ class Budget:
 
 
 class AppState:
-    def __init__(self) -> None:
-        self.updater: ViewUpdater | None = None  # set once the first view is loaded and warm
-        self.traffic = Traffic()
-        # Apart, so that writes stuck behind a slow database never keep a list from being served.
-        self.sql_waiting, self.lists_waiting = Budget(MOST_WAITING), Budget(MOST_WAITING)
-        self.body_bytes, self.list_threads = Budget(MOST_BODY_BYTES_HELD), CapacityLimiter(LIST_THREADS)
-        self.health_threads = CapacityLimiter(1)
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.loader, self.traffic = settings, ViewLoader(settings), Traffic()
+        # Separate, so that writes stuck behind a slow database never keep a list from being served.
+        self._sql_waiting, self._cpu_waiting = Budget(MAX_WAITING), Budget(MAX_WAITING)
+        self._cpu_threads, self.health_threads = CapacityLimiter(CPU_THREADS), CapacityLimiter(1)
+        self.body_bytes = Budget(MAX_BODY_BYTES_HELD)
         self._process, self._requests = token_hex(6), count()
+
+    @property
+    def updater(self) -> ViewUpdater:
+        if self.loader.updater is None:
+            raise UnavailableError("the server is not serving yet, or has stopped")
+        return self.loader.updater
 
     def new_id(self) -> str:
         return f"{self._process}{next(self._requests):x}"
+
+    async def run_sql(self, work: Callable[[], Result]) -> Result:
+        with self._sql_waiting.taking():
+            return await to_thread.run_sync(work)
+
+    async def run_cpu(self, work: Callable[[], Result]) -> Result:
+        """Run long in-memory work off the event loop."""
+        with self._cpu_waiting.taking():
+            return await to_thread.run_sync(work, limiter=self._cpu_threads)

@@ -3,9 +3,9 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
+from pydantic import BaseModel, Field
 
 from app.serving.postprocess import FALLBACK
 
@@ -25,7 +25,17 @@ class Durations:
         return float(np.interp(share * below[-1], below, [0, *BOUNDS, BOUNDS[-1]])) if below[-1] else None
 
 
-@dataclass(slots=True)
+class TrafficStep(BaseModel):
+    start: int = Field(description="Epoch seconds.")
+    requests: int
+    errors: int = Field(description="Answers of 500 and above.")
+    lists: int
+    fallbacks: int = Field(description="Lists that the fallback made in full.")
+    p50: float | None = Field(description="Seconds.")
+    p99: float | None
+
+
+@dataclass
 class _Step:
     number: int
     durations: Durations = field(default_factory=Durations)
@@ -33,23 +43,16 @@ class _Step:
     lists: int = 0
     fallbacks: int = 0
 
-
-class TrafficSample(NamedTuple):
-    start: int  # epoch seconds
-    requests: int
-    errors: int
-    lists: int
-    fallbacks: int
-    p50: float | None
-    p99: float | None
+    def summary(self) -> TrafficStep:
+        p50, p99 = map(self.durations.quantile, (0.5, 0.99))
+        start, requests = self.number * STEP_SECONDS, sum(self.durations.counts)
+        return TrafficStep.model_validate(dict(vars(self), start=start, requests=requests, p50=p50, p99=p99))
 
 
 class Traffic:
     def __init__(self) -> None:
         self.requests: defaultdict[tuple[str, str, int], Durations] = defaultdict(Durations)
-        self.lists = Counter[
-            tuple[str, bool]
-        ]()  # by model, and whether it had to leave the list to the fallback
+        self.lists = Counter[tuple[str, bool]]()  # by model, and whether the fallback made it all
         self._steps = deque([_Step(0)], maxlen=KEPT_STEPS + 1)
 
     def _step_at(self, now: float) -> _Step:
@@ -58,11 +61,8 @@ class Traffic:
         return self._steps[-1]
 
     def count_request(self, method: str, route: str, status: int, seconds: float, now: float) -> None:
-        bucket, total, step = (
-            bisect_left(BOUNDS, seconds),
-            self.requests[method, route, status],
-            self._step_at(now),
-        )
+        total, step = self.requests[method, route, status], self._step_at(now)
+        bucket = bisect_left(BOUNDS, seconds)
         total.counts[bucket] += 1
         total.seconds += seconds
         step.durations.counts[bucket] += 1
@@ -74,14 +74,7 @@ class Traffic:
         step.lists += 1
         step.fallbacks += fallback
 
-    def recent(self, now: float) -> list[TrafficSample]:
+    def recent(self, now: float) -> list[TrafficStep]:
         """The last whole steps, oldest first, quiet ones included."""
         steps, current = {step.number: step for step in self._steps}, int(now // STEP_SECONDS)
-        moments = []
-        for number in range(current - KEPT_STEPS, current):
-            step = steps.get(number) or _Step(number)
-            counts = sum(step.durations.counts), step.errors, step.lists, step.fallbacks
-            moments.append(
-                TrafficSample(number * STEP_SECONDS, *counts, *map(step.durations.quantile, (0.5, 0.99)))
-            )
-        return moments
+        return [steps.get(number, _Step(number)).summary() for number in range(current - KEPT_STEPS, current)]

@@ -1,6 +1,7 @@
 """The entry point: gathers the commands, and turns expected failures into one line."""
 
 import sys
+from typing import Annotated
 
 import typer
 
@@ -19,6 +20,21 @@ cli = typer.Typer(
 )
 for part in (serving, files, maintenance, export, evaluate):
     cli.add_typer(part.commands)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"crowdrec {version('crowdrec')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

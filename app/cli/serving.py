@@ -18,6 +18,7 @@ RESTART_SECONDS = 1.0
 
 Host = Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")]
 Port = Annotated[int, typer.Option(min=0, max=65535)]
+RootPath = Annotated[str, typer.Option(help="A proxy's path prefix, such as /crowdrec.")]
 
 commands = typer.Typer()
 
@@ -26,18 +27,19 @@ commands = typer.Typer()
 def serve(
     host: Host = "127.0.0.1",
     port: Port = 8000,
+    root_path: RootPath = "",
     demo: Annotated[
         bool, typer.Option("--demo", help="Serve a synthetic platform from a temporary folder.")
     ] = False,
 ) -> None:
     """Run the API and a worker."""
-    _serve(host, port, with_worker=True, demo=demo)
+    _serve(host, port, root_path, with_worker=True, demo=demo)
 
 
 @commands.command()
-def api(host: Host = "127.0.0.1", port: Port = 8000) -> None:
+def api(host: Host = "127.0.0.1", port: Port = 8000, root_path: RootPath = "") -> None:
     """Run the API alone, as one of several replicas."""
-    _serve(host, port, with_worker=False, demo=False)
+    _serve(host, port, root_path, with_worker=False, demo=False)
 
 
 @commands.command()
@@ -49,7 +51,9 @@ def worker() -> None:
         worker.worker(open_deployment())
 
 
-def _serve(host: str, port: int, *, with_worker: bool, demo: bool) -> None:
+def _serve(host: str, port: int, root_path: str, *, with_worker: bool, demo: bool) -> None:
+    if root_path and not root_path.startswith("/"):
+        raise typer.BadParameter("it must start with /", param_hint="--root-path")
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         from app.api.listener import listen, url_of
         from app.cli.demo import introduce, keep_pledging, platform
@@ -83,7 +87,7 @@ def _serve(host: str, port: int, *, with_worker: bool, demo: bool) -> None:
 
         from app.api.server import run_api
 
-        run_api(deployment, key, listener, prepare, announce)
+        run_api(deployment, listener, root_path, prepare, announce)
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from app.store.sql.keys import KeyRow, Scope
 from app.store.sql.writes import Write
 
 KEY_FILE = "admin.key"
-STRENGTH: dict[Scope, int] = {scope: rank for rank, scope in enumerate(get_args(Scope), start=1)}
+SCOPE_RANKS: dict[Scope, int] = {scope: rank for rank, scope in enumerate(get_args(Scope), start=1)}
 NO_ACCESS = 0
 
 
@@ -42,17 +42,17 @@ class Keyring:
     def __init__(self, admin_secret: str, clock: Clock) -> None:
         self._clock = clock
         self._admin: dict[str, tuple[int, Micros | None]] = {
-            _digest(admin_secret.encode()): (STRENGTH["admin"], None)
+            _digest(admin_secret.encode()): (SCOPE_RANKS["admin"], None)
         }
         self._keys = self._admin
 
     def load(self, connection: Connection) -> None:
-        stored = {row.digest: (STRENGTH[row.scope], row.expires_at) for row in keys.list_keys(connection)}
+        stored = {row.digest: (SCOPE_RANKS[row.scope], row.expires_at) for row in keys.list_keys(connection)}
         self._keys = stored | self._admin
 
-    def strength(self, secret: bytes) -> int:
-        strength, expires_at = self._keys.get(_digest(secret), (NO_ACCESS, None))
-        return strength if expires_at is None or self._clock() * 1e6 < expires_at else NO_ACCESS
+    def rank(self, secret: bytes) -> int:
+        rank, expires_at = self._keys.get(_digest(secret), (NO_ACCESS, None))
+        return rank if expires_at is None or self._clock() * 1e6 < expires_at else NO_ACCESS
 
 
 def issued_keys(deployment: Deployment) -> list[KeyRow]:

@@ -15,8 +15,8 @@ from app.store.sql.database import Connection
 from app.store.sql.experiments import ExperimentRow
 from app.store.sql.writes import Write
 
-MOST_UNSAVED = 500_000  # exposures held while SQL is down
-SAVED_AT_ONCE = 5_000
+MAX_UNSAVED = 500_000  # exposures held while SQL is down
+SAVE_BATCH = 5_000
 Z_95 = 1.959964
 
 
@@ -60,13 +60,13 @@ class ActiveExperiment:
         if (running := self._running) is None:
             return "default", ""
         experiment_id, arm = running.id, running.arm(backer_id)
-        if served and len(self._unsaved) < MOST_UNSAVED:
+        if served and len(self._unsaved) < MAX_UNSAVED:
             self._unsaved[experiment_id, backer_id] = arm
         return arm, _list_prefix(experiment_id, arm)
 
     def flush(self) -> None:
         waiting = iter(self._unsaved.copy().items())
-        while batch := dict(islice(waiting, SAVED_AT_ONCE)):
+        while batch := dict(islice(waiting, SAVE_BATCH)):
             with self._deployment.database.writing() as connection:
                 experiments.add_exposures(
                     connection, {(key[0], backer_digest(key[1])): arm for key, arm in batch.items()}
@@ -104,8 +104,8 @@ class ArmResult(NamedTuple):
     interval: tuple[float, float] | None
 
 
-def wilson_interval(successes: int, trials: int) -> tuple[float, float]:
-    rate, spread = successes / trials, Z_95**2 / trials
+def wilson_interval(successes: int, total: int) -> tuple[float, float]:
+    rate, spread = successes / total, Z_95**2 / total
     centre = (rate + spread / 2) / (1 + spread)
     half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
     return max(centre - half, 0.0), min(centre + half, 1.0)

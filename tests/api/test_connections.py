@@ -13,7 +13,7 @@ import pytest
 from app.api import protocol
 from app.api.listener import listen
 from app.api.routing import MAX_BODY_BYTES
-from app.api.state import MOST_BODY_BYTES_HELD
+from app.api.state import MAX_BODY_BYTES_HELD
 from app.settings import Settings
 from tests.conftest import required
 from tests.harness import Service
@@ -22,7 +22,7 @@ from tests.servers import program, wait_until
 
 H2C = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAMAAABkAAQCAAAAAAIAAAAA"
 CHUNKED = "Transfer-Encoding: chunked"
-FILLING = MOST_BODY_BYTES_HELD // MAX_BODY_BYTES  # this many of the largest bodies fill the budget
+FILLING = MAX_BODY_BYTES_HELD // MAX_BODY_BYTES  # this many of the largest bodies fill the budget
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +184,7 @@ def test_a_client_that_reads_no_reply_is_dropped_quietly(service, impatient, con
 
 def test_neither_a_busy_connection_nor_one_that_waits_for_the_server_is_closed(service, impatient, connect):
     body, updater = b"{}".ljust(200_000), service.updater
-    service.gateway.state.updater = None  # as while it starts
+    service.state.loader.updater = None  # as while it starts
     try:
         waiting = [connect(sized(2) + b"{}"), connect(sized(len(body)) + body[:100_000])]
         polite, busy = connect(sized(2, "Expect: 100-continue")), connect()
@@ -193,7 +193,7 @@ def test_neither_a_busy_connection_nor_one_that_waits_for_the_server_is_closed(s
             assert reply(busy)[0] == 200
             time.sleep(0.02)
     finally:
-        service.gateway.state.updater = updater
+        service.state.loader.updater = updater
     waiting[1].sendall(body[100_000:])
     polite.sendall(b"{}")
     assert [reply(connection)[0] for connection in (*waiting, polite)] == [200] * 3

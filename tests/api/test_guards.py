@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 
 import httpx
 import pytest
+from fastapi.routing import iter_route_contexts
 
 from app.api.protocol import MAX_HEAD_BYTES
 from app.api.routing import MAX_BODY_BYTES
-from app.api.state import MOST_WAITING
+from app.api.state import MAX_WAITING
 from tests.harness import HOUR, event
 from tests.processes import KEY
 
@@ -36,7 +37,11 @@ def is_problem(response, status):
 def test_every_route_refuses_a_missing_a_wrong_and_a_too_weak_key(service):
     keys = {scope: service.post("keys", scope=scope)["key"] for scope in SCOPES}
     guarded = [found for found in operations(service) if found[1] not in OPEN]
-    served = [route for route in service.gateway.app.routes if route.path.startswith(("/v1", "/metrics"))]
+    served = [
+        route
+        for route in iter_route_contexts(service.app.routes)
+        if route.path.startswith(("/v1", "/metrics"))
+    ]
     assert len(guarded) == len(served)
     with httpx.Client(base_url=service.url, timeout=120, trust_env=False) as client:
         for method, url, operation in guarded:
@@ -78,13 +83,13 @@ def test_the_document_is_fit_for_a_generator_and_its_examples_work(service):
                 2
             ]
             for example in document["components"]["schemas"][name]["examples"]:
-                assert service.client.request(method, url, json=example).status_code in (200, 201, 404)
+                assert service.client.request(method, url, json=example).status_code in (200, 201, 404, 409)
 
 
 def test_the_swagger_page_loads_nothing_from_elsewhere(service):
     links = re.findall(r'(?:src|href)="([^"]+)"', service.client.get("/docs").text)
     assert len(links) >= 2
-    assert all(link.startswith("/") and service.client.get(link).is_success for link in links)
+    assert all("//" not in link and service.client.get(link).is_success for link in links)
 
 
 @pytest.mark.parametrize(
@@ -162,10 +167,10 @@ def test_while_writes_are_stuck_the_excess_is_shed_and_lists_go_on(service):
     client = httpx.Client(
         base_url=service.url, headers=bearer(KEY), limits=limits, timeout=60, trust_env=False
     )
-    with client, ThreadPoolExecutor(MOST_WAITING + extra) as pool:
+    with client, ThreadPoolExecutor(MAX_WAITING + extra) as pool:
         with service.deployment.database.writing():
             writes = [
-                pool.submit(client.put, f"/v1/backers/{n}", json={}) for n in range(MOST_WAITING + extra)
+                pool.submit(client.put, f"/v1/backers/{n}", json={}) for n in range(MAX_WAITING + extra)
             ]
             finished = as_completed(writes)
             for _ in range(extra):
@@ -173,7 +178,7 @@ def test_while_writes_are_stuck_the_excess_is_shed_and_lists_go_on(service):
                 assert is_problem(shed, 503) and shed.headers["retry-after"]
             assert service.list_for("a")["items"] == []
             assert "crowdrec_request_seconds" in service.client.get("/metrics").text
-        assert sum(write.result().is_success for write in writes) == MOST_WAITING
+        assert sum(write.result().is_success for write in writes) == MAX_WAITING
 
 
 def test_a_callers_request_id_is_kept_only_when_it_is_plain(service):

@@ -12,7 +12,7 @@ from app.store.sql.jobs import JobState, Trigger
 @pytest.fixture
 def client(service):
     """With no key, and before the first view is loaded."""
-    service.gateway.state.updater = None
+    service.state.loader.updater = None
     del service.client.headers["Authorization"]
     return service.client
 

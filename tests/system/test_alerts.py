@@ -97,7 +97,7 @@ def test_each_alert_fires_for_its_own_fault_and_for_no_other(promtool, tmp_path)
 def test_each_alert_uses_real_metrics_and_is_in_the_runbook(trained):
     trained.list_for("b1")
     state = health(trained.updater).model_copy(update={"redis": "up"})
-    exposed = exposition(state, trained.gateway.state.traffic).decode()
+    exposed = exposition(state, trained.state.traffic).decode()
     for rule in RULES:
         assert f"`{rule['alert']}` |" in RUNBOOK
         assert all(f"\n{name}" in exposed for name in re.findall(r"crowdrec_\w+", rule["expr"]))

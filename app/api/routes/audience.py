@@ -5,7 +5,9 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from app.api.routing import ADMIN, READ, Call, PathId, new_router
+from app.api.dependencies import ADMIN, READ, StateDep
+from app.api.routing import new_router
+from app.api.schemas.ids import BackerId, ProjectId
 from app.api.schemas.lists import ItemReason, reason_bodies
 from app.domain.options import MAX_LIMIT, ModelName
 from app.serving.audience import SMALLEST_SEGMENT, SUMMARISED, audience, audience_summary
@@ -50,41 +52,43 @@ class Explanation(BaseModel):
     opted_out: bool
     history: int = Field(description="How many projects the backer has backed.")
     candidates: int = Field(description="How many projects are eligible for them.")
-    rank: int | None = Field(description="Its place in their unfiltered list, from 1.")
+    rank: int | None = Field(description="Its rank in their unfiltered list, from 1.")
     score: float | None
     source: str | None
     reasons: list[ItemReason]
 
 
-@router.get("/v1/projects/{project_id}/audience", openapi_extra=ADMIN)
-async def list_audience(call: Call, project_id: PathId, query: Annotated[AudienceQuery, Query()]) -> Audience:
+@router.get("/v1/projects/{project_id}/audience", dependencies=[ADMIN])
+async def list_audience(
+    state: StateDep, project_id: ProjectId, query: Annotated[AudienceQuery, Query()]
+) -> Audience:
     """The backers most likely to back it: none who already did, dismissed it or opted out."""
-    at = call.updater.moment()
-    source, prospects = await call.aside(lambda: audience(at, project_id, query.limit))
+    context = state.updater.moment()
+    source, prospects = await state.run_cpu(lambda: audience(context, project_id, query.limit))
     items = [AudienceItem(**prospect._asdict(), source=source) for prospect in prospects]
-    return Audience(items=items, snapshot=at.view.snapshot_id)
+    return Audience(items=items, snapshot=context.view.snapshot_id)
 
 
-@router.get("/v1/projects/{project_id}/audience/summary", openapi_extra=READ)
-async def summarise_audience(call: Call, project_id: PathId) -> AudienceProfile:
+@router.get("/v1/projects/{project_id}/audience/summary", dependencies=[READ])
+async def summarise_audience(state: StateDep, project_id: ProjectId) -> AudienceProfile:
     """The likely audience with nobody named, fit to show a creator."""
-    at = call.updater.moment()
-    summary = await call.aside(lambda: audience_summary(at, project_id))
+    context = state.updater.moment()
+    summary = await state.run_cpu(lambda: audience_summary(context, project_id))
     return AudienceProfile(**summary._asdict())
 
 
-@router.get("/v1/backers/{backer_id}/explanations/{project_id}", openapi_extra=ADMIN)
+@router.get("/v1/backers/{backer_id}/explanations/{project_id}", dependencies=[ADMIN])
 async def explain(
-    call: Call, backer_id: PathId, project_id: PathId, query: Annotated[ExplanationQuery, Query()]
+    state: StateDep, backer_id: BackerId, project_id: ProjectId, query: Annotated[ExplanationQuery, Query()]
 ) -> Explanation:
     """Why this backer does or does not get this project."""
-    updater, at = call.updater, call.updater.moment()
-    model, _ = updater.model_for(backer_id, query.model, served=False)
-    scored = for_backer(at, model, backer_id)
-    found = await call.aside(lambda: diagnose(scored, backer_id, project_id))
+    context = state.updater.moment()
+    model, _ = state.updater.model_for(backer_id, query.model, served=False)
+    scored = for_backer(context, model, backer_id)
+    found = await state.run_cpu(lambda: diagnose(scored, backer_id, project_id))
     about = {
         "model": model,
-        "snapshot": at.view.snapshot_id,
-        "reasons": reason_bodies(at.view, found.reasons or []),
+        "snapshot": context.view.snapshot_id,
+        "reasons": reason_bodies(context.view, found.reasons or []),
     }
     return Explanation.model_validate(found._asdict() | about)

@@ -6,7 +6,9 @@ from typing import Annotated, Self
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from app.api.routing import READ, Call, PathId, new_router
+from app.api.dependencies import READ, StateDep, UpdaterDep
+from app.api.routing import new_router
+from app.api.schemas.ids import ProjectId
 from app.api.schemas.requests import example
 from app.domain.options import MAX_LIMIT
 from app.domain.rows import ProjectRow
@@ -14,6 +16,7 @@ from app.domain.status import Status
 from app.domain.values import Id, StoredTime
 from app.serving import campaigns
 from app.serving.campaigns import Order, live_status
+from app.serving.updater import ViewUpdater
 
 router = new_router("Campaigns")
 
@@ -91,27 +94,27 @@ class Search(BaseModel, extra="forbid"):
     offset: int = Field(0, ge=0, le=10**9)
 
 
-@router.get("/v1/projects/{project_id}/status", openapi_extra=READ)
-async def get_status(call: Call, project_id: PathId) -> ProjectStatus:
+@router.get("/v1/projects/{project_id}/status", dependencies=[READ])
+async def get_status(state: StateDep, project_id: ProjectId) -> ProjectStatus:
     """Sigma and its parts: from the last slice, or counted now for a project that was not in it."""
-    deployment = call.updater.deployment
-    is_open, status = True, live_status(call.updater.view, project_id, deployment.clock())
+    deployment = state.updater.deployment
+    is_open, status = True, live_status(state.updater.view, project_id, deployment.clock())
     if status is None:
-        is_open, status = await call.with_sql(partial(campaigns.counted_status, deployment, project_id))
+        is_open, status = await state.run_sql(partial(campaigns.counted_status, deployment, project_id))
     return ProjectStatus.of(status, project_id=project_id, open=is_open)
 
 
-@router.get("/v1/projects/{project_id}/status/history", openapi_extra=READ)
-def get_status_history(call: Call, project_id: PathId) -> StatusHistory:
+@router.get("/v1/projects/{project_id}/status/history", dependencies=[READ])
+def get_status_history(updater: UpdaterDep, project_id: ProjectId) -> StatusHistory:
     """A point for each slice that changed the project. Kept for a month after it closes."""
-    history = campaigns.status_history(call.updater.deployment, project_id)
+    history = campaigns.status_history(updater.deployment, project_id)
     return StatusHistory(project_id=project_id, points=[StatusPoint.of(status) for status in history])
 
 
-@router.post("/v1/projects/status", openapi_extra=READ)
-async def get_statuses(call: Call, body: ProjectIds) -> Statuses:
+@router.post("/v1/projects/status", dependencies=[READ])
+async def get_statuses(state: StateDep, body: ProjectIds) -> Statuses:
     """The status of many open projects, from the last slice."""
-    view, now = call.updater.view, call.updater.deployment.clock()
+    view, now = state.updater.view, state.updater.deployment.clock()
 
     def answer() -> Statuses:
         found = {project_id: live_status(view, project_id, now) for project_id in body.project_ids}
@@ -120,11 +123,11 @@ async def get_statuses(call: Call, body: ProjectIds) -> Statuses:
         ]
         return Statuses(items=items, missing=[key for key, status in found.items() if status is None])
 
-    return await call.aside(answer)
+    return await state.run_cpu(answer)
 
 
-def _campaigns(call: Call, projects: list[ProjectRow], total: int) -> Campaigns:
-    view, now = call.updater.view, call.updater.deployment.clock()
+def _campaigns(updater: ViewUpdater, projects: list[ProjectRow], total: int) -> Campaigns:
+    view, now = updater.view, updater.deployment.clock()
     statuses = (live_status(view, project.id, now) for project in projects)
     items = [
         Campaign.model_validate(project._asdict() | {"status": status and StatusPoint.of(status)})
@@ -133,17 +136,17 @@ def _campaigns(call: Call, projects: list[ProjectRow], total: int) -> Campaigns:
     return Campaigns(items=items, total=total)
 
 
-@router.get("/v1/projects", openapi_extra=READ)
-def search_campaigns(call: Call, query: Annotated[Search, Query()]) -> Campaigns:
+@router.get("/v1/projects", dependencies=[READ])
+def search_campaigns(updater: UpdaterDep, query: Annotated[Search, Query()]) -> Campaigns:
     """Open campaigns with their status."""
-    updater, page = call.updater, slice(query.offset, query.offset + query.limit)
+    page = slice(query.offset, query.offset + query.limit)
     return _campaigns(
-        call, *campaigns.search_open(updater.deployment, updater.moment(), query.q, query.order, page)
+        updater, *campaigns.search_open(updater.deployment, updater.moment(), query.q, query.order, page)
     )
 
 
-@router.post("/v1/projects/lookup", openapi_extra=READ)
-def look_up_campaigns(call: Call, body: ProjectIds) -> Campaigns:
+@router.post("/v1/projects/lookup", dependencies=[READ])
+def look_up_campaigns(updater: UpdaterDep, body: ProjectIds) -> Campaigns:
     """Titles and status for the ids of a list. Unknown ids are left out."""
-    found = campaigns.look_up(call.updater.deployment, body.project_ids)
-    return _campaigns(call, found, len(found))
+    found = campaigns.look_up(updater.deployment, body.project_ids)
+    return _campaigns(updater, found, len(found))

@@ -2,7 +2,8 @@
 
 from pydantic import BaseModel
 
-from app.api.routing import ADMIN, Call, new_router
+from app.api.dependencies import ADMIN, UpdaterDep
+from app.api.routing import new_router
 from app.api.schemas.requests import example
 from app.settings import ClockTime
 
@@ -15,11 +16,11 @@ class Clock(BaseModel):
     now: ClockTime
 
 
-@router.put("/v1/clock", openapi_extra=ADMIN, responses={409: {}})
-def move_clock(call: Call, body: Clock) -> Clock:
+@router.put("/v1/clock", dependencies=[ADMIN], responses={409: {}})
+def move_clock(updater: UpdaterDep, body: Clock) -> Clock:
     """Move the clock of `CROWDREC_CLOCK` to a time no earlier. The real clock cannot be moved.
 
     When this answers, the process serves the active snapshot, and status as of that time and of every write.
     """
-    call.updater.move_clock(body.now)
+    updater.move_clock(body.now)
     return body

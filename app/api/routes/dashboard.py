@@ -1,12 +1,13 @@
-"""The operators' page. Its files need no key; the data that it asks the API for does."""
+"""The dashboard and the API reference. Their files need no key; the data that they ask for does."""
 
 from pathlib import Path
 
-from fastapi import Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi import Request, Response
+from fastapi.responses import FileResponse, HTMLResponse, RedirectResponse
 from starlette.staticfiles import StaticFiles
 
-from app.api.routing import Call, new_router
+from app.api.routing import new_router
+from app.api.schemas.ids import PathId
 
 FOLDER = Path(__file__).parents[1] / "dashboard"
 POLICY = (
@@ -31,23 +32,34 @@ HEADERS = {
 
 router = new_router("Dashboard")
 _files = StaticFiles(directory=FOLDER, check_dir=False)
+_swagger_files = StaticFiles(packages=[("fastapi_offline", "static")])
 
 
 @router.get("/dashboard", response_class=HTMLResponse)
-async def get_dashboard(call: Call) -> Response:
+async def get_dashboard(request: Request) -> Response:
     """The operators' page. It asks for a key, and reads only this API."""
-    return await get_dashboard_file(call, "index.html")
+    return await get_dashboard_file(request, "index.html")
 
 
 @router.get("/dashboard/", include_in_schema=False)
 @router.get("/dashboard/index.html", include_in_schema=False)
-async def redirect_to_dashboard(call: Call) -> Response:
+async def redirect_to_dashboard() -> Response:
     """Relative, like the page's own links, so that a proxy's path prefix is kept."""
     return RedirectResponse("../dashboard")
 
 
 @router.get("/dashboard/{name:path}", include_in_schema=False)
-async def get_dashboard_file(call: Call, name: str) -> Response:
-    response = await _files.get_response(name, call.scope)
+async def get_dashboard_file(request: Request, name: PathId) -> Response:
+    response = await _files.get_response(name, request.scope)
     response.headers.update(HEADERS)
     return response
+
+
+@router.get("/docs", include_in_schema=False)
+async def get_docs() -> Response:
+    return FileResponse(FOLDER.with_name("docs.html"))
+
+
+@router.get("/docs/{name}", include_in_schema=False)
+async def get_docs_file(request: Request, name: PathId) -> Response:
+    return await _swagger_files.get_response(name, request.scope)

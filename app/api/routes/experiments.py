@@ -4,11 +4,14 @@ from typing import Annotated
 
 from pydantic import BaseModel, Field
 
-from app.api.routing import ADMIN, READ, Call, PathId, new_router
+from app.api.dependencies import ADMIN, READ, UpdaterDep
+from app.api.routing import new_router
+from app.api.schemas.ids import ExperimentId
 from app.api.schemas.requests import example
 from app.domain.options import ModelName
 from app.domain.values import StoredTime, Text
 from app.services import experiments
+from app.serving.updater import ViewUpdater
 
 router = new_router("Experiments")
 
@@ -44,35 +47,35 @@ class Experiments(BaseModel):
     items: list[Experiment] = Field(description="Newest first.")
 
 
-def _results(call: Call, experiment_id: str | None = None) -> list[Experiment]:
-    call.updater.experiment.flush()
+def _results(updater: ViewUpdater, experiment_id: str | None = None) -> list[Experiment]:
+    updater.experiment.flush()
     return [
         Experiment.model_validate(row._asdict() | {"arms": [arm._asdict() for arm in arms]})
-        for row, arms in experiments.results(call.updater.deployment, experiment_id)
+        for row, arms in experiments.results(updater.deployment, experiment_id)
     ]
 
 
-@router.post("/v1/experiments", status_code=201, openapi_extra=ADMIN, responses={409: {}})
-def start_experiment(call: Call, body: NewExperiment) -> Experiment:
+@router.post("/v1/experiments", status_code=201, dependencies=[ADMIN], responses={409: {}})
+def start_experiment(updater: UpdaterDep, body: NewExperiment) -> Experiment:
     """From now on, a backer's list with no `model` comes from their arm. One experiment runs at a time."""
-    with call.updater.write() as write:
+    with updater.write() as write:
         row = experiments.start_experiment(write, body.name, dict(body.arms.items()))
-    return get_experiment(call, row.id)
+    return get_experiment(updater, row.id)
 
 
-@router.get("/v1/experiments", openapi_extra=READ)
-def list_experiments(call: Call) -> Experiments:
-    return Experiments(items=_results(call))
+@router.get("/v1/experiments", dependencies=[READ])
+def list_experiments(updater: UpdaterDep) -> Experiments:
+    return Experiments(items=_results(updater))
 
 
-@router.get("/v1/experiments/{experiment_id}", openapi_extra=READ)
-def get_experiment(call: Call, experiment_id: PathId) -> Experiment:
-    return _results(call, experiment_id)[0]
+@router.get("/v1/experiments/{experiment_id}", dependencies=[READ])
+def get_experiment(updater: UpdaterDep, experiment_id: ExperimentId) -> Experiment:
+    return _results(updater, experiment_id)[0]
 
 
-@router.post("/v1/experiments/{experiment_id}/stop", openapi_extra=ADMIN)
-def stop_experiment(call: Call, experiment_id: PathId) -> Experiment:
+@router.post("/v1/experiments/{experiment_id}/stop", dependencies=[ADMIN])
+def stop_experiment(updater: UpdaterDep, experiment_id: ExperimentId) -> Experiment:
     """Pledges that carry its lists' ids still count afterwards."""
-    with call.updater.write() as write:
+    with updater.write() as write:
         experiments.stop_experiment(write, experiment_id)
-    return get_experiment(call, experiment_id)
+    return get_experiment(updater, experiment_id)

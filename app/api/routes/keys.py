@@ -2,7 +2,9 @@
 
 from pydantic import BaseModel, Field
 
-from app.api.routing import ADMIN, Call, PathId, new_router
+from app.api.dependencies import ADMIN, UpdaterDep
+from app.api.routing import new_router
+from app.api.schemas.ids import KeyId
 from app.api.schemas.requests import example
 from app.domain.values import StoredTime, Text, micros_at
 from app.services import access
@@ -40,30 +42,28 @@ class Keys(BaseModel):
     items: list[Key]
 
 
-@router.post("/v1/keys", status_code=201, openapi_extra=ADMIN)
-def issue_key(call: Call, body: NewKey) -> IssuedKey:
-    with call.updater.write() as write:
+@router.post("/v1/keys", status_code=201, dependencies=[ADMIN])
+def issue_key(updater: UpdaterDep, body: NewKey) -> IssuedKey:
+    with updater.write() as write:
         row, secret = access.issue_key(write, body.name, body.scope)
     return IssuedKey.model_validate(row._asdict() | {"key": secret})
 
 
-@router.get("/v1/keys", openapi_extra=ADMIN)
-def list_keys(call: Call) -> Keys:
+@router.get("/v1/keys", dependencies=[ADMIN])
+def list_keys(updater: UpdaterDep) -> Keys:
     """The issued keys. The admin key of the settings is not among them."""
-    return Keys(
-        items=[Key.model_validate(row._asdict()) for row in access.issued_keys(call.updater.deployment)]
-    )
+    return Keys(items=[Key.model_validate(row._asdict()) for row in access.issued_keys(updater.deployment)])
 
 
-@router.post("/v1/keys/{key_id}/rotate", status_code=201, openapi_extra=ADMIN)
-def rotate_key(call: Call, key_id: PathId, body: Rotation) -> IssuedKey:
+@router.post("/v1/keys/{key_id}/rotate", status_code=201, dependencies=[ADMIN])
+def rotate_key(updater: UpdaterDep, key_id: KeyId, body: Rotation) -> IssuedKey:
     """Issue a successor. Both work until the grace period ends."""
-    with call.updater.write() as write:
+    with updater.write() as write:
         row, secret = access.rotate_key(write, key_id, micros_at(body.grace_seconds))
     return IssuedKey.model_validate(row._asdict() | {"key": secret})
 
 
-@router.delete("/v1/keys/{key_id}", status_code=204, openapi_extra=ADMIN)
-def revoke_key(call: Call, key_id: PathId) -> None:
-    with call.updater.write() as write:
+@router.delete("/v1/keys/{key_id}", status_code=204, dependencies=[ADMIN])
+def revoke_key(updater: UpdaterDep, key_id: KeyId) -> None:
+    with updater.write() as write:
         access.revoke_key(write, key_id)

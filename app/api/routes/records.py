@@ -6,13 +6,16 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
 
-from app.api.routing import READ, WRITE, Call, PathId, json_reply, new_router
+from app.api.dependencies import READ, WRITE, StateDep, UpdaterDep
+from app.api.routing import json_response, new_router
+from app.api.schemas.ids import BackerId, GroupId, PledgeId, ProjectId
 from app.api.schemas.requests import example
 from app.domain.errors import InvalidError, NotFoundError
 from app.domain.records import Backer, Group, Pledge, Project, Reward
 from app.domain.rows import Outcome
 from app.domain.values import causes, future_update
 from app.services.ingest import AnyRecord, put_records, set_member
+from app.serving.updater import ViewUpdater
 from app.store.sql import groups, records
 
 MAX_EVENTS = 5_000
@@ -30,12 +33,12 @@ class Written(BaseModel):
     )
 
 
-def _put(call: Call, record_id: str, record: AnyRecord) -> Written:
+def _put(updater: ViewUpdater, record_id: str, record: AnyRecord) -> Written:
     if record.id not in (None, record_id):
         raise InvalidError("id: it differs from the id in the URL")
-    if cause := future_update(record.updated_at, call.updater.deployment.now()):
+    if cause := future_update(record.updated_at, updater.deployment.now()):
         raise InvalidError(f"updated_at: {cause}")
-    with call.updater.write() as write:
+    with updater.write() as write:
         (outcome,) = put_records(write, [(record_id, record)])
     return Written(id=record_id, outcome=outcome)
 
@@ -46,67 +49,67 @@ def found(row: Row | None, kind: str) -> Row:
     return row
 
 
-@router.put("/v1/pledges/{pledge_id}", openapi_extra=WRITE)
-def put_pledge(call: Call, pledge_id: PathId, body: Pledge) -> Written:
+@router.put("/v1/pledges/{pledge_id}", dependencies=[WRITE])
+def put_pledge(state: StateDep, pledge_id: PledgeId, body: Pledge) -> Written:
     """The pledge's whole state. It may arrive before its project."""
-    return _put(call, pledge_id, body)
+    return _put(state.updater, pledge_id, body)
 
 
-@router.put("/v1/projects/{project_id}", openapi_extra=WRITE)
-def put_project(call: Call, project_id: PathId, body: Project) -> Written:
+@router.put("/v1/projects/{project_id}", dependencies=[WRITE])
+def put_project(updater: UpdaterDep, project_id: ProjectId, body: Project) -> Written:
     """The project's whole state, rewards included."""
-    return _put(call, project_id, body)
+    return _put(updater, project_id, body)
 
 
-@router.put("/v1/backers/{backer_id}", openapi_extra=WRITE)
-def put_backer(call: Call, backer_id: PathId, body: Backer) -> Written:
+@router.put("/v1/backers/{backer_id}", dependencies=[WRITE])
+def put_backer(updater: UpdaterDep, backer_id: BackerId, body: Backer) -> Written:
     """Optional: a backer also comes into being when a pledge or a group names them."""
-    return _put(call, backer_id, body)
+    return _put(updater, backer_id, body)
 
 
-@router.put("/v1/groups/{group_id}", openapi_extra=WRITE)
-def put_group(call: Call, group_id: PathId, body: Group) -> Written:
+@router.put("/v1/groups/{group_id}", dependencies=[WRITE])
+def put_group(updater: UpdaterDep, group_id: GroupId, body: Group) -> Written:
     """The group's whole membership."""
-    return _put(call, group_id, body)
+    return _put(updater, group_id, body)
 
 
-@router.get("/v1/pledges/{pledge_id}", openapi_extra=READ)
-def get_pledge(call: Call, pledge_id: PathId) -> Pledge:
-    with call.updater.deployment.database.reading() as connection:
+@router.get("/v1/pledges/{pledge_id}", dependencies=[READ])
+def get_pledge(updater: UpdaterDep, pledge_id: PledgeId) -> Pledge:
+    with updater.deployment.database.reading() as connection:
         return Pledge.model_construct(**found(records.get_pledge(connection, pledge_id), "pledge")._asdict())
 
 
-@router.get("/v1/projects/{project_id}", openapi_extra=READ)
-def get_project(call: Call, project_id: PathId) -> Project:
-    with call.updater.deployment.database.reading() as connection:
+@router.get("/v1/projects/{project_id}", dependencies=[READ])
+def get_project(updater: UpdaterDep, project_id: ProjectId) -> Project:
+    with updater.deployment.database.reading() as connection:
         row = found(records.get_projects(connection, [project_id]).get(project_id), "project")
         tiers = records.get_rewards(connection, [project_id])[project_id]
     rewards = [Reward(id=tier.id, limit=tier.limit, claimed=tier.claimed) for tier in tiers]
     return Project.model_construct(**row._asdict(), rewards=rewards)
 
 
-@router.get("/v1/backers/{backer_id}", openapi_extra=READ)
-def get_backer(call: Call, backer_id: PathId) -> Backer:
-    with call.updater.deployment.database.reading() as connection:
+@router.get("/v1/backers/{backer_id}", dependencies=[READ])
+def get_backer(updater: UpdaterDep, backer_id: BackerId) -> Backer:
+    with updater.deployment.database.reading() as connection:
         return Backer.model_construct(**found(records.get_backer(connection, backer_id), "backer")._asdict())
 
 
-@router.get("/v1/groups/{group_id}", openapi_extra=READ)
-def get_group(call: Call, group_id: PathId) -> Group:
-    with call.updater.deployment.database.reading() as connection:
+@router.get("/v1/groups/{group_id}", dependencies=[READ])
+def get_group(updater: UpdaterDep, group_id: GroupId) -> Group:
+    with updater.deployment.database.reading() as connection:
         row = found(groups.get_group(connection, group_id), "group")
     return Group.model_construct(id=row.id, members=list(row.members), updated_at=row.updated_at)
 
 
-@router.put("/v1/groups/{group_id}/members/{backer_id}", openapi_extra=WRITE, responses={409: {}})
-def add_member(call: Call, group_id: PathId, backer_id: PathId) -> Written:
-    with call.updater.write() as write:
+@router.put("/v1/groups/{group_id}/members/{backer_id}", dependencies=[WRITE], responses={409: {}})
+def add_member(updater: UpdaterDep, group_id: GroupId, backer_id: BackerId) -> Written:
+    with updater.write() as write:
         return Written(id=group_id, outcome=set_member(write, group_id, backer_id, True))
 
 
-@router.delete("/v1/groups/{group_id}/members/{backer_id}", openapi_extra=WRITE)
-def remove_member(call: Call, group_id: PathId, backer_id: PathId) -> Written:
-    with call.updater.write() as write:
+@router.delete("/v1/groups/{group_id}/members/{backer_id}", dependencies=[WRITE])
+def remove_member(updater: UpdaterDep, group_id: GroupId, backer_id: BackerId) -> Written:
+    with updater.write() as write:
         return Written(id=group_id, outcome=set_member(write, group_id, backer_id, False))
 
 
@@ -158,7 +161,7 @@ class Events(BaseModel):
     model_config = example(
         events=[
             {"type": "project", "data": {"id": "p1", "title": "A pocket synthesiser", "goal": "12000"}},
-            {"type": "pledge", "data": {"id": "c1", "project_id": "p1", "backer_id": "u7", "amount": "25"}},
+            {"type": "pledge", "data": {"id": "x1", "project_id": "p1", "backer_id": "b1", "amount": "25"}},
         ]
     )
 
@@ -176,10 +179,10 @@ class EventResults(BaseModel):
     rejected: int
 
 
-@router.post("/v1/events", response_model=EventResults, openapi_extra=WRITE)
-def post_events(call: Call, body: Events) -> Response:
-    """Many writes in one transaction. A rejected one leaves the others standing, so check `rejected`."""
-    now, given = call.updater.deployment.now(), list[Any](body.events)
+@router.post("/v1/events", response_model=EventResults, dependencies=[WRITE])
+def post_events(updater: UpdaterDep, body: Events) -> Response:
+    """Many writes in one transaction. A rejected one does not affect the others, so check `rejected`."""
+    now, given = updater.deployment.now(), list[Any](body.events)
     events: list[Any] = [
         _Rejected(f"data.updated_at: {cause}")
         if type(event) is not _Rejected and (cause := future_update(event.data.updated_at, now))
@@ -191,7 +194,7 @@ def post_events(call: Call, body: Events) -> Response:
         for event in events
         if type(event) is not _Rejected
     ]
-    with call.updater.write() as write:
+    with updater.write() as write:
         outcomes = put_records(write, valid)
     written = ({"id": record[0], "outcome": outcome} for record, outcome in zip(valid, outcomes, strict=True))
     results = [
@@ -200,4 +203,4 @@ def post_events(call: Call, body: Events) -> Response:
         else next(written)
         for event in events
     ]
-    return json_reply({"results": results, "rejected": len(events) - len(valid)})
+    return json_response({"results": results, "rejected": len(events) - len(valid)})

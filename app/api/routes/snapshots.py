@@ -2,19 +2,22 @@
 
 from typing import Any
 
-from fastapi import Response
+from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
+from app.api.dependencies import ADMIN, READ, UpdaterDep
 from app.api.routes.records import found
-from app.api.routing import ADMIN, READ, Call, PathId, new_router
+from app.api.routing import new_router
+from app.api.schemas.ids import JobId, SnapshotId
 from app.api.schemas.requests import example
 from app.domain.values import StoredTime
 from app.services import snapshots
+from app.serving.updater import ViewUpdater
 from app.store.sql import jobs
 from app.store.sql.jobs import JobState, Trigger
 
 router = new_router("Models")
-_CONTROL: dict[str, Any] = {"openapi_extra": ADMIN, "responses": {409: {}}}
+_CONTROL: dict[str, Any] = {"dependencies": [ADMIN], "responses": {409: {}}}
 
 
 class Topic(BaseModel):
@@ -32,7 +35,7 @@ class Figures(BaseModel):
     warm_start: bool
     seconds: float
     likelihood: list[float] = Field(
-        description="The topic model's log-likelihood of a token, after each sweep."
+        description="The topic model's log-likelihood of a token, after each Gibbs sweep."
     )
     validation: dict[str, Any] = Field(description="For backers and for groups: each candidate's NDCG@10.")
     topics: list[Topic] = Field(description="The largest, each by its top projects.")
@@ -73,67 +76,68 @@ class Jobs(BaseModel):
     items: list[Job] = Field(description="The last 100, newest first.")
 
 
-@router.get("/v1/snapshots", openapi_extra=READ)
-def list_snapshots(call: Call) -> Snapshots:
-    head, rows = snapshots.stored_snapshots(call.updater.deployment)
+@router.post("/v1/refits", status_code=202, dependencies=[ADMIN])
+def request_refit(updater: UpdaterDep, request: Request, response: Response) -> Job:
+    """Ask a worker for a refit. Poll the job at `Location`."""
+    deployment = updater.deployment
+    with deployment.database.writing() as connection:
+        job = Job(**jobs.queue_job(connection, "request", deployment.now())._asdict())
+    response.headers["Location"] = f"{request.scope.get('root_path', '')}/v1/refits/{job.id}"
+    return job
+
+
+@router.get("/v1/refits", dependencies=[READ])
+def list_refits(updater: UpdaterDep) -> Jobs:
+    with updater.deployment.database.reading() as connection:
+        return Jobs(items=[Job(**row._asdict()) for row in jobs.list_jobs(connection)])
+
+
+@router.get("/v1/refits/{job_id}", dependencies=[READ])
+def get_refit(updater: UpdaterDep, job_id: JobId) -> Job:
+    return found(next((job for job in list_refits(updater).items if job.id == job_id), None), "job")
+
+
+@router.get("/v1/snapshots", dependencies=[READ])
+def list_snapshots(updater: UpdaterDep) -> Snapshots:
+    head, rows = snapshots.stored_snapshots(updater.deployment)
     items = [SnapshotInfo.model_validate(row._asdict()) for row in rows]
     return Snapshots(active=head.snapshot_id, pinned=head.pinned, items=items)
 
 
-def _adopted(call: Call) -> Snapshots:
-    call.updater.adopt()
-    return list_snapshots(call)
+def _serve_active(updater: ViewUpdater) -> Snapshots:
+    updater.adopt()
+    return list_snapshots(updater)
 
 
 @router.post("/v1/snapshots/{snapshot_id}/activate", **_CONTROL)
-def activate_snapshot(call: Call, snapshot_id: PathId) -> Snapshots:
+def activate_snapshot(updater: UpdaterDep, snapshot_id: SnapshotId) -> Snapshots:
     """Serve it until the next refit. This ends any pin."""
-    snapshots.activate(call.updater.deployment, snapshot_id, pin=False)
-    return _adopted(call)
+    snapshots.activate(updater.deployment, snapshot_id, pin=False)
+    return _serve_active(updater)
 
 
 @router.post("/v1/snapshots/{snapshot_id}/pin", **_CONTROL)
-def pin_snapshot(call: Call, snapshot_id: PathId) -> Snapshots:
+def pin_snapshot(updater: UpdaterDep, snapshot_id: SnapshotId) -> Snapshots:
     """Serve it until it is unpinned. Refits go on, and are stored without being activated."""
-    snapshots.activate(call.updater.deployment, snapshot_id, pin=True)
-    return _adopted(call)
+    snapshots.activate(updater.deployment, snapshot_id, pin=True)
+    return _serve_active(updater)
 
 
 @router.post("/v1/snapshots/rollback", **_CONTROL)
-def roll_back(call: Call) -> Snapshots:
+def roll_back(updater: UpdaterDep) -> Snapshots:
     """Serve the snapshot before the active one, and pin it, so that no refit undoes the rollback."""
-    snapshots.roll_back(call.updater.deployment)
-    return _adopted(call)
+    snapshots.roll_back(updater.deployment)
+    return _serve_active(updater)
 
 
-@router.post("/v1/snapshots/unpin", openapi_extra=ADMIN)
-def unpin(call: Call) -> Snapshots:
+@router.post("/v1/snapshots/unpin", dependencies=[ADMIN])
+def unpin(updater: UpdaterDep) -> Snapshots:
     """Let the next refit be activated."""
-    snapshots.unpin(call.updater.deployment)
-    return list_snapshots(call)
+    snapshots.unpin(updater.deployment)
+    return list_snapshots(updater)
 
 
-@router.post("/v1/snapshots/prune", openapi_extra=ADMIN)
-def prune_snapshots(call: Call, body: Prune) -> Snapshots:
-    snapshots.prune_now(call.updater.deployment, body.keep)
-    return list_snapshots(call)
-
-
-@router.post("/v1/refits", status_code=202, response_model=Job, openapi_extra=ADMIN)
-def request_refit(call: Call) -> Response:
-    """Ask a worker for a refit. Poll the job at `Location`."""
-    deployment = call.updater.deployment
-    with deployment.database.writing() as connection:
-        job = Job(**jobs.queue_job(connection, "request", deployment.now())._asdict())
-    return Response(job.model_dump_json(), 202, {"Location": f"/v1/refits/{job.id}"}, "application/json")
-
-
-@router.get("/v1/refits", openapi_extra=READ)
-def list_refits(call: Call) -> Jobs:
-    with call.updater.deployment.database.reading() as connection:
-        return Jobs(items=[Job(**row._asdict()) for row in jobs.list_jobs(connection)])
-
-
-@router.get("/v1/refits/{job_id}", openapi_extra=READ)
-def get_refit(call: Call, job_id: PathId) -> Job:
-    return found(next((job for job in list_refits(call).items if job.id == job_id), None), "job")
+@router.post("/v1/snapshots/prune", dependencies=[ADMIN])
+def prune_snapshots(updater: UpdaterDep, body: Prune) -> Snapshots:
+    snapshots.prune_now(updater.deployment, body.keep)
+    return list_snapshots(updater)

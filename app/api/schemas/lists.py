@@ -40,6 +40,14 @@ class ProjectList(BaseModel):
     members: MemberCount | None = Field(None, description="For a group.")
 
 
+class BackerList(ProjectList):
+    backer_id: str
+
+
+class BackerLists(BaseModel):
+    lists: list[BackerList]
+
+
 def reason_bodies(view: View, reasons: list[Reason]) -> list[dict[str, Any]]:
     name = view.catalogue.ids.id
     return [

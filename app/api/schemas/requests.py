@@ -26,7 +26,7 @@ class _WithModel(BaseModel):
 
 
 class _ForGroup(_WithModel):
-    aggregation: Aggregation = Field("product", description="How the members' tastes combine.")
+    aggregation: Aggregation = Field("product", description="How the members' scores combine.")
     exclude_backed: ExcludeBacked = Field(
         "all",
         description="Leave out what every member backed, or what any one did. The group's choices always go.",
@@ -46,7 +46,7 @@ class SimilarQuery(ListOptions):
 
 
 class AdHocGroup(GroupListQuery):
-    model_config = example(members=["u7", "u8", "u9"], limit=10)
+    model_config = example(members=["b1", "b2", "b3"], limit=10)
 
     members: Members
 
@@ -59,7 +59,7 @@ class Visitor(BackerQuery):
 
 
 class Batch(BackerQuery):
-    model_config = example(backer_ids=["u7", "u8"], limit=5)
+    model_config = example(backer_ids=["b1", "b2"], limit=5)
 
     backer_ids: list[Id] = Field(max_length=MAX_BATCH)
 
@@ -71,7 +71,7 @@ class Batch(BackerQuery):
 
 
 class Rerank(_ForGroup, Filters):
-    model_config = example(project_ids=["p1", "p2", "p3"], backer_id="u7")
+    model_config = example(project_ids=["p1", "p2", "p3"], backer_id="b1")
 
     project_ids: list[Id] = Field(max_length=MAX_RERANKED)
     backer_id: Id | None = None
