@@ -15,6 +15,7 @@ commands = typer.Typer()
 def train() -> None:
     """Fit, check and activate one snapshot."""
     from app.services import training
+    from app.services.preview import why_none_is_open
     from app.services.snapshots import stored_snapshots
     from app.services.status import slice_if_idle
 
@@ -30,6 +31,8 @@ def train() -> None:
         "Fitted to {pledges:,} pledges, {backers:,} backers and {projects:,} projects "
         "({open_projects:,} open) in {seconds:.1f} s.".format(**figures)
     )
+    if cause := why_none_is_open(deployment):
+        print(f"Note: {cause}.")
 
 
 @commands.command()

@@ -52,16 +52,22 @@ class Deployment:
     def now(self) -> Micros:
         return self.manual_clock.now if self.manual_clock else micros_at(self.clock())
 
-    def follow_clock(self, head: Head) -> None:
-        if self.manual_clock:
-            self.manual_clock.follow(head)
-
     def read_clock(self) -> Micros:
         """Like `now`, but first asks SQL whether another process has moved the manual clock."""
         if self.manual_clock:
             with self.database.reading(patient=False) as connection:
                 self.manual_clock.follow(read_head(connection))
         return self.now()
+
+    def preview_time(self, connection: Connection, head: Head, now: Micros | None = None) -> Micros | None:
+        """The manual clock's time, or `now`, if stored records are later than it; see preview.py.
+
+        It also brings the clock up to `head`.
+        """
+        if clock := self.manual_clock:
+            clock.follow(head)
+            return now if clock.is_before_records(connection, head, now := now or clock.now) else None
+        return None
 
     def write(self) -> AbstractContextManager[Write]:
         return begin_write(self.database, self.read_clock())

@@ -12,10 +12,11 @@ from app.numerics.kernel_cache import cache_folder
 from app.services.access import KEY_FILE
 from app.services.deployment import Deployment
 from app.services.health import worker_health
+from app.services.preview import count_open, why_none_is_open
 from app.services.redis_checks import check_redis
-from app.services.snapshots import stored_snapshots
+from app.services.snapshots import active_row, stored_snapshots
 from app.settings import Settings
-from app.store.sql import status_queries
+from app.store.snapshots.array_files import OutdatedError
 from app.store.sql.database import SQLITE_FILE
 from app.store.sql.schema import check_encoding, check_integrity, check_not_newer, stored_version
 from app.store.sql.tables import SCHEMA_VERSION
@@ -88,20 +89,20 @@ def _redis(deployment: Deployment) -> Verdict:
 
 
 def _projects(deployment: Deployment) -> Verdict:
-    with deployment.database.reading() as connection:
-        count = status_queries.count_open(connection, deployment.now())
-    if count:
+    if count := count_open(deployment):
         return "ok", f"{count:,} open"
-    return "warning", "none is open, so every list is empty: check their states and deadlines"
+    return "warning", why_none_is_open(deployment) or "none is stored, so every list is empty"
 
 
 def _snapshot(deployment: Deployment) -> Verdict:
     head, rows = stored_snapshots(deployment)
-    for row in rows:
-        if row.id == head.snapshot_id:
-            deployment.snapshot_store.load(row.folder)
-            return "ok", f"{row.id} passes its checksums{', and is pinned' if head.pinned else ''}"
-    return "warning", "none is active: run `crowdrec train`"
+    if (row := active_row(head, rows)) is None:
+        return "warning", "none is active: run `crowdrec train`"
+    try:
+        deployment.snapshot_store.load(row.folder)
+    except OutdatedError as error:
+        return "warning", f"{error}. A worker refits it by itself, and so does `crowdrec train`"
+    return "ok", f"{row.id} passes its checksums{', and is pinned' if head.pinned else ''}"
 
 
 def _worker(deployment: Deployment) -> Verdict:

@@ -1,10 +1,10 @@
 """Taking erased backers out of stored snapshots. It runs under the refit lease, so no fit is in flight."""
 
 from app.services.deployment import Deployment
-from app.services.snapshots import remove_unused_folders
+from app.services.snapshots import fault_in, remove_unused_folders
 from app.services.status import slice_if_idle
 from app.store.snapshots.array_files import DamagedError
-from app.store.sql import privacy
+from app.store.sql import jobs, privacy
 from app.store.sql.head import read_head
 from app.store.sql.leases import Lease
 from app.store.sql.snapshots import list_snapshots, move_snapshot, new_name, remove_snapshots
@@ -18,12 +18,12 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
     remove_unused_folders(deployment)
     slice_if_idle(deployment)  # which drops the old versions of their pledges
     privacy.drop_rejected_rows(deployment.settings.data_dir, backer_ids)
-    moved, damaged = {}, []
+    moved, unreadable = {}, {}
     for row in rows:
         try:
             snapshot = deployment.snapshot_store.load(row.folder)
-        except DamagedError:
-            damaged.append(row.id)  # it cannot be rewritten, and it cannot be kept
+        except DamagedError as error:
+            unreadable[row.id] = fault_in(error)  # it cannot be rewritten, and it cannot be kept
             continue
         if (scrubbed := snapshot.forget(backer_ids)) is not snapshot:
             moved[row.id] = new_name(deployment.now())
@@ -32,10 +32,11 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
         lease.confirm(write.connection)
         for snapshot_id, folder in moved.items():
             move_snapshot(write, snapshot_id, folder)
-        remove_snapshots(write, damaged)
-        if read_head(write.connection).snapshot_id in damaged:
-            sound = (row.id for row in rows if row.id not in damaged and not row.refusal)
+        remove_snapshots(write, unreadable)
+        if fault := unreadable.get(read_head(write.connection).snapshot_id or ""):
+            sound = (row.id for row in rows if row.id not in unreadable and not row.refusal)
             write.set_head(snapshot_id=next(sound, None), pinned=False)
+            jobs.queue_job(write.connection, "upgrade" if fault == "outdated" else "repair", write.now)
         privacy.finish_scrub(write, backer_ids)
     remove_unused_folders(deployment)
     deployment.database.truncate_log()

@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 
 from app.domain.values import Micros
 from app.services.deployment import Deployment
+from app.services.snapshots import active_row
 from app.store.sql import jobs, privacy, slices
 from app.store.sql.head import read_head
 from app.store.sql.snapshots import list_snapshots
@@ -38,7 +39,7 @@ def worker_health(deployment: Deployment) -> WorkerHealth:
         snapshots, refitting = list_snapshots(connection), deployment.is_leased(connection, "refit")
         ended = next((job for job in jobs.list_jobs(connection) if job.finished_at), None)
         erased_at = min(privacy.unscrubbed(connection).values(), default=now)
-    active = next((row for row in snapshots if row.id == head.snapshot_id), None)
+    active = active_row(head, snapshots)
     return WorkerHealth(
         heartbeat_age_seconds=age_of(now, last.as_of if last else None),
         slice_version=head.slice_version,

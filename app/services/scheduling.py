@@ -4,17 +4,17 @@ from typing import Literal
 
 from app.domain.values import Micros, micros_at
 from app.services.deployment import Deployment
-from app.store.snapshots.array_files import DamagedError
+from app.services.snapshots import active_row, fault_of
 from app.store.sql import jobs, privacy
-from app.store.sql.head import Head, read_head
+from app.store.sql.head import read_head
 from app.store.sql.jobs import Trigger
-from app.store.sql.snapshots import SnapshotRow, list_snapshots
+from app.store.sql.snapshots import list_snapshots
 
 FIRST_FIT_PLEDGES = 100
 NEW_SHARE = 0.01  # a large platform's models gain nothing from fewer new pledges than this
 REST_SECONDS = 30.0  # after a refit that failed or repaired, before the next one that nobody asked for
 
-Task = Trigger | Literal["scrub", "tidy"]
+Task = Trigger | Literal["scrub", "fail_orphans"]
 
 
 def due_task(deployment: Deployment, watching_since: Micros, *, inspect_files: bool = True) -> Task | None:
@@ -29,7 +29,7 @@ def due_task(deployment: Deployment, watching_since: Micros, *, inspect_files: b
         head, snapshots = read_head(connection), list_snapshots(connection)
         recent, erased_at = jobs.list_jobs(connection), privacy.unscrubbed(connection).values()
     if any(job.state == "running" for job in recent):
-        return "tidy"
+        return "fail_orphans"
     if erased_at and has_passed(settings.erasure_seconds, min(erased_at)):
         return "scrub"
     last = recent[0] if recent else None
@@ -38,27 +38,22 @@ def due_task(deployment: Deployment, watching_since: Micros, *, inspect_files: b
     troubled_at = last and (last.state == "failed" or last.trigger == "repair") and last.finished_at
     if troubled_at and not has_passed(min(REST_SECONDS, settings.refit_seconds), troubled_at):
         return None
-    if inspect_files and not head.pinned and _is_damaged(deployment, head, snapshots):
+    fault = fault_of(deployment, active_row(head, snapshots)) if inspect_files else None
+    if fault == "outdated":
+        return "upgrade"
+    if fault and not head.pinned:
         return "repair"
     if is_manual:
         return None
     if snapshots:
         newest = snapshots[0]
         enough = newest.pledge_writes + max(settings.refit_pledges, NEW_SHARE * newest.figures["pledges"])
-        changed, since = head.revision > newest.revision + 1, newest.created_at  # publishing was a write too
+        # Publishing it was a write too. A preview's fit lacks pledges that were stored before it.
+        changed = head.revision > newest.revision + 1 or head.pledge_writes > newest.pledge_writes
+        since = newest.created_at
     else:
         enough = min(FIRST_FIT_PLEDGES, settings.refit_pledges)
         changed, since = head.pledge_writes > 0, watching_since
     if head.pledge_writes >= enough:
         return "pledges"
     return "schedule" if changed and has_passed(settings.refit_seconds, since) else None
-
-
-def _is_damaged(deployment: Deployment, head: Head, snapshots: list[SnapshotRow]) -> bool:
-    try:
-        for row in snapshots:
-            if row.id == head.snapshot_id:
-                deployment.snapshot_store.glance(row.folder)
-    except DamagedError:
-        return True
-    return False

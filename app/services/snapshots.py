@@ -1,15 +1,38 @@
 """Choosing among stored snapshots: activate, roll back, pin, prune."""
 
+from typing import Literal
+
 from app.domain.errors import ConflictError, NotFoundError
 from app.services.deployment import Deployment
+from app.store.snapshots.array_files import DamagedError, OutdatedError
 from app.store.sql.head import Head, read_head
 from app.store.sql.snapshots import SnapshotRow, list_snapshots, remove_snapshots
 from app.store.sql.writes import Write
+
+Fault = Literal["damaged", "outdated"]
 
 
 def stored_snapshots(deployment: Deployment) -> tuple[Head, list[SnapshotRow]]:
     with deployment.database.reading() as connection:
         return read_head(connection), list_snapshots(connection)
+
+
+def active_row(head: Head, rows: list[SnapshotRow]) -> SnapshotRow | None:
+    return next((row for row in rows if row.id == head.snapshot_id), None)
+
+
+def fault_of(deployment: Deployment, row: SnapshotRow | None) -> Fault | None:
+    """What a quick check finds wrong with the snapshot's files."""
+    try:
+        if row:
+            deployment.snapshot_store.check(row.folder)
+    except DamagedError as error:
+        return fault_in(error)
+    return None
+
+
+def fault_in(error: DamagedError) -> Fault:
+    return "outdated" if isinstance(error, OutdatedError) else "damaged"
 
 
 def earlier_than(rows: list[SnapshotRow], snapshot_id: str | None) -> list[SnapshotRow]:

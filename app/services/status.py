@@ -13,6 +13,7 @@ from app.domain.rows import ProjectRow
 from app.domain.schedule import is_project_open
 from app.domain.status import Slice, Status
 from app.domain.values import Micros
+from app.services import preview
 from app.services.deployment import Deployment
 from app.store.sql import slices, status_queries
 from app.store.sql.database import Connection
@@ -38,6 +39,7 @@ class Formula(NamedTuple):
 
     params: StatusParams
     usual: UsualAmounts
+    preview_at: Micros | None = None  # the time after which records do not count
 
 
 def make_slice(deployment: Deployment, lease: Lease) -> Slice:
@@ -71,13 +73,18 @@ def _next_slice(
     """Its head, the statuses that changed, and the projects that closed."""
     head, last = read_head(connection), slices.latest_slice(connection)
     measured_at, usual = status_queries.usual_amounts(connection, head, last)
-    formula, now = Formula(deployment.status_params(), usual), exactly_at or deployment.now()
+    now = exactly_at or deployment.now()
+    formula = Formula(deployment.status_params(), usual, deployment.preview_time(connection, head, now))
     if last and not exactly_at and now > last.as_of - CLOCK_SLACK:
         now = max(now, last.as_of)
-    if last and last.formula == repr(formula) and now >= last.as_of:
+    # Running totals cannot follow a preview, which is counted anew after each write or move.
+    can_advance = last and (formula.preview_at is None or last.revision == head.revision)
+    if last and can_advance and last.formula == repr(formula) and now >= last.as_of:
         changes = _advance(connection, last, head.revision, now, formula)
     else:
-        changes = _recount(connection, status_queries.projects_to_count(connection, now), now, formula)
+        ids = status_queries.projects_to_count(connection, now)
+        ids |= preview.open_in_preview(connection, now) if formula.preview_at else set()
+        changes = _recount(connection, ids, now, formula)
     return SliceHead(head.slice_version + 1, head.revision, now, repr(formula), measured_at, usual), *changes
 
 
@@ -123,24 +130,27 @@ def count_from_nothing(
         )
         for project_id in ids:
             project, tiers, own = projects[project_id], rewards[project_id], pledges[project_id]
+            if formula.preview_at:
+                tiers = preview.rewards_at(tiers, now)
+                own = [pledge for pledge in own if not preview.is_later(pledge.counted_at, now)]
             tally = Tally(Basis.of(project, tiers), project.currency, now)
             tally = tally.with_backers((), own, now, formula.usual).with_funds((), own)
             counted[project_id] = tally.status(project, tiers, formula.params), tally
     return counted
 
 
-def _open_among(connection: Connection, ids: Collection[str], now: Micros) -> dict[str, ProjectRow]:
-    return {
-        key: project
-        for key, project in get_projects(connection, ids).items()
-        if is_project_open(project, now / 1e6)
-    }
+def _open_among(
+    connection: Connection, ids: Collection[str], now: Micros, formula: Formula
+) -> dict[str, ProjectRow]:
+    projects = get_projects(connection, ids).values()
+    current = (preview.project_at(project, now) if formula.preview_at else project for project in projects)
+    return {project.id: project for project in current if is_project_open(project, now / 1e6)}
 
 
 def _recount(
     connection: Connection, ids: Collection[str], now: Micros, formula: Formula
 ) -> tuple[Counted, set[str]]:
-    projects = _open_among(connection, ids, now)
+    projects = _open_among(connection, ids, now, formula)
     closed = slices.with_status(connection, ids) - projects.keys()
     return count_from_nothing(connection, projects, now, formula), closed
 
@@ -163,7 +173,7 @@ def _advance(
     if not ids:
         return {}, set()
 
-    projects, tallies = _open_among(connection, ids, now), slices.get_tallies(connection, ids)
+    projects, tallies = _open_among(connection, ids, now, formula), slices.get_tallies(connection, ids)
     followed = {
         key for key in projects.keys() & tallies.keys() if tallies[key].currency == projects[key].currency
     }

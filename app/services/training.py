@@ -2,25 +2,30 @@
 
 import time
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from app.data.candidates import candidates_of
+from app.data.dataset import Dataset
 from app.domain.errors import CrowdRecError, UnavailableError
+from app.domain.values import CLOCK_SKEW
 from app.models.quality_gate import regression
 from app.models.registry import Models, fit_models
 from app.models.snapshot import Snapshot, candidate_rows
+from app.numerics.arrays import Rows
 from app.numerics.parallel import Progress, silent
+from app.services import preview
 from app.services.deployment import Deployment
-from app.services.snapshots import prune, remove_unused_folders, stored_snapshots
+from app.services.snapshots import active_row, fault_of, prune, remove_unused_folders, stored_snapshots
 from app.store.snapshots.array_files import DamagedError
 from app.store.sql import jobs
 from app.store.sql.extract import Extract, read_extract
 from app.store.sql.head import read_head
 from app.store.sql.jobs import JobRow, Trigger
 from app.store.sql.leases import Lease
-from app.store.sql.snapshots import SnapshotRow, add_snapshot, new_name
+from app.store.sql.snapshots import SnapshotRow, add_snapshot, new_name, remove_snapshots
 
 TOPICS_SHOWN = 24
 PROJECTS_PER_TOPIC = 5
@@ -70,27 +75,39 @@ def _recorded(deployment: Deployment, lease: Lease, job_id: str, progress: Progr
 
 
 def _active_snapshot(deployment: Deployment) -> Snapshot | None:
-    head, rows = stored_snapshots(deployment)
+    """One that was fitted at a later time than now is neither a start nor a standard for this fit."""
+    row = active_row(*stored_snapshots(deployment))
     with suppress(DamagedError):
-        return next(
-            (deployment.snapshot_store.load(row.folder) for row in rows if row.id == head.snapshot_id), None
-        )
+        if row and not preview.is_later(row.created_at, deployment.read_clock()):
+            return deployment.snapshot_store.load(row.folder)
     return None
+
+
+def _read(deployment: Deployment) -> tuple[Extract, Dataset, Rows, float]:
+    """The records to fit to, all that are stored, the candidates' rows, and the time."""
+    with deployment.database.reading() as connection:
+        extract = read_extract(connection)
+        preview_at, stored = deployment.preview_time(connection, extract.head), extract.dataset
+        running = preview.open_in_preview(connection, preview_at) if preview_at else ()
+    now = (preview_at or deployment.now()) / 1e6
+    columns = candidate_rows(extract.projects, now)
+    if preview_at:
+        horizon = now + CLOCK_SKEW / 1e6
+        past = stored.where(~(stored.pledges.time > horizon))
+        extract = replace(
+            extract, dataset=replace(past, reported=past.reported and past.reported.before(horizon))
+        )
+        columns = np.union1d(columns, np.array(list(map(extract.names.projects.row, running)), np.int32))
+    return extract, stored, columns, now
 
 
 def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress) -> JobRow:
     started = time.perf_counter()
     progress("reading pledges", 0.0)
-    active = _active_snapshot(deployment)
-    with deployment.database.reading() as connection:
-        extract = read_extract(connection)
-    deployment.follow_clock(extract.head)
-    dataset, now, params = extract.dataset, deployment.clock(), deployment.model_params()
-    projects = extract.projects
-    columns = candidate_rows(projects, now)
-
+    active, params = _active_snapshot(deployment), deployment.model_params()
+    extract, stored, columns, now = _read(deployment)
     previous = (active.models, active.rows_in(extract.names)) if active and active.models else None
-    candidates = candidates_of(dataset, columns, now, params.status)
+    candidates = candidates_of(extract.dataset, columns, now, params.status)
     models = fit_models(
         extract.learnable(),
         candidates,
@@ -103,9 +120,10 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
 
     progress("writing the snapshot", 0.0)
     name, head = new_name(deployment.now()), extract.head
-    graph = dataset.backed, dataset.chosen, dataset.members, dataset.backer_location
+    # Even a preview's snapshot holds every pledge, so that it serves correctly under any clock.
+    graph = stored.backed, stored.chosen, stored.members, stored.backer_location
     deployment.snapshot_store.save(
-        name, Snapshot(head.revision, extract.names, projects, columns, *graph, models)
+        name, Snapshot(head.revision, extract.names, extract.projects, columns, *graph, models)
     )
     figures = _figures(extract, models) | {
         "open_projects": int(candidates.is_open.sum()),
@@ -113,19 +131,23 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
         "warm_start": models.topics.drift is not None,
         "seconds": round(time.perf_counter() - started, 2),
     }
-    row = SnapshotRow(name, name, deployment.now(), head.revision, head.pledge_writes, refusal, figures)
+    fitted_writes = head.pledge_writes - (len(stored.pledges) - len(extract.dataset.pledges))
+    row = SnapshotRow(name, name, deployment.now(), head.revision, fitted_writes, refusal, figures)
     return _publish(deployment, lease, job_id, row)
 
 
 def _publish(deployment: Deployment, lease: Lease, job_id: str, row: SnapshotRow) -> JobRow:
+    outdated = [old.id for old in stored_snapshots(deployment)[1] if fault_of(deployment, old) == "outdated"]
     with deployment.write() as write:
         lease.confirm(write.connection)
         add_snapshot(write, row)
-        detail = row.refusal
-        if read_head(write.connection).pinned:
+        detail, head = row.refusal, read_head(write.connection)
+        if head.pinned and head.snapshot_id not in outdated:
             detail = detail or "stored but not activated, because another snapshot is pinned"
         if detail is None:
-            write.set_head(snapshot_id=row.id)
+            write.set_head(snapshot_id=row.id, pinned=False)
+            remove_snapshots(write, outdated)
+            detail = "active, and the outdated snapshot's pin has ended" if head.pinned else None
         prune(write, deployment.settings.keep_snapshots)
         ending = {"stage": None, "progress": 1.0, "snapshot_id": row.id, "finished_at": write.now}
         state = "refused" if row.refusal else "succeeded"

@@ -9,6 +9,7 @@ from app.domain.errors import CrowdRecError, UnavailableError
 from app.domain.values import StoredTime
 from app.services.health import WorkerHealth, age_of, worker_health
 from app.services.redis_checks import check_redis
+from app.services.snapshots import Fault
 from app.serving.updater import ViewUpdater
 
 RedisState = Literal["up", "down", "unset"]
@@ -18,6 +19,9 @@ class Health(BaseModel):
     now: StoredTime = Field(description="By this process's clock, from which every age is measured.")
     clock: Literal["real", "manual"]
     snapshot: str | None = Field(description="The one that this process serves.")
+    snapshot_fault: Fault | None = Field(
+        description="Why this process cannot serve the active one. `outdated`: an earlier version made it."
+    )
     status_lag_seconds: float | None = Field(description="The age of the status that this process serves.")
     slice_seconds: float
     open_projects: int
@@ -48,6 +52,7 @@ def health(updater: ViewUpdater) -> Health:
         now=deployment.now(),
         clock="manual" if deployment.manual_clock else "real",
         snapshot=view.snapshot_id,
+        snapshot_fault=updater.snapshot_fault,
         status_lag_seconds=age_of(deployment.now(), view.catalogue.as_of),
         slice_seconds=deployment.settings.slice_seconds,
         open_projects=int(view.catalogue.state.candidates.is_open.sum()),

@@ -10,6 +10,8 @@ from app.domain.values import CLOCK_SKEW, Micros, micros_at
 from app.services.access import Keyring
 from app.services.deployment import Deployment
 from app.services.experiments import ActiveExperiment
+from app.services.preview import why_none_is_open
+from app.services.snapshots import Fault, active_row, fault_of, stored_snapshots
 from app.services.status import move_clock, push_slice
 from app.serving.view import RequestContext, View, load_serving_snapshot, open_view
 from app.store.sql.database import server_of
@@ -46,6 +48,8 @@ class ViewUpdater:
         self._retry_at = float("inf")
         self._write_failed_at = -float("inf")
         self._controls_revision = -1
+        self._preview_at: Micros | None = None
+        self.snapshot_fault: Fault | None = None  # why the active snapshot does not serve
         self.view: View
         self.head: Head
         self.adopt()
@@ -64,14 +68,14 @@ class ViewUpdater:
         """Catch up with SQL. If it may have lost writes that the view holds, build a new view."""
         with _turn(self._changing):
             self._catch_up(self.view)
-        if self._diverged:
+        if self.view.diverged:
             self.adopt()
 
     def _catch_up(self, view: View) -> None:
         try:
             with self.deployment.database.reading(patient=False) as connection:
                 head = read_head(connection)
-                self.deployment.follow_clock(head)
+                self._preview_at = self.deployment.preview_time(connection, head)
                 view.check_history(connection, head)
                 if view.diverged or head.controls_revision != self._controls_revision:
                     self.keyring.load(connection)
@@ -81,27 +85,35 @@ class ViewUpdater:
                     view.catch_up(connection, head)
                     self.head = head
         finally:
-            view.catalogue.publish(self.deployment.clock())
+            view.catalogue.publish(now := self.deployment.clock())
+            if self.deployment.manual_clock and view.catalogue.state.candidates.now != now:
+                view.catalogue.put_projects(())  # a move of under a second would never rebuild the state
+                view.catalogue.publish(now)
 
-    @property
-    def _diverged(self) -> bool:
-        return self._loaded is not None and self.view.diverged
+    def _must_rebuild(self, head: Head) -> bool:
+        """Whether the view is missing or wrong, as when it holds a backer who has been scrubbed since."""
+        if self._loaded is None or self._loaded[1] != head.scrub_revision:
+            return True
+        return self.view.diverged or self.view.preview_at != self._preview_at
 
     def _wants_swap(self, head: Head) -> bool:
-        return (head.snapshot_id, head.scrub_revision) != self._loaded or time.monotonic() > self._retry_at
+        is_new = (head.snapshot_id, head.scrub_revision) != self._loaded
+        return is_new or self._must_rebuild(head) or time.monotonic() > self._retry_at
 
     def adopt(self) -> None:
         """Serve the active snapshot. The old view serves, and stays current, until the new one is whole."""
         with self._swapping:
             with self.deployment.database.reading(patient=False) as connection:
                 head, server = read_head(connection), server_of(connection)
-            if not (self._diverged or self._wants_swap(head)):
+            if not self._wants_swap(head):
                 return
             snapshot_id, snapshot = load_serving_snapshot(self.deployment)
             sound, wanted = snapshot_id == head.snapshot_id, (head.snapshot_id, head.scrub_revision)
-            # What is mapped already beats a fallback, unless it holds a backer who has been scrubbed since.
-            if sound or self._diverged or self._loaded is None or self._loaded[1] != head.scrub_revision:
-                view = open_view(self.deployment, snapshot_id, snapshot)
+            active = None if sound else active_row(*stored_snapshots(self.deployment))
+            self.snapshot_fault = active and (fault_of(self.deployment, active) or "damaged")
+            if sound or self._must_rebuild(head):  # otherwise, what is mapped already beats a fallback
+                is_stopgap = snapshot_id is None and not sound
+                view = open_view(self.deployment, snapshot_id, snapshot, is_stopgap=is_stopgap)
                 view.diverged = view.server != server  # the snapshot was another server's choice
                 self._warm(view)
                 with self._changing:
@@ -147,7 +159,9 @@ class ViewUpdater:
     def start(self) -> None:
         if self.deployment.manual_clock:  # the stored slice may be of another time
             self.move_clock(None)
-        self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._follow, self._tend)]
+        if cause := why_none_is_open(self.deployment):
+            log.warning("nothing to list", cause=cause)
+        self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._follow, self._swap)]
         for thread in self._threads:
             thread.start()
 
@@ -194,8 +208,8 @@ class ViewUpdater:
                 return view.slice_version >= newer[-1].version
         return False
 
-    def _tend(self) -> None:
-        """The slower chores, which must not hold up slices."""
+    def _swap(self) -> None:
+        """Loading snapshots and storing exposures are slow, and must not hold up slices."""
         outage = Outage("snapshot swap")
         while not self._stop.is_set():
             with outage.watching():

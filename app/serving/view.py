@@ -1,26 +1,43 @@
 """A view: one snapshot, kept current with the writes and slices that came after it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
+from app.data.dataset import Edges
 from app.data.status import StatusParams
 from app.domain.rows import ProjectRow
 from app.domain.status import Slice
+from app.domain.values import Micros
 from app.models.snapshot import Snapshot
 from app.services.deployment import Deployment
+from app.services.preview import is_later, project_at
 from app.services.snapshots import earlier_than, stored_snapshots
 from app.serving.backer_store import BackerStore
 from app.serving.catalogue import Catalogue, ScoringState
-from app.store.snapshots.array_files import DamagedError
+from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
+from app.store.snapshots.array_files import DamagedError, OutdatedError
 from app.store.sql import feed, slices
 from app.store.sql.database import Connection, server_of
 from app.store.sql.head import Head, read_head
+from app.store.sql.snapshots import ids_past_deadline
 from app.telemetry import log
+
+MOST_STOPGAP_PLEDGES = 500_000
 
 
 class View:
-    def __init__(self, snapshot_id: str | None, snapshot: Snapshot, params: StatusParams) -> None:
+    def __init__(
+        self,
+        snapshot_id: str | None,
+        snapshot: Snapshot,
+        params: StatusParams,
+        preview_at: Micros | None = None,
+    ) -> None:
         self.snapshot_id, self.snapshot = snapshot_id, snapshot
+        self.preview_at = preview_at  # a preview holds for this one time
         self.revision = snapshot.revision
         self.slice_version = 0
         self.server = ""
@@ -30,6 +47,11 @@ class View:
         self._trusts_redis = False
         self.catalogue = Catalogue(snapshot, params)
         self.backer_store = BackerStore(snapshot, self.catalogue)
+
+    def keep_only_pledges(self, keeps: Callable[[int, Micros | None], bool]) -> None:
+        """By project row and time, before the first `catch_up`."""
+        self.backer_store.backed = _FilteredHistories(self.snapshot.backed, keeps)
+        self.backer_store.chosen = _FilteredHistories(self.snapshot.chosen, keeps)
 
     def at(self, now: float) -> "RequestContext":
         return RequestContext(self, self.catalogue.state, now)
@@ -52,10 +74,10 @@ class View:
 
     def _take_slices(self, newer: Iterable[Slice]) -> None:
         """Apply those that follow on. `catch_up` mends a gap."""
-        for piece in newer:
-            if self.slice_version and piece.version == self.slice_version + 1:
-                self.catalogue.put_statuses(piece.changes, piece.as_of)
-                self.slice_version = piece.version
+        for one in newer:
+            if self.slice_version and one.version == self.slice_version + 1:
+                self.catalogue.put_statuses(one.changes, one.as_of)
+                self.slice_version = one.version
 
     def catch_up(self, connection: Connection, head: Head) -> None:
         self._head, self.server = head, server_of(connection)
@@ -64,8 +86,9 @@ class View:
             self._offered = None
         if head.revision > self.revision:
             changes = feed.Feed(connection, self.revision)
-            for projects in changes.batches("projects"):
-                self.catalogue.put_projects(map(ProjectRow._make, projects))
+            for rows in changes.batches("projects"):
+                projects, at = map(ProjectRow._make, rows), self.preview_at
+                self.catalogue.put_projects((project_at(one, at) for one in projects) if at else projects)
             self.backer_store.catch_up(changes)
         if 0 < self.slice_version < head.slice_version:
             self._take_slices(slices.slices_after(connection, self.slice_version))
@@ -84,21 +107,58 @@ class RequestContext(NamedTuple):
     now: float
 
 
-def open_view(deployment: Deployment, snapshot_id: str | None, snapshot: Snapshot) -> View:
-    view = View(snapshot_id, snapshot, deployment.status_params())
+class _FilteredHistories(HistoryStore):
+    """Takes only some of the pledges that it is given."""
+
+    def __init__(self, base: Edges, keeps: Callable[[int, Micros | None], bool]) -> None:
+        super().__init__(base)
+        self._keeps = keeps
+
+    def add(self, owner_id: str, project_row: int, time: Micros | None) -> None:
+        if self._keeps(project_row, time):
+            super().add(owner_id, project_row, time)
+
+    def replace(self, owner_id: str, edges: Iterable[tuple[int, Micros | None]]) -> None:
+        super().replace(owner_id, (edge for edge in edges if self._keeps(*edge)))
+
+
+def _without_pledges(snapshot: Snapshot) -> Snapshot:
+    """Its models alone: a view of it reads every record from SQL."""
+    backed, chosen = (
+        Edges(np.zeros_like(edges.indptr), NO_ROWS, NO_TIMES) for edges in (snapshot.backed, snapshot.chosen)
+    )
+    return replace(snapshot, revision=0, backed=backed, chosen=chosen)
+
+
+def open_view(
+    deployment: Deployment, snapshot_id: str | None, snapshot: Snapshot, *, is_stopgap: bool = False
+) -> View:
+    """A stopgap serves until a refit. With very many pledges, it skips those of ended projects."""
     with deployment.database.reading() as connection:
+        head = read_head(connection)
+        preview_at = deployment.preview_time(connection, head)
+        snapshot = _without_pledges(snapshot) if preview_at else snapshot
+        view = View(snapshot_id, snapshot, deployment.status_params(), preview_at)
+        if preview_at:
+            view.keep_only_pledges(lambda _, time: not is_later(time, preview_at))
+        elif is_stopgap and head.pledge_writes > MOST_STOPGAP_PLEDGES:
+            ended = set(map(view.catalogue.ids.add, ids_past_deadline(connection, deployment.now())))
+            view.keep_only_pledges(lambda project_row, _: project_row not in ended)
         view.backer_store.load_preferences(connection)
-        view.catch_up(connection, read_head(connection))
+        view.catch_up(connection, head)
     view.catalogue.publish(deployment.clock())
     return view
 
 
 def load_serving_snapshot(deployment: Deployment) -> tuple[str | None, Snapshot]:
-    """The active snapshot. If it is damaged, the newest sound one before it, or none."""
+    """The active snapshot. If it cannot be read, the newest sound one before it, or none."""
     head, rows = stored_snapshots(deployment)
     for row in [row for row in rows if row.id == head.snapshot_id] + earlier_than(rows, head.snapshot_id):
         try:
             return row.id, deployment.snapshot_store.load(row.folder)
+        except OutdatedError as error:
+            log.warning("snapshot outdated", cause=str(error), remedy="a worker refits it by itself")
+            break
         except DamagedError as error:
             log.error("snapshot refused", cause=str(error))
     return None, Snapshot.empty()

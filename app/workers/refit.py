@@ -20,7 +20,7 @@ def run_task(deployment: Deployment, watching_since: int) -> None:
         return
     with lease.kept():
         task = due_task(deployment, watching_since)  # another worker may have done it meanwhile
-        if task == "tidy":
+        if task == "fail_orphans":
             with deployment.database.writing() as connection:
                 lease.confirm(connection)
                 jobs.fail_running_jobs(connection, deployment.now())

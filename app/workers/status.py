@@ -11,7 +11,7 @@ from app.store.sql.head import read_head
 from app.telemetry import Outage, log
 
 STANDBY_SECONDS = 0.25
-TIDY_SECONDS = 3600.0
+PRUNE_SECONDS = 3600.0
 
 
 class StatusJob:
@@ -19,7 +19,7 @@ class StatusJob:
         self._deployment, self._redis_store = deployment, redis_store
         self.lease = deployment.lease("status")
         self._redis_outage = Outage("redis")
-        self._tidied_at = -TIDY_SECONDS
+        self._pruned_at = -PRUNE_SECONDS
         self._log_emptied_for = 0  # the scrub after which SQLite's log was last emptied
 
     def tick(self) -> None:
@@ -27,10 +27,10 @@ class StatusJob:
         latest = make_slice(deployment, self.lease)
         push_slice(deployment, self._redis_store, latest, self._redis_outage)
         self._empty_log()
-        if deployment.clock() - self._tidied_at >= TIDY_SECONDS:
+        if deployment.clock() - self._pruned_at >= PRUNE_SECONDS:
             with deployment.database.writing() as connection:
                 slices.drop_old_histories(connection, deployment.now())
-            self._tidied_at = deployment.clock()
+            self._pruned_at = deployment.clock()
 
     def _empty_log(self) -> None:
         """A scrub cannot do it while a long reader, such as a dump, uses the log."""

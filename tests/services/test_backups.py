@@ -234,4 +234,7 @@ def test_a_copy_of_the_first_releases_file_can_be_restored(tmp_path):
     for number, file in enumerate((tmp_path / "backup", tmp_path / "old" / "crowdrec.db")):
         settings = Settings(data_dir=tmp_path / f"new{number}")
         shutil.copytree(tmp_path / "old" / "snapshots", settings.data_dir / "snapshots")
-        assert restore(settings, file) and len(contents(settings, "pledges")[0]) >= 200
+        refitted = restore(settings, file)
+        assert [path.name for path in (settings.data_dir / "snapshots").iterdir()] == [refitted]
+        assert not (tmp_path / "old" / "snapshots" / refitted).exists()
+        assert len(contents(settings, "pledges")[0]) >= 200

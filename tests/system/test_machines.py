@@ -53,7 +53,7 @@ def assert_faults_are_named(store, folder, monkeypatch):
             with closing(deployment.database) as database:
                 for use in (
                     deployment.snapshot_store.load,
-                    deployment.snapshot_store.glance,
+                    deployment.snapshot_store.check,
                     lambda _, it=deployment: train(it),
                 ):
                     with pytest.raises(UnavailableError) as failure:  # and so not DamagedError
@@ -78,7 +78,7 @@ def test_running_out_of_file_descriptors_is_not_damage(tmp_path):
     with pytest.raises(UnavailableError, match="Too many open files"):
         resource.setrlimit(resource.RLIMIT_NOFILE, (lowest_free, limits[1]))
         try:
-            check_tree(tmp_path / "snapshot", checksums=True)
+            check_tree(tmp_path / "snapshot", "checksums")
         finally:
             resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 

@@ -8,7 +8,7 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import fields, is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, Literal, TypeVar, get_args, get_type_hints
 
 import numpy as np
 from numpy.typing import NDArray
@@ -35,6 +35,10 @@ Tree = TypeVar("Tree")
 
 class DamagedError(ConflictError):
     """The folder is missing, incomplete, altered, or of a format that this version does not know."""
+
+
+class OutdatedError(DamagedError):
+    """The folder is sound, but an earlier version wrote it. Snapshots are refitted, never converted."""
 
 
 def _refusal(folder: Path, error: Exception, cause: str) -> CrowdRecError:
@@ -105,18 +109,20 @@ def save_tree(tree: Any, folder: Path) -> None:
         shutil.rmtree(draft, ignore_errors=True)
 
 
-def check_tree(folder: Path, *, checksums: bool) -> Any:
-    """The manifest's tree, once every file has its size and, if asked, its checksum."""
+def check_tree(folder: Path, depth: Literal["manifest", "sizes", "checksums"]) -> Any:
+    """The manifest's tree, once the folder has passed the checks up to `depth`."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-        if manifest["format_version"] != FORMAT_VERSION:
-            raise ValueError(f"its format is {manifest['format_version']}, not {FORMAT_VERSION}")
+        if (version := manifest["format_version"]) < FORMAT_VERSION:
+            raise OutdatedError(f"snapshot {folder.name} is outdated: an earlier version of CrowdRec made it")
+        if version > FORMAT_VERSION:
+            raise ValueError(f"its format is {version}, newer than this version's {FORMAT_VERSION}")
         if manifest["sha256"] != _content_checksum(manifest["content"]):
             raise ValueError(f"{MANIFEST} fails its checksum")
-        for name, expected in manifest["content"]["files"].items():
+        for name, expected in manifest["content"]["files"].items() if depth != "manifest" else ():
             if (size := (folder / name).stat().st_size) != expected["bytes"]:
                 raise ValueError(f"{name} has {size} bytes, not {expected['bytes']}")
-            if checksums and _checksum(folder / name) != expected["sha256"]:
+            if depth == "checksums" and _checksum(folder / name) != expected["sha256"]:
                 raise ValueError(f"{name} fails its checksum")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _refusal(folder, error, str(error)) from error
@@ -137,7 +143,7 @@ def _load(saved: Any, hint: Any, folder: Path) -> Any:
 
 
 def load_tree(kind: type[Tree], folder: Path) -> Tree:
-    saved = check_tree(folder, checksums=True)
+    saved = check_tree(folder, "checksums")
     try:
         tree: Tree = _load(saved, kind, folder)
     except (OSError, KeyError, TypeError) as error:

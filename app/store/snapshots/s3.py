@@ -13,7 +13,7 @@ from obstore.store import S3Store
 from app.domain.errors import UnavailableError
 from app.models.snapshot import Snapshot
 from app.store.scratch import scratch_folder
-from app.store.snapshots.array_files import MANIFEST, DamagedError
+from app.store.snapshots.array_files import MANIFEST, DamagedError, check_tree
 from app.store.snapshots.store import FOLDER_NAMES, SnapshotStore
 
 _CAUSES = {
@@ -66,33 +66,41 @@ class S3SnapshotStore(SnapshotStore):
             )
 
     @contextmanager
-    def _passage(self) -> Iterator[Path]:
+    def _staging(self) -> Iterator[Path]:
         with _translated():
             self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with scratch_folder(self._root) as passage:
-                yield passage
+            with scratch_folder(self._root) as staging:
+                yield staging
 
     def _names(self, folder: str) -> list[str]:
         return [entry["path"].rpartition("/")[2] for entry in self._store.list(folder).collect()]
 
     def save(self, folder: str, snapshot: Snapshot) -> None:
-        with self._passage() as passage:
-            SnapshotStore(passage).save(folder, snapshot)
-            for path in sorted((passage / folder).iterdir(), key=lambda path: path.name == MANIFEST):
+        with self._staging() as staging:
+            SnapshotStore(staging).save(folder, snapshot)
+            for path in sorted((staging / folder).iterdir(), key=lambda path: path.name == MANIFEST):
                 self._store.put(f"{folder}/{path.name}", path)
 
-    def load(self, folder: str) -> Snapshot:
-        with self._passage() as passage:
-            (passage / folder).mkdir()
+    @contextmanager
+    def _downloaded(self, folder: str, only: str | None = None) -> Iterator[Path]:
+        with self._staging() as staging:
+            (staging / folder).mkdir()
             for name in self._names(folder):
-                with (passage / folder / name).open("wb") as file:
-                    file.writelines(self._store.get(f"{folder}/{name}").stream())
-            return SnapshotStore(passage).load(folder)
+                if only in (None, name):
+                    with (staging / folder / name).open("wb") as file:
+                        file.writelines(self._store.get(f"{folder}/{name}").stream())
+            yield staging
 
-    def glance(self, folder: str) -> None:
-        with _translated():
-            if MANIFEST not in self._names(folder):
+    def load(self, folder: str) -> Snapshot:
+        self.check(folder)  # an outdated one is not worth downloading
+        with self._downloaded(folder) as staging:
+            return SnapshotStore(staging).load(folder)
+
+    def check(self, folder: str) -> None:
+        with self._downloaded(folder, MANIFEST) as staging:
+            if not (staging / folder / MANIFEST).exists():
                 raise DamagedError(f"snapshot {folder} is refused: it is not in the snapshot store")
+            check_tree(staging / folder, "manifest")
 
     def folders(self) -> set[str]:
         with _translated():

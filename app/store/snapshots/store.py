@@ -23,9 +23,9 @@ class SnapshotStore:
         """Check every file, then map it. Raises DamagedError."""
         return load_tree(Snapshot, self._root / folder)
 
-    def glance(self, folder: str) -> None:
-        """Raises DamagedError when a file is missing or has the wrong size."""
-        check_tree(self._root / folder, checksums=False)
+    def check(self, folder: str) -> None:
+        """A quick check of the format and of which files are there. Raises DamagedError."""
+        check_tree(self._root / folder, "sizes")
 
     def folders(self) -> set[str]:
         return {path.name for path in self._root.glob(FOLDER_NAMES)}

@@ -10,7 +10,7 @@ from app.store.sql import tables
 
 KEPT_JOBS = 100
 
-Trigger = Literal["request", "command", "schedule", "pledges", "repair"]
+Trigger = Literal["request", "command", "schedule", "pledges", "repair", "upgrade"]
 JobState = Literal["queued", "running", "succeeded", "refused", "failed"]
 
 _job = tables.jobs.c

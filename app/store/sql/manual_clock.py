@@ -1,13 +1,23 @@
 """The clock of CROWDREC_CLOCK. It stands still until it is moved, and processes share its time in SQL."""
 
 import threading
+from collections.abc import Iterator
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
 from app.domain.errors import ConflictError
-from app.domain.values import Micros, to_iso
+from app.domain.rows import ProjectRow
+from app.domain.values import CLOCK_SKEW, Micros, to_iso
 from app.store.sql import tables
 from app.store.sql.head import Head, read_head
+
+_project = tables.projects.c
+_LATEST_TIMES = select(
+    *(
+        select(func.max(time)).where(time.table.c.revision > bindparam("seen")).scalar_subquery()
+        for time in (_project.updated_at, tables.pledges.c.counted_at)
+    )
+)
 
 
 class ManualClock:
@@ -16,6 +26,7 @@ class ManualClock:
     def __init__(self, start: Micros) -> None:
         self._start = self.now = start
         self._following = threading.Lock()
+        self._latest_record = 0, 0  # a revision, and the latest time in the records up to it
 
     def __call__(self) -> float:
         return self.now / 1e6
@@ -37,3 +48,20 @@ class ManualClock:
         if now < self.lock(connection):
             raise ConflictError(f"the clock is at {to_iso(self.now)}, and does not go back")
         connection.execute(update(tables.head).values(clock_start=self._start, clock_now=now))
+
+    def is_before_records(self, connection: Connection, head: Head, now: Micros) -> bool:
+        """Whether any stored project or pledge is from after that time."""
+        seen, latest = self._latest_record
+        if head.revision > seen:
+            latest = max(filter(None, connection.execute(_LATEST_TIMES, {"seen": seen}).one()), default=0)
+            latest = max(latest, self._latest_record[1])
+            self._latest_record = head.revision, latest
+        return latest > now + CLOCK_SKEW
+
+
+def projects_ending_after(connection: Connection, time: Micros | None) -> Iterator[ProjectRow]:
+    """Those whose deadline is later or missing. With None, all."""
+    query = select(*(_project[name] for name in ProjectRow._fields))
+    if time is not None:
+        query = query.where(func.coalesce(_project.deadline, time + 1) > time)
+    return map(ProjectRow._make, connection.execute(query).all())

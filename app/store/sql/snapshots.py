@@ -1,6 +1,6 @@
 """The snapshots' rows in SQL."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from secrets import token_hex
 from typing import Any, NamedTuple
 
@@ -46,3 +46,8 @@ def remove_snapshots(write: Write, ids: Collection[str]) -> None:
     write.remove(tables.snapshots.c.id, ids)
     oldest = select(func.min(tables.snapshots.c.revision)).scalar_subquery()
     write.connection.execute(delete(tables.rewrites).where(tables.rewrites.c.revision <= oldest))
+
+
+def ids_past_deadline(connection: Connection, now: Micros) -> Sequence[str]:
+    """The projects whose pledges a view can do without while it has no snapshot."""
+    return connection.scalars(select(tables.projects.c.id).where(tables.projects.c.deadline < now)).all()
