@@ -55,7 +55,7 @@ class ViewUpdater:
         self.adopt()
         self._redis_store = deployment.redis_store()
 
-    def moment(self) -> RequestContext:
+    def context(self) -> RequestContext:
         return self.view.at(self.deployment.clock())
 
     def model_for(self, backer_id: str, asked: str | None, *, served: bool = True) -> tuple[str, str]:

@@ -100,7 +100,7 @@ def test_any_delivery_gives_the_same_state_and_lists(synthetic_folder, tmp_path,
 def assert_a_fit_sees_the_served_status(service):
     with service.deployment.database.reading() as connection:
         extract = read_extract(connection)
-    state = service.updater.moment().state
+    state = service.updater.context().state
     served = state.candidates
     rows = [
         extract.names.projects.row(project_id) for project_id in compress(state.index.ids, served.is_open)

@@ -63,7 +63,7 @@ async def list_audience(
     state: StateDep, project_id: ProjectId, query: Annotated[AudienceQuery, Query()]
 ) -> Audience:
     """The backers most likely to back it: none who already did, dismissed it or opted out."""
-    context = state.updater.moment()
+    context = state.updater.context()
     source, prospects = await state.run_cpu(lambda: audience(context, project_id, query.limit))
     items = [AudienceItem(**prospect._asdict(), source=source) for prospect in prospects]
     return Audience(items=items, snapshot=context.view.snapshot_id)
@@ -72,7 +72,7 @@ async def list_audience(
 @router.get("/v1/projects/{project_id}/audience/summary", dependencies=[READ])
 async def summarise_audience(state: StateDep, project_id: ProjectId) -> AudienceProfile:
     """The likely audience with nobody named, fit to show a creator."""
-    context = state.updater.moment()
+    context = state.updater.context()
     summary = await state.run_cpu(lambda: audience_summary(context, project_id))
     return AudienceProfile(**summary._asdict())
 
@@ -82,7 +82,7 @@ async def explain(
     state: StateDep, backer_id: BackerId, project_id: ProjectId, query: Annotated[ExplanationQuery, Query()]
 ) -> Explanation:
     """Why this backer does or does not get this project."""
-    context = state.updater.moment()
+    context = state.updater.context()
     model, _ = state.updater.model_for(backer_id, query.model, served=False)
     scored = for_backer(context, model, backer_id)
     found = await state.run_cpu(lambda: diagnose(scored, backer_id, project_id))

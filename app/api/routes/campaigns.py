@@ -141,7 +141,7 @@ def search_campaigns(updater: UpdaterDep, query: Annotated[Search, Query()]) -> 
     """Open campaigns with their status."""
     page = slice(query.offset, query.offset + query.limit)
     return _campaigns(
-        updater, *campaigns.search_open(updater.deployment, updater.moment(), query.q, query.order, page)
+        updater, *campaigns.search_open(updater.deployment, updater.context(), query.q, query.order, page)
     )
 
 

@@ -31,7 +31,7 @@ async def _response(
     list_id = id_prefix + state.new_id()
 
     def answer() -> tuple[RankedList, Response]:
-        ranked = make(state.updater.moment())
+        ranked = make(state.updater.context())
         return ranked, json_response(list_body(ranked, list_id, options.reasons))
 
     if large or (options.reasons and getattr(options, "limit", 0) > SMALL_EXPLAINED):
@@ -128,7 +128,7 @@ async def recommend_to_backers(state: StateDep, body: requests.Batch) -> Respons
     """A list for each backer, in their order, all from one snapshot and one moment."""
 
     def answer() -> tuple[list[tuple[str, bool, float]], Response]:
-        context, made, lists = state.updater.moment(), [], []
+        context, made, lists = state.updater.context(), [], []
         for backer_id in body.backer_ids:
             model, prefix = state.updater.model_for(backer_id, body.model)
             ranked = top_n(for_backer(context, model, backer_id), body)
