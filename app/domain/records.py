@@ -1,26 +1,28 @@
-"""What a valid record is. Each checks itself and gives the row that the store takes."""
+"""The records. Rows, SQL columns, file columns and HTTP bodies all follow from these declarations.
 
-from typing import Annotated, Self
+See docs/extending.md for how to add a field.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache
+from hashlib import blake2b
+from operator import attrgetter
+from typing import Annotated, Any, ClassVar, Self
 
-from app.domain.rows import (
-    MAX_GROUP_SIZE,
-    BackerRow,
-    GroupRow,
-    PledgeRow,
-    ProjectRow,
-    RewardRow,
-    derive_pledge_id,
-)
-from app.domain.values import Count, Currency, Id, Money, PledgeState, ProjectState, Text, Time
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from app.domain.column_names import BACKER, CURRENCY, GROUP, PLACE, PROJECT, REWARD, UPDATED, ids
+from app.domain.fields import Aliases, Personal
+from app.domain.values import Count, Currency, Id, Micros, Money, PledgeState, ProjectState, Text, Time
 
 MAX_REWARDS = 1_000
+MAX_GROUP_SIZE = 5_000
 NO_PLEDGER = "a pledge needs a backer_id, a group_id or both"
 
 OwnId = Annotated[Id | None, Field(description="May be left out where the URL gives it.")]
 UpdatedAt = Annotated[
     Time | None,
+    UPDATED,
     Field(description="The greatest one wins, whatever the order of arrival. At most 5 minutes ahead."),
 ]
 
@@ -29,11 +31,46 @@ class Record(BaseModel):
     # A misspelt `deadline` must not quietly keep a campaign open for ever.
     model_config = ConfigDict(extra="forbid")
 
+    # The lists that have a table of their own, and what makes each a sorted tuple for the record's row.
+    nested: ClassVar[Mapping[str, Callable[[Any], tuple[Any, ...]]]] = {}
+
+    def row(self, record_id: str) -> tuple[Any, ...]:
+        """What the store takes: the id, the plain fields, the nested ones, and `updated_at`."""
+        _, *values, updated_at = _values_getter(type(self))(self)
+        for name, pack in self.nested.items():
+            values.append(pack(getattr(self, name)))
+        return record_id, *values, updated_at
+
+
+def plain_fields(record: type[Record]) -> list[str]:
+    """Those that are columns of its own table: `id` first and `updated_at` last, wherever declared."""
+    names = (name for name in record.model_fields if name not in record.nested)
+    return sorted(names, key=lambda name: (name != "id", name == "updated_at"))
+
+
+@cache
+def _values_getter(record: type[Record]) -> Callable[[Record], tuple[Any, ...]]:
+    return attrgetter(*plain_fields(record))
+
 
 class Reward(Record):
-    id: Id
-    limit: Count | None = Field(None, description="Null: unlimited.")
-    claimed: Count | None = Field(None, description="When sent, wins over counting pledges.")
+    id: Annotated[Id, REWARD]
+    limit: Annotated[Count | None, Aliases("quantity stock max_backers maximum_contributions")] = Field(
+        None, description="Null: unlimited."
+    )
+    claimed: Annotated[Count | None, Aliases("backers_count sold taken")] = Field(
+        None, description="When sent, wins over counting pledges."
+    )
+
+
+def _with_distinct_ids(rewards: list[Reward]) -> list[Reward]:
+    if len({reward.id for reward in rewards}) < len(rewards):
+        raise ValueError("two rewards have the same id")
+    return rewards
+
+
+def _reward_values(rewards: Iterable[Reward]) -> tuple[Any, ...]:
+    return tuple(sorted(map(_values_getter(Reward), rewards)))
 
 
 class Project(Record):
@@ -52,30 +89,37 @@ class Project(Record):
             ]
         }
     )
+    nested: ClassVar = {"rewards": _reward_values}
 
-    id: OwnId = None
-    title: Text = None
-    category: Text = None
-    creator_id: Id | None = None
-    location: Text = None
-    goal: Money | None = None
-    currency: Currency = None
-    pledged: Money | None = Field(None, description="When sent, wins over the sum of earlier pledges.")
-    state: ProjectState = "live"
-    launched_at: Time | None = None
-    deadline: Time | None = None
+    id: Annotated[OwnId, PROJECT] = None
+    title: Annotated[Text, Aliases("name project_title project_name campaign_title campaign_name")] = None
+    category: Annotated[Text, Aliases("category.name main_category sector category_id genre")] = None
+    creator_id: Annotated[Id | None, ids("creator", "owner", "organizer", "organiser", "author", "user")] = (
+        None
+    )
+    location: Annotated[Text, PLACE] = None
+    goal: Annotated[Money | None, Aliases("goal_amount funding_goal target target_amount")] = None
+    currency: Annotated[Currency, CURRENCY] = None
+    pledged: Annotated[
+        Money | None,
+        Aliases("pledged_amount amount_pledged total_pledged"),
+        Aliases("raised amount_raised raised_amount total_raised funded_amount"),
+    ] = Field(None, description="When sent, wins over the sum of earlier pledges.")
+    state: Annotated[
+        ProjectState, Aliases("status project_state project_status campaign_state campaign_status")
+    ] = "live"
+    launched_at: Annotated[
+        Time | None,
+        Aliases("launched launch_date launch launched_on launch_time start_date starts_at started_at"),
+        Aliases("start_at start_time start date_start online_date published_at"),
+    ] = None
+    deadline: Annotated[
+        Time | None,
+        Aliases("deadline_at deadline_date end_date ends_at end_at ended_at end_time ends end date_end"),
+        Aliases("expires_at expiry_date closes_at close_date closing_date"),
+    ] = None
     updated_at: UpdatedAt = None
-    rewards: list[Reward] = Field([], max_length=MAX_REWARDS)
-
-    @model_validator(mode="after")
-    def _reward_ids_differ(self) -> Self:
-        if len({reward.id for reward in self.rewards}) < len(self.rewards):
-            raise ValueError("two rewards have the same id")
-        return self
-
-    def row(self, record_id: str) -> tuple[ProjectRow, list[RewardRow]]:
-        project = ProjectRow(record_id, *(getattr(self, name) for name in ProjectRow._fields[1:]))
-        return project, sorted(RewardRow(record_id, r.id, r.limit, r.claimed, None) for r in self.rewards)
+    rewards: Annotated[list[Reward], Field(max_length=MAX_REWARDS), AfterValidator(_with_distinct_ids)] = []
 
 
 class Pledge(Record):
@@ -87,21 +131,32 @@ class Pledge(Record):
         }
     )
 
-    id: OwnId = None
-    project_id: Id
-    backer_id: Id | None = None
-    group_id: Id | None = Field(
+    id: Annotated[OwnId, Aliases("pledge_id donation_id contribution_id backing_id transaction_id")] = None
+    project_id: Annotated[Id, PROJECT, Aliases("item_id")]
+    backer_id: Annotated[Id | None, BACKER] = None
+    group_id: Annotated[Id | None, GROUP] = Field(
         None, description="Alone: the group's own choice. With a backer: credited to it."
     )
-    amount: Money | None = None
-    currency: Currency = Field(None, description="Default: the project's.")
+    amount: Annotated[
+        Money | None,
+        Aliases(
+            "pledge_amount pledged_amount amount_pledged donation_amount contribution_amount pledged value"
+        ),
+    ] = None
+    currency: Annotated[Currency, CURRENCY] = Field(None, description="Default: the project's.")
     converted_amount: Money | None = Field(
         None, description="The amount in the project's currency. Without it, another currency adds no money."
     )
-    reward_id: Id | None = None
-    list_id: Id | None = Field(None, description="The list that led to this pledge.")
-    state: PledgeState = "active"
-    created_at: Time | None = None
+    reward_id: Annotated[Id | None, REWARD] = None
+    list_id: Annotated[Id | None, Personal] = Field(None, description="The list that led to this pledge.")
+    state: Annotated[
+        PledgeState, Aliases("status pledge_state pledge_status pledged_status payment_status")
+    ] = "active"
+    created_at: Annotated[
+        Time | None,
+        Aliases("pledged_at created donated_at backed_at date_created created_on created_date"),
+        Aliases("pledge_date donation_date timestamp datetime date time"),
+    ] = None
     updated_at: UpdatedAt = None
 
     @model_validator(mode="after")
@@ -115,41 +170,35 @@ class Pledge(Record):
             self.project_id, self.backer_id, self.group_id, self.amount, self.reward_id, self.created_at
         )
 
-    def row(self, record_id: str) -> PledgeRow:
-        return PledgeRow(
-            record_id,
-            self.project_id,
-            self.backer_id,
-            self.group_id,
-            self.amount,
-            self.currency,
-            self.converted_amount,
-            self.reward_id,
-            self.list_id,
-            self.state,
-            self.created_at,
-            self.updated_at,
-        )
-
 
 class Backer(Record):
     model_config = ConfigDict(json_schema_extra={"examples": [{"location": "Lisbon"}]})
 
-    id: OwnId = None
-    location: Text = None
+    id: Annotated[OwnId, BACKER] = None
+    location: Annotated[Text, PLACE] = None
     social: bool | None = Field(None, description="Has linked a social profile. Only evaluation uses it.")
     updated_at: UpdatedAt = None
-
-    def row(self, record_id: str) -> BackerRow:
-        return BackerRow(record_id, self.location, self.social, self.updated_at)
 
 
 class Group(Record):
     model_config = ConfigDict(json_schema_extra={"examples": [{"members": ["u7", "u8", "u9"]}]})
+    nested: ClassVar = {"members": lambda members: tuple(sorted(set(members)))}
 
-    id: OwnId = None
+    id: Annotated[OwnId, GROUP] = None
     members: list[Id] = Field(max_length=MAX_GROUP_SIZE)
     updated_at: UpdatedAt = None
 
-    def row(self, record_id: str) -> GroupRow:
-        return GroupRow(record_id, tuple(sorted(set(self.members))), self.updated_at)
+
+def derive_pledge_id(
+    project_id: str,
+    backer_id: str | None,
+    group_id: str | None,
+    amount: str | None,
+    reward_id: str | None,
+    created_at: Micros | None,
+) -> str:
+    """The id of a pledge that came without one. State is left out, so its cancellation finds it."""
+    content = (
+        f"{project_id}\0{backer_id or ''}\0{group_id or ''}\0{amount or ''}\0{reward_id or ''}\0{created_at}"
+    )
+    return blake2b(content.encode(), digest_size=12).hexdigest()

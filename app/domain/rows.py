@@ -1,14 +1,16 @@
-"""Records as the store takes and returns them: plain tuples of checked values, key first, time last."""
+"""Records as the store returns them: named tuples of checked values, key first and `updated_at` last."""
 
-from collections.abc import Sequence
+from collections import namedtuple
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from enum import StrEnum
-from hashlib import blake2b, sha256
-from typing import Any, NamedTuple
+from hashlib import sha256
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from app.domain.records import MAX_GROUP_SIZE as MAX_GROUP_SIZE
+from app.domain.records import Backer, Group, Pledge, Project, Reward, plain_fields
 from app.domain.values import Micros
 
-MAX_GROUP_SIZE = 5_000
 ERASED_PREFIX = "~erased~"
 """Starts the aliases that stand in for an erased backer and for the ids of their pledges."""
 
@@ -26,55 +28,45 @@ class Outcome(StrEnum):
     ERASED = "erased"  # it is about a backer who was erased, so it was not kept
 
 
-class RewardRow(NamedTuple):
-    project_id: str
-    id: str
-    limit: int | None
-    claimed: int | None
-    updated_at: Micros | None
+def _row_type(name: str, fields: Sequence[str]) -> type:
+    return namedtuple(name, fields, defaults=[None] * len(fields))
 
 
-class ProjectRow(NamedTuple):
-    id: str
-    title: str | None
-    category: str | None
-    creator_id: str | None
-    location: str | None
-    goal: str | None
-    currency: str | None
-    pledged: str | None
-    state: str
-    launched_at: Micros | None
-    deadline: Micros | None
-    updated_at: Micros | None
+if (
+    TYPE_CHECKING
+):  # A type checker cannot follow `_row_type`, so it is told that a row has its record's fields.
 
+    class NamedRow(tuple[Any, ...]):
+        _fields: ClassVar[tuple[str, ...]]
 
-class PledgeRow(NamedTuple):
-    id: str
-    project_id: str
-    backer_id: str | None
-    group_id: str | None
-    amount: str | None
-    currency: str | None
-    converted_amount: str | None
-    reward_id: str | None
-    list_id: str | None
-    state: str
-    created_at: Micros | None
-    updated_at: Micros | None
+        @classmethod
+        def _make(cls, values: Iterable[Any]) -> Self: ...
+        def _asdict(self) -> dict[str, Any]: ...
+        def _replace(self, **values: Any) -> Self: ...
 
+    class ProjectRow(NamedRow, Project):  # type: ignore[misc]
+        id: str
 
-class BackerRow(NamedTuple):
-    id: str
-    location: str | None
-    social: bool | None
-    updated_at: Micros | None
+    class PledgeRow(NamedRow, Pledge):  # type: ignore[misc]
+        id: str
 
+    class BackerRow(NamedRow, Backer):  # type: ignore[misc]
+        id: str
 
-class GroupRow(NamedTuple):
-    id: str
-    members: tuple[str, ...]  # distinct and sorted
-    updated_at: Micros | None
+    class GroupRow(NamedRow, Group):  # type: ignore[misc]
+        id: str
+
+    class RewardRow(NamedRow, Reward):  # type: ignore[misc]
+        project_id: str
+        updated_at: Micros | None
+
+else:
+    NamedRow = tuple
+    ProjectRow = _row_type("ProjectRow", plain_fields(Project))
+    PledgeRow = _row_type("PledgeRow", plain_fields(Pledge))
+    BackerRow = _row_type("BackerRow", plain_fields(Backer))
+    GroupRow = _row_type("GroupRow", [*plain_fields(Group)[:-1], *Group.nested, "updated_at"])
+    RewardRow = _row_type("RewardRow", ["project_id", *plain_fields(Reward), "updated_at"])
 
 
 def project_progress(row: Sequence[Any]) -> tuple[int, Decimal]:
@@ -94,21 +86,6 @@ def pledge_progress(row: Sequence[Any]) -> tuple[int, Decimal]:
 
 def is_alias(name: str | None) -> bool:
     return name is not None and name.startswith(ERASED_PREFIX)
-
-
-def derive_pledge_id(
-    project_id: str,
-    backer_id: str | None,
-    group_id: str | None,
-    amount: str | None,
-    reward_id: str | None,
-    created_at: Micros | None,
-) -> str:
-    """The id of a pledge that came without one. State is left out, so its cancellation finds it."""
-    content = (
-        f"{project_id}\0{backer_id or ''}\0{group_id or ''}\0{amount or ''}\0{reward_id or ''}\0{created_at}"
-    )
-    return blake2b(content.encode(), digest_size=12).hexdigest()
 
 
 def backer_digest(backer_id: str) -> str:

@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails, core_schema
 
 from app.domain.errors import InvalidError
+from app.domain.fields import Form
 
 MOST_ERRORS = 5
 MAX_ID_LENGTH = 256
@@ -127,6 +128,7 @@ _DATE_TIME = {"type": "string", "format": "date-time"}
 
 Id = Annotated[
     str,
+    Form.ID,
     GetPydanticSchema(_id_schema),
     WithJsonSchema({"anyOf": [_ID_TEXT, {"type": "integer"}]}, mode="validation"),
     WithJsonSchema(_ID_TEXT, mode="serialization"),
@@ -140,6 +142,7 @@ Text = Annotated[
 Currency = Annotated[Text, AfterValidator(lambda code: code and code.upper())]
 Money = Annotated[
     str,
+    Form.MONEY,
     _converted(core_schema.decimal_schema(ge=Decimal(0), allow_inf_nan=False), _checked_money),
     PlainSerializer(str),
     WithJsonSchema({"anyOf": [_DECIMAL_TEXT, {"type": "number", "minimum": 0}]}, mode="validation"),
@@ -147,6 +150,7 @@ Money = Annotated[
 ]
 Time = Annotated[
     Micros,
+    Form.TIME,
     _converted(core_schema.datetime_schema(), to_micros),
     PlainSerializer(to_iso),
     WithJsonSchema(_DATE_TIME),
@@ -154,8 +158,10 @@ Time = Annotated[
 StoredTime = Annotated[Micros, PlainSerializer(to_iso), WithJsonSchema(_DATE_TIME)]
 Count = Annotated[int, Field(ge=0, le=10**15)]
 
-ProjectState = Literal["draft", "live", "successful", "failed", "canceled", "suspended"]
-PledgeState = Literal["active", "canceled", "refunded"]
+ProjectState = Annotated[
+    Literal["draft", "live", "successful", "failed", "canceled", "suspended"], Form.STATE
+]
+PledgeState = Annotated[Literal["active", "canceled", "refunded"], Form.STATE]
 
 
 def describe(error: ErrorDetails) -> str:

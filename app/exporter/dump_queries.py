@@ -6,17 +6,23 @@ from typing import Any
 import orjson
 from sqlalchemy import Connection, Select, Text, case, cast, func, literal, select
 
-from app.importer.kinds import KINDS, form_of
+from app.domain.fields import Form
+from app.importer.kinds import KINDS
 from app.store.files.writer import Batch, ColumnType, Layout, batch_of
 from app.store.sql import tables
 from app.store.sql.database import chunks
 
-_TYPES: dict[str, ColumnType] = {"time": "time", "count": "integer", "flag": "boolean"}
+_TYPES: dict[Form, ColumnType] = {
+    Form.TIME: "time",
+    Form.COUNT: "integer",
+    Form.NUMBER: "number",
+    Form.FLAG: "boolean",
+}
 
 
 def layout_of(kind: str) -> Layout:
     """Money is text, so that it stays exact. Rewards have their own file."""
-    return {name: _TYPES.get(form_of(name), "text") for name in KINDS[kind].fields if name != "rewards"}
+    return {name: _TYPES.get(form, "text") for name, form in KINDS[kind].forms.items() if name != "rewards"}
 
 
 def _query(kind: str) -> Select[*tuple[Any, ...]]:

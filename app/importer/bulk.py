@@ -1,4 +1,4 @@
-"""The short way in for a batch of records that are all new, as in a first import: nothing needs merging."""
+"""The fast path for a batch of records that are all new, as in a first import: nothing needs merging."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, select
 
 from app.domain.values import EARLIEST
+from app.store.files.engine import identifier
 from app.store.sql import aliases, tables
 from app.store.sql.database import among, insert_rows
 from app.store.sql.writes import Write
@@ -33,7 +34,7 @@ def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
     ids, are_pledges, connection = columns["id"], table is tables.pledges, write.connection
     if len(set(ids)) < len(ids) or _any_stored(connection, table, ids):
         return False
-    if aliases.are_concerned(write, ids, columns["backer_id"]) if are_pledges else write.erased_among(ids):
+    if aliases.may_apply(write, ids, columns["backer_id"]) if are_pledges else write.erased_among(ids):
         return False
     arrived_at, now = write.arrival.at, write.now
     whole = {
@@ -67,9 +68,8 @@ def _insert_into_sqlite(connection: Connection, table: Table, columns: Columns) 
     picked = ["?"] * len(shared) + [
         f"CASE WHEN column{n} <> '' THEN column{n} END" for n in range(1, width + 1)
     ]
-    opening = (
-        f"INSERT OR FAIL INTO {table.name} ({', '.join((*shared, *varying))}) SELECT {', '.join(picked)}"
-    )
+    names = ", ".join(map(identifier, (*shared, *varying)))
+    opening = f"INSERT OR FAIL INTO {table.name} ({names}) SELECT {', '.join(picked)}"
     row, cursor = f"({', '.join('?' * width)})", connection.connection.cursor()
     for start in range(0, len(flat), width * ROWS_IN_A_STATEMENT):
         values = flat[start : start + width * ROWS_IN_A_STATEMENT]

@@ -11,9 +11,10 @@ from typing import Any
 import orjson
 
 from app.domain.errors import InvalidError
+from app.domain.fields import Form
 from app.domain.records import Reward
 from app.importer import times, values
-from app.importer.kinds import Kind, form_of
+from app.importer.kinds import Kind
 from app.importer.options import ImportOptions
 from app.importer.sources import Source
 from app.importer.values import AmbiguousError, Readings
@@ -125,20 +126,20 @@ def settle_spelling(
     moments: dict[str, Callable[[str], Readings]] = {}
     respells: dict[str, Respell] = {}
     for field in mapping:
-        form = form_of(field)
-        if form == "money":
+        form = kind.forms[field]
+        if form in (Form.MONEY, Form.NUMBER):
             point_is_decimal = source.verbatim or source.syntax != "table"
             numbers[field] = partial(values.number_readings, point_is_decimal=point_is_decimal)
-        elif form == "count":
+        elif form is Form.COUNT:
             numbers[field] = values.count_readings
-        elif form == "state":
+        elif form is Form.STATE:
             spellings = values.state_spellings(kind.name, options.states)
             respells[field] = partial(values.read_state, kind=kind.name, spellings=spellings)
         elif field == "currency" and source.syntax != "parquet" and not source.verbatim:
             respells[field] = values.read_currency
-        elif form == "json":
+        elif form is Form.JSON:
             respells[field] = _rewards if field == "rewards" else orjson.loads
-        elif form == "time":
+        elif form is Form.TIME:
             is_plain = f"regexp_full_match({identifier(field)}, {literal(times.plain_time(zone))})"
             if engine.run(f"SELECT 1 FROM {table} WHERE NOT {is_plain} LIMIT 1"):
                 moments[field] = partial(times.time_readings, zone=zone)

@@ -7,110 +7,96 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, or_, select, union, update
 
-from app.domain.rows import Outcome, backer_digest, pledge_progress, project_progress, reward_progress
+from app.domain.records import Record
+from app.domain.rows import Outcome, backer_digest, project_progress
 from app.importer.bulk import add_if_new
+from app.importer.kinds import DUMP_TIMES, Kind
 from app.importer.validation import Columns
 from app.store.sql import keys, privacy, records, tables
-from app.store.sql.aliases import hidden_ids
+from app.store.sql.aliases import hashed_ids
 from app.store.sql.database import Database, chunks, upsert
-from app.store.sql.groups import add_memberships, put_groups
-from app.store.sql.merge import Progress, Row, no_progress, precedence
+from app.store.sql.groups import add_memberships
+from app.store.sql.merge import Row, precedence
+from app.store.sql.writers import Writer, writer_of
 from app.store.sql.writes import Write, erased_digests
 
 Put = Callable[[Write], Sequence[Outcome]]
-PutRows = Callable[[Write, Sequence[Row]], list[Outcome]]
-
-_OF_DUMPS = ("last_dated_at", "counted_at")  # what we know of a record besides its fields
 
 
-def prepare(database: Database, kind: str, columns: Columns, given: Collection[str]) -> Put:
+def prepare(database: Database, kind: Kind, columns: Columns, given: Collection[str]) -> Put:
     """Do all that needs no lock, and give the step that writes. `given` are the fields that the file has."""
-    known = {name: columns.pop(name) for name in _OF_DUMPS if name in columns}
-    put = _prepare(database, kind, columns, given)
+    table = tables.metadata.tables[kind.name]
+    known = {name: columns.pop(name) for name in DUMP_TIMES if name in columns}
+    put = (
+        _prepare_records(table, kind.record, columns, given)
+        if kind.record
+        else _prepare(database, table, columns)
+    )
     for name in known.keys() & given:
         times = {key: at for key, at in zip(columns["id"], known[name], strict=True) if at is not None}
-        put = partial(_put_with_times, put, tables.metadata.tables[kind].c[name], times)
+        put = partial(_put_with_times, put, table.c[name], times)
     return put
 
 
-def _prepare(database: Database, kind: str, columns: Columns, given: Collection[str]) -> Put:
-    if kind == "pledges":
-        return partial(_put_many, tables.pledges, records.put_pledges, pledge_progress, columns)
-    if kind == "backers":
-        return partial(_put_many, tables.backers, records.put_backers, no_progress, columns)
-    if kind == "projects":
-        tiers = columns.pop("rewards")
-        if "rewards" not in given:
-            return partial(_put_latest, records.put_projects, project_progress, _rows(columns))
-        rows = list(map(_with_rewards, _rows(columns), tiers))
-        return partial(_put_latest, records.put_whole_projects, records.whole_project_progress, rows)
-    if kind == "groups":
-        columns["members"] = [tuple(sorted(set(members))) for members in columns["members"]]
-        return partial(_put_latest, put_groups, no_progress, _rows(columns))
+def _prepare_records(table: Table, record: type[Record], columns: Columns, given: Collection[str]) -> Put:
+    writer = writer_of(table)
+    if table is tables.projects and "rewards" not in given:
+        writer = Writer(records.put_projects, project_progress)
+        del columns["rewards"]
+    for name in record.nested.keys() & columns.keys():
+        columns[name] = list(map(record.nested[name], columns[name]))
+    if table in (tables.pledges, tables.backers):
+        return partial(_put_many, table, writer, columns)
+    return partial(_put_latest, writer, _rows(columns))
+
+
+def _prepare(database: Database, table: Table, columns: Columns) -> Put:
     rows = _rows(columns)
-    if kind == "erasures":
+    if table is tables.erasures:
         with database.reading() as connection:
             return partial(_put_erasures, rows, _still_named(connection, rows))
-    if kind == "memberships":
+    if table is tables.memberships:
         return partial(add_memberships, rows=rows)
-    if kind == "rewards":
-        return partial(_put_latest, records.put_rewards, reward_progress, rows, key_width=2)
-    return (
-        partial(_put_keys, rows)
-        if kind == "api_keys"
-        else partial(_add_missing, tables.metadata.tables[kind], rows)
-    )
+    return partial(_put_keys, rows) if table is tables.api_keys else partial(_add_missing, table, rows)
 
 
 def _rows(columns: Columns) -> list[Row]:
     return list(zip(*columns.values(), strict=True))
 
 
-def _put_many(
-    table: Table, put: PutRows, progress: Progress, columns: Columns, write: Write
-) -> Sequence[Outcome]:
+def _put_many(table: Table, writer: Writer, columns: Columns, write: Write) -> Sequence[Outcome]:
     if add_if_new(write, table, columns):
         return [Outcome.CREATED] * len(columns["id"])
-    return _put_latest(put, progress, _rows(columns), write)
+    return _put_latest(writer, _rows(columns), write)
 
 
-def _put_latest(
-    put: PutRows, progress: Progress, rows: Sequence[Row], write: Write, key_width: int = 1
-) -> Sequence[Outcome]:
+def _put_latest(writer: Writer, rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
     """Of a file's versions of one record, only the winner meets the stored one.
 
     Otherwise an undated loser would look newer than the winner that the same file stored the time before.
     """
-    ids = [row[0] for row in rows] if key_width == 1 else [row[:key_width] for row in rows]
+    ids, order = [row[writer.key] for row in rows], partial(precedence, progress=writer.progress)
     if len(set(ids)) == len(ids):
-        return put(write, rows)
+        return writer.put(write, rows)
     winners: dict[Any, Row] = {}
     for key, row in zip(ids, rows, strict=True):
-        winners[key] = (
-            max(row, winners[key], key=partial(precedence, progress=progress)) if key in winners else row
-        )
+        winners[key] = max(row, winners[key], key=order) if key in winners else row
     repeats = sum(row == winners[key] for key, row in zip(ids, rows, strict=True)) - len(winners)
     others = Counter({Outcome.DUPLICATE: repeats, Outcome.STALE: len(rows) - len(winners) - repeats})
-    return [*put(write, list(winners.values())), *others.elements()]
-
-
-def _with_rewards(row: Row, tiers: Sequence[Any]) -> Row:
-    return records.with_rewards(
-        row, sorted((row[0], tier.id, tier.limit, tier.claimed, None) for tier in tiers)
-    )
+    return [*writer.put(write, list(winners.values())), *others.elements()]
 
 
 def _put_with_times(put: Put, column: Any, times: dict[str, int], write: Write) -> Sequence[Outcome]:
     outcomes = put(write)
     if times:
-        record, stored_as = column.table.c, hidden_ids(write.secret, times if write.any_erasures else ())
-        ids = or_(record.id == bindparam("key"), record.id == bindparam("hidden"))
+        record, stored_as = column.table.c, hashed_ids(write.secret, times if write.any_erasures else ())
+        ids = or_(record.id == bindparam("key"), record.id == bindparam("hashed"))
         write.connection.execute(
             update(column.table)
             .where(ids, record.revision + 0 == write.revision)
             .values({column: bindparam("time")}),
             [
-                {"key": key, "hidden": stored_as.get(key, key), "time": min(at, write.now)}
+                {"key": key, "hashed": stored_as.get(key, key), "time": min(at, write.now)}
                 for key, at in times.items()
             ],
         )
@@ -125,8 +111,8 @@ def _still_named(connection: Connection, erasures: Sequence[Row]) -> dict[str, i
             del times[stored.digest]
     if not times:
         return {}
-    naming = (tables.pledges, tables.memberships, tables.opt_outs, tables.dismissals)
-    columns = tables.backers.c.id, tables.projects.c.creator_id, *(table.c.backer_id for table in naming)
+    naming = (table.c.backer_id for table in tables.NAMING_A_BACKER)
+    columns = tables.backers.c.id, tables.projects.c.creator_id, *naming
     everyone = union(*map(select, columns)).subquery()
     ids = (backer_id for chunk in chunks(connection, select(everyone)) for (backer_id,) in chunk if backer_id)
     return {backer_id: times[digest] for backer_id in ids if (digest := backer_digest(backer_id)) in times}
@@ -156,12 +142,12 @@ def _add_missing(table: Table, rows: Sequence[Row], write: Write) -> Sequence[Ou
     if table is tables.exposures:
         erased = erased_digests(connection, [record["backer_digest"] for record in fresh])
         fresh = [record for record in fresh if record["backer_digest"] not in erased]
-    elif table in (tables.opt_outs, tables.dismissals):
+    elif table in tables.NAMING_A_BACKER:
         erased = write.erased_among(record["backer_id"] for record in fresh)
         fresh = [record for record in fresh if record["backer_id"] not in erased]
     adding = upsert(connection, table).on_conflict_do_nothing().returning(table.columns[0])
     added = connection.scalars(adding, fresh).all() if fresh else []
-    if table in (tables.opt_outs, tables.dismissals):
+    if table in tables.NAMING_A_BACKER:
         write.rewrite("backer", set(added))
     elif added and table in (tables.api_keys, tables.experiments):
         write.set_head(controls_revision=write.revision)

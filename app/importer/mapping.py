@@ -36,7 +36,7 @@ def _without_unit(name: str) -> str:
 
 
 def _names_for(kind: Kind, field: str) -> list[str]:
-    return [plain_name(name) for name in (field, *kind.aliases.get(field, "").split())]
+    return [plain_name(name) for name in (field, *kind.aliases[field])]
 
 
 def count_known(rows: Sequence[Sequence[str]], options: ImportOptions) -> list[int]:
@@ -102,7 +102,9 @@ def kind_of(path: Path, columns: Sequence[str], options: ImportOptions) -> Kind:
     def lacking(kind: Kind) -> list[tuple[str, ...]]:
         return [fields for fields in kind.required() if mapped[kind.name].isdisjoint(fields)]
 
-    possible = named or [kind for kind in KINDS.values() if not mapped[kind.name].isdisjoint(kind.signs)]
+    possible = named or [
+        kind for kind in KINDS.values() if not mapped[kind.name].isdisjoint(kind.distinctive)
+    ]
     fitting = sorted(
         (kind for kind in possible if not lacking(kind)), key=lambda kind: -len(mapped[kind.name])
     )

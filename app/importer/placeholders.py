@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, select, update
 
+from app.domain.records import Project
 from app.domain.rows import Outcome, ProjectRow
 from app.domain.values import EARLIEST
 from app.store.sql import tables
@@ -18,7 +19,7 @@ _project = tables.projects.c
 _IS_PLACEHOLDER = _project.updated_at == PLACEHOLDER_TIME
 
 
-def has_catalogue(connection: Connection) -> bool:
+def has_real_projects(connection: Connection) -> bool:
     return bool(connection.scalar(select(select(_project.id).where(~_IS_PLACEHOLDER).exists())))
 
 
@@ -32,14 +33,15 @@ def unrecorded(connection: Connection, project_ids: Collection[str]) -> set[str]
 
 
 def add_placeholders(write: Write, project_ids: Collection[str]) -> int:
-    """Beside a real catalogue there are none: a project that it leaves out has most likely ended."""
-    if has_catalogue(write.connection):
+    """There are none beside real records: a project that those leave out has most likely ended."""
+    if has_real_projects(write.connection):
         return 0
-    blank = ProjectRow._make([None] * len(ProjectRow._fields))._replace(
-        state="live", updated_at=PLACEHOLDER_TIME
-    )
+    blank = ProjectRow(**{name: getattr(Project(), name) for name in ProjectRow._fields})
     # With no title, a real record that has only an id would pass for a repeat of its placeholder.
-    rows = [blank._replace(id=key, title=f"{key} (placeholder)") for key in sorted(project_ids)]
+    rows = [
+        blank._replace(id=key, title=f"{key} (placeholder)", updated_at=PLACEHOLDER_TIME)
+        for key in sorted(project_ids)
+    ]
     return put_projects(write, rows).count(Outcome.CREATED)
 
 

@@ -176,7 +176,7 @@ class _Import:
                     recorded.update(columns["id"])
                     has_placeholders |= placeholders.PLACEHOLDER_TIME in columns["updated_at"]
                 if rows := len(next(iter(columns.values()))):
-                    put = prepare(database, file.kind.name, columns, file.mapping)
+                    put = prepare(database, file.kind, columns, file.mapping)
                     outcomes[-1].update(throttle.write(put, arrival, rows))
         # A dump's placeholders are not a catalogue.
         if recorded and not has_placeholders:

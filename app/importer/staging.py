@@ -8,12 +8,13 @@ from typing import Any
 import duckdb
 
 from app.domain.errors import InvalidError
+from app.domain.fields import Form
 from app.domain.values import Micros
 from app.importer import mapping as naming
 from app.importer.batching import backer_stripes, batches
 from app.importer.conventions import Respell, settle_spelling
 from app.importer.json_reader import DOCUMENTS, pointer
-from app.importer.kinds import Kind, form_of
+from app.importer.kinds import KINDS, Kind
 from app.importer.options import ImportOptions
 from app.importer.rejects import Rejects
 from app.importer.sources import Source, open_source
@@ -22,6 +23,7 @@ from app.store.files.engine import Engine, first_line, identifier, literal
 
 _DATABASE_NULLS = r"('NULL', '\N')"
 _NULLS = r"('NULL', 'null', '\N', 'NA', 'None', '0000-00-00', '0000-00-00 00:00:00')"
+_JSON_FIELDS = {name for kind in KINDS.values() for name, form in kind.forms.items() if form is Form.JSON}
 _ROUNDED_ID = "a spreadsheet has rounded this id; export the column as text"
 
 
@@ -81,17 +83,23 @@ def _stage(
                 f"rename one, or choose with --map {field}=COLUMN"
             )
 
-    # Sorting puts rival versions of a record in one batch, and fills the database's indexes in order.
+    # Sorting puts the versions of a record in one batch, and fills the database's indexes in order.
     cells = ", ".join(
         f"{_cell(source, kind, field, column)} AS {identifier(field)}" for field, column in mapping.items()
     )
-    unsorted = f"(SELECT line, {_misfit(source, mapping)} AS problem, {cells} FROM {source.relation})"
+    unsorted = (
+        f"(SELECT line, {_wrong_type(source, kind, mapping)} AS problem, {cells} FROM {source.relation})"
+    )
     striped = {"id", "backer_id"} <= mapping.keys()
     order = [*(backer_stripes(engine, unsorted, for_sqlite) if striped else ()), _owner(kind, mapping)]
     engine.run(f"CREATE TABLE {table} AS FROM {unsorted} ORDER BY {', '.join(order)}")
     [(rows,)] = engine.run(f"SELECT count(*) FROM {table}")
-    tidyings = () if source.verbatim else (_drop_totals, _mend_ids)
-    notes = [note for tidy in tidyings for note in tidy(engine, table, source, mapping)]
+    notes = []
+    if not source.verbatim:
+        forms = {field: kind.forms[field] for field in mapping}
+        notes = _drop_totals(engine, table, source, forms)
+        mended = _mend_ids(engine, table, source, forms)
+        notes += [f"every id in {mapping[field]!r} ends in .0, which was dropped" for field in mended]
     record = f"to_json({{{', '.join(f'{literal(field)}: {identifier(field)}' for field in mapping)}}})"
     for condition, cause in _faults(engine, table, source, kind, mapping):
         rejects.move(path, table, condition, cause, record)
@@ -106,7 +114,7 @@ def _usable(source: Source) -> list[str]:
     """Not a column of objects, whose keys stand in for it, nor a count or a text that is named `rewards`."""
 
     def fits(column: str) -> bool:
-        if form_of(naming.plain_name(column)) == "json":
+        if naming.plain_name(column) in _JSON_FIELDS:
             return column not in source.not_json
         return column not in source.parents.values() or naming.plain_name(column) in ("title", "id")
 
@@ -121,22 +129,24 @@ def _owner(kind: Kind, mapping: Mapping[str, str]) -> str:
 def _cell(source: Source, kind: Kind, field: str, column: str) -> str:
     if source.verbatim:
         return f"nullif({source.cells[column]}, '')"
-    cell, form = f"nullif(trim({source.cells[column]}), '')", form_of(field)
-    if form == "text" and source.syntax != "parquet":
+    cell, form = f"nullif(trim({source.cells[column]}), '')", kind.forms[field]
+    if form is Form.TEXT and source.syntax != "parquet":
         cell = f"nfc_normalize(replace({cell}, chr(160), ' '))"
-    if form == "id" and source.syntax == "table":  # ="007" is how exports keep Excel from dropping zeros
+    if form is Form.ID and source.syntax == "table":  # ="007" is how exports keep Excel from dropping zeros
         cell = f"""CASE WHEN {cell} LIKE '="_%"' THEN {cell}[3:-2] ELSE {cell} END"""
     if source.syntax == "table" and not kind.fields[field].is_required() and field != "title":
         # How databases and R write an empty cell. NA is also a place, and could be an id.
-        nulls = _DATABASE_NULLS if form in ("id", "text") else _NULLS
+        nulls = _DATABASE_NULLS if form in (Form.ID, Form.TEXT) else _NULLS
         cell = f"CASE WHEN {source.cells[column]} NOT IN {nulls} THEN {cell} END"
     return cell
 
 
-def _misfit(source: Source, mapping: Mapping[str, str]) -> str:
+def _wrong_type(source: Source, kind: Kind, mapping: Mapping[str, str]) -> str:
     """SQL for what is wrong with a JSON record whose text alone would pass, such as an id of `true`."""
     textual = [
-        c for field, c in mapping.items() if form_of(field) in ("id", "text") and c not in source.parents
+        c
+        for field, c in mapping.items()
+        if kind.forms[field] in (Form.ID, Form.TEXT) and c not in source.parents
     ]
     if source.syntax != "json" or not textual:
         return "CAST(NULL AS VARCHAR)"
@@ -145,10 +155,14 @@ def _misfit(source: Source, mapping: Mapping[str, str]) -> str:
     return f"[{', '.join(map(literal, textual))}][{first}] || ': expected text or a number'"
 
 
-def _drop_totals(engine: Engine, table: str, source: Source, mapping: Mapping[str, str]) -> list[str]:
+def _drop_totals(engine: Engine, table: str, source: Source, forms: Mapping[str, Form]) -> list[str]:
     """A spreadsheet's last row, if it says Total and has nothing else but sums."""
-    words = [identifier(field) for field in mapping if form_of(field) not in ("money", "count")]
-    if source.syntax != "table" or len(words) == len(mapping):
+    words = [
+        identifier(field)
+        for field, form in forms.items()
+        if form not in (Form.MONEY, Form.COUNT, Form.NUMBER)
+    ]
+    if source.syntax != "table" or len(words) == len(forms):
         return []
     words = [word for word in words if word != identifier("currency")]
     is_total = f"regexp_full_match(concat({', '.join(words)}), '(?i)(grand )?totals?:?|sum:?')"
@@ -159,16 +173,17 @@ def _drop_totals(engine: Engine, table: str, source: Source, mapping: Mapping[st
     return [f"line {line} holds totals and was skipped" for (line,) in dropped]
 
 
-def _mend_ids(engine: Engine, table: str, source: Source, mapping: Mapping[str, str]) -> list[str]:
-    """pandas writes whole numbers as 12.0 in a column with gaps, and those ids would match nothing."""
-    notes = []
-    for field in [field for field in mapping if form_of(field) == "id" and source.syntax != "parquet"]:
+def _mend_ids(engine: Engine, table: str, source: Source, forms: Mapping[str, Form]) -> Iterator[str]:
+    """pandas writes whole numbers as 12.0 in a column with gaps, and those ids would match nothing.
+
+    Yields the fields that it changed.
+    """
+    for field in [field for field, form in forms.items() if form is Form.ID and source.syntax != "parquet"]:
         column = identifier(field)
         other = rf"SELECT 1 FROM {table} WHERE NOT regexp_full_match({column}, '\d+\.0') LIMIT 1"
         mend = f"UPDATE {table} SET {column} = {column}[:-3] WHERE {column} IS NOT NULL"
         if not engine.run(other) and engine.run(mend)[0][0]:
-            notes.append(f"every id in {mapping[field]!r} ends in .0, which was dropped")
-    return notes
+            yield field
 
 
 def _faults(
@@ -177,14 +192,17 @@ def _faults(
     """SQL conditions and causes for what no field's own rule can see."""
     yield "problem IS NOT NULL", "problem"
     for field in mapping:
-        if form_of(field) == "id" and source.syntax == "table" and not source.verbatim:
+        if kind.forms[field] is Form.ID and source.syntax == "table" and not source.verbatim:
             column = identifier(field)
             rounded = rf"contains({column}, 'E+') AND regexp_full_match({column}, '\d([.,]\d+)?E\+\d\d')"
             yield rounded, literal(f"{mapping[field]}: {_ROUNDED_ID}")
     if kind.most:
         owner, (field, most) = _owner(kind, mapping), kind.most
-        crowded = f"SELECT {owner} FROM {table} GROUP BY ALL HAVING count(DISTINCT {field}) > {most}"
-        yield f"{owner} IN ({crowded})", literal(f"one {kind.owner[0]} may have at most {most:,} {kind.name}")
+        too_many = f"SELECT {owner} FROM {table} GROUP BY ALL HAVING count(DISTINCT {field}) > {most}"
+        yield (
+            f"{owner} IN ({too_many})",
+            literal(f"one {kind.owner[0]} may have at most {most:,} {kind.name}"),
+        )
     if "amount" in mapping and "currency" not in mapping:
         sign = f"regexp_extract(amount, {literal(CURRENCY_SIGN)})"
         signed = f"TRY_CAST(amount AS DOUBLE) IS NULL AND regexp_matches(amount, '\\d') AND {sign} <> ''"

@@ -10,11 +10,11 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter, ValidationError
 
-from app.domain.records import NO_PLEDGER, Project
-from app.domain.rows import derive_pledge_id
+from app.domain.fields import Form
+from app.domain.records import NO_PLEDGER, derive_pledge_id
 from app.domain.values import describe, future_update
 from app.importer.conventions import Respell
-from app.importer.kinds import KINDS, form_of
+from app.importer.kinds import KINDS
 from app.importer.rejects import Rejects
 from app.importer.staging import Staged
 from app.store.sql.merge import Arrival
@@ -38,19 +38,16 @@ def _checked(kind: str, field: str, text: str | None, respell: Respell | None) -
             raise ValueError("it is empty")
         return info.get_default()
     try:
-        value = _rule(kind, field).validate_python(respell(text) if respell else text)
-        if field == "rewards":
-            Project(rewards=value)  # the rule that their ids differ belongs to the project
+        return _rule(kind, field).validate_python(respell(text) if respell else text)
     except ValidationError as failure:
         raise ValueError(describe(failure.errors()[0])) from None
-    return value
 
 
 def _check_column(
     kind: str, field: str, texts: list[Any], respell: Respell | None
 ) -> tuple[list[Any], dict[int, str]]:
     """The values, and the cause of each bad one by position."""
-    if respell is None and form_of(field) in ("id", "time"):
+    if respell is None and KINDS[kind].forms[field] in (Form.ID, Form.TIME):
         with suppress(ValidationError):
             return _rule(kind, field, listed=True).validate_python(texts), {}
     values, causes = {}, {}

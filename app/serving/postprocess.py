@@ -4,13 +4,14 @@ import binascii
 import math
 from base64 import b64decode, urlsafe_b64encode
 from collections import Counter
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from app.data.dataset import PROJECT_ARRAYS
 from app.domain.errors import InvalidError
-from app.domain.options import MAX_LIMIT, NEW_HOURS, Filters, ListOptions
+from app.domain.options import FILTERS, MAX_LIMIT, NEW_HOURS, Filters, ListOptions
 from app.models.scorer import Reason
 from app.models.trending import Trending
 from app.numerics.arrays import UNKNOWN, Mask, Rows
@@ -54,36 +55,46 @@ class RankedList(NamedTuple):
         return [reasons[:MOST_REASONS] for reasons in found]
 
 
+class _Columns(NamedTuple):
+    """The `CandidateColumns` of one request."""
+
+    context: RequestContext
+
+    def values(self, name: str) -> Any:
+        candidates = self.context.state.candidates
+        return getattr(candidates.projects, name)[candidates.project_rows]
+
+    def hours_until(self, name: str) -> Any:
+        return (self.values(name) - self.context.now) / HOUR
+
+    def is_any_of(self, name: str, labels: Sequence[str]) -> Mask:
+        names = self.context.view.catalogue.vocabularies[str(PROJECT_ARRAYS[name].vocabulary)]
+        return np.isin(self.values(name), list({names.row(label.strip()) for label in labels} - {UNKNOWN}))
+
+    def has_id(self, project_ids: Collection[str]) -> Mask:
+        others = np.ones(len(self.context.state.candidates), bool)
+        self.context.state.selector.exclude(others, rows_of(self.context, project_ids))
+        return ~others
+
+
 def apply_filters(context: RequestContext, eligible: Mask, filters: Filters) -> None:
     """Take what the filters reject out of `eligible`."""
-    view, state, now = context
-    projects, rows = state.candidates.projects, state.candidates.project_rows
-    for wanted, names, codes in (
-        (filters.category, view.catalogue.vocabularies["categories"], projects.category),
-        (filters.location, view.catalogue.places, projects.location),
-    ):
-        if wanted:
-            eligible &= np.isin(codes[rows], list({names.row(name.strip()) for name in wanted} - {UNKNOWN}))
-    if filters.ending_within_hours is not None:
-        eligible &= projects.closes[rows] <= now + filters.ending_within_hours * HOUR
-    if filters.min_hours_left is not None:
-        eligible &= projects.closes[rows] >= now + filters.min_hours_left * HOUR
-    if filters.exclude:
-        state.selector.exclude(eligible, rows_of(context, filters.exclude))
+    for name, keep in FILTERS.items():
+        if (value := getattr(filters, name)) not in (None, []):
+            eligible &= keep.mask(_Columns(context), value)
 
 
 def top_n(scored: Scored, options: ListOptions) -> RankedList:
     """Exactly min(limit, eligible) items, best first. The pages of one list end at MAX_LIMIT items."""
-    if options.narrows:
-        apply_filters(scored.context, scored.eligible, options)
+    apply_filters(scored.context, scored.eligible, options)
     # A cursor names what has been shown, not an offset, so pledges between pages cannot repeat or skip.
     shown = _skip_shown(scored, options.cursor) if options.cursor else b""
     state, left = scored.context.state, MAX_LIMIT - len(shown) // ID_HASH.itemsize
     limit = min(options.limit, left)
-    wanted = len(scored.eligible) if options.reshapes else limit
+    wanted = len(scored.eligible) if options.needs_full_ranking else limit
     indices, scores, placed = state.selector.best(scored.scores, scored.floor, scored.eligible, wanted)
-    if options.reshapes:
-        kept = _reshaped(scored, indices, options, limit)
+    if options.needs_full_ranking:
+        kept = _with_caps_and_slots(scored, indices, options, limit)
         indices, scores, placed = indices[kept], scores[kept], int(np.searchsorted(kept, placed))
     shown += state.index.hashes.take(indices).tobytes()
     more = len(indices) == limit < left
@@ -93,11 +104,10 @@ def top_n(scored: Scored, options: ListOptions) -> RankedList:
 
 def rerank(scored: Scored, project_ids: Collection[str], filters: Filters) -> RankedList:
     """All of these projects that are eligible, in the order that a list would have them."""
-    selector, others = scored.context.state.selector, np.ones_like(scored.eligible)
-    selector.exclude(others, rows_of(scored.context, project_ids))
-    scored.eligible[others] = False
-    apply_filters(scored.context, scored.eligible, filters)
-    indices, scores, placed = selector.best(scored.scores, scored.floor, scored.eligible, len(project_ids))
+    selector = scored.context.state.selector
+    eligible = scored.eligible & _Columns(scored.context).has_id(project_ids)
+    apply_filters(scored.context, eligible, filters)
+    indices, scores, placed = selector.best(scored.scores, scored.floor, eligible, len(project_ids))
     return RankedList(scored, indices, scores.tolist(), placed, None)
 
 
@@ -113,37 +123,30 @@ def _skip_shown(scored: Scored, cursor: str) -> bytes:
     return shown
 
 
-def _reshaped(scored: Scored, ranking: Rows, options: ListOptions, limit: int) -> Rows:
-    """The places in a full ranking to keep, ascending."""
-    projects, rows = (
-        scored.context.state.candidates.projects,
-        scored.context.state.candidates.project_rows[ranking],
-    )
+def _with_caps_and_slots(scored: Scored, ranking: Rows, options: ListOptions, limit: int) -> Rows:
+    """The ranks in a full ranking to keep, ascending."""
+    columns = _Columns(scored.context)
+    limits = {"creator": options.max_per_creator, "category": options.max_per_category}
     caps = [
-        (cap, codes[rows].tolist(), Counter[int]())
-        for cap, codes in (
-            (options.max_per_creator, projects.creator),
-            (options.max_per_category, projects.category),
-        )
-        if cap
+        (cap, columns.values(name)[ranking].tolist(), Counter[int]()) for name, cap in limits.items() if cap
     ]
     kept: set[int] = set()
 
     def take(allowed: Mask, up_to: int, capped: bool) -> None:
-        for place in np.flatnonzero(allowed).tolist():
+        for rank in np.flatnonzero(allowed).tolist():
             if len(kept) >= up_to:
                 return
             full = capped and any(
-                codes[place] != UNKNOWN and used[codes[place]] >= cap for cap, codes, used in caps
+                codes[rank] != UNKNOWN and used[codes[rank]] >= cap for cap, codes, used in caps
             )
-            if not full and place not in kept:
-                kept.add(place)
+            if not full and rank not in kept:
+                kept.add(rank)
                 for _, codes, used in caps:
-                    used[codes[place]] += 1
+                    used[codes[rank]] += 1
 
     everything = np.ones(len(ranking), bool)
     new_slots = math.ceil(round(options.new_share * limit, 6))
-    take(projects.opens[rows] >= scored.context.now - NEW_HOURS * HOUR, new_slots, capped=True)
+    take(columns.hours_until("opens")[ranking] >= -NEW_HOURS, new_slots, capped=True)
     take(everything, limit, capped=True)
     take(everything, limit, capped=False)
     return np.array(sorted(kept), np.int32)

@@ -7,6 +7,7 @@ from app.exporter.dump import dump
 from app.importer.kinds import KINDS
 from app.settings import Settings
 from app.store.sql import experiments, groups, keys, privacy, records, tables
+from app.store.sql.writers import writer_of
 from tests.importing import opened
 
 ODD_IDS = ["007", "7", "a\\b", "it's", '"q"', "Zoë", "é", "*", "=1", "😀"]
@@ -33,8 +34,8 @@ def fill(importer):
         rewards=tiers,
     )
     with importer.write() as write:
-        records.put_whole_projects(write, [records.with_rewards(*project.row(key)) for key in ODD_IDS])
-        records.put_backers(
+        records.put_whole_projects(write, [project.row(key) for key in ODD_IDS])
+        writer_of(tables.backers).put(
             write, [Backer(social=at % 2, location="Oslo").row(key) for at, key in enumerate(ODD_IDS)]
         )
         times = [None, "2026-01-01T00:00:00.000001Z", "2999-01-01"]

@@ -9,7 +9,8 @@ from pydantic import ValidationError
 
 from app.domain.records import Backer, Pledge, Project
 from app.exporter.dump import dump
-from app.store.sql import records
+from app.store.sql import records, tables
+from app.store.sql.writers import writer_of
 
 KINDS = ("projects", "rewards", "backers", "pledges")
 ODD = [
@@ -36,8 +37,8 @@ def store(importer, texts):
         backers[key] = Backer(location=about["location"]).row(key)
         pledges[key] = Pledge(project_id=key, backer_id=key, reward_id=key, amount="1.234").row(key)
     with importer.write() as write:
-        records.put_whole_projects(write, [records.with_rewards(*row) for row in projects.values()])
-        records.put_backers(write, list(backers.values()))
+        records.put_whole_projects(write, list(projects.values()))
+        writer_of(tables.backers).put(write, list(backers.values()))
         records.put_pledges(write, list(pledges.values()))
 
 
@@ -63,14 +64,14 @@ def test_any_text_comes_back_as_it_was(importer, tmp_path, file_format):
 def test_a_whole_column_of_odd_values_is_not_mended(importer, tmp_path, file_format):
     with importer.write() as write:
         project = Project(creator_id="12.0", location='{"name": "Oslo"}', rewards=[{"id": "1.0"}])
-        records.put_whole_projects(write, [records.with_rewards(*project.row("7.0"))])
+        records.put_whole_projects(write, [project.row("7.0")])
     assert_round_trip(importer, tmp_path, file_format)
 
 
 def test_no_cell_of_a_csv_dump_is_a_formula_even_after_a_spreadsheet_saves_it(importer, tmp_path):
     texts = ["'=x", "'tis", "+1", "-5", "=1+1", "@x"]
     with importer.write() as write:
-        records.put_backers(write, [Backer(location=text).row(text) for text in texts])
+        writer_of(tables.backers).put(write, [Backer(location=text).row(text) for text in texts])
     dump(importer.deployment, tmp_path, "csv")
     dumped = (tmp_path / "backers.csv").read_text()
     disarmed = ["''=x", "'tis", "'+1", "'-5", "'=1+1", "'@x"]

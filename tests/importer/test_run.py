@@ -13,8 +13,9 @@ from app.domain.values import micros_at
 from app.importer import batching, loading, throttle
 from app.importer.run import import_paths
 from app.settings import Settings
-from app.store.sql import privacy, records
+from app.store.sql import privacy, records, tables
 from app.store.sql.head import read_head
+from app.store.sql.writers import writer_of
 from app.store.sql.writes import begin_write
 from tests.harness import START, ids
 from tests.importing import BOOKKEEPING, counts, opened
@@ -151,7 +152,7 @@ def test_live_writes_get_their_turn_during_an_import(importer, monkeypatch):
         revisions = []
         while not finished.wait(0.005):
             with begin_write(importer.database, micros_at(START)) as write:
-                records.put_backers(write, [Backer().row(f"live{len(revisions)}")])
+                writer_of(tables.backers).put(write, [Backer().row(f"live{len(revisions)}")])
             revisions.append(write.revision)
         return revisions
 
@@ -204,7 +205,7 @@ def test_placeholders_yield_to_real_records(importer):
     importer.load("pledges.csv", "project_id,backer_id\na,x\nb,x\nc,x\n")
     assert importer.rows("projects", "state") == ["live"] * 3
     with importer.write() as write:
-        records.put_projects(write, [Project(state="failed", updated_at="1971-01-01").row("a")[0]])
+        records.put_whole_projects(write, [Project(state="failed", updated_at="1971-01-01").row("a")])
     summary = importer.load("projects.csv", "id\nb\n")
     assert importer.rows("projects", "state") == ["failed", "live", "draft"]
     assert "no longer open" in summary.notes[0]

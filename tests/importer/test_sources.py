@@ -28,7 +28,7 @@ RECORDS = [
     },
     {"id": "p3", "title": '12" vinyl', "category": "Music", "goal": None, "deadline": None},
 ]
-EXPECTED = [Project(**record).row(record["id"])[0][:-1] for record in RECORDS]
+EXPECTED = [Project(**record).row(record["id"])[:-2] for record in RECORDS]
 HEADER, ROWS = list(RECORDS[0]), [list(record.values()) for record in RECORDS]
 
 

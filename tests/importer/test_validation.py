@@ -6,7 +6,7 @@ import random
 import pytest
 from pydantic import ValidationError
 
-from app.domain.records import Backer, Group, Pledge, Project
+from app.domain.records import Backer, Group, Pledge, Project, plain_fields
 from app.domain.rows import MAX_GROUP_SIZE
 from tests.importing import causes, counts
 
@@ -56,17 +56,17 @@ def test_a_file_stores_just_what_the_record_accepts(importer, record):
         except ValidationError:
             continue
         row = valid.row(valid.id or valid.derived_id())
-        row = row[0] if record is Project else row
-        expected[row.id] = max(row[:-1], expected.get(row.id, row[:-1]), key=repr)
+        fields = row[: len(plain_fields(record)) - 1]
+        expected[row[0]] = max(fields, expected.get(row[0], fields), key=repr)
     importer.load(f"{table}.jsonl", "\n".join(map(json.dumps, bodies)))
     assert 100 < len(expected) < 550
     assert importer.rows(table) == sorted(expected.values())
 
 
 def test_every_rule_about_a_whole_record_is_known_to_the_import():
-    """Files are checked field by field, so `checking.py` must be told of each of these."""
+    """Files are checked field by field, so `validation.py` must be told of each of these."""
     rules = {name for record in (*FIELDS, Group) for name in record.__pydantic_decorators__.model_validators}
-    assert rules == {"_reward_ids_differ", "_has_a_pledger"}
+    assert rules == {"_has_a_pledger"}
 
 
 def test_a_group_in_a_file_is_no_larger_than_over_http(importer):

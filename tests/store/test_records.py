@@ -1,9 +1,10 @@
 from sqlalchemy import select
 
 from app.domain.records import Backer, Group, Pledge, Project
-from app.domain.rows import RewardRow
+from app.domain.rows import ProjectRow, RewardRow
 from app.store.sql import groups, records, tables
 from app.store.sql.merge import Arrival
+from app.store.sql.writers import writer_of
 from app.store.sql.writes import begin_write
 
 NOW = 1_800_000_000_000_000
@@ -20,9 +21,7 @@ def put(database, function, *rows, now=NOW, saved_at=None):
 
 
 def put_project(database, **fields):
-    row, rewards = Project(**fields).row("v")
-    with begin_write(database, NOW) as write:
-        return records.put_whole_projects(write, [records.with_rewards(row, rewards)])[0]
+    return put(database, records.put_whole_projects, Project(**fields).row("v"))[0]
 
 
 def read(database, function, key):
@@ -86,7 +85,7 @@ def test_rewards_are_part_of_a_json_project_and_apart_in_files(database):
     assert put_project(database, rewards=[{"id": "b"}, {"id": "a", "limit": 5}]) == "duplicate"
     assert put_project(database, rewards=[{"id": "a", "limit": 6}]) == "updated"
     later = {"now": NOW + HOUR, "saved_at": NOW + HOUR}
-    put(database, records.put_projects, Project(title="New").row("v")[0], **later)
+    put(database, records.put_projects, ProjectRow("v", title="New", state="live"), **later)
     tiers = RewardRow("v", "a", 7, None, None), RewardRow("v", "c", 1, 1, None)
     assert put(database, records.put_rewards, *tiers, **later) == ["updated", "created"]
     assert [tier[1:4] for tier in read(database, records.get_rewards, ["v"])["v"]] == [
@@ -99,9 +98,9 @@ def test_backers_and_groups_exist_once_named(database):
     put(database, records.put_pledges, pledge(backer_id="007", group_id="g"))
     assert read(database, records.get_backer, "007") == ("007", None, None, None)
     assert read(database, records.get_backer, "7") is None
-    assert read(database, groups.get_group, "g").members == ()
+    assert read(database, groups.get_group, "g").members == []
     row = Backer(location="Oslo", social=True).row("007")
-    assert [put(database, records.put_backers, row) for _ in "12"] == [["created"], ["duplicate"]]
+    assert [put(database, writer_of(tables.backers).put, row) for _ in "12"] == [["created"], ["duplicate"]]
 
 
 def test_a_group_write_replaces_and_a_file_row_adds(database):

@@ -56,7 +56,7 @@ def export_backer_data(updater: UpdaterDep, backer_id: BackerId) -> BackerData:
     updater.experiment.flush()
     with updater.deployment.database.reading() as connection:
         row, data = records.get_backer(connection, backer_id), privacy.data_of(connection, backer_id)
-    backer = found(row or (BackerRow(backer_id, None, None, None) if any(data.values()) else None), "backer")
+    backer = found(row or (BackerRow(id=backer_id) if any(data.values()) else None), "backer")
     pledges = [Pledge.model_construct(**pledge) for pledge in data.pop("pledges")]
     return BackerData(backer=Backer.model_construct(**backer._asdict()), pledges=pledges, **data)
 

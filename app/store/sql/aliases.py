@@ -21,6 +21,7 @@ from app.store.sql.merge import Row
 from app.store.sql.writes import Write
 
 _pledge = tables.pledges.c
+_EMPTIED = dict.fromkeys(tables.PERSONAL_FIELDS)
 
 
 def _prefix(secret: str) -> str:
@@ -28,11 +29,11 @@ def _prefix(secret: str) -> str:
     return f"{ERASED_PREFIX}{sha256(secret.encode()).hexdigest()[:8]}."
 
 
-def _prefix_of(hidden_id: str) -> str:
-    return hidden_id[: hidden_id.find(".") + 1]
+def _prefix_of(hashed_id: str) -> str:
+    return hashed_id[: hashed_id.find(".") + 1]
 
 
-def hidden_ids(secret: str, pledge_ids: Collection[str]) -> dict[str, str]:
+def hashed_ids(secret: str, pledge_ids: Collection[str]) -> dict[str, str]:
     prefix, key = _prefix(secret), secret.encode()
     return {
         name: name if is_alias(name) else prefix + hmac.digest(key, name.encode(), "sha256")[:12].hex()
@@ -48,7 +49,7 @@ def _rename(write: Write, renames: Sequence[tuple[Any, str, str | None]]) -> Non
     """Give stored pledges another id and backer."""
     if renames:
         write.retire_pledges([old for old, _, _ in renames])
-        values: dict[str, Any] = {"id": bindparam("new"), "backer_id": bindparam("backer"), "list_id": None}
+        values: dict[str, Any] = {"id": bindparam("new"), "backer_id": bindparam("backer"), **_EMPTIED}
         write.connection.execute(
             update(tables.pledges)
             .where(_pledge.id == bindparam("old"))
@@ -64,16 +65,16 @@ def _stored(write: Write, column: Any, values: Collection[str], *where: Any) -> 
 
 def anonymise(write: Write, pledges: Sequence[Any]) -> None:
     """One backer's stored pledges get a different alias in each campaign."""
-    hidden, aliases = hidden_ids(write.secret, [old.id for old in pledges]), defaultdict[str, str](_new_alias)
-    _rename(write, [(old, hidden[old.id], aliases[old.project_id]) for old in pledges])
+    hashed, aliases = hashed_ids(write.secret, [old.id for old in pledges]), defaultdict[str, str](_new_alias)
+    _rename(write, [(old, hashed[old.id], aliases[old.project_id]) for old in pledges])
 
 
-def are_concerned(write: Write, pledge_ids: Collection[str], backer_ids: Collection[str | None]) -> bool:
+def may_apply(write: Write, pledge_ids: Collection[str], backer_ids: Collection[str | None]) -> bool:
     """Whether `resolve` could change anything for these pledges."""
     if ERASED_PREFIX in "".join(filter(None, backer_ids)) or write.erased_among(backer_ids, ever=True):
         return True
-    hidden = hidden_ids(write.secret, pledge_ids if write.any_erasures else ())
-    return bool(_stored(write, _pledge.id, hidden.values()))
+    hashed = hashed_ids(write.secret, pledge_ids if write.any_erasures else ())
+    return bool(_stored(write, _pledge.id, hashed.values()))
 
 
 def resolve(write: Write, rows: Sequence[Row]) -> Sequence[Row]:
@@ -82,26 +83,26 @@ def resolve(write: Write, rows: Sequence[Row]) -> Sequence[Row]:
     A pledge that was an erased backer's goes to whoever now has it, as after an erasure is lifted.
     """
     pledges = list(map(PledgeRow._make, rows))
-    hidden = hidden_ids(write.secret, [pledge.id for pledge in pledges])
+    hashed = hashed_ids(write.secret, [pledge.id for pledge in pledges])
     backer_ids = {pledge.backer_id for pledge in pledges}
     aliases = set(filter(is_alias, backer_ids))
     erased, ever_erased = (aliases | write.erased_among(backer_ids, ever=ever) for ever in (False, True))
-    stored = {old.id: old for old in _stored(write, _pledge.id, {*hidden, *hidden.values()})}
-    found = {name: stored.get(name) or stored.get(hidden[name]) for name in hidden}
+    stored = {old.id: old for old in _stored(write, _pledge.id, {*hashed, *hashed.values()})}
+    found = {name: stored.get(name) or stored.get(hashed[name]) for name in hashed}
     missing = [pledge for pledge in pledges if found[pledge.id] is None and pledge.backer_id in ever_erased]
-    twins = _twins(write, missing, hidden, stored)
+    matches = _matches(write, missing, hashed, stored)
 
     renames, names = [], dict[str, dict[str, Any]]()
     # A pledge is anonymous if any of its versions is, so those come first.
     for pledge in sorted(pledges, key=lambda pledge: pledge.backer_id not in erased):
         if pledge.id in names:
             continue
-        old, names[pledge.id] = found[pledge.id] or twins.get(pledge.id), {}
+        old, names[pledge.id] = found[pledge.id] or matches.get(pledge.id), {}
         if old is not None and is_alias(pledge.id) and not is_alias(old.id):  # a dump from before a lift
             names[pledge.id] = {"id": old.id, "backer_id": old.backer_id}
         elif pledge.backer_id in erased:
             alias = next(filter(is_alias, (old and old.backer_id, pledge.backer_id)), None) or _new_alias()
-            names[pledge.id] = {"id": hidden[pledge.id], "backer_id": alias, "list_id": None}
+            names[pledge.id] = {"id": hashed[pledge.id], "backer_id": alias, **_EMPTIED}
         if old is not None and old.id != (new := pledge._replace(**names[pledge.id])).id:
             renames.append((old, new.id, new.backer_id))
     _rename(write, renames)
@@ -114,8 +115,8 @@ def _content(pledge: Any) -> tuple[Any, ...]:
     return pledge.project_id, pledge.group_id, pledge.created_at, amount
 
 
-def _twins(
-    write: Write, pledges: Sequence[PledgeRow], hidden: Mapping[str, str], taken: Collection[str]
+def _matches(
+    write: Write, pledges: Sequence[PledgeRow], hashed: Mapping[str, str], taken: Collection[str]
 ) -> dict[str, Any]:
     """For each pledge, the closest stored one that may be the same under an id that cannot be compared."""
     # A row of a dump can also match a pledge that has gone back to its backer.
@@ -124,19 +125,19 @@ def _twins(
     )
     candidates = _stored(write, _pledge.project_id, {pledge.project_id for pledge in pledges}, *anonymous)
     lifted = write.erased_among((old.backer_id for old in candidates), ever=True)
-    by_content, twins = defaultdict(list), {}
+    by_content, matches = defaultdict(list), {}
     for old in candidates:
         if old.id not in taken and (is_alias(old.id) or old.backer_id in lifted):
             by_content[_content(old)].append(old)
     for pledge in {pledge.id: pledge for pledge in pledges}.values():
-        alike, prefix = by_content[_content(pledge)], _prefix_of(hidden[pledge.id])
+        alike, prefix = by_content[_content(pledge)], _prefix_of(hashed[pledge.id])
         fitting = [
             old
             for old in alike
             if (not old.id.startswith(prefix) if is_alias(old.id) else is_alias(pledge.id))
         ]
         if fitting:
-            twin = max(fitting, key=lambda old: (old.amount == pledge.amount, old.state == pledge.state))
-            twins[pledge.id] = twin
-            alike.remove(twin)
-    return twins
+            match = max(fitting, key=lambda old: (old.amount == pledge.amount, old.state == pledge.state))
+            matches[pledge.id] = match
+            alike.remove(match)
+    return matches

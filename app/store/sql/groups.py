@@ -32,9 +32,9 @@ def _stored(connection: Connection, ids: Collection[str]) -> dict[str, Version]:
 def get_group(connection: Connection, group_id: str) -> GroupRow | None:
     """A group that only a pledge names exists too, with no members."""
     if stored := _stored(connection, [group_id]):
-        return GroupRow(*stored[group_id].row)
+        return GroupRow._make(stored[group_id].row)
     named = select(tables.pledges).where(tables.pledges.c.group_id == group_id).exists()
-    return GroupRow(group_id, (), None) if connection.scalar(select(named)) else None
+    return GroupRow(id=group_id, members=[]) if connection.scalar(select(named)) else None
 
 
 def put_groups(write: Write, rows: Sequence[Row]) -> list[Outcome]:

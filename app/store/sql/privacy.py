@@ -1,4 +1,4 @@
-"""A backer's wishes and rights: opt-out, dismissals, a copy of their data, and erasure."""
+"""A backer's preferences and data rights: opt-out, dismissals, a copy of their data, and erasure."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -11,7 +11,7 @@ from app.domain.rows import PledgeRow, backer_digest
 from app.domain.values import Micros
 from app.store.sql import aliases, tables
 from app.store.sql.database import among, upsert
-from app.store.sql.records import rows_with
+from app.store.sql.records import get_rows, rows_with
 from app.store.sql.writes import Write
 
 REJECTS_NAME = "rejected-rows.csv"
@@ -53,8 +53,9 @@ def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
 
     arms = connection.execute(select(_exposure.experiment_id, _exposure.arm).where(*_exposures_of(backer_id)))
     created = select(tables.projects.c.id).where(tables.projects.c.creator_id == backer_id)
+    pledges = get_rows(connection, PledgeRow, tables.pledges.c.backer_id, [backer_id])
     return {
-        "pledges": [PledgeRow(*row[: len(PledgeRow._fields)])._asdict() for row in rows(tables.pledges)],
+        "pledges": [pledge._asdict() for pledge in sorted(pledges)],
         "group_ids": [row.group_id for row in rows(tables.memberships)],
         "dismissed_project_ids": [row.project_id for row in rows(tables.dismissals)],
         "created_project_ids": sorted(connection.scalars(created)),
@@ -76,7 +77,7 @@ def erase(write: Write, backer_id: str, erased_at: Micros | None = None) -> None
     connection.execute(theirs.values(creator_id=None, revision=write.revision))
     memberships = rows_with(connection, tables.memberships.c.backer_id, [backer_id])
     write.touch(tables.groups, [row.group_id for row in memberships])
-    for table in (tables.memberships, tables.opt_outs, tables.dismissals):
+    for table in tables.NAMING_A_BACKER:
         write.remove(table.c.backer_id, [backer_id])
     write.remove(tables.backers.c.id, [backer_id])
     connection.execute(delete(tables.exposures).where(*_exposures_of(backer_id)))

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, delete, select
 
 from app.domain.rows import (
     BackerRow,
+    NamedRow,
     Outcome,
     PledgeRow,
     ProjectRow,
@@ -19,10 +20,13 @@ from app.domain.rows import (
 from app.domain.values import Micros
 from app.store.sql import aliases, tables
 from app.store.sql.database import among, insert_rows
-from app.store.sql.merge import Row, Version, merge
+from app.store.sql.merge import Progress, Row, Version, merge, no_progress
 from app.store.sql.writes import Write
 
-_BACKER, _CREATOR = PledgeRow._fields.index("backer_id"), ProjectRow._fields.index("creator_id")
+_BACKER, _CREATED_AT = map(PledgeRow._fields.index, ("backer_id", "created_at"))
+_CREATOR = ProjectRow._fields.index("creator_id")
+
+Named = TypeVar("Named", bound=NamedRow)
 
 
 def rows_with(connection: Connection, column: Any, values: Collection[str]) -> Sequence[Any]:
@@ -30,12 +34,40 @@ def rows_with(connection: Connection, column: Any, values: Collection[str]) -> S
     return connection.execute(select(column.table).where(among(connection, column, values))).all()
 
 
-def _version(found: Any, width: int) -> Version:
-    return Version(found[:width], found[width], found[width + 1])
+def get_rows(
+    connection: Connection, row_type: type[Named], column: Any, values: Collection[str]
+) -> list[Named]:
+    """The same, with only the record's fields."""
+    return [row_type._make(row[: len(row_type._fields)]) for row in rows_with(connection, column, values)]
 
 
-def _stored(found: Sequence[Any], width: int) -> dict[Any, Version]:
-    return {row[0]: _version(row, width) for row in found}
+def get_projects(connection: Connection, ids: Collection[str]) -> dict[str, ProjectRow]:
+    return {row.id: row for row in get_rows(connection, ProjectRow, tables.projects.c.id, ids)}
+
+
+def get_rewards(connection: Connection, project_ids: Collection[str]) -> dict[str, list[RewardRow]]:
+    """By project, in the order of their ids. A project with none gives an empty list."""
+    by_project = defaultdict(list)
+    for row in sorted(get_rows(connection, RewardRow, tables.rewards.c.project_id, project_ids)):
+        by_project[row.project_id].append(row)
+    return by_project
+
+
+def get_pledge(connection: Connection, pledge_id: str) -> PledgeRow | None:
+    return next(iter(get_rows(connection, PledgeRow, tables.pledges.c.id, [pledge_id])), None)
+
+
+def get_backer(connection: Connection, backer_id: str) -> BackerRow | None:
+    """A backer that only a pledge or a group names exists too, with nothing filled in."""
+    if found := get_rows(connection, BackerRow, tables.backers.c.id, [backer_id]):
+        return found[0]
+    named = (select(table).where(table.c.backer_id == backer_id).exists() for table in tables.NAMING_A_BACKER)
+    return BackerRow(id=backer_id) if any(connection.execute(select(*named)).one()) else None
+
+
+def _versions(table: Table, found: Collection[Any], key: int | slice = 0) -> dict[Any, Version]:
+    width = table.c.keys().index("received_at")
+    return {row[key]: Version(row[:width], row[width], row[width + 1]) for row in found}
 
 
 def _replace(write: Write, table: Table, stored: Collection[str], rows: Sequence[Row]) -> None:
@@ -43,41 +75,20 @@ def _replace(write: Write, table: Table, stored: Collection[str], rows: Sequence
     insert_rows(write.connection, table, rows)
 
 
-def get_projects(connection: Connection, ids: Collection[str]) -> dict[str, ProjectRow]:
-    found = rows_with(connection, tables.projects.c.id, ids)
-    return {row.id: ProjectRow(*row[: len(ProjectRow._fields)]) for row in found}
-
-
-def get_rewards(connection: Connection, project_ids: Collection[str]) -> dict[str, list[RewardRow]]:
-    """By project, in the order of their ids. A project with none gives an empty list."""
-    by_project = defaultdict(list)
-    for row in sorted(rows_with(connection, tables.rewards.c.project_id, project_ids)):
-        by_project[row.project_id].append(RewardRow(*row[: len(RewardRow._fields)]))
-    return by_project
-
-
-def get_pledge(connection: Connection, pledge_id: str) -> PledgeRow | None:
-    found = rows_with(connection, tables.pledges.c.id, [pledge_id])
-    return PledgeRow(*found[0][: len(PledgeRow._fields)]) if found else None
-
-
-def get_backer(connection: Connection, backer_id: str) -> BackerRow | None:
-    """A backer that only a pledge or a group names exists too, with nothing filled in."""
-    if found := rows_with(connection, tables.backers.c.id, [backer_id]):
-        return BackerRow(*found[0][: len(BackerRow._fields)])
-    naming = (tables.pledges, tables.memberships, tables.opt_outs, tables.dismissals)
-    named = (select(table).where(table.c.backer_id == backer_id).exists() for table in naming)
-    return BackerRow(backer_id, None, None, None) if any(connection.execute(select(*named)).one()) else None
-
-
-def with_rewards(row: Row, tiers: Sequence[Row]) -> Row:
-    """A project's row with its sorted rewards as one more field."""
-    return (*row[:-1], tuple(tier[:-1] for tier in tiers), row[-1])
-
-
-def whole_project_progress(row: Row) -> tuple[Any, ...]:
-    claimed = sum(reward_progress((*tier, None))[1] for tier in row[-2])
-    return (*project_progress((*row[:-2], row[-1])), claimed)
+def put_versions(
+    write: Write, rows: Sequence[Row], table: Table, progress: Progress = no_progress
+) -> list[Outcome]:
+    """For any record that has an id and no nested field. One that is about an erased backer is dropped."""
+    names, backer = table.c.keys(), "id" if table is tables.backers else "backer_id"
+    backer_ids = [row[names.index(backer)] for row in rows] if backer in names else [None] * len(rows)
+    erased = write.erased_among(backer_ids)
+    kept = [row for row, backer_id in zip(rows, backer_ids, strict=True) if backer_id not in erased]
+    ids = [row[0] for row in kept]
+    stored = _versions(table, rows_with(write.connection, table.c.id, ids))
+    outcomes, winners = merge(ids, kept, stored, write.arrival, progress)
+    _replace(write, table, stored, list(map(write.stamped, winners.values())))
+    of_kept = iter(outcomes)
+    return [Outcome.ERASED if backer_id in erased else next(of_kept) for backer_id in backer_ids]
 
 
 def _without_erased_creators(write: Write, rows: Sequence[Row]) -> Sequence[Row]:
@@ -86,26 +97,28 @@ def _without_erased_creators(write: Write, rows: Sequence[Row]) -> Sequence[Row]
 
 
 def put_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
-    """Their rewards stay as they are."""
-    ids, rows = [row[0] for row in rows], _without_erased_creators(write, rows)
-    stored = _stored(rows_with(write.connection, tables.projects.c.id, ids), len(ProjectRow._fields))
-    outcomes, winners = merge(ids, rows, stored, write.arrival, project_progress)
-    _replace(write, tables.projects, stored, list(map(write.stamped, winners.values())))
-    return outcomes
+    """Takes `ProjectRow`s. The projects' rewards stay as they are."""
+    return put_versions(write, _without_erased_creators(write, rows), tables.projects, project_progress)
+
+
+def whole_project_progress(row: Row) -> tuple[Any, ...]:
+    claimed = sum(reward_progress((row[0], *tier, None))[1] for tier in row[-2])
+    return (*project_progress((*row[:-2], row[-1])), claimed)
 
 
 def put_whole_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
-    """Takes rows made by `with_rewards`."""
+    """Takes the rows of `Project.row`, which hold the rewards too."""
     ids, rows = [row[0] for row in rows], _without_erased_creators(write, rows)
-    stored = _stored(rows_with(write.connection, tables.projects.c.id, ids), len(ProjectRow._fields))
+    stored = _versions(tables.projects, rows_with(write.connection, tables.projects.c.id, ids))
     held = get_rewards(write.connection, stored)
-    stored = {key: old._replace(row=with_rewards(old.row, held[key])) for key, old in stored.items()}
+    for key, old in stored.items():
+        stored[key] = old._replace(row=(*old.row[:-1], tuple(tier[1:-1] for tier in held[key]), old.row[-1]))
     outcomes, winners = merge(ids, rows, stored, write.arrival, whole_project_progress)
     projects, rewards = [], []
-    for version in winners.values():
+    for key, version in winners.items():
         *project, tiers, updated_at = version.row
         projects.append(write.stamped(version._replace(row=(*project, updated_at))))
-        rewards += [write.stamped(version._replace(row=(*tier, updated_at))) for tier in tiers]
+        rewards += [write.stamped(version._replace(row=(key, *tier, updated_at))) for tier in tiers]
     _replace(write, tables.projects, stored, projects)
     write.remove(tables.rewards.c.project_id, winners)
     insert_rows(write.connection, tables.rewards, rewards)
@@ -115,7 +128,7 @@ def put_whole_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
 def put_rewards(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     table = tables.rewards
     found = rows_with(write.connection, table.c.project_id, {row[0] for row in rows})
-    stored = {row[:2]: _version(row, len(RewardRow._fields)) for row in found}
+    stored = _versions(table, found, key=slice(2))
     outcomes, winners = merge([row[:2] for row in rows], rows, stored, write.arrival, reward_progress)
     if replaced := [{"project": key[0], "reward": key[1]} for key in winners if key in stored]:
         same_key = (table.c.project_id == bindparam("project")) & (table.c.id == bindparam("reward"))
@@ -125,33 +138,22 @@ def put_rewards(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     return outcomes
 
 
-def put_backers(write: Write, rows: Sequence[Row]) -> list[Outcome]:
-    erased = write.erased_among(row[0] for row in rows)
-    kept = [row for row in rows if row[0] not in erased]
-    ids = [row[0] for row in kept]
-    stored = _stored(rows_with(write.connection, tables.backers.c.id, ids), len(BackerRow._fields))
-    outcomes, winners = merge(ids, kept, stored, write.arrival)
-    _replace(write, tables.backers, stored, list(map(write.stamped, winners.values())))
-    of_kept = iter(outcomes)
-    return [Outcome.ERASED if row[0] in erased else next(of_kept) for row in rows]
-
-
 def put_pledges(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """A pledge by an erased backer is kept under an alias: it counts in totals and names nobody."""
-    if aliases.are_concerned(write, [row[0] for row in rows], [row[_BACKER] for row in rows]):
+    if aliases.may_apply(write, [row[0] for row in rows], [row[_BACKER] for row in rows]):
         rows = aliases.resolve(write, rows)
-    ids, width = [row[0] for row in rows], len(PledgeRow._fields)
+    ids = [row[0] for row in rows]
     found = {row[0]: row for row in rows_with(write.connection, tables.pledges.c.id, ids)}
-    stored = _stored(list(found.values()), width)
+    stored = _versions(tables.pledges, found.values())
     outcomes, winners = merge(ids, rows, stored, write.arrival, pledge_progress)
 
     latest, written = max(write.now, write.arrival.at), []
     for key, earliest in _first_seen(write, rows, found).items():
         version = winners.get(key) or stored[key]
-        if (counted_at := version.row[-2]) is None or counted_at > latest:
+        if (counted_at := version.row[_CREATED_AT]) is None or counted_at > latest:
             counted_at = earliest and min(earliest, latest)
         # A stale version changes nothing, except that it can show a pledge with no time to be older.
-        if key in winners or (version.row[-2] is None and counted_at != found[key].counted_at):
+        if key in winners or (version.row[_CREATED_AT] is None and counted_at != found[key].counted_at):
             written.append((*write.stamped(version), counted_at))
     if written:
         write.retire_pledges([found[row[0]] for row in written if row[0] in found])
@@ -168,7 +170,7 @@ def _first_seen(write: Write, rows: Sequence[Row], found: dict[str, Any]) -> dic
     earliest: dict[str, Micros | None] = {key: old.counted_at for key, old in found.items()}
     arrived_at = write.arrival.received_at
     for row in rows:
-        key, created_at, updated_at = row[0], row[-2], row[-1]
+        key, created_at, updated_at = row[0], row[_CREATED_AT], row[-1]
         seen = created_at if created_at is not None or arrived_at is None else updated_at or arrived_at
         if key not in earliest:
             earliest[key] = seen

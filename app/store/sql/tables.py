@@ -4,9 +4,14 @@
 so `revision > seen` finds every change.
 """
 
+from collections.abc import Collection, Iterator, Sequence
+from types import NoneType
 from typing import Any
 
 from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, MetaData, Table, Text, text
+
+from app.domain.fields import Form, Personal, form_of, parts_of
+from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, plain_fields
 
 SCHEMA_VERSION = "0002"
 
@@ -16,13 +21,41 @@ metadata = MetaData()
 Key = Text().with_variant(Text(collation="C"), "postgresql")
 
 
-def _written() -> list[Column[Any]]:
-    return [
+_TYPES: dict[Form, Any] = {
+    Form.ID: Key,
+    Form.COUNT: BigInteger,
+    Form.NUMBER: Double,
+    Form.TIME: BigInteger,
+    Form.FLAG: Boolean,
+}  # the others are text
+
+TABLE_OF: dict[type[Record], Table] = {}
+
+PERSONAL_FIELDS = [name for name, field in Pledge.model_fields.items() if Personal in parts_of(field)]
+
+
+def _columns(record: type[Record], without: Collection[str] = ()) -> Iterator[Column[Any]]:
+    for name in plain_fields(record):
+        if name not in ("updated_at", *without):
+            field = record.model_fields[name]
+            nullable = name != "id" and NoneType in parts_of(field)
+            yield Column(name, _TYPES.get(form_of(field), Text), primary_key=name == "id", nullable=nullable)
+
+
+def _record_table(name: str, record: type[Record], *more: Any, parent: Sequence[Column[str]] = ()) -> Table:
+    """A column for each plain field of the record, and those that say which version it is."""
+    TABLE_OF[record] = Table(
+        name,
+        metadata,
+        *parent,
+        *_columns(record),
         Column("updated_at", BigInteger, nullable=False),  # the platform's, or else the time of arrival
         Column("received_at", BigInteger),  # when it came over HTTP; null when it came from a file
         Column("last_dated_at", BigInteger),  # null when `updated_at` is the platform's; see merge.py
         Column("revision", BigInteger, nullable=False),
-    ]
+        *more,
+    )
+    return TABLE_OF[record]
 
 
 def _sparse_index(name: str, column: str) -> Index:
@@ -46,51 +79,19 @@ head = Table(
     Column("clock_now", BigInteger),  # and the time that it was moved to
 )
 
-projects = Table(
+projects = _record_table(
     "projects",
-    metadata,
-    Column("id", Key, primary_key=True),
-    Column("title", Text),
-    Column("category", Text),
-    Column("creator_id", Key),
-    Column("location", Text),
-    Column("goal", Text),
-    Column("currency", Text),
-    Column("pledged", Text),
-    Column("state", Text, nullable=False),
-    Column("launched_at", BigInteger),
-    Column("deadline", BigInteger),
-    *_written(),
+    Project,
     Index("projects_revision", "revision"),
     Index("projects_launched_at", "launched_at"),
     Index("projects_deadline", "deadline"),
 )
 
-rewards = Table(
-    "rewards",
-    metadata,
-    Column("project_id", Key, primary_key=True),
-    Column("id", Key, primary_key=True),
-    Column("limit", BigInteger),
-    Column("claimed", BigInteger),
-    *_written(),
-)
+rewards = _record_table("rewards", Reward, parent=[Column("project_id", Key, primary_key=True)])
 
-pledges = Table(
+pledges = _record_table(
     "pledges",
-    metadata,
-    Column("id", Key, primary_key=True),
-    Column("project_id", Key, nullable=False),
-    Column("backer_id", Key),
-    Column("group_id", Key),
-    Column("amount", Text),
-    Column("currency", Text),
-    Column("converted_amount", Text),
-    Column("reward_id", Key),
-    Column("list_id", Key),
-    Column("state", Text, nullable=False),
-    Column("created_at", BigInteger),
-    *_written(),
+    Pledge,
     Column("counted_at", BigInteger),  # when it was made, as far as we know; never after its arrival
     Index("pledges_revision", "revision"),
     Index("pledges_project", "project_id"),
@@ -99,19 +100,9 @@ pledges = Table(
     _sparse_index("pledges_list", "list_id"),
 )
 
-backers = Table(
-    "backers",
-    metadata,
-    Column("id", Key, primary_key=True),
-    Column("location", Text),
-    Column("social", Boolean),
-    *_written(),
-    Index("backers_revision", "revision"),
-)
+backers = _record_table("backers", Backer, Index("backers_revision", "revision"))
 
-groups = Table(
-    "groups", metadata, Column("id", Key, primary_key=True), *_written(), Index("groups_revision", "revision")
-)
+groups = _record_table("groups", Group, Index("groups_revision", "revision"))
 
 memberships = Table(
     "memberships",
@@ -153,16 +144,7 @@ changes = Table(
     "changes",  # replaced versions of pledges, until the status job has taken them out of its tallies
     metadata,
     Column("replaced_in", BigInteger, primary_key=True),
-    Column("id", Key, primary_key=True),
-    Column("project_id", Key, nullable=False),
-    Column("backer_id", Key),
-    Column("group_id", Key),
-    Column("amount", Text),
-    Column("currency", Text),
-    Column("converted_amount", Text),
-    Column("reward_id", Key),
-    Column("state", Text, nullable=False),
-    Column("created_at", BigInteger),
+    *_columns(Pledge, without=PERSONAL_FIELDS),
     Column("counted_at", BigInteger),
     Column("revision", BigInteger, nullable=False),
 )
@@ -257,3 +239,8 @@ exposures = Table(
     Column("backer_digest", Key, primary_key=True),
     Column("arm", Text, nullable=False),
 )
+
+NAMING_A_BACKER = [
+    table for table in metadata.tables.values() if "backer_id" in table.c and table not in (erasures, changes)
+]
+"""An erasure deletes the backer's rows from these, once their pledges have been given aliases."""
