@@ -13,9 +13,9 @@ from implicit.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
 from app.data.dataset import Dataset
-from app.exporter.recipients import all_backers, shares
+from app.exporter.recipients import all_backers, backer_blocks
 from app.services.deployment import Deployment
-from app.serving.batch import Offer, lists_of
+from app.serving.batch import BatchContext, lists_of
 from app.serving.history_store import NO_ROWS
 from app.serving.view import load_serving_snapshot, open_view
 from app.settings import Settings
@@ -51,12 +51,14 @@ def als_seconds(dataset: Dataset) -> tuple[float, float]:
 def lists_in_memory(deployment: Deployment, model: str) -> float:
     """The export's own work from a loaded snapshot to arrays of lists, which is all that ALS is timed for."""
     at = open_view(deployment, *load_serving_snapshot(deployment)).at(deployment.clock())
-    offer = Offer(at.state.scorers, at.state.selector, at.state.selector.eligible(at.now, NO_ROWS), 10)
+    shared = BatchContext(
+        at.state.scorers, at.state.selector, at.state.selector.eligible(at.now, NO_ROWS), 10
+    )
 
     def run() -> None:
-        blocks = (share.block for share in shares(at, all_backers(at, 30_000), set(), model))
+        blocks = (block for *_, block in backer_blocks(at, all_backers(at, 30_000), set(), model))
         assert (
-            sum(len(lists.placed) for lists in deployment.runner().map(lists_of, offer, blocks))
+            sum(len(lists.placed) for lists in deployment.runner().map(lists_of, shared, blocks))
             >= PAPER.backers
         )
 

@@ -55,8 +55,8 @@ def import_files(
     """
     from app.importer.run import ImportOptions, import_paths
 
-    mapped, respelled = _pairs("--map", columns), _pairs("--state", states)
-    options = ImportOptions(kind, mapped, respelled, dates, decimal, timezone, encoding, dry_run, rejects)
+    mapped, state_words = _pairs("--map", columns), _pairs("--state", states)
+    options = ImportOptions(kind, mapped, state_words, dates, decimal, timezone, encoding, dry_run, rejects)
     deployment = open_deployment()
     with progress_bar() as progress:
         summary = import_paths(deployment, paths, options, progress)

@@ -1,4 +1,4 @@
-"""Boards: from live status, or as the pledges of a dataset imply them at some moment."""
+"""The candidates of a list: with live status, or with that which a dataset's pledges imply."""
 
 from dataclasses import dataclass
 
@@ -11,30 +11,30 @@ from app.numerics.arrays import Doubles, Mask, Rows, inverse_index
 
 @dataclass(frozen=True)
 class Candidates:
-    """The candidates and their status at one moment. Scores are arrays over its positions.
+    """The candidates and their status at one moment. Scores are arrays by candidate index.
 
-    A board that a model is bound to starts with the positions of the board it was fitted with, closed
-    since or not, so a fitted table's columns need no translation. Newer candidates follow them.
+    Those that a model is bound to start with the ones that it was fitted with, closed since or not,
+    so a fitted table's columns need no translation. Newer candidates follow them.
     `projects` may have more rows than the fit saw, and codes that it never met.
     """
 
     now: float
     projects: Projects  # by project row, candidate or not
-    project_rows: Rows  # (positions,)
-    id_order: Rows  # (positions,) the rank of each id, which breaks ties
-    is_open: Mask  # (positions,) at `now`
-    sigma: Doubles  # (positions,)
-    backers: Doubles  # (positions,) distinct backers; a group's own choice counts as one
-    weighted_backers: Doubles  # (positions,) tiny and refunded pledges count for less; see amounts.py
-    momentum: Doubles  # (half-lives, positions)
-    psi: Doubles  # (positions,) live psi: sums to 1 over the open ones, and is never 0
+    project_rows: Rows  # (candidates,)
+    id_order: Rows  # (candidates,) the rank of each id, which breaks ties
+    is_open: Mask  # (candidates,) at `now`
+    sigma: Doubles  # (candidates,)
+    backers: Doubles  # (candidates,) distinct backers; a group's own choice counts as one
+    weighted_backers: Doubles  # (candidates,) tiny and refunded pledges count for less; see amounts.py
+    momentum: Doubles  # (half-lives, candidates)
+    psi: Doubles  # (candidates,) live psi: sums to 1 over the open ones, and is never 0
     params: StatusParams
 
     def __len__(self) -> int:
         return len(self.project_rows)
 
 
-CLOSED_PSI = 1e-12  # keeps logarithms finite at positions that are not open
+CLOSED_PSI = 1e-12  # keeps logarithms finite for candidates that are not open
 
 
 def make_candidates(
@@ -80,7 +80,7 @@ def funding_of(dataset: Dataset) -> tuple[Doubles, Doubles]:
 
 
 def candidates_of(dataset: Dataset, project_rows: Rows, now: float, params: StatusParams) -> Candidates:
-    """The board that all of the dataset's pledges imply. Cut the dataset first to look back in time."""
+    """With the status that all of the dataset's pledges imply. Filter it first to look back in time."""
     backings, count = dataset.backings(project_rows), len(project_rows)
     indices = inverse_index(len(dataset.projects), project_rows)[backings.project_rows]
     parts = (None, backings.weights, *momentum_of(backings.weights, backings.times, now))

@@ -84,7 +84,7 @@ class Rewards:
 
 @dataclass(frozen=True)
 class Pledges:
-    """One entry for each pledge that shows taste (not canceled). A pair may repeat."""
+    """One entry for each pledge that is not canceled. A pair may repeat."""
 
     backer_row: Rows  # UNKNOWN: the group's own choice
     group_row: Rows  # UNKNOWN: credited to no group

@@ -1,4 +1,4 @@
-"""The one eligibility rule, and the cut of what it allows to a list."""
+"""The one eligibility rule, and top-N selection among the eligible candidates."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -47,17 +47,17 @@ def _eligible(
 def _for_members(
     mask: Mask, creators: Rows, index_of: Rows, indptr: Offsets, excluded_rows: Rows, own: Rows, enough: int
 ) -> None:
-    """Strike what at least `enough` of the members are barred from."""
-    barring = np.zeros(len(mask), np.int32)
+    """Exclude what at least `enough` of the members have backed or own."""
+    counts = np.zeros(len(mask), np.int32)
     for member, creator in enumerate(own):
         for index in range(len(mask) if creator != UNKNOWN else 0):
-            barring[index] += creators[index] == creator
+            counts[index] += creators[index] == creator
         for edge in range(indptr[member], indptr[member + 1]):
             index = index_of[excluded_rows[edge]]
             if index >= 0 and (creator == UNKNOWN or creators[index] != creator):
-                barring[index] += 1
+                counts[index] += 1
     for index in range(len(mask)):
-        mask[index] &= barring[index] < enough
+        mask[index] &= counts[index] < enough
 
 
 @kernel()
@@ -88,10 +88,10 @@ class Lists(NamedTuple):
     placed: Rows  # (callers,)
 
     @classmethod
-    def blank(cls, exclusions: int, limit: int) -> "Lists":
-        shape = exclusions, limit
+    def blank(cls, callers: int, limit: int) -> "Lists":
+        shape = callers, limit
         return cls(
-            np.full(shape, UNKNOWN, np.int32), np.zeros(shape, np.float32), np.zeros(exclusions, np.int32)
+            np.full(shape, UNKNOWN, np.int32), np.zeros(shape, np.float32), np.zeros(callers, np.int32)
         )
 
 
@@ -113,18 +113,18 @@ def _best_of_many(
     scores: Floats,
     known: Mask,
     floor: float,
-    offered: Mask,
+    base_mask: Mask,
     exclusions: Exclusions,
     first: int,
     lists: Lists,
     selector: Any,
 ) -> None:
     creators, index_of, fallback, id_order, by_id = selector
-    mask, (indptr, excluded_rows, own) = np.empty_like(offered), exclusions
+    mask, (indptr, excluded_rows, own) = np.empty_like(base_mask), exclusions
     for at in range(len(known)):
         caller = first + at
         for index in range(len(mask)):
-            mask[index] = offered[index]
+            mask[index] = base_mask[index]
         _for_caller(mask, creators, index_of, excluded_rows[indptr[caller] : indptr[caller + 1]], own[caller])
         theirs = scores[at, : len(mask) if known[at] else 0]
         indices, values, placed = _best(
@@ -136,7 +136,7 @@ def _best_of_many(
 
 
 class Selector:
-    """Applies eligibility and cuts lists, for one board."""
+    """Applies eligibility and selects the top N, for one set of candidates."""
 
     def __init__(self, candidates: Candidates) -> None:
         rows, projects = candidates.project_rows, candidates.projects
@@ -148,7 +148,7 @@ class Selector:
         self._id_order = np.argsort(self._by_id).astype(np.int32)
 
     def eligible(self, now: float, backed_rows: Rows, creator: int = UNKNOWN) -> Mask:
-        """Open by the clock, not already backed, and not the caller's own; shape (positions,)."""
+        """Open by the clock, not already backed, and not the caller's own; shape (candidates,)."""
         return _eligible(self._window, self._creators, self.index_of, now, backed_rows, creator)
 
     def eligible_for_group(
@@ -168,7 +168,7 @@ class Selector:
         _exclude(mask, self.index_of, project_rows)
 
     def best(self, scores: Floats | None, floor: float, mask: Mask, limit: int) -> tuple[Rows, Floats, int]:
-        """Exactly min(limit, eligible) positions, their scores, and how many of them the model placed.
+        """Exactly min(limit, eligible) indices, their scores, and how many of them the model placed.
 
         Live psi places the rest.
         """
@@ -180,14 +180,14 @@ class Selector:
         scores: Floats,
         known: Mask,
         floor: float,
-        offered: Mask,
+        base_mask: Mask,
         exclusions: Exclusions,
         first: int,
         lists: Lists,
     ) -> None:
         """Fill in the lists of the callers from `first` on, given their rows of scores.
 
-        `offered` is what a caller who has backed nothing would be eligible for.
+        `base_mask` is what a caller who has backed nothing would be eligible for.
         """
         arrays = self._creators, self.index_of, self._fallback, self._id_order, self._by_id
-        _best_of_many(scores, known, float(floor), offered, exclusions, first, lists, arrays)
+        _best_of_many(scores, known, float(floor), base_mask, exclusions, first, lists, arrays)

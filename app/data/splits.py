@@ -16,10 +16,10 @@ from app.numerics.arrays import Mask, Rows
 
 
 class Case(NamedTuple):
-    """One backer or group, and the eligible positions that they went on to choose (at least one)."""
+    """One backer or group, and the indices of the eligible candidates that they chose next (at least one)."""
 
     row: int
-    eligible: Mask  # (positions,)
+    eligible: Mask  # (candidates,)
     wanted: Rows
 
 

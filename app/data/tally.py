@@ -89,17 +89,15 @@ class Tally:
 
     def _backer_sums(self, pledges: Sequence[PledgeFacts], now: Micros, usual: UsualAmounts) -> Doubles:
         """Their backers, weighted backers and momentum."""
-        if not (standing := [pledge for pledge in pledges if pledge.state != "canceled"]):
+        if not (kept := [pledge for pledge in pledges if pledge.state != "canceled"]):
             return np.zeros(2 + len(HALF_LIVES))
         numbers: dict[object, int] = {}
-        owners = np.array(
-            [numbers.setdefault(pledger(pledge), len(numbers)) for pledge in standing], np.int32
-        )
-        amounts = np.array([pledge.money for pledge in standing], float)
-        currencies = [pledge.currency or self.currency or NO_CURRENCY for pledge in standing]
-        active = [pledge.state == "active" for pledge in standing]
+        owners = np.array([numbers.setdefault(pledger(pledge), len(numbers)) for pledge in kept], np.int32)
+        amounts = np.array([pledge.money for pledge in kept], float)
+        currencies = [pledge.currency or self.currency or NO_CURRENCY for pledge in kept]
+        active = [pledge.state == "active" for pledge in kept]
         weights = pledge_weights(amounts, usual_in(usual, currencies)) * active
-        times = np.array([pledge.counted_at for pledge in standing], float) / 1e6
+        times = np.array([pledge.counted_at for pledge in kept], float) / 1e6
         _, _, times, weights = Backings.of(owners, owners, np.zeros_like(owners), times, weights)
         return np.array([len(weights), weights.sum(), *momentum_of(weights, times, now / 1e6).sum(axis=1)])
 
@@ -135,8 +133,8 @@ class Tally:
         ]
         sold_out = sum(gone) / len(gone) if gone else 0.0
         value = float(sigma(np.array(funded, float), np.array(sold_out), params))
-        look_up = self.backers, self.momentum, self.as_of, self.weighted_backers
-        return Status(value, funded, money_text(pledged), sold_out, *look_up, currency, left_out)
+        counts = self.backers, self.momentum, self.as_of, self.weighted_backers
+        return Status(value, funded, money_text(pledged), sold_out, *counts, currency, left_out)
 
 
 def decayed(momentum: Sequence[float], as_of: Micros, now: Micros) -> list[float]:

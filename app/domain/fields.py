@@ -30,7 +30,7 @@ class Aliases:
 
 
 class Personal:
-    """Marks a field of a pledge that could identify its backer. An erasure empties it."""
+    """For a field of a pledge that could identify its backer. An erasure empties it."""
 
 
 _PLAIN_FORMS = {int: Form.COUNT, float: Form.NUMBER, bool: Form.FLAG}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 from app.data.dataset import Dataset
 from app.data.synthetic import SIZES, PlatformSize, generate_platform
 from app.domain.errors import InvalidError
+from app.exporter.dump import schema_of
 from app.importer.sources import is_data_file
 from app.numerics.arrays import UNKNOWN, Doubles, Rows
 from app.numerics.parallel import Progress, silent
-from app.store.files.writer import Batch, FileFormat, Layout, write_file
+from app.store.files.writer import Batch, FileFormat, Schema, write_file
 
 ROWS_AT_ONCE = 500_000
 
 # What the campaigns of each category make.
-_WARES = {
+_PRODUCTS = {
     "Games": ("board game", "card game", "puzzle box", "dice set"),
     "Music": ("album", "songbook", "synthesiser", "concert tour"),
     "Film": ("short film", "documentary", "animation", "web series"),
@@ -59,24 +60,6 @@ _PLACES = [
     )
 ]
 
-_PROJECTS: Layout = {
-    **dict.fromkeys(("id", "title", "category", "creator_id", "location"), "text"),
-    "goal": "integer",
-    "currency": "text",
-    "state": "text",
-    "launched_at": "time",
-    "deadline": "time",
-}
-_REWARDS: Layout = {"id": "text", "project_id": "text", "limit": "integer"}
-_BACKERS: Layout = {"id": "text", "location": "text", "social": "boolean"}
-_MEMBERSHIPS: Layout = {"group_id": "text", "backer_id": "text"}
-_PLEDGES: Layout = {
-    **dict.fromkeys(("id", "project_id", "backer_id", "group_id"), "text"),
-    "amount": "integer",
-    "reward_id": "text",
-    "created_at": "time",
-}
-
 Names = NDArray[Any]
 
 
@@ -114,14 +97,19 @@ def generate(
         generate_platform(sized(size, {}) if isinstance(size, str) else size, seed, now), now
     )
     files = {
-        "projects": (_PROJECTS, platform.projects()),
-        "rewards": (_REWARDS, platform.rewards()),
-        "backers": (_BACKERS, platform.backers()),
-        "memberships": (_MEMBERSHIPS, platform.memberships()),
-        "pledges": (_PLEDGES, platform.pledges(progress)),
+        "projects": platform.projects(),
+        "rewards": platform.rewards(),
+        "backers": platform.backers(),
+        "memberships": platform.memberships(),
+        "pledges": platform.pledges(progress),
     }
-    paths = {name: folder / f"{name}.{file_format}" for name in files}
-    return {paths[name]: write_file(paths[name], *contents) for name, contents in files.items()}
+    written = {}
+    for kind, batches in files.items():
+        first, stored, path = next(batches), schema_of(kind), folder / f"{kind}.{file_format}"
+        # The synthetic amounts are whole numbers.
+        schema: Schema = {name: "integer" if name in ("goal", "amount") else stored[name] for name in first}
+        written[path] = write_file(path, schema, chain([first], batches))
+    return written
 
 
 def _ids(prefix: str, rows: NDArray[Any]) -> Names:
@@ -139,14 +127,14 @@ def _micros(seconds: Doubles) -> NDArray[np.int64]:
     return seconds.astype(np.int64) * 1_000_000
 
 
-def _stretches(count: int) -> Iterator[NDArray[Any]]:
+def _row_batches(count: int) -> Iterator[NDArray[Any]]:
     return (np.arange(start, min(start + ROWS_AT_ONCE, count)) for start in range(0, count, ROWS_AT_ONCE))
 
 
 def _title(row: int, category: str) -> str:
-    wares = _WARES[category]
+    products = _PRODUCTS[category]
     name = f"{_MOODS[row % len(_MOODS)]} {_THEMES[row % len(_THEMES)]}"
-    return f"{name} {wares[row // 3 % len(wares)]} (sample {row + 1})"
+    return f"{name} {products[row // 3 % len(products)]} (sample {row + 1})"
 
 
 @dataclass(frozen=True)
@@ -156,7 +144,7 @@ class _Platform:
 
     def projects(self) -> Iterator[Batch]:
         projects, pledges, owned = self.dataset.projects, self.dataset.pledges, self.dataset.backer_creator
-        categories = np.array(list(_WARES), object)[projects.category]
+        categories = np.array(list(_PRODUCTS), object)[projects.category]
         creators = _ids("c", np.arange(projects.creator.max() + 1))
         owners = np.flatnonzero(owned != UNKNOWN)
         creators[owned[owners]] = _ids("b", owners)
@@ -183,7 +171,7 @@ class _Platform:
 
     def backers(self) -> Iterator[Batch]:
         dataset = self.dataset
-        for rows in _stretches(dataset.backer_count):
+        for rows in _row_batches(dataset.backer_count):
             location, social = _places(dataset.backer_location[rows]), dataset.backer_social[rows]
             yield {"id": _ids("b", rows), "location": location, "social": social}
 
@@ -195,7 +183,7 @@ class _Platform:
     def pledges(self, progress: Progress) -> Iterator[Batch]:
         pledges = self.dataset.pledges
         project_ids = _ids("p", np.arange(len(self.dataset.projects)))
-        for rows in _stretches(len(pledges)):
+        for rows in _row_batches(len(pledges)):
             progress("writing pledges", rows[0] / len(pledges))
             yield {
                 "id": _ids("x", rows),

@@ -12,7 +12,7 @@ from pyarrow.parquet import ParquetWriter
 from app.data.selection import Lists
 from app.numerics.arrays import UNKNOWN, Rows
 from app.store.files.engine import open_engine, parquet_scan
-from app.store.files.writer import ColumnType, Layout, copy_out, ending_of
+from app.store.files.writer import ColumnType, Schema, copy_out, ending_of
 from app.store.scratch import scratch_folder
 from app.store.snapshots.array_files import sync
 
@@ -20,7 +20,7 @@ _LABELS: dict[str, ColumnType] = {"source": "text", "list_id": "text", "snapshot
 
 
 class Checkpoints:
-    """A folder beside the file. Its blocks hold positions and scores, and name nobody."""
+    """A folder beside the file. Its blocks hold candidate indices and scores, and name nobody."""
 
     def __init__(self, path: Path) -> None:
         ending_of(path)
@@ -53,7 +53,7 @@ class Checkpoints:
         shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _named(codes: Rows, names: Sequence[str | None] | pa.Array) -> pa.Array:
+def _dictionary(codes: Rows, names: Sequence[str | None] | pa.Array) -> pa.Array:
     """A column that holds each name once. Arrow writes these ten times faster than DuckDB writes text."""
     return pa.DictionaryArray.from_arrays(codes, pa.array(names, pa.string()), safe=False)
 
@@ -63,7 +63,7 @@ class DigestFile:
 
     def __init__(self, draft: Path, owner: str, project_ids: Sequence[str], snapshot_id: str | None) -> None:
         self._projects, self._snapshot_id = pa.array(project_ids, pa.string()), snapshot_id or ""
-        self.layout: Layout = {
+        self.schema: Schema = {
             owner: "text",
             "rank": "integer",
             "project_id": "text",
@@ -75,11 +75,11 @@ class DigestFile:
             "integer": pa.int32(),
             "number": pa.float32(),
         }
-        self._schema = pa.schema({name: types[kind] for name, kind in self.layout.items()})
-        coded = [name for name in self.layout if name != "score"]
+        self._arrow_schema = pa.schema({name: types[kind] for name, kind in self.schema.items()})
+        coded = [name for name in self.schema if name != "score"]
         self.writer = ParquetWriter(
             draft,
-            self._schema,
+            self._arrow_schema,
             compression="zstd",
             use_dictionary=coded,
             write_statistics=False,
@@ -92,18 +92,18 @@ class DigestFile:
     ) -> None:
         """`sources` name what placed the front of a list, and what filled the rest."""
         listed = lists.indices != UNKNOWN
-        owners, places = (code_index.astype(np.int32) for code_index in np.nonzero(listed))
-        filled = places >= lists.placed[owners]
+        owners, ranks = (axis.astype(np.int32) for axis in np.nonzero(listed))
+        filled = ranks >= lists.placed[owners]
         columns = [
-            _named(owners, ids),
-            places + 1,
-            _named(lists.indices[listed], self._projects),
+            _dictionary(owners, ids),
+            ranks + 1,
+            _dictionary(lists.indices[listed], self._projects),
             lists.scores[listed],
-            _named(filled.astype(np.int32) * (sources[0] != sources[1]), list(dict.fromkeys(sources))),
-            _named(owners, list_ids),
-            _named(np.zeros_like(owners), [self._snapshot_id]),
+            _dictionary(filled.astype(np.int32) * (sources[0] != sources[1]), list(dict.fromkeys(sources))),
+            _dictionary(owners, list_ids),
+            _dictionary(np.zeros_like(owners), [self._snapshot_id]),
         ]
-        self.writer.write_batch(pa.record_batch(columns, self._schema))
+        self.writer.write_batch(pa.record_batch(columns, self._arrow_schema))
         self.rows += len(owners)
 
 
@@ -121,4 +121,4 @@ def digest_file(
             draft.replace(path)
         else:
             with open_engine() as engine:
-                copy_out(engine, parquet_scan(draft), path, file.layout, formula_safe=formula_safe)
+                copy_out(engine, parquet_scan(draft), path, file.schema, formula_safe=formula_safe)

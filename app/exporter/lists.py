@@ -24,10 +24,9 @@ from app.services.deployment import Deployment
 from app.services.experiments import ActiveExperiment
 from app.services.snapshots import stored_snapshots
 from app.services.status import slice_if_idle
-from app.serving.batch import Block, Offer, lists_of
-from app.serving.history_store import NO_ROWS
+from app.serving.batch import BatchContext, Block, lists_of
 from app.serving.postprocess import FALLBACK, apply_filters, source_of, top_n
-from app.serving.scoring import for_group
+from app.serving.scoring import eligible_for, for_group
 from app.serving.view import RequestContext, load_serving_snapshot, open_view
 from app.store.sql import privacy
 
@@ -54,14 +53,16 @@ class Exported(NamedTuple):
     rows: int
 
 
-class _Piece(NamedTuple):
+class _BlockInfo(NamedTuple):
+    """Says whose lists a block holds, and names its checkpoint."""
+
     ids: Sequence[str]
     model: str
     id_prefix: str
     digest: str
 
 
-def _moment(deployment: Deployment, request: Request, begun_with: str | None) -> RequestContext:
+def _context_of(deployment: Deployment, request: Request, begun_with: str | None) -> RequestContext:
     folders = {row.id: row.folder for row in stored_snapshots(deployment)[1]}
     if request.snapshot_id is not None and request.snapshot_id not in folders:
         raise NotFoundError(f"no snapshot has the id {request.snapshot_id}")
@@ -81,13 +82,13 @@ def _digest(*parts: object) -> str:
     return digest.hexdigest()[:32]
 
 
-def _lists_unless_kept(offer: Offer, block: Block | None) -> Lists | None:
-    return None if block is None else lists_of(offer, block)
+def _lists_unless_saved(shared: BatchContext, block: Block | None) -> Lists | None:
+    return None if block is None else lists_of(shared, block)
 
 
 def _backer_lists(
-    deployment: Deployment, context: RequestContext, request: Request, kept: Checkpoints
-) -> Iterator[tuple[_Piece, Lists | None]]:
+    deployment: Deployment, context: RequestContext, request: Request, checkpoints: Checkpoints
+) -> Iterator[tuple[_BlockInfo, Lists | None]]:
     experiment = ActiveExperiment(deployment)
     with deployment.database.reading() as connection:
         experiment.load(connection)
@@ -98,74 +99,75 @@ def _backer_lists(
     chosen = None if request.ids is None else list(dict.fromkeys(request.ids))
     batches = recipients.all_backers(context, size) if chosen is None else recipients.in_batches(chosen, size)
 
-    offered = context.state.selector.eligible(context.now, NO_ROWS)
-    apply_filters(context, offered, request.options)
-    offer = Offer(context.state.scorers, context.state.selector, offered, request.options.limit)
-    common = _digest(context.view.snapshot_id, request.send_at, offer.limit, context.state.index.ids, offered)
-    pieces: deque[_Piece] = deque()
+    base_mask = eligible_for(context)
+    apply_filters(context, base_mask, request.options)
+    shared = BatchContext(context.state.scorers, context.state.selector, base_mask, request.options.limit)
+    common = _digest(
+        context.view.snapshot_id, request.send_at, shared.limit, context.state.index.ids, base_mask
+    )
+    pending: deque[_BlockInfo] = deque()
 
     def blocks() -> Iterator[Block | None]:
-        for ids, prefix, block in recipients.shares(context, batches, left_out, how):
+        for ids, prefix, block in recipients.backer_blocks(context, batches, left_out, how):
             model, histories, exclusions = block
             held = (getattr(histories, name) for name in histories.__slots__)
-            pieces.append(_Piece(ids, model, prefix, _digest(common, model, *held, *exclusions)))
-            yield None if pieces[-1].digest in kept else block
+            pending.append(_BlockInfo(ids, model, prefix, _digest(common, model, *held, *exclusions)))
+            yield None if pending[-1].digest in checkpoints else block
 
-    for lists in deployment.runner().map(_lists_unless_kept, offer, blocks()):
+    for lists in deployment.runner().map(_lists_unless_saved, shared, blocks()):
         experiment.flush()
-        yield pieces.popleft(), lists
+        yield pending.popleft(), lists
 
 
 def _group_lists(
-    context: RequestContext, request: Request, kept: Checkpoints
-) -> Iterator[tuple[_Piece, Lists | None]]:
+    context: RequestContext, request: Request, checkpoints: Checkpoints
+) -> Iterator[tuple[_BlockInfo, Lists | None]]:
     ids = recipients.all_groups(context) if request.ids is None else list(dict.fromkeys(request.ids))
-    model, view, offered = (
-        request.model or "default",
-        context.view,
-        context.state.selector.eligible(context.now, NO_ROWS),
-    )
-    common = _digest(view.snapshot_id, view.revision, request.send_at, request.options, model, offered)
+    model, view, base_mask = request.model or "default", context.view, eligible_for(context)
+    common = _digest(view.snapshot_id, view.revision, request.send_at, request.options, model, base_mask)
     for some in recipients.in_batches(ids, GROUPS_AT_ONCE):
-        piece = _Piece(some, model, "", _digest(common, some))
-        if piece.digest in kept:
-            yield piece, None
+        info = _BlockInfo(some, model, "", _digest(common, some))
+        if info.digest in checkpoints:
+            yield info, None
             continue
         lists = Lists.blank(len(some), request.options.limit)
-        for place, group_id in enumerate(some):
-            _, indices, scores, lists.placed[place], _ = top_n(
-                for_group(context, model, group_id), request.options
-            )
-            lists.indices[place, : len(scores)], lists.scores[place, : len(scores)] = indices, scores
-        yield piece, lists
+        for index, group_id in enumerate(some):
+            scored = for_group(context, model, group_id)
+            _, indices, scores, lists.placed[index], _ = top_n(scored, request.options)
+            lists.indices[index, : len(scores)], lists.scores[index, : len(scores)] = indices, scores
+        yield info, lists
 
 
 def export(deployment: Deployment, request: Request, progress: Progress = silent) -> Exported:
     if request.send_at is not None and request.send_at < deployment.clock() - 3600:
         raise InvalidError("the send time is in the past, so the lists would hold campaigns that have ended")
-    kept = Checkpoints(request.path)
+    checkpoints = Checkpoints(request.path)
     progress("loading the snapshot", 0.0)
     slice_if_idle(deployment)
-    context = _moment(deployment, request, kept.snapshot_id())
+    context = _context_of(deployment, request, checkpoints.snapshot_id())
     snapshot_id, names = context.view.snapshot_id, context.view.snapshot.names
-    kept.begin(snapshot_id)
+    checkpoints.begin(snapshot_id)
     if request.groups:
-        owner, everyone, made = "group_id", names.groups, _group_lists(context, request, kept)
+        owner, everyone, made = "group_id", names.groups, _group_lists(context, request, checkpoints)
     else:
-        owner, everyone, made = "backer_id", names.backers, _backer_lists(deployment, context, request, kept)
+        owner, everyone, made = (
+            "backer_id",
+            names.backers,
+            _backer_lists(deployment, context, request, checkpoints),
+        )
     run, count, reused, expected = token_hex(6), 0, 0, len(request.ids or everyone) or 1
     with digest_file(
         request.path, owner, context.state.index.ids, snapshot_id, formula_safe=request.formula_safe
     ) as file:
-        for piece, lists in made:
+        for info, lists in made:
             if lists is None:
-                lists, reused = kept.load(piece.digest), reused + len(piece.ids)
+                lists, reused = checkpoints.load(info.digest), reused + len(info.ids)
             else:
-                kept.save(piece.digest, lists)
-            start, first, count = f"{piece.id_prefix}{run}-", count, count + len(piece.ids)
+                checkpoints.save(info.digest, lists)
+            start, first, count = f"{info.id_prefix}{run}-", count, count + len(info.ids)
             list_ids = [f"{start}{number}" for number in range(first, count)]
-            file.add(piece.ids, list_ids, lists, (source_of(context, piece.model), FALLBACK))
+            file.add(info.ids, list_ids, lists, (source_of(context, info.model), FALLBACK))
             progress("making lists", min(count / expected, 1.0))
         progress("writing the file", 0.0)
-    kept.remove()
+    checkpoints.remove()
     return Exported(snapshot_id, count, reused, file.rows)

@@ -1,4 +1,4 @@
-"""Ordering a file's rows, and cutting them into batches that each change few pages of the database."""
+"""Ordering a file's rows, and splitting them into batches that each change few pages of the database."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any

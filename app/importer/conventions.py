@@ -1,4 +1,4 @@
-"""Settling how a file spells its numbers and dates, from all of its values and never by a guess."""
+"""Inferring how a file writes its numbers and dates, from all of its values and never by a guess."""
 
 import re
 from collections import Counter
@@ -20,7 +20,7 @@ from app.importer.sources import Source
 from app.importer.values import AmbiguousError, Readings
 from app.store.files.engine import Engine, identifier, literal
 
-Respell = Callable[[str], Any]
+Parser = Callable[[str], Any]
 """Gives what the field's rule should see, or raises ValueError with the cause."""
 
 _CLEAR_MAJORITY = 0.95
@@ -33,7 +33,7 @@ _OPPOSITES = {"point": "comma", "comma": "point", "day-first": "month-first", "m
 
 
 @dataclass(frozen=True)
-class _Family:
+class _FieldGroup:
     """The fields of a file that share one convention."""
 
     readers: Mapping[str, Callable[[str], Readings]]  # by field
@@ -43,7 +43,7 @@ class _Family:
     hint: tuple[str, str] | None  # with no evidence, a value that matches this pattern shows this convention
 
 
-def _respell(read: Callable[[str], Readings], given: str | None, convention: str | None, text: str) -> Any:
+def _parse(read: Callable[[str], Readings], given: str | None, convention: str | None, text: str) -> Any:
     readings = read(text)
     if given in _OPPOSITES and readings.keys() == {_OPPOSITES[given]}:
         raise ValueError(f"it does not fit the option's {given}")
@@ -56,43 +56,45 @@ def _distinct(engine: Engine, query: str) -> Iterator[Any]:
         yield from rows
 
 
-def _fitted(engine: Engine, table: str, family: _Family) -> str | None:
+def _inferred(engine: Engine, table: str, group: _FieldGroup) -> str | None:
     """The convention that some values need, unless more than a stray few need its opposite."""
     needed: Counter[str] = Counter()
     hinted = None
-    for field, read in family.readers.items():
-        telling = f"regexp_replace({identifier(field)}, {literal(family.irrelevant)}, '')"
+    for field, read in group.readers.items():
+        telling = f"regexp_replace({identifier(field)}, {literal(group.irrelevant)}, '')"
         for (text,) in _distinct(engine, f"SELECT DISTINCT {telling} AS v FROM {table} WHERE v IS NOT NULL"):
             with suppress(ValueError):
                 if len(readings := read(text)) == 1:
                     needed.update(filter(None, readings))
-            if family.hint and re.search(family.hint[0], text):
-                hinted = family.hint[1]
+            if group.hint and re.search(group.hint[0], text):
+                hinted = group.hint[1]
     if not needed:
         return hinted
     [(convention, count)] = needed.most_common(1)
     return convention if count >= _CLEAR_MAJORITY * needed.total() else None
 
 
-def _settle(engine: Engine, table: str, family: _Family, mapping: Mapping[str, str]) -> dict[str, Respell]:
+def _parsers_for(
+    engine: Engine, table: str, group: _FieldGroup, mapping: Mapping[str, str]
+) -> dict[str, Parser]:
     def doubts(field: str) -> str:
-        return f"FROM {table} WHERE regexp_matches({identifier(field)}, {literal(family.doubtful)})"
+        return f"FROM {table} WHERE regexp_matches({identifier(field)}, {literal(group.doubtful)})"
 
-    in_doubt = [field for field in family.readers if engine.run(f"SELECT 1 {doubts(field)} LIMIT 1")]
-    convention = family.given or (_fitted(engine, table, family) if in_doubt else None)
-    respells: dict[str, Respell] = {
-        field: partial(_respell, read, family.given, convention) for field, read in family.readers.items()
+    in_doubt = [field for field in group.readers if engine.run(f"SELECT 1 {doubts(field)} LIMIT 1")]
+    convention = group.given or (_inferred(engine, table, group) if in_doubt else None)
+    parsers: dict[str, Parser] = {
+        field: partial(_parse, read, group.given, convention) for field, read in group.readers.items()
     }
     for field in in_doubt:
         [(filled,)] = engine.run(f"SELECT count({identifier(field)}) FROM {table}")
-        telling = f"regexp_replace({identifier(field)}, {literal(family.irrelevant)}, '')"
+        telling = f"regexp_replace({identifier(field)}, {literal(group.irrelevant)}, '')"
         query = (
             f"SELECT {telling} AS v, min(line) AS first, count(*) {doubts(field)} GROUP BY v ORDER BY first"
         )
         ambiguous, message = 0, None
         for text, line, rows in _distinct(engine, query):
             try:
-                respells[field](text)
+                parsers[field](text)
             except AmbiguousError as error:
                 message = (
                     message
@@ -104,7 +106,7 @@ def _settle(engine: Engine, table: str, family: _Family, mapping: Mapping[str, s
                     raise InvalidError(message) from None
             except ValueError:
                 pass  # its row will be rejected
-    return respells
+    return parsers
 
 
 def _rewards(text: str) -> Any:
@@ -117,14 +119,14 @@ def _rewards(text: str) -> Any:
     ]
 
 
-def settle_spelling(
+def infer_parsers(
     engine: Engine, table: str, source: Source, kind: Kind, mapping: Mapping[str, str], options: ImportOptions
-) -> dict[str, Respell]:
-    """How to respell each field that needs it. Raises if a column is ambiguous."""
+) -> dict[str, Parser]:
+    """A parser for each field that needs it. Raises if a column is ambiguous."""
     zone = options.zone()
     numbers: dict[str, Callable[[str], Readings]] = {}
     moments: dict[str, Callable[[str], Readings]] = {}
-    respells: dict[str, Respell] = {}
+    parsers: dict[str, Parser] = {}
     for field in mapping:
         form = kind.forms[field]
         if form in (Form.MONEY, Form.NUMBER):
@@ -134,11 +136,11 @@ def settle_spelling(
             numbers[field] = values.count_readings
         elif form is Form.STATE:
             spellings = values.state_spellings(kind.name, options.states)
-            respells[field] = partial(values.read_state, kind=kind.name, spellings=spellings)
+            parsers[field] = partial(values.read_state, kind=kind.name, spellings=spellings)
         elif field == "currency" and source.syntax != "parquet" and not source.verbatim:
-            respells[field] = values.read_currency
+            parsers[field] = values.read_currency
         elif form is Form.JSON:
-            respells[field] = _rewards if field == "rewards" else orjson.loads
+            parsers[field] = _rewards if field == "rewards" else orjson.loads
         elif form is Form.TIME:
             is_plain = f"regexp_full_match({identifier(field)}, {literal(times.plain_time(zone))})"
             if engine.run(f"SELECT 1 FROM {table} WHERE NOT {is_plain} LIMIT 1"):
@@ -146,13 +148,13 @@ def settle_spelling(
 
     # Where commas separate cells, 1.234 is a program's decimal; 1.500 alone may still be a round goal.
     point = r"^[$£]\d" + (r"|^\d+\.\d\d[1-9]$" if source.separator == "," else ""), "point"
-    families = (
-        _Family(numbers, options.decimal, values.DOUBTFUL_NUMBER, "^$", point),
+    groups = (
+        _FieldGroup(numbers, options.decimal, values.DOUBTFUL_NUMBER, "^$", point),
         # No country writes month.day.year with dots.
-        _Family(
+        _FieldGroup(
             moments, options.dates, times.DOUBTFUL_TIME, times.CLOCK, (r"^\d\d?\. ?\d\d?\.", "day-first")
         ),
     )
-    for family in families:
-        respells |= _settle(engine, table, family, mapping)
-    return respells
+    for group in groups:
+        parsers |= _parsers_for(engine, table, group, mapping)
+    return parsers

@@ -1,7 +1,7 @@
 """Finding the header and the records of a delimited file, ahead of DuckDB.
 
 DuckDB splits fields, but it cannot say on which line a record starts, and after a stray quote it runs on
-through the following rows. So it gets a copy in which every record is sound and begins with its line number.
+through the following rows. So it gets a copy in which every record is valid and begins with its line number.
 """
 
 import csv
@@ -46,12 +46,12 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _filled_width(cells: Sequence[str]) -> int:
-    return max((position for position, cell in enumerate(cells, 1) if cell.strip()), default=0)
+    return max((index for index, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
 def _find_header(head: Sequence[str], options: ImportOptions) -> tuple[int, Header]:
     """The line and separator that give the most column names we know. Titles and notes above it give few."""
-    tried = [(index, mark, _cells(line, mark)) for index, line in enumerate(head) for mark in SEPARATORS]
+    tried = [(index, sep, _cells(line, sep)) for index, line in enumerate(head) for sep in SEPARATORS]
     known = count_known([cells for _, _, cells in tried], options)
     if not any(_filled_width(cells) for _, _, cells in tried):
         raise InvalidError("it is empty")
@@ -80,10 +80,10 @@ def read_head(lines: Iterator[str], count: int = HEAD_LINES) -> list[str]:
     return head
 
 
-def frame_table(
+def copy_table(
     lines: Iterator[str], copy: TextIO, options: ImportOptions, reject: Reject, verbatim: bool
 ) -> Header:
-    """Write each sound record to `copy`, with its line number as an extra first cell.
+    """Write each well-formed record to `copy`, with its line number as an extra first cell.
 
     A `verbatim` file starts with its header, and any line breaks between quotes are meant.
     """
@@ -91,7 +91,7 @@ def frame_table(
     index, header = _find_header(head, options)
     separator, inner = header.separator, len(header.names) - 1
     cell = rf'(?:"[^"]*+(?:""[^"]*+)*+"|[^"{separator}\n]*+)'
-    is_sound = re.compile(rf"(?:{cell}[{separator}]){{{inner}}}{cell}\n").fullmatch
+    is_well_formed = re.compile(rf"(?:{cell}[{separator}]){{{inner}}}{cell}\n").fullmatch
     # Joined files repeat the header, and a table copied from Markdown ends with its fence.
     blank, repeats = f'{separator}" \t\n\x1a', (header.text, f"\ufeff{header.text}", "```\n")
     writer = csv.writer(copy, delimiter=separator, lineterminator="\n", quoting=csv.QUOTE_ALL)
@@ -103,7 +103,7 @@ def frame_table(
         while numbered := again.popleft() if again else next(unread, None):
             yield numbered
 
-    def mend(number: int, line: str) -> None:
+    def repair(number: int, line: str) -> None:
         taken: list[tuple[int, str]] = []
         try:
             cells = _read_record(line, following(), taken, header, verbatim)
@@ -117,15 +117,17 @@ def frame_table(
     for number, line in unread:
         if (not line.strip(blank) and len(line) < MAX_RECORD_LENGTH) or line in repeats:
             continue
-        sound = is_sound(line) if '"' in line else line.count(separator) == inner and line[-1] == "\n"
-        if sound and len(line) < MAX_RECORD_LENGTH and "\r" not in line:
+        well_formed = (
+            is_well_formed(line) if '"' in line else line.count(separator) == inner and line[-1] == "\n"
+        )
+        if well_formed and len(line) < MAX_RECORD_LENGTH and "\r" not in line:
             copy.write(f"{number}{separator}{line}")
             continue
-        mend(number, line)
+        repair(number, line)
         while again:
             number, line = again.popleft()
             if line.strip(blank) and line not in repeats:
-                mend(number, line)
+                repair(number, line)
     return header
 
 

@@ -40,7 +40,7 @@ def parsed(text: str) -> Any:
     return None
 
 
-def frame_json(pieces: Iterator[str], copy: TextIO, reject: Reject) -> bool:
+def copy_json(pieces: Iterator[str], copy: TextIO, reject: Reject) -> bool:
     """Copy the file, with line numbers if it has one record a line. Tells whether it has."""
     head, line_by_line = read_head(pieces), False
     for line in head:
@@ -77,7 +77,7 @@ def _copy_whole(pieces: Iterator[str], copy: TextIO) -> None:
 def read_documents(
     engine: Engine, rejects: Rejects, path: Path, copy_path: Path, line_by_line: bool
 ) -> dict[str, str]:
-    """Fill the table from `frame_json`'s copy. Gives the SQL for the text under each key."""
+    """Fill the table from `copy_json`'s copy. Gives the SQL for the text under each key."""
     if line_by_line:
         scan = numbered_scan(copy_path, ["doc"], _AFTER_NUMBER, quote="")
         engine.run(f"CREATE OR REPLACE TABLE {DOCUMENTS} AS FROM {scan}")

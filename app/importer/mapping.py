@@ -49,7 +49,9 @@ def count_known(rows: Sequence[Sequence[str]], options: ImportOptions) -> list[i
     ]
 
 
-def asked_for(kind: Kind, columns: Sequence[str], options: ImportOptions) -> dict[str, tuple[str, str]]:
+def explicit_mappings(
+    kind: Kind, columns: Sequence[str], options: ImportOptions
+) -> dict[str, tuple[str, str]]:
     """The entries of `--map` that fit this file, each as a field and its column. Either may come first."""
     by_name = {plain_name(column): column for column in columns} | {column: column for column in columns}
     by_name[""] = ""
@@ -64,7 +66,7 @@ def asked_for(kind: Kind, columns: Sequence[str], options: ImportOptions) -> dic
 
 def map_columns(kind: Kind, columns: Sequence[str], options: ImportOptions) -> dict[str, str]:
     """The column of each field that has one."""
-    chosen = dict(asked_for(kind, columns, options).values())
+    chosen = dict(explicit_mappings(kind, columns, options).values())
     for spell in (str, plain_name, _without_unit):
         spelled = [(spell(column), column) for column in columns]
         for field in [field for field in kind.fields if field not in chosen]:
@@ -75,7 +77,7 @@ def map_columns(kind: Kind, columns: Sequence[str], options: ImportOptions) -> d
     return {field: chosen[field] for field in kind.fields if chosen.get(field)}
 
 
-def rivals(column: str, columns: Sequence[str]) -> list[str]:
+def lookalikes(column: str, columns: Sequence[str]) -> list[str]:
     """The columns that could be meant just as well, itself among them."""
     spell = plain_name if _without_unit(column) == plain_name(column) else _without_unit
     return [other for other in columns if spell(other) == spell(column)]

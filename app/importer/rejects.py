@@ -4,12 +4,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from app.store.files.engine import Engine, literal
-from app.store.files.writer import Layout, batch_of, copy_out, create_table
+from app.store.files.writer import Schema, batch_of, copy_out, create_table
 
 MOST_HELD = 10_000
 MOST_CHARACTERS = 2_000
 
-_LAYOUT: Layout = {"file": "text", "line": "integer", "cause": "text", "record": "text"}
+_SCHEMA: Schema = {"file": "text", "line": "integer", "cause": "text", "record": "text"}
 _IN_ORDER = "(FROM rejects ORDER BY file, line)"
 
 
@@ -24,7 +24,7 @@ class Rejects:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._held: list[Rejection] = []
-        create_table(engine, "rejects", _LAYOUT)
+        create_table(engine, "rejects", _SCHEMA)
 
     def add(self, path: Path, line: int, cause: str, record: str) -> None:
         self._held.append(Rejection(str(path), line, cause, record[:MOST_CHARACTERS]))
@@ -51,8 +51,8 @@ class Rejects:
 
     def save(self, path: Path) -> None:
         self._flush()
-        copy_out(self._engine, _IN_ORDER, path, _LAYOUT, formula_safe=True, private=True)
+        copy_out(self._engine, _IN_ORDER, path, _SCHEMA, formula_safe=True, private=True)
 
     def _flush(self) -> None:
-        self._engine.append("rejects", batch_of(_LAYOUT, self._held))
+        self._engine.append("rejects", batch_of(_SCHEMA, self._held))
         self._held.clear()

@@ -30,7 +30,7 @@ __all__ = ["FileSummary", "ImportOptions", "ImportSummary", "import_paths"]
 
 REJECTS_SHOWN = 10
 _NO_OPTIONS = ImportOptions()
-_OF_DUMPS = ("erasures", "exposures")  # a folder with files of these kinds is a dump
+_DUMP_KINDS = ("erasures", "exposures")  # a folder with files of these kinds is a dump
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class _Import:
         recorded: set[str] = set()
         has_placeholders = False
         dumps = set.intersection(
-            *({f.path.parent for f in files if f.kind.name == kind} for kind in _OF_DUMPS)
+            *({f.path.parent for f in files if f.kind.name == kind} for kind in _DUMP_KINDS)
         )
         for number, file in enumerate(files):
             # A microsecond apart, so that of two files' undated versions the later file's wins every time.
@@ -178,10 +178,12 @@ class _Import:
                 if rows := len(next(iter(columns.values()))):
                     put = prepare(database, file.kind, columns, file.mapping)
                     outcomes[-1].update(throttle.write(put, arrival, rows))
-        # A dump's placeholders are not a catalogue.
+        # A dump's placeholders are not real projects.
         if recorded and not has_placeholders:
             self._close_placeholders(throttle)
-        self._stand_in(throttle, pledged - recorded, any(file.kind.name == "projects" for file in files))
+        self._add_placeholders(
+            throttle, pledged - recorded, any(file.kind.name == "projects" for file in files)
+        )
         return outcomes
 
     def _close_placeholders(self, throttle: Throttle) -> None:
@@ -193,7 +195,7 @@ class _Import:
             f"{closed:,} placeholder projects are not in the project file, and are no longer open."
         )
 
-    def _stand_in(self, throttle: Throttle, project_ids: set[str], has_project_file: bool) -> None:
+    def _add_placeholders(self, throttle: Throttle, project_ids: set[str], has_project_file: bool) -> None:
         with self.deployment.database.reading() as connection:
             missing = placeholders.unrecorded(connection, project_ids)
         if not missing:

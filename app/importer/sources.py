@@ -12,8 +12,8 @@ from typing import Any, Literal
 import duckdb
 
 from app.domain.errors import InvalidError
-from app.importer.csv_reader import frame_table, numbered_scan
-from app.importer.json_reader import DOCUMENTS, frame_json, parsed, pointer, read_documents
+from app.importer.csv_reader import copy_table, numbered_scan
+from app.importer.json_reader import DOCUMENTS, copy_json, parsed, pointer, read_documents
 from app.importer.lines import lines_of, pieces_of
 from app.importer.options import ImportOptions
 from app.importer.rejects import Rejects
@@ -24,7 +24,7 @@ from app.store.files.engine import (
     iso_text,
     parquet_scan,
 )
-from app.store.files.writer import DUMP_MARK, rearmed
+from app.store.files.writer import DUMP_COLUMN, unescape_formula
 
 SAMPLE_ROWS = 500
 
@@ -72,7 +72,7 @@ def open_source(engine: Engine, rejects: Rejects, path: Path, options: ImportOpt
             source = _open_parquet(engine, path)
         else:
             source = _open_text(engine, rejects, path, options)
-        return _as_dumped(source) if DUMP_MARK in source.columns else _with_inner_keys(engine, source)
+        return _as_dumped(source) if DUMP_COLUMN in source.columns else _with_inner_keys(engine, source)
     except UnicodeError:
         raise InvalidError(
             f"it is not {options.encoding} text; name its encoding, such as --encoding cp1252 (Excel's "
@@ -88,8 +88,8 @@ def _open_parquet(engine: Engine, path: Path) -> Source:
         described = engine.run(f"DESCRIBE FROM {scan}")
     except duckdb.Error as error:
         raise InvalidError(f"it is not a whole Parquet file: {first_line(error)}") from None
-    for position, (name, sql_type, *_rest) in enumerate(described):
-        cell = f"c{position}"
+    for index, (name, sql_type, *_rest) in enumerate(described):
+        cell = f"c{index}"
         if sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP")):
             cell = f"to_json({cell})"
         elif sql_type.startswith("TIMESTAMP"):
@@ -97,7 +97,7 @@ def _open_parquet(engine: Engine, path: Path) -> Source:
         elif sql_type in ("FLOAT", "DOUBLE"):  # pandas stores whole ids this way in a column with gaps
             cell = rf"regexp_replace(CAST({cell} AS VARCHAR), '\.0$', '')"
         cells[name] = f"CAST({cell} AS VARCHAR)"
-    renamed = ", ".join(f"{identifier(name)} AS c{position}" for position, name in enumerate(cells))
+    renamed = ", ".join(f"{identifier(name)} AS c{index}" for index, name in enumerate(cells))
     return Source(
         f"(SELECT row_number() OVER () AS line, {renamed} FROM {scan})", list(cells), cells, "parquet"
     )
@@ -108,7 +108,7 @@ def _open_text(engine: Engine, rejects: Rejects, path: Path, options: ImportOpti
     copy_path, reject = engine.copy_path, partial(rejects.add, path)
     with opener(path, "rb") as file, copy_path.open("w", -1, "utf-8", newline="") as copy:
         # A dump that a spreadsheet has saved again has other line ends, and is tidied like any table.
-        verbatim = file.peek(io.DEFAULT_BUFFER_SIZE).partition(b"\n")[0].endswith(f",{DUMP_MARK}".encode())
+        verbatim = file.peek(io.DEFAULT_BUFFER_SIZE).partition(b"\n")[0].endswith(f",{DUMP_COLUMN}".encode())
         pieces = pieces_of(io.TextIOWrapper(file, options.encoding, newline="\n" if verbatim else None))
         first = next(pieces, "").removeprefix("\ufeff")
         if "\0" in first[:4]:  # UTF-16 with no byte-order mark is valid UTF-8
@@ -116,31 +116,33 @@ def _open_text(engine: Engine, rejects: Rejects, path: Path, options: ImportOpti
         pieces = chain([first] if first else [], pieces)
         syntax = _SYNTAXES.get(_suffix(path), "json" if first.startswith(("{", "[")) else "table")
         if syntax == "json":
-            line_by_line = frame_json(pieces, copy, reject)
+            line_by_line = copy_json(pieces, copy, reject)
         else:
-            header = frame_table(lines_of(pieces), copy, options, reject, verbatim)
+            header = copy_table(lines_of(pieces), copy, options, reject, verbatim)
     if syntax == "json":
         cells = read_documents(engine, rejects, path, copy_path, line_by_line)
         return Source(DOCUMENTS, list(cells), cells, "json")
     columns = [name or f"(column {number})" for number, name in enumerate(header.names, 1)]
-    names = [f"c{position}" for position in range(len(columns))]
+    names = [f"c{index}" for index in range(len(columns))]
     relation = numbered_scan(copy_path, names, header.separator, '"')
     cells = dict(zip(columns, names, strict=True))
     return Source(relation, columns, cells, "table", header.separator, verbatim=verbatim)
 
 
 def _as_dumped(source: Source) -> Source:
-    columns = [column for column in source.columns if column != DUMP_MARK]
+    columns = [column for column in source.columns if column != DUMP_COLUMN]
     if source.syntax != "table":
         return replace(source, columns=columns, verbatim=True)
-    return replace(source, columns=columns, cells={name: rearmed(source.cells[name]) for name in columns})
+    return replace(
+        source, columns=columns, cells={name: unescape_formula(source.cells[name]) for name in columns}
+    )
 
 
 def _with_inner_keys(engine: Engine, source: Source) -> Source:
     """Offer the keys of a column of JSON objects as columns: `creator.id`, `category.name`."""
     if not source.cells:
         return source
-    listed = ", ".join(f"{cell} AS s{position}" for position, cell in enumerate(source.cells.values()))
+    listed = ", ".join(f"{cell} AS s{index}" for index, cell in enumerate(source.cells.values()))
     samples = engine.columns(f"SELECT {listed} FROM {source.relation} LIMIT {SAMPLE_ROWS}")
     cells, parents, not_json = dict(source.cells), {}, set()
     for (column, cell), sample in zip(source.cells.items(), samples, strict=True):

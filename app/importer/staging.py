@@ -12,7 +12,7 @@ from app.domain.fields import Form
 from app.domain.values import Micros
 from app.importer import mapping as naming
 from app.importer.batching import backer_stripes, batches
-from app.importer.conventions import Respell, settle_spelling
+from app.importer.conventions import Parser, infer_parsers
 from app.importer.json_reader import DOCUMENTS, pointer
 from app.importer.kinds import KINDS, Kind
 from app.importer.options import ImportOptions
@@ -36,7 +36,7 @@ class Staged:
     ignored: list[str]
     notes: list[str]
     maps_used: set[str]
-    respells: dict[str, Respell]
+    parsers: dict[str, Parser]
     table: str  # sorted by owner
     rows: int
 
@@ -74,10 +74,13 @@ def _stage(
         return Staged(path, saved_at, named[0], {}, [], [], set(), {}, table, 0)
     columns = _usable(source)
     kind = naming.kind_of(path, columns, options)
-    mapping, asked = naming.map_columns(kind, columns, options), naming.asked_for(kind, columns, options)
+    mapping, explicit = (
+        naming.map_columns(kind, columns, options),
+        naming.explicit_mappings(kind, columns, options),
+    )
     for field, column in mapping.items():
-        alike = naming.rivals(column, [other for other in columns if other not in source.parents])
-        if alike.count(column) > 1 or (len(alike) > 1 and (field, column) not in asked.values()):
+        alike = naming.lookalikes(column, [other for other in columns if other not in source.parents])
+        if alike.count(column) > 1 or (len(alike) > 1 and (field, column) not in explicit.values()):
             raise InvalidError(
                 f"the columns {' and '.join(map(repr, alike))} could each be {field}; "
                 f"rename one, or choose with --map {field}=COLUMN"
@@ -98,16 +101,16 @@ def _stage(
     if not source.verbatim:
         forms = {field: kind.forms[field] for field in mapping}
         notes = _drop_totals(engine, table, source, forms)
-        mended = _mend_ids(engine, table, source, forms)
-        notes += [f"every id in {mapping[field]!r} ends in .0, which was dropped" for field in mended]
+        fixed = _fix_float_ids(engine, table, source, forms)
+        notes += [f"every id in {mapping[field]!r} ends in .0, which was dropped" for field in fixed]
     record = f"to_json({{{', '.join(f'{literal(field)}: {identifier(field)}' for field in mapping)}}})"
-    for condition, cause in _faults(engine, table, source, kind, mapping):
+    for condition, cause in _row_errors(engine, table, source, kind, mapping):
         rejects.move(path, table, condition, cause, record)
-    respells = settle_spelling(engine, table, source, kind, mapping, options)
+    parsers = infer_parsers(engine, table, source, kind, mapping, options)
     engine.run(f"DROP TABLE IF EXISTS {DOCUMENTS}")
     used = {source.parents.get(column, column) for column in mapping.values()}
     ignored = [column for column in source.columns if column not in used and column not in source.parents]
-    return Staged(path, saved_at, kind, mapping, ignored, notes, set(asked), respells, table, rows)
+    return Staged(path, saved_at, kind, mapping, ignored, notes, set(explicit), parsers, table, rows)
 
 
 def _usable(source: Source) -> list[str]:
@@ -173,7 +176,7 @@ def _drop_totals(engine: Engine, table: str, source: Source, forms: Mapping[str,
     return [f"line {line} holds totals and was skipped" for (line,) in dropped]
 
 
-def _mend_ids(engine: Engine, table: str, source: Source, forms: Mapping[str, Form]) -> Iterator[str]:
+def _fix_float_ids(engine: Engine, table: str, source: Source, forms: Mapping[str, Form]) -> Iterator[str]:
     """pandas writes whole numbers as 12.0 in a column with gaps, and those ids would match nothing.
 
     Yields the fields that it changed.
@@ -181,12 +184,12 @@ def _mend_ids(engine: Engine, table: str, source: Source, forms: Mapping[str, Fo
     for field in [field for field, form in forms.items() if form is Form.ID and source.syntax != "parquet"]:
         column = identifier(field)
         other = rf"SELECT 1 FROM {table} WHERE NOT regexp_full_match({column}, '\d+\.0') LIMIT 1"
-        mend = f"UPDATE {table} SET {column} = {column}[:-3] WHERE {column} IS NOT NULL"
-        if not engine.run(other) and engine.run(mend)[0][0]:
+        repair = f"UPDATE {table} SET {column} = {column}[:-3] WHERE {column} IS NOT NULL"
+        if not engine.run(other) and engine.run(repair)[0][0]:
             yield field
 
 
-def _faults(
+def _row_errors(
     engine: Engine, table: str, source: Source, kind: Kind, mapping: Mapping[str, str]
 ) -> Iterator[tuple[str, str]]:
     """SQL conditions and causes for what no field's own rule can see."""

@@ -35,7 +35,7 @@ _NOT_A_DATE = "not a date; write it like 2024-01-31 or 2024-01-31T18:30:00Z"
 
 
 def plain_time(zone: tzinfo) -> str:
-    """A pattern for the times that need no respelling."""
+    """A pattern for the times that need no parser of ours."""
     day, clock, offset = r"\d{4}-\d\d-\d\d", r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?", r"(Z|[+-]\d\d:\d\d)"
     iso = f"{day}({clock}{offset}?)?" if zone is UTC else f"{day}{clock}{offset}"
     return rf"{iso}|[1-9]\d{{8,9}}|1\d{{12}}"

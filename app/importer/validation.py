@@ -13,7 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from app.domain.fields import Form
 from app.domain.records import NO_PLEDGER, derive_pledge_id
 from app.domain.values import describe, future_update
-from app.importer.conventions import Respell
+from app.importer.conventions import Parser
 from app.importer.kinds import KINDS
 from app.importer.rejects import Rejects
 from app.importer.staging import Staged
@@ -31,32 +31,32 @@ def _rule(kind: str, field: str, listed: bool = False) -> TypeAdapter[Any]:
     return TypeAdapter(list[annotation] if listed else annotation)
 
 
-def _checked(kind: str, field: str, text: str | None, respell: Respell | None) -> Any:
+def _checked(kind: str, field: str, text: str | None, parse: Parser | None) -> Any:
     info = KINDS[kind].fields[field]
     if text is None:
         if info.is_required():
             raise ValueError("it is empty")
         return info.get_default()
     try:
-        return _rule(kind, field).validate_python(respell(text) if respell else text)
+        return _rule(kind, field).validate_python(parse(text) if parse else text)
     except ValidationError as failure:
         raise ValueError(describe(failure.errors()[0])) from None
 
 
 def _check_column(
-    kind: str, field: str, texts: list[Any], respell: Respell | None
+    kind: str, field: str, texts: list[Any], parse: Parser | None
 ) -> tuple[list[Any], dict[int, str]]:
-    """The values, and the cause of each bad one by position."""
-    if respell is None and KINDS[kind].forms[field] in (Form.ID, Form.TIME):
+    """The values, and the cause of each bad one by index."""
+    if parse is None and KINDS[kind].forms[field] in (Form.ID, Form.TIME):
         with suppress(ValidationError):
             return _rule(kind, field, listed=True).validate_python(texts), {}
     values, causes = {}, {}
     for text in set(texts):
         try:
-            values[text] = _checked(kind, field, text, respell)
+            values[text] = _checked(kind, field, text, parse)
         except ValueError as error:
             causes[text] = f"{error}" if text is None else f"{error} (found {text[:60]!r})"
-    bad = {position: causes[text] for position, text in enumerate(texts) if text in causes} if causes else {}
+    bad = {index: causes[text] for index, text in enumerate(texts) if text in causes} if causes else {}
     return list(map(values.get, texts)), bad
 
 
@@ -71,9 +71,9 @@ def check_batch(
         if field not in staged.mapping:
             columns[field] = [info.get_default()] * count
             continue
-        columns[field], bad = _check_column(kind.name, field, batch[field], staged.respells.get(field))
-        for position, cause in bad.items():
-            causes[position].append(f"{staged.mapping[field]}: {cause}")
+        columns[field], bad = _check_column(kind.name, field, batch[field], staged.parsers.get(field))
+        for index, cause in bad.items():
+            causes[index].append(f"{staged.mapping[field]}: {cause}")
     if "updated_at" in staged.mapping:
         _check_updates(staged.mapping["updated_at"], columns["updated_at"], arrival, causes)
     if kind.name == "pledges":
@@ -81,11 +81,11 @@ def check_batch(
     if not causes:
         return columns
 
-    for position, found in causes.items():
-        record = orjson.dumps({field: batch[field][position] for field in staged.mapping}).decode()
+    for index, found in causes.items():
+        record = orjson.dumps({field: batch[field][index] for field in staged.mapping}).decode()
         opening = "its columns look shifted: " if len(found) >= _SHIFTED else ""
-        rejects.add(staged.path, batch["line"][position], opening + "; ".join(found), record)
-    valid = [position not in causes for position in range(count)]
+        rejects.add(staged.path, batch["line"][index], opening + "; ".join(found), record)
+    valid = [index not in causes for index in range(count)]
     return {field: list(compress(values, valid)) for field, values in columns.items()}
 
 
@@ -94,20 +94,20 @@ def _check_updates(
 ) -> None:
     """A dump must load whole, so there a time in the future is dropped instead of its row."""
     if future_update(max(filter(None, times), default=None), arrival.at):
-        for position, time in enumerate(times):
+        for index, time in enumerate(times):
             if (cause := future_update(time, arrival.at)) and arrival.is_dump:
-                times[position] = None
+                times[index] = None
             elif cause:
-                causes[position].append(f"{column}: {cause}")
+                causes[index].append(f"{column}: {cause}")
 
 
 def _finish_pledges(columns: Columns, causes: defaultdict[int, list[str]]) -> None:
     if None in columns["backer_id"]:
-        for position, (backer_id, group_id) in enumerate(
+        for index, (backer_id, group_id) in enumerate(
             zip(columns["backer_id"], columns["group_id"], strict=True)
         ):
-            if backer_id is None and group_id is None and position not in causes:
-                causes[position].append(NO_PLEDGER)
+            if backer_id is None and group_id is None and index not in causes:
+                causes[index].append(NO_PLEDGER)
     if None in columns["id"]:
         content = (
             columns[name]

@@ -1,4 +1,4 @@
-"""Numbers and states as people write them, respelled as the records' rules expect them.
+"""Numbers and states as people write them, normalised to what the records' rules expect.
 
 A value that can be read in two ways gives both readings, each under the name of its convention. The file's
 other values, or an option, must then settle which convention holds.

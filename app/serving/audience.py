@@ -49,22 +49,17 @@ def audience(context: RequestContext, project_id: str, limit: int) -> tuple[str,
         )
         scores = np.append(fitted, affinity.scores(Edges(*joined(rows), np.concatenate(times)), context.now))
 
-    def may_ask(backer_id: str) -> bool:
+    def is_eligible(backer_id: str) -> bool:
         creator = view.catalogue.creators.row(backer_id)
         owns = creator != UNKNOWN and creator == state.candidates.projects.creator[row]
         refuses = backer_id in backer_store.opted_out or row in backer_store.dismissed.get(backer_id, NO_ROWS)
         return not (owns or refuses or backer_id.startswith(ERASED_PREFIX))
 
-    ranked = (
-        Prospect(
-            snapshot.names.backers.id(place) if place < len(fitted) else changed[place - len(fitted)],
-            float(scores[place]),
-        )
-        for place in _best_first(scores)
-    )
-    return affinity.source, list(
-        islice((prospect for prospect in ranked if may_ask(prospect.backer_id)), limit)
-    )
+    def id_at(index: int) -> str:
+        return snapshot.names.backers.id(index) if index < len(fitted) else changed[index - len(fitted)]
+
+    ranked = (Prospect(id_at(index), float(scores[index])) for index in _best_first(scores))
+    return affinity.source, list(islice((one for one in ranked if is_eligible(one.backer_id)), limit))
 
 
 class AudienceSummary(NamedTuple):
@@ -83,15 +78,10 @@ def audience_summary(context: RequestContext, project_id: str) -> AudienceSummar
         history = view.backer_store.profile(prospect.backer_id, state).history
         categories.update(set(state.candidates.projects.category[history.project_rows].tolist()))
         places[history.location] += 1
-    named = [
-        {
-            names.id(code): count
-            for code, count in counts.most_common(10)
-            if code != UNKNOWN and count >= SMALLEST_SEGMENT
-        }
-        for counts, names in (
-            (categories, view.catalogue.vocabularies["categories"]),
-            (places, view.catalogue.places),
-        )
-    ]
-    return AudienceSummary(source, len(prospects), *named)
+
+    def largest(counts: Counter[int], vocabulary: str) -> dict[str, int]:
+        name, top = view.catalogue.vocabularies[vocabulary].id, counts.most_common(10)
+        return {name(code): count for code, count in top if code != UNKNOWN and count >= SMALLEST_SEGMENT}
+
+    segments = largest(categories, "categories"), largest(places, "places")
+    return AudienceSummary(source, len(prospects), *segments)

@@ -14,27 +14,16 @@ from app.numerics.arrays import UNKNOWN, Offsets, kernel
 
 
 @kernel()
-def _gather(source: Bytes, count: int, arrays: Any) -> Any:
+def _gather(source: Bytes, count: int, backers: Any, owners: Any, edges: Any) -> Any:
     """Step by step over all the backers, so that their cache misses overlap."""
-    (
-        text,
-        name_indptr,
-        slots,
-        creator_text,
-        creator_indptr,
-        creator_slots,
-        indptr,
-        project_rows,
-        times,
-        homes,
-    ) = arrays
+    indptr, project_rows, times, homes = edges
     bounds, name = np.zeros(count + 1, np.int64), 0
     for at in range(len(source)):
         if source[at] == 0:
             name += 1
             bounds[name] = at + 1
-    rows, _ = find_rows(text, name_indptr, slots, 0, source, bounds, False)
-    creators, _ = find_rows(creator_text, creator_indptr, creator_slots, 0, source, bounds, False)
+    rows, _ = find_rows(backers[0], backers[1], backers[2], 0, source, bounds, False)
+    creators, _ = find_rows(owners[0], owners[1], owners[2], 0, source, bounds, False)
 
     locations = np.full(count, UNKNOWN, np.int32)
     for at, row in enumerate(rows):
@@ -55,20 +44,13 @@ def _gather(source: Bytes, count: int, arrays: Any) -> Any:
 class BackerIndex:
     def __init__(self, snapshot: Snapshot) -> None:
         names, backed = snapshot.names, snapshot.backed
-        vocabularies = (
-            part for one in (names.backers, names.creators) for part in (one.text, one.indptr, one.slots)
-        )
-        self._arrays = (
-            *vocabularies,
-            backed.indptr,
-            backed.project_rows,
-            backed.times,
-            snapshot.backer_location,
-        )
+        vocabularies = ((one.text, one.indptr, one.slots) for one in (names.backers, names.creators))
+        edges = backed.indptr, backed.project_rows, backed.times, snapshot.backer_location
+        self._arrays = *vocabularies, edges
 
     def look_up(self, backer_ids: Sequence[str]) -> tuple[Histories, Exclusions]:
         """As of the snapshot. The arrays are the caller's own."""
-        *parts, creators = _gather(as_text(backer_ids), len(backer_ids), self._arrays)
+        *parts, creators = _gather(as_text(backer_ids), len(backer_ids), *self._arrays)
         histories = Histories(*parts)
         return histories, Exclusions(histories.indptr, histories.project_rows, creators)
 
@@ -76,10 +58,10 @@ class BackerIndex:
 def spliced(
     indptr: Offsets, values: NDArray[Any], changed: Mapping[int, NDArray[Any]]
 ) -> tuple[Offsets, Any]:
-    """Runs of values with some of them replaced. `changed` is in ascending order."""
+    """The rows of a CSR structure, with some of them replaced. `changed` is in ascending order."""
     lengths, kept_from = np.diff(indptr), 0
     parts: list[NDArray[Any]] = []
-    for place, run in changed.items():
-        parts += values[kept_from : indptr[place]], run
-        lengths[place], kept_from = len(run), indptr[place + 1]
+    for index, run in changed.items():
+        parts += values[kept_from : indptr[index]], run
+        lengths[index], kept_from = len(run), indptr[index + 1]
     return np.append(0, lengths.cumsum()), np.concatenate([*parts, values[kept_from:]])

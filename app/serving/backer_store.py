@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +22,13 @@ NO_HISTORY = History(UNKNOWN, NO_ROWS, NO_TIMES, UNKNOWN)
 
 
 class BackerProfile(NamedTuple):
-    history: History  # NO_TASTE after an opt-out
+    history: History  # NO_HISTORY after an opt-out
     backed_rows: Rows
     excluded_rows: Rows  # backed or dismissed
     creator: int
+
+
+NOBODY = BackerProfile(NO_HISTORY, NO_ROWS, NO_ROWS, UNKNOWN)
 
 
 class BackerStore:
@@ -45,54 +48,37 @@ class BackerStore:
         row = self._backer_row(backer_id)
         rows, times = self.backed.of(backer_id, row, len(state.selector.index_of))
         creator = self._catalogue.creators.row(backer_id)
-        barred = (
-            rows
-            if (dismissed := self.dismissed.get(backer_id)) is None
-            else np.concatenate((rows, dismissed))
-        )
+        dismissed = self.dismissed.get(backer_id)
+        excluded = rows if dismissed is None else np.concatenate((rows, dismissed))
         if backer_id in self.opted_out:
-            return BackerProfile(NO_HISTORY, rows, barred, creator)
+            return BackerProfile(NO_HISTORY, rows, excluded, creator)
         home = self.moved.get(backer_id, UNKNOWN if row == UNKNOWN else self._homes[row])
         # With no history left, as after an erasure, what the fit learned of them must not serve either.
-        return BackerProfile(History(row if len(rows) else UNKNOWN, rows, times, home), rows, barred, creator)
+        history = History(row if len(rows) else UNKNOWN, rows, times, home)
+        return BackerProfile(history, rows, excluded, creator)
 
     def look_up(
         self, backer_ids: Sequence[str], state: ScoringState, *, dismissals: bool
     ) -> tuple[Histories, Exclusions]:
         """What `profile` gives each of these distinct backers. One kernel finds the unchanged ones."""
         histories, exclusions = self._index.look_up(backer_ids)
-        newer: list[dict[str, Any]] = [
-            self.backed.changes,
-            self.moved,
-            self._catalogue.creators.added,
-            self.dismissed,
-        ]
         wanted = set(backer_ids)
-        if not (
-            changed := (self.opted_out & wanted).union(*[held.keys() & wanted for held in newer if held])
-        ):
+        newer = self.backed.changes, self.moved, self._catalogue.creators.added, self.dismissed
+        changed = (self.opted_out & wanted).union(*[held.keys() & wanted for held in newer if held])
+        if not changed:
             return histories, exclusions
-        backer_store = {
-            at: self.profile(name, state) for at, name in enumerate(backer_ids) if name in changed
-        }
-        for at, profile in backer_store.items():
-            histories.backer_rows[at], _, _, histories.locations[at] = profile.history
-            exclusions.creators[at] = profile.creator
-        barred = {
-            at: one.excluded_rows if dismissals else one.backed_rows for at, one in backer_store.items()
-        }
-        rows = spliced(
-            histories.indptr,
-            histories.project_rows,
-            {at: one.history.project_rows for at, one in backer_store.items()},
+        rows, times, excluded = {}, {}, {}
+        for index, backer_id in enumerate(backer_ids):
+            if backer_id in changed:
+                history, backed, all_excluded, exclusions.creators[index] = self.profile(backer_id, state)
+                histories.backer_rows[index], rows[index], times[index], histories.locations[index] = history
+                excluded[index] = all_excluded if dismissals else backed
+        indptr, all_rows = spliced(histories.indptr, histories.project_rows, rows)
+        _, all_times = spliced(histories.indptr, histories.times, times)
+        return (
+            Histories(histories.backer_rows, indptr, all_rows, all_times, histories.locations),
+            Exclusions(*spliced(exclusions.indptr, exclusions.excluded_rows, excluded), exclusions.creators),
         )
-        _, times = spliced(
-            histories.indptr, histories.times, {at: one.history.times for at, one in backer_store.items()}
-        )
-        exclusions = Exclusions(
-            *spliced(exclusions.indptr, exclusions.excluded_rows, barred), exclusions.creators
-        )
-        return Histories(histories.backer_rows, *rows, times, histories.locations), exclusions
 
     def group(self, group_id: str, state: ScoringState) -> tuple[Sequence[str], Rows, Doubles]:
         """Its members' ids, and its own choices with their times."""

@@ -1,4 +1,4 @@
-"""The lists of many backers at once: a shard of an export."""
+"""The lists of many backers at once: a block of an export."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
@@ -19,12 +19,12 @@ class BlockScorer(Protocol):
         """Write what `backer` gives each history into the rows of `out`. Returns which ones it knew."""
 
 
-class Offer(NamedTuple):
-    """What the shards share."""
+class BatchContext(NamedTuple):
+    """What all the blocks share."""
 
     scorers: Mapping[str, Scorer]
     selector: Selector
-    offered: Mask
+    base_mask: Mask
     limit: int
 
 
@@ -44,10 +44,13 @@ def _one_by_one(scorer: Scorer, histories: Histories, out: Floats) -> Mask:
     return known
 
 
-def lists_of(offer: Offer, block: Block) -> Lists:
-    scorer, count = offer.scorers[block.model], len(block.histories)
+def lists_of(shared: BatchContext, block: Block) -> Lists:
+    scorer, count = shared.scorers[block.model], len(block.histories)
     many = scorer.many if isinstance(scorer, BlockScorer) else None
-    lists, scores = Lists.blank(count, offer.limit), np.empty((ROWS_AT_ONCE, len(offer.offered)), np.float32)
+    lists, scores = (
+        Lists.blank(count, shared.limit),
+        np.empty((ROWS_AT_ONCE, len(shared.base_mask)), np.float32),
+    )
     for first in range(0, count, ROWS_AT_ONCE):
         some = block.histories[first : first + ROWS_AT_ONCE]
         out = scores[: len(some)]
@@ -55,5 +58,7 @@ def lists_of(offer: Offer, block: Block) -> Lists:
             known = many(some.indptr, some.project_rows, some.times, some.locations, out)
         else:
             known = _one_by_one(scorer, some, out)
-        offer.selector.best_of_many(out, known, scorer.floor, offer.offered, block.exclusions, first, lists)
+        shared.selector.best_of_many(
+            out, known, scorer.floor, shared.base_mask, block.exclusions, first, lists
+        )
     return lists

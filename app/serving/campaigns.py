@@ -15,7 +15,7 @@ from app.domain.status import Status
 from app.numerics.arrays import UNKNOWN
 from app.services.deployment import Deployment
 from app.services.status import Formula, count_from_nothing
-from app.serving.history_store import NO_ROWS
+from app.serving.scoring import eligible_for
 from app.serving.view import RequestContext, View
 from app.store.sql import slices, status_queries
 from app.store.sql.records import get_projects
@@ -65,11 +65,8 @@ def search_open(
     deployment: Deployment, context: RequestContext, text: str, order: Order, page: slice
 ) -> tuple[list[ProjectRow], int]:
     """A page of the open campaigns whose id, title, category or place has every word, and their number."""
-    candidates, ids, statuses = (
-        context.state.candidates,
-        context.state.index.ids,
-        context.view.catalogue.statuses,
-    )
+    candidates, ids = context.state.candidates, context.state.index.ids
+    statuses = context.view.catalogue.statuses
     keys = {
         "momentum": -candidates.momentum[DAILY],
         "sigma": -candidates.sigma,
@@ -77,18 +74,14 @@ def search_open(
         "funded": -np.array([getattr(statuses.get(project_id), "funded", None) or 0.0 for project_id in ids]),
         "deadline": candidates.projects.closes[candidates.project_rows],
     }
-    ranking, is_open = (
-        np.lexsort((candidates.id_order, keys[order])),
-        context.state.selector.eligible(context.now, NO_ROWS),
-    )
+    ranking, is_open = np.lexsort((candidates.id_order, keys[order])), eligible_for(context)
     ranked = [ids[index] for index in ranking[is_open[ranking]].tolist()]
     if not (words := text.casefold().split()):
         return look_up(deployment, ranked[page]), len(ranked)
 
     def matches(project: ProjectRow) -> bool:
-        named = " ".join(
-            filter(None, (project.id, project.title, project.category, project.location))
-        ).casefold()
+        fields = project.id, project.title, project.category, project.location
+        named = " ".join(filter(None, fields)).casefold()
         return all(word in named for word in words)
 
     found = list(filter(matches, look_up(deployment, ranked)))

@@ -1,8 +1,9 @@
-"""The projects of a view with their status, and the frames that requests are answered from."""
+"""The projects of a view with their status, and the immutable state that requests are scored against."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from hashlib import blake2b
+from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,10 +21,8 @@ from app.models.scorer import Explainer
 from app.models.snapshot import Snapshot, candidate_rows
 from app.numerics.arrays import Doubles, Rows
 
-ID_HASH = np.dtype(
-    "S5"
-)  # short enough for a thousand in a URL, long enough not to collide among open projects
-STATE_SECONDS = 1.0  # how far momentum may decay before a frame is rebuilt
+ID_HASH = np.dtype("S5")  # a thousand fit in a URL, and those of open projects do not collide
+STATE_SECONDS = 1.0  # how far momentum may decay before the scoring state is rebuilt
 
 _SIGMA, _AS_OF, _BACKERS, _WEIGHTED, _MOMENTUM = 0, 1, 2, 3, slice(4, None)
 _NO_STATUS = (np.nan, 0.0, 0.0, 0.0, *[0.0] * len(HALF_LIVES))
@@ -31,7 +30,7 @@ _NO_STATUS = (np.nan, 0.0, 0.0, 0.0, *[0.0] * len(HALF_LIVES))
 
 @dataclass(frozen=True)
 class CandidateIndex:
-    """Which project is at each position."""
+    """Which project is at each candidate index."""
 
     project_rows: Rows
     ids: list[str]
@@ -41,7 +40,7 @@ class CandidateIndex:
 
 @dataclass(frozen=True)
 class ScoringState:
-    """One consistent state of the candidates. A request reads a single frame."""
+    """One consistent state of the candidates. A request reads only one."""
 
     index: CandidateIndex
     candidates: Candidates
@@ -56,9 +55,7 @@ class Catalogue:
     def __init__(self, snapshot: Snapshot, params: StatusParams) -> None:
         self._snapshot, self._params = snapshot, params
         self.vocabularies = {name: GrowingVocabulary(base) for name, base in vars(snapshot.names).items()}
-        self.ids, self.creators, self.places = (
-            self.vocabularies[name] for name in ("projects", "creators", "places")
-        )
+        self.ids, self.creators, self.places = itemgetter("projects", "creators", "places")(self.vocabularies)
         # No id is empty, so this row is nobody's. It lets kernels be warmed on an empty database.
         self.spare_row = self.ids.add("")
         self.statuses: dict[str, Status] = {}
@@ -86,15 +83,9 @@ class Catalogue:
                 self.statuses.pop(project_id, None)
                 self._status[row] = _NO_STATUS
             else:
-                self.statuses[project_id] = status
+                self.statuses[project_id], seconds = status, status.as_of / 1e6
                 weighted = status.backers if status.weighted_backers is None else status.weighted_backers
-                self._status[row] = (
-                    status.sigma,
-                    status.as_of / 1e6,
-                    status.backers,
-                    weighted,
-                    *status.momentum,
-                )
+                self._status[row] = status.sigma, seconds, status.backers, weighted, *status.momentum
         self.as_of = as_of
         self._changed |= bool(changes)
 
@@ -116,15 +107,14 @@ class Catalogue:
         newer = np.setdiff1d(candidate_rows(self._projects, now), fitted, assume_unique=True)
         rows = np.concatenate((fitted, newer))
         if self._index is None or not np.array_equal(rows, self._index.project_rows):
-            self._labels = {row: self._labels.get(row) or self._label(row) for row in rows.tolist()}
+            self._labels = {row: self._labels.get(row) or self._id_and_hash(row) for row in rows.tolist()}
             ids = [project_id for project_id, _ in self._labels.values()]
+            hashes = np.array([id_hash for _, id_hash in self._labels.values()], ID_HASH)
             id_order = np.argsort(sorted(range(len(ids)), key=ids.__getitem__)).astype(np.int32)
-            self._index = CandidateIndex(
-                rows, ids, id_order, np.array([id_hash for _, id_hash in self._labels.values()], ID_HASH)
-            )
+            self._index = CandidateIndex(rows, ids, id_order, hashes)
         return self._index
 
-    def _label(self, row: int) -> tuple[str, bytes]:
+    def _id_and_hash(self, row: int) -> tuple[str, bytes]:
         project_id = self.ids.id(row)
         return project_id, blake2b(project_id.encode(), digest_size=ID_HASH.itemsize).digest()
 
@@ -139,10 +129,5 @@ class Catalogue:
         backers = status[:, _BACKERS].copy(), status[:, _WEIGHTED].copy()
         candidates = make_candidates(now, projects, rows, index.id_order, sigmas, *backers, momentum, params)
         models = self._snapshot.models
-        return ScoringState(
-            index,
-            candidates,
-            Selector(candidates),
-            models.bind(candidates) if models else unfitted(candidates),
-            as_of,
-        )
+        scorers = models.bind(candidates) if models else unfitted(candidates)
+        return ScoringState(index, candidates, Selector(candidates), scorers, as_of)

@@ -26,11 +26,8 @@ class Diagnosis(NamedTuple):
 def diagnose(scored: Scored, backer_id: str, project_id: str) -> Diagnosis:
     """The rank comes from the real list. The obstacles only name why a project is missing from it."""
     view, state, now = scored.context
-    row, projects, profile = (
-        project_row(scored.context, project_id),
-        state.candidates.projects,
-        view.backer_store.profile(backer_id, state),
-    )
+    row, projects = project_row(scored.context, project_id), state.candidates.projects
+    profile = view.backer_store.profile(backer_id, state)
     ranked = rerank(scored, state.index.ids, Filters())
     ids = ranked.project_ids()
     found = Diagnosis([], backer_id in view.backer_store.opted_out, len(profile.backed_rows), len(ids))

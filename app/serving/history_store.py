@@ -1,4 +1,4 @@
-"""What each backer (or group) has backed: the snapshot's edges, under the changes since."""
+"""What each backer (or group) has backed: the snapshot's edges, and the changes since."""
 
 import struct
 from collections.abc import Iterable
@@ -47,9 +47,8 @@ class HistoryStore:
 
     def __init__(self, base: Edges) -> None:
         self._indptr, self._rows, self._times = base.indptr.data, base.project_rows, base.times
-        self.changes: dict[
-            str, tuple[bool, bytes]
-        ] = {}  # whether the snapshot's edges still hold, and more edges
+        # By owner: whether the snapshot's edges still hold, and the edges added since.
+        self.changes: dict[str, tuple[bool, bytes]] = {}
 
     def add(self, owner_id: str, project_row: int, time: Micros | None) -> None:
         holds, edges = self.changes.get(owner_id, (True, b""))
@@ -59,7 +58,7 @@ class HistoryStore:
         self.changes[owner_id] = False, b"".join(_packed(*edge) for edge in edges)
 
     def of(self, owner_id: str, owner_row: int, projects: int) -> tuple[Rows, Doubles]:
-        """Projects from row `projects` on are newer than the caller's frame, and are left out."""
+        """Projects from row `projects` on are newer than the caller's state, and are left out."""
         change = self.changes.get(owner_id)
         if owner_row == UNKNOWN or (change and not change[0]):
             rows, times = NO_ROWS, NO_TIMES

@@ -1,4 +1,4 @@
-"""From who is asking to scores and eligibility. `cutting.py` turns those into a list."""
+"""Scores and eligibility for a backer, visitor, group or project. `postprocess.py` makes them a list."""
 
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
@@ -12,6 +12,7 @@ from app.domain.errors import NotFoundError
 from app.models.scorer import Reason
 from app.models.similar import SimilarProjects
 from app.numerics.arrays import UNKNOWN, Floats, Mask, Rows
+from app.serving.backer_store import NOBODY, BackerProfile
 from app.serving.history_store import NO_ROWS, NO_TIMES
 from app.serving.view import RequestContext
 
@@ -27,7 +28,7 @@ class Scored(NamedTuple):
 
 
 def rows_of(context: RequestContext, project_ids: Iterable[str]) -> Rows:
-    """Of those that the frame knows; distinct and ascending."""
+    """Of those that the request's state knows; distinct and ascending."""
     rows = set(map(context.view.catalogue.ids.row, project_ids))
     known = len(context.state.candidates.projects)
     return np.array(sorted(row for row in rows if 0 <= row < known), np.int32)
@@ -39,26 +40,19 @@ def project_row(context: RequestContext, project_id: str) -> int:
     return int(rows[0])
 
 
+def eligible_for(context: RequestContext, profile: BackerProfile = NOBODY) -> Mask:
+    return context.state.selector.eligible(context.now, profile.excluded_rows, profile.creator)
+
+
 def for_history(context: RequestContext, model: str, history: History, eligible: Mask) -> Scored:
     scorer = context.state.scorers[model]
-    return Scored(
-        context,
-        model,
-        scorer.backer(history),
-        scorer.floor,
-        eligible,
-        partial(scorer.backer_reasons, history),
-    )
+    explain = partial(scorer.backer_reasons, history)
+    return Scored(context, model, scorer.backer(history), scorer.floor, eligible, explain)
 
 
 def for_backer(context: RequestContext, model: str, backer_id: str) -> Scored:
     profile = context.view.backer_store.profile(backer_id, context.state)
-    return for_history(
-        context,
-        model,
-        profile.history,
-        context.state.selector.eligible(context.now, profile.excluded_rows, profile.creator),
-    )
+    return for_history(context, model, profile.history, eligible_for(context, profile))
 
 
 def for_visitor(context: RequestContext, model: str, viewed: Collection[str], place: str | None) -> Scored:
@@ -77,29 +71,24 @@ def for_group(
     exclude_backed: ExcludeBacked = "all",
 ) -> Scored:
     """`group` is a stored group's id, or the members' ids."""
-    known, state = context.view.backer_store, context.state
+    store, state = context.view.backer_store, context.state
     member_ids, chosen, times = (
-        known.group(group, state) if isinstance(group, str) else (group, NO_ROWS, NO_TIMES)
+        store.group(group, state) if isinstance(group, str) else (group, NO_ROWS, NO_TIMES)
     )
-    histories, members = known.look_up(sorted(set(member_ids)), state, dismissals=False)
+    histories, members = store.look_up(sorted(set(member_ids)), state, dismissals=False)
     eligible = state.selector.eligible_for_group(context.now, chosen, members, exclude_backed)
     query = GroupQuery(histories.with_history(), chosen, times, aggregation)
     scorer = state.scorers[model]
     scores = scorer.group(query) if query.members or len(chosen) else None
-    explain = partial(scorer.group_reasons, query)
-    return Scored(
-        context, model, scores, scorer.floor, eligible, explain, (len(histories), len(query.members))
-    )
+    explain, counts = partial(scorer.group_reasons, query), (len(histories), len(query.members))
+    return Scored(context, model, scores, scorer.floor, eligible, explain, counts)
 
 
 def for_project(context: RequestContext, project_id: str, viewer_id: str | None) -> Scored:
     """Open campaigns like this one. A viewer changes what is eligible, not the order."""
     row, state = project_row(context, project_id), context.state
     similar = SimilarProjects(context.view.snapshot.walk, state.candidates, row)
-    if viewer_id is None:
-        eligible = state.selector.eligible(context.now, NO_ROWS)
-    else:
-        viewer = context.view.backer_store.profile(viewer_id, state)
-        eligible = state.selector.eligible(context.now, viewer.excluded_rows, viewer.creator)
+    viewer = NOBODY if viewer_id is None else context.view.backer_store.profile(viewer_id, state)
+    eligible = eligible_for(context, viewer)
     state.selector.exclude(eligible, np.array([row], np.int32))
     return Scored(context, "similar", similar.scores, 0.0, eligible, similar.reasons)

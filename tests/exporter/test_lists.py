@@ -93,12 +93,12 @@ def test_an_export_serves_each_backers_arm_and_counts_them(trained, tmp_path):
 
 def test_a_formula_stays_text_in_a_csv_and_no_snapshot_is_needed(service, tmp_path):
     service.send([event("project", id="=1+1"), event("backer", id='@a,"b"')])
-    for formula_safe, mark in ((True, "'"), (False, "")):
+    for formula_safe, prefix in ((True, "'"), (False, "")):
         export(service.deployment, Request(tmp_path / "out.csv", formula_safe=formula_safe))
         (row,) = csv.DictReader((tmp_path / "out.csv").read_text().splitlines())
         assert (row["backer_id"], row["project_id"], row["source"]) == (
-            f'{mark}@a,"b"',
-            f"{mark}=1+1",
+            f'{prefix}@a,"b"',
+            f"{prefix}=1+1",
             "trending",
         )
 

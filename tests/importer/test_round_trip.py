@@ -61,7 +61,7 @@ def test_any_text_comes_back_as_it_was(importer, tmp_path, file_format):
 
 
 @pytest.mark.parametrize("file_format", ["csv", "jsonl", "parquet"])
-def test_a_whole_column_of_odd_values_is_not_mended(importer, tmp_path, file_format):
+def test_a_whole_column_of_odd_values_is_not_altered(importer, tmp_path, file_format):
     with importer.write() as write:
         project = Project(creator_id="12.0", location='{"name": "Oslo"}', rewards=[{"id": "1.0"}])
         records.put_whole_projects(write, [project.row("7.0")])

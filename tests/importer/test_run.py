@@ -211,7 +211,7 @@ def test_placeholders_yield_to_real_records(importer):
     assert "no longer open" in summary.notes[0]
 
 
-def test_there_are_no_placeholders_beside_a_catalogue(local):
+def test_there_are_no_placeholders_beside_real_projects(local):
     pledges = local.save("pledges.csv", "project_id,backer_id\nended,x\n")
     local.run(pledges, local.save("projects.csv", "id,goal\nrejected,?\n"))
     local.load("projects.csv", "id\nopen\n")

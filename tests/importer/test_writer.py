@@ -10,7 +10,7 @@ from app.domain.errors import InvalidError
 from app.store.files.engine import open_engine
 from app.store.files.writer import write_file
 
-LAYOUT = {"id": "text", "rank": "integer", "score": "number", "new": "boolean", "at": "time"}
+SCHEMA = {"id": "text", "rank": "integer", "score": "number", "new": "boolean", "at": "time"}
 BATCHES = [
     {
         "id": ["007", 'a,"b"\n'],
@@ -26,7 +26,7 @@ BATCHES = [
 
 def test_values_and_their_order_survive(tmp_path):
     for name in ("it's.jsonl.gz", "out.parquet"):
-        assert write_file(tmp_path / name, LAYOUT, BATCHES) == 3
+        assert write_file(tmp_path / name, SCHEMA, BATCHES) == 3
     assert [list(json.loads(line).values()) for line in gzip.open(tmp_path / "it's.jsonl.gz")] == [  # noqa: SIM115
         ["007", None, 0.5, True, "1970-01-01T00:00:00Z"],
         ['a,"b"\n', 2**40, None, None, None],
@@ -37,7 +37,7 @@ def test_values_and_their_order_survive(tmp_path):
 
 
 @pytest.mark.parametrize("safe", [True, False])
-def test_formulas_are_disarmed_only_on_request(tmp_path, safe):
+def test_formulas_are_escaped_only_on_request(tmp_path, safe):
     texts = ["=1+1", "+x", "-x", "@x", " =x", "\tx"]
     batch = {"text": [*texts, "a=b"], "number": [-1] * 7}
     write_file(tmp_path / "out.csv", {"text": "text", "number": "integer"}, [batch], formula_safe=safe)
@@ -52,13 +52,13 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path):
 
     (path := tmp_path / "out.csv").write_text("old")
     with pytest.raises(KeyboardInterrupt):
-        write_file(path, LAYOUT, failing())
+        write_file(path, SCHEMA, failing())
     assert [(found, found.read_text()) for found in tmp_path.iterdir()] == [(path, "old")]
 
 
 def test_an_unknown_ending_is_named(tmp_path):
     with pytest.raises(InvalidError, match=r"must end in one of \.parquet"):
-        write_file(tmp_path / "out.xlsx", LAYOUT, [])
+        write_file(tmp_path / "out.xlsx", SCHEMA, [])
 
 
 def test_duckdb_fetches_no_extensions():

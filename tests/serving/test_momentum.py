@@ -117,8 +117,10 @@ def test_a_fit_honours_the_platforms_totals_but_not_before_their_time(service):
     assert candidates_of(dataset, rows, service.now, params).sigma == pytest.approx([0.85 * 0.5])
     assert status(service)["sigma"] == pytest.approx(0.85 * 0.5)
     for hours, expected in ((0.5, 0.65), (2, 0.15)):
-        cut = service.now - hours * HOUR
-        assert split_at(dataset, rows, cut, service.now, params).candidates.sigma == pytest.approx([expected])
+        cutoff = service.now - hours * HOUR
+        assert split_at(dataset, rows, cutoff, service.now, params).candidates.sigma == pytest.approx(
+            [expected]
+        )
 
 
 def test_the_sigma_settings_apply_to_ended_projects_too(tmp_path):

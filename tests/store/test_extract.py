@@ -1,11 +1,11 @@
 import numpy as np
 
-from app.store.sql import extract
+from app.store.sql import column_reader, extract
 from tests.harness import event
 
 
 def test_the_dataset_says_what_the_records_do(either_service, monkeypatch):
-    monkeypatch.setattr(extract, "ROWS_AT_ONCE", 1)
+    monkeypatch.setattr(column_reader, "ROWS_AT_ONCE", 1)
     service, place = either_service, "Två\nlines ÿ"
     service.put(
         "projects", "p", location=place, currency="EUR", creator_id="b", rewards=[{"id": "r", "limit": 3}]

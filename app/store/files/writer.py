@@ -12,14 +12,14 @@ from app.store.snapshots.array_files import sync
 FileFormat = Literal["parquet", "csv", "jsonl"]
 ColumnType = Literal["text", "integer", "number", "boolean", "time"]
 """A time is given as microseconds since 1970, and written as a timestamp in UTC."""
-Layout = Mapping[str, ColumnType]
+Schema = Mapping[str, ColumnType]
 Batch = Mapping[str, Column]
 """Equally long lists or arrays, by column name. None and NaN are null."""
 
-DUMP_MARK = "crowdrec_dump"
+DUMP_COLUMN = "crowdrec_dump"
 """The last column of each file of a dump. It tells the importer that the values need no tidying."""
 
-# Apostrophes before a formula get one more too, so that `rearmed` knows which to take off.
+# Apostrophes before a formula get one more too, so that `unescape_formula` knows which to take off.
 _FORMULA = literal(r"^'*(\s*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}]|[\t\r])")
 _SQL_TYPES = {
     "text": "VARCHAR",
@@ -45,28 +45,28 @@ def ending_of(path: Path) -> str:
     raise InvalidError(f"{path}: the name must end in one of {', '.join(_COPY_OPTIONS)}")
 
 
-def batch_of(layout: Layout, rows: Sequence[Sequence[Any]]) -> Batch:
-    return {name: [row[position] for row in rows] for position, name in enumerate(layout)}
+def batch_of(schema: Schema, rows: Sequence[Sequence[Any]]) -> Batch:
+    return {name: [row[index] for row in rows] for index, name in enumerate(schema)}
 
 
 def write_file(
-    path: Path, layout: Layout, batches: Iterable[Batch], *, formula_safe: bool = False, private: bool = False
+    path: Path, schema: Schema, batches: Iterable[Batch], *, formula_safe: bool = False, private: bool = False
 ) -> int:
     """Write the batches in order, and give the number of rows.
 
     `formula_safe` is for a CSV that people will open: text that a spreadsheet would run gets a leading
-    apostrophe, which `rearmed` takes off again.
+    apostrophe, which `unescape_formula` takes off again.
     """
     ending_of(path)
     with open_engine() as engine:
-        create_table(engine, "written", layout)
+        create_table(engine, "written", schema)
         for batch in batches:
-            engine.append("written", {name: batch[name] for name in layout})
-        return copy_out(engine, "written", path, layout, formula_safe=formula_safe, private=private)
+            engine.append("written", {name: batch[name] for name in schema})
+        return copy_out(engine, "written", path, schema, formula_safe=formula_safe, private=private)
 
 
-def create_table(engine: Engine, table: str, layout: Layout) -> None:
-    columns = ", ".join(f"{identifier(name)} {_SQL_TYPES[kind]}" for name, kind in layout.items())
+def create_table(engine: Engine, table: str, schema: Schema) -> None:
+    columns = ", ".join(f"{identifier(name)} {_SQL_TYPES[kind]}" for name, kind in schema.items())
     engine.run(f"CREATE TABLE {table} ({columns})")
 
 
@@ -74,7 +74,7 @@ def copy_out(
     engine: Engine,
     source: str,
     path: Path,
-    layout: Layout,
+    schema: Schema,
     *,
     formula_safe: bool = False,
     private: bool = False,
@@ -83,7 +83,7 @@ def copy_out(
     ending = ending_of(path)
     columns = ", ".join(
         f"{_written(identifier(name), kind, ending, formula_safe)} AS {identifier(name)}"
-        for name, kind in layout.items()
+        for name, kind in schema.items()
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     with scratch_folder(path.parent) as drafts:
@@ -105,7 +105,7 @@ def _written(column: str, kind: ColumnType, ending: str, formula_safe: bool) -> 
     return column
 
 
-def rearmed(cell: str) -> str:
+def unescape_formula(cell: str) -> str:
     """SQL for the text that a cell of a `formula_safe` CSV was written from."""
-    disarmed = f"starts_with({cell}, '''') AND regexp_matches({cell}, {_FORMULA})"
-    return f"CASE WHEN {disarmed} THEN substr({cell}, 2) ELSE {cell} END"
+    escaped = f"starts_with({cell}, '''') AND regexp_matches({cell}, {_FORMULA})"
+    return f"CASE WHEN {escaped} THEN substr({cell}, 2) ELSE {cell} END"

@@ -5,15 +5,15 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
 
-from app.domain.rows import ProjectRow
 from app.domain.values import Micros
 from app.store.sql import tables
 from app.store.sql.database import among, chunks
+from app.store.sql.records import SELECT_PROJECTS
 
 FEW_WRITES = 4  # each is bounded in size, so this many fit in memory at once
 
 Backing = tuple[str | None, str | None, str, Micros | None]
-"""Backer, group, project and time of a pledge that shows taste."""
+"""Backer, group, project and time of a pledge that is not canceled."""
 
 _pledge = tables.pledges.c
 _BACKINGS = select(_pledge.backer_id, _pledge.group_id, _pledge.project_id, _pledge.counted_at).where(
@@ -21,13 +21,10 @@ _BACKINGS = select(_pledge.backer_id, _pledge.group_id, _pledge.project_id, _ple
 )
 _PLACES = select(tables.backers.c.id, tables.backers.c.location)
 
-
-_project = tables.projects.c
-
 Kind = Literal["projects", "backings", "places", "groups", "rewrites"]
 
 _SOURCES: dict[Kind, tuple[Select[*tuple[Any, ...]], ColumnElement[int]]] = {
-    "projects": (select(*(_project[name] for name in ProjectRow._fields)), _project.revision),
+    "projects": (SELECT_PROJECTS, tables.projects.c.revision),
     "backings": (_BACKINGS, _pledge.revision),
     "places": (_PLACES, tables.backers.c.revision),
     "groups": (select(tables.groups.c.id), tables.groups.c.revision),

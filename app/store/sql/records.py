@@ -26,6 +26,8 @@ from app.store.sql.writes import Write
 _BACKER, _CREATED_AT = map(PledgeRow._fields.index, ("backer_id", "created_at"))
 _CREATOR = ProjectRow._fields.index("creator_id")
 
+SELECT_PROJECTS = select(*tables.projects.c[ProjectRow._fields])
+
 Named = TypeVar("Named", bound=NamedRow)
 
 

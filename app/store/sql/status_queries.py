@@ -13,6 +13,7 @@ from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import tables
 from app.store.sql.database import among
 from app.store.sql.head import Head, read_head
+from app.store.sql.records import SELECT_PROJECTS
 from app.store.sql.slices import SliceHead, latest_slice
 
 SAMPLED_PROJECTS, SAMPLED_PLEDGES = 60, 50  # of each currency, and of each project, for the usual amounts
@@ -83,7 +84,7 @@ def written_since(connection: Connection, revision: int, most: int) -> list[Pled
 
 
 def replaced_since(connection: Connection, revision: int) -> list[PledgeFacts]:
-    """The versions that stood at `revision` and no longer do."""
+    """The versions that were current at `revision` and have been replaced."""
     change = tables.changes.c
     return _facts(
         connection, _select(tables.changes, change.replaced_in > revision, change.revision <= revision)
@@ -129,9 +130,7 @@ def projects_changed_since(connection: Connection, revision: int, then: Micros, 
 
 def _open_projects(connection: Connection, now: Micros) -> set[str]:
     # The deadline only spares reading most of the ended ones.
-    recent = select(*(_project[name] for name in ProjectRow._fields)).where(
-        func.coalesce(_project.deadline, now) >= now
-    )
+    recent = SELECT_PROJECTS.where(func.coalesce(_project.deadline, now) >= now)
     projects = map(ProjectRow._make, connection.execute(recent))
     return {project.id for project in projects if is_project_open(project, now / 1e6)}
 
