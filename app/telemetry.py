@@ -52,7 +52,7 @@ def configure_logging(level: str) -> None:
 class Outage:
     """Lets a background loop outlive failures, and logs when they start and end rather than each one."""
 
-    REST_SECONDS = 2.0
+    BACKOFF_SECONDS = 2.0
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -62,9 +62,9 @@ class Outage:
     def ongoing(self) -> bool:
         return self._failed_at is not None
 
-    def resting(self) -> bool:
+    def backing_off(self) -> bool:
         """Whether the last failure is so recent that an optional step should not wait on another try."""
-        return self._failed_at is not None and time.monotonic() - self._failed_at < self.REST_SECONDS
+        return self._failed_at is not None and time.monotonic() - self._failed_at < self.BACKOFF_SECONDS
 
     @contextmanager
     def watching(self) -> Iterator[None]:

@@ -7,17 +7,24 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from app.services.deployment import Deployment
+    from app.settings import Settings
 
 
-def open_deployment() -> "Deployment":
-    from app.services.deployment import Deployment
+def configure() -> "Settings":
+    """Read the settings, and start the log."""
     from app.settings import load_settings
     from app.telemetry import configure_logging
 
     settings = load_settings()
     configure_logging(settings.log_level)
+    return settings
+
+
+def open_deployment() -> "Deployment":
+    from app.services.deployment import Deployment
+
     gc.freeze()  # the libraries are loaded, and collections need not walk them again
-    return Deployment.open(settings)
+    return Deployment.open(configure())
 
 
 @contextmanager

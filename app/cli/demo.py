@@ -57,18 +57,18 @@ def keep_pledging(url: str, key: str) -> None:
 
     from app.data.synthetic import SIZES
 
-    chance, backers = random.Random(0), SIZES["demo"].backers
+    rng, backers = random.Random(0), SIZES["demo"].backers
     with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, trust_env=False) as client:
         for visit in count():
-            time.sleep(chance.expovariate(VISITS_A_SECOND))
-            backer_id = f"b{chance.randint(2, backers + backers // 10)}"
+            time.sleep(rng.expovariate(VISITS_A_SECOND))
+            backer_id = f"b{rng.randint(2, backers + backers // 10)}"
             with suppress(httpx.HTTPError):
                 listed = client.get(f"/v1/backers/{backer_id}/recommendations").raise_for_status().json()
-                if listed["items"] and chance.random() < PLEDGING_SHARE:
+                if listed["items"] and rng.random() < PLEDGING_SHARE:
                     pledge = {
-                        "project_id": chance.choice(listed["items"])["project_id"],
+                        "project_id": rng.choice(listed["items"])["project_id"],
                         "backer_id": backer_id,
-                        "amount": chance.choice((10, 25, 25, 50, 100)),
+                        "amount": rng.choice((10, 25, 25, 50, 100)),
                         "list_id": listed["list_id"],
                     }
                     client.put(f"/v1/pledges/live{visit}", json=pledge)

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from app.cli.console import open_deployment, progress_bar
+from app.cli.console import configure, open_deployment, progress_bar
 from app.domain.errors import InvalidError
 from app.evaluation.options import Cohort, Options, ProtocolName
 
@@ -100,16 +100,12 @@ def evaluate(
     from app.evaluation.report.json_report import as_json
     from app.evaluation.report.terminal import print_tables
     from app.evaluation.run import evaluate_files, evaluate_stored
-    from app.settings import load_settings
-    from app.telemetry import configure_logging
 
     with progress_bar() as progress:
         if folder is None:
             evaluation = evaluate_stored(open_deployment(), options, progress)
         else:
-            settings = load_settings()
-            configure_logging(settings.log_level)
-            evaluation = evaluate_files(settings, folder, options, progress)
+            evaluation = evaluate_files(configure(), folder, options, progress)
     if STANDARD_OUTPUT not in (json_path, html_path):
         print_tables(evaluation)
     source = "Stored data" if folder is None else folder.resolve().name

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.console import open_deployment, progress_bar
+from app.cli.console import configure, open_deployment, progress_bar
 from app.domain.errors import ConflictError
 
 commands = typer.Typer()
@@ -48,9 +48,8 @@ def migrate() -> None:
 def backup(file: Annotated[Path, typer.Argument(help="The new file to write.")]) -> None:
     """Copy the database to one file, while the service runs."""
     from app.services.backups import back_up
-    from app.settings import load_settings
 
-    back_up(load_settings(), file)
+    back_up(configure(), file)
     print(f"Wrote and checked {file} ({file.stat().st_size / 1e6:,.1f} MB).")
 
 
@@ -58,10 +57,9 @@ def backup(file: Annotated[Path, typer.Argument(help="The new file to write.")])
 def restore(file: Annotated[Path, typer.Argument(help="A file that `crowdrec backup` wrote.")]) -> None:
     """Replace the database with a backup. Stop every CrowdRec process first."""
     from app.services import backups
-    from app.settings import load_settings
 
     with progress_bar() as progress:
-        snapshot_id = backups.restore(load_settings(), file, progress)
+        snapshot_id = backups.restore(configure(), file, progress)
     print(f"Restored {file}. {f'Snapshot {snapshot_id}' if snapshot_id else 'No snapshot'} is active.")
     print("Send again the writes, erasures and key revocations made since the backup.")
 
@@ -70,10 +68,9 @@ def restore(file: Annotated[Path, typer.Argument(help="A file that `crowdrec bac
 def doctor() -> None:
     """Check the settings, database, Redis, snapshot and worker. Exits with 1 if a check fails."""
     from app.services.doctor import examine
-    from app.settings import load_settings
 
     levels = set()
-    for finding in examine(load_settings()):
+    for finding in examine(configure()):
         print(f"{finding.level:8} {finding.subject:12} {finding.detail}", flush=True)
         levels.add(finding.level)
     raise typer.Exit("failed" in levels)

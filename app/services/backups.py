@@ -1,6 +1,6 @@
 """Backing the database up, and making a deployment serve from a backup."""
 
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from app.numerics.parallel import Progress, silent
@@ -27,25 +27,20 @@ def restore(settings: Settings, path: Path, progress: Progress = silent) -> str 
 
 
 def _match_snapshots(deployment: Deployment, progress: Progress) -> str | None:
-    """Forget the snapshots whose files have gone, remove the later ones' files, and fit one if need be."""
+    """Forget the snapshots that cannot be read, remove the later ones' files, and fit one if need be."""
     # These bring in numba, which a backup should not wait for.
-    from app.services.snapshots import remove_unused_folders, stored_snapshots
+    from app.services.snapshots import fault_of, remove_unused_folders, stored_snapshots
     from app.services.status import slice_if_idle
     from app.services.training import train
-    from app.store.snapshots.array_files import DamagedError
     from app.store.sql.snapshots import remove_snapshots
 
     head, rows = stored_snapshots(deployment)
-    missing = {row.id for row in rows}
-    for row in rows:
-        with suppress(DamagedError):
-            deployment.snapshot_store.load(row.folder)
-            missing.remove(row.id)
+    unreadable = {row.id for row in rows if fault_of(deployment, row, checksums=True)}
     with deployment.write() as write:
-        remove_snapshots(write, missing)
-        if head.snapshot_id in missing:
+        remove_snapshots(write, unreadable)
+        if head.snapshot_id in unreadable:
             write.set_head(snapshot_id=None, pinned=False)
-    if head.snapshot_id in missing:
+    if head.snapshot_id in unreadable:
         train(deployment, progress)
     elif (lease := deployment.lease("refit")).acquire():
         with lease.kept():

@@ -108,12 +108,12 @@ class Deployment:
     def status_params(self) -> "StatusParams":
         from app.data.status import StatusParams
 
-        chosen = self.settings
+        settings = self.settings
         return StatusParams(
-            chosen.sigma_floor,
-            chosen.sigma_sold_out_penalty,
-            chosen.sigma_neutral_funding,
-            chosen.sigma_share,
+            settings.sigma_floor,
+            settings.sigma_sold_out_penalty,
+            settings.sigma_neutral_funding,
+            settings.sigma_share,
         )
 
     def model_params(self) -> "ModelParams":

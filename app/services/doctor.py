@@ -67,12 +67,9 @@ def _database(deployment: Deployment) -> Verdict:
         check_not_newer(version := stored_version(connection))
         check_encoding(connection)
         check_integrity(connection)
-    if version == SCHEMA_VERSION:
-        return (
-            "ok",
-            f"{'SQLite' if deployment.database.is_sqlite else 'PostgreSQL'}, schema {version}, intact",
-        )
-    return "warning", f"the schema is not {SCHEMA_VERSION} yet: run `crowdrec migrate`"
+    if version != SCHEMA_VERSION:
+        return "warning", f"the schema is not {SCHEMA_VERSION} yet: run `crowdrec migrate`"
+    return "ok", f"{'SQLite' if deployment.database.is_sqlite else 'PostgreSQL'}, schema {version}, intact"
 
 
 def _clock(deployment: Deployment) -> Verdict:
@@ -117,24 +114,26 @@ def _worker(deployment: Deployment) -> Verdict:
     return "ok", f"the last slice is {age:.1f} s old"
 
 
-def _finding(deployment: Deployment, subject: str, check: Callable[[Deployment], Verdict]) -> Finding:
-    try:
-        return Finding(subject, *check(deployment))
-    except (CrowdRecError, OSError) as error:
-        return Finding(subject, "failed", str(error))
+_CHECKS: dict[str, Callable[[Deployment], Verdict]] = {
+    "data folder": _folder,
+    "admin key": _key,
+    "numba": _kernels,
+    "database": _database,  # those after it need it
+    "clock": _clock,
+    "Redis": _redis,
+    "projects": _projects,
+    "snapshot": _snapshot,
+    "worker": _worker,
+}
 
 
 def examine(settings: Settings) -> Iterator[Finding]:
     deployment = Deployment(settings)
-    for subject, check in (("data folder", _folder), ("admin key", _key), ("numba", _kernels)):
-        yield _finding(deployment, subject, check)
-    yield (database := _finding(deployment, "database", _database))
-    if database.level == "ok":
-        for subject, check in (
-            ("clock", _clock),
-            ("Redis", _redis),
-            ("projects", _projects),
-            ("snapshot", _snapshot),
-            ("worker", _worker),
-        ):
-            yield _finding(deployment, subject, check)
+    for subject, check in _CHECKS.items():
+        try:
+            level, detail = check(deployment)
+        except (CrowdRecError, OSError) as error:
+            level, detail = "failed", str(error)
+        yield Finding(subject, level, detail)
+        if check is _database and level != "ok":
+            return

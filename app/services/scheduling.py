@@ -12,7 +12,7 @@ from app.store.sql.snapshots import list_snapshots
 
 FIRST_FIT_PLEDGES = 100
 NEW_SHARE = 0.01  # a large platform's models gain nothing from fewer new pledges than this
-REST_SECONDS = 30.0  # after a refit that failed or repaired, before the next one that nobody asked for
+BACKOFF_SECONDS = 30.0  # after a refit that failed or repaired, before the next one that nobody asked for
 
 Task = Trigger | Literal["scrub", "fail_orphans"]
 
@@ -35,8 +35,8 @@ def due_task(deployment: Deployment, watching_since: Micros, *, inspect_files: b
     last = recent[0] if recent else None
     if last and last.state == "queued":
         return last.trigger
-    troubled_at = last and (last.state == "failed" or last.trigger == "repair") and last.finished_at
-    if troubled_at and not has_passed(min(REST_SECONDS, settings.refit_seconds), troubled_at):
+    backoff_from = last and (last.state == "failed" or last.trigger == "repair") and last.finished_at
+    if backoff_from and not has_passed(min(BACKOFF_SECONDS, settings.refit_seconds), backoff_from):
         return None
     fault = fault_of(deployment, active_row(head, snapshots)) if inspect_files else None
     if fault == "outdated":

@@ -21,11 +21,12 @@ def active_row(head: Head, rows: list[SnapshotRow]) -> SnapshotRow | None:
     return next((row for row in rows if row.id == head.snapshot_id), None)
 
 
-def fault_of(deployment: Deployment, row: SnapshotRow | None) -> Fault | None:
-    """What a quick check finds wrong with the snapshot's files."""
+def fault_of(deployment: Deployment, row: SnapshotRow | None, *, checksums: bool = False) -> Fault | None:
+    """What is wrong with the snapshot's files."""
+    store = deployment.snapshot_store
     try:
         if row:
-            deployment.snapshot_store.check(row.folder)
+            (store.load if checksums else store.check)(row.folder)
     except DamagedError as error:
         return fault_in(error)
     return None
@@ -38,9 +39,8 @@ def fault_in(error: DamagedError) -> Fault:
 def earlier_than(rows: list[SnapshotRow], snapshot_id: str | None) -> list[SnapshotRow]:
     """The snapshots before that one which passed their checks, newest first."""
     ids = [row.id for row in rows]
-    return (
-        [row for row in rows[ids.index(snapshot_id) + 1 :] if not row.refusal] if snapshot_id in ids else []
-    )
+    older = rows[ids.index(snapshot_id) + 1 :] if snapshot_id in ids else []
+    return [row for row in older if not row.refusal]
 
 
 def activate(deployment: Deployment, snapshot_id: str, *, pin: bool) -> None:
@@ -67,20 +67,18 @@ def unpin(deployment: Deployment) -> None:
         write.set_head(pinned=False)
 
 
-def prune(write: Write, keep: int) -> None:
-    """Keep the active snapshot and the newest `keep`. The others' folders stay until they are removed."""
+def prune(write: Write, keep: int) -> set[str]:
+    """Keep the active snapshot and the newest `keep`. Gives the others' folders, which stay for now."""
     active_id = read_head(write.connection).snapshot_id
-    remove_snapshots(
-        write, [row.id for row in list_snapshots(write.connection)[keep:] if row.id != active_id]
-    )
+    folders = {row.id: row.folder for row in list_snapshots(write.connection)[keep:] if row.id != active_id}
+    remove_snapshots(write, folders)
+    return set(folders.values())
 
 
 def prune_now(deployment: Deployment, keep: int) -> None:
     with deployment.write() as write:
-        before = list_snapshots(write.connection)
-        prune(write, keep)
-        kept = {row.folder for row in list_snapshots(write.connection)}
-    deployment.snapshot_store.remove({row.folder for row in before} - kept)
+        folders = prune(write, keep)
+    deployment.snapshot_store.remove(folders)
 
 
 def remove_unused_folders(deployment: Deployment) -> None:

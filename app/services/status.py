@@ -107,7 +107,7 @@ def push_slice(
             (newest,) = slices.slices_after(connection, read_head(connection).slice_version - 1)
             return newest, slices.all_statuses(connection)
 
-    if redis_store and not outage.resting():
+    if redis_store and not outage.backing_off():
         with outage.watching():
             redis_store.push(latest, read_all)
 
@@ -124,10 +124,8 @@ def count_from_nothing(
 ) -> Counted:
     counted, waiting = {}, iter(projects)
     while ids := list(islice(waiting, PROJECTS_AT_ONCE)):
-        rewards, pledges = (
-            get_rewards(connection, ids),
-            _by_project(status_queries.of_projects(connection, ids)),
-        )
+        rewards = get_rewards(connection, ids)
+        pledges = _by_project(status_queries.of_projects(connection, ids))
         for project_id in ids:
             project, tiers, own = projects[project_id], rewards[project_id], pledges[project_id]
             if formula.preview_at:
@@ -159,15 +157,10 @@ def _advance(
     connection: Connection, last: SliceHead, revision: int, now: Micros, formula: Formula
 ) -> tuple[Counted, set[str]]:
     ids = status_queries.projects_changed_since(connection, last.revision, last.as_of + 1, now)
-    written = (
-        status_queries.written_since(connection, last.revision, MOST_CHANGES)
-        if revision > last.revision
-        else []
-    )
+    written = status_queries.written_since(connection, last.revision, MOST_CHANGES)
     if len(written) == MOST_CHANGES:
-        return _recount(
-            connection, ids | status_queries.projects_pledged_since(connection, last.revision), now, formula
-        )
+        ids |= status_queries.projects_pledged_since(connection, last.revision)
+        return _recount(connection, ids, now, formula)
     replaced = status_queries.replaced_since(connection, last.revision) if written else []
     ids |= {pledge.project_id for pledge in (*written, *replaced)}
     if not ids:
@@ -179,11 +172,8 @@ def _advance(
     }
     pairs = {(p.project_id, pledger(p)) for p in (*written, *replaced) if p.project_id in followed}
     backer_ids, group_ids = ({who[side] or "" for _, who in pairs} - {""} for side in (0, 1))
-    stored = [
-        p
-        for p in status_queries.of_pledgers(connection, backer_ids, group_ids)
-        if (p.project_id, pledger(p)) in pairs
-    ]
+    of_pledgers = status_queries.of_pledgers(connection, backer_ids, group_ids)
+    stored = [p for p in of_pledgers if (p.project_id, pledger(p)) in pairs]
     after = _by_project(stored)
     before = _by_project([*replaced, *(p for p in stored if p.revision <= last.revision)])
 
@@ -192,10 +182,8 @@ def _advance(
     )
     rewards = get_rewards(connection, followed)
     for key in followed:
-        tally, basis = (
-            tallies[key].with_backers(before[key], after[key], now, formula.usual),
-            Basis.of(projects[key], rewards[key]),
-        )
+        tally = tallies[key].with_backers(before[key], after[key], now, formula.usual)
+        basis = Basis.of(projects[key], rewards[key])
         if basis == tally.basis:
             tally = tally.with_funds(before[key], after[key])
         else:

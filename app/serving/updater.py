@@ -21,12 +21,12 @@ from app.telemetry import Outage, log
 
 POLLS_PER_SLICE = 4
 RETRY_SECONDS = 30.0  # before a refused snapshot is tried again
-TURN_SECONDS = 15.0  # that a write waits for the ones ahead of it
+LOCK_SECONDS = 15.0  # that a write waits for the ones ahead of it
 
 
 @contextmanager
-def _turn(lock: "threading.Lock") -> Iterator[None]:
-    if not lock.acquire(timeout=TURN_SECONDS):
+def _locked(lock: "threading.Lock") -> Iterator[None]:
+    if not lock.acquire(timeout=LOCK_SECONDS):
         raise UnavailableError("too many writes are waiting for the database")
     try:
         yield
@@ -66,7 +66,7 @@ class ViewUpdater:
 
     def refresh(self) -> None:
         """Catch up with SQL. If it may have lost writes that the view holds, build a new view."""
-        with _turn(self._changing):
+        with _locked(self._changing):
             self._catch_up(self.view)
         if self.view.diverged:
             self.adopt()
@@ -108,12 +108,12 @@ class ViewUpdater:
             if not self._wants_swap(head):
                 return
             snapshot_id, snapshot = load_serving_snapshot(self.deployment)
-            sound, wanted = snapshot_id == head.snapshot_id, (head.snapshot_id, head.scrub_revision)
-            active = None if sound else active_row(*stored_snapshots(self.deployment))
+            is_active = snapshot_id == head.snapshot_id
+            active = None if is_active else active_row(*stored_snapshots(self.deployment))
             self.snapshot_fault = active and (fault_of(self.deployment, active) or "damaged")
-            if sound or self._must_rebuild(head):  # otherwise, what is mapped already beats a fallback
-                is_stopgap = snapshot_id is None and not sound
-                view = open_view(self.deployment, snapshot_id, snapshot, is_stopgap=is_stopgap)
+            if is_active or self._must_rebuild(head):  # otherwise, what is mapped already beats a fallback
+                is_interim = snapshot_id is None and not is_active
+                view = open_view(self.deployment, snapshot_id, snapshot, is_interim=is_interim)
                 view.diverged = view.server != server  # the snapshot was another server's choice
                 self._warm(view)
                 with self._changing:
@@ -123,14 +123,15 @@ class ViewUpdater:
                         raise UnavailableError("the database server changed while a snapshot was loading")
                     self.view = view
                 log.info("serving", snapshot=snapshot_id)
-            self._loaded, self._retry_at = wanted, float("inf") if sound else time.monotonic() + RETRY_SECONDS
+            self._loaded = head.snapshot_id, head.scrub_revision
+            self._retry_at = float("inf") if is_active else time.monotonic() + RETRY_SECONDS
 
     @contextmanager
     def write(self) -> Iterator[Write]:
         """A write transaction. When the block is left it has committed, and this process reflects it."""
         arrived_at = time.monotonic()
         # Writes take turns in SQL anyway. Waiting here keeps connections free for the follower.
-        with _turn(self._writing):
+        with _locked(self._writing):
             if self._write_failed_at > arrived_at:  # or each in the queue would wait out the outage in turn
                 raise UnavailableError("the database is unavailable: the write before this one failed")
             view, seen = self.view, self.head.revision
@@ -142,14 +143,14 @@ class ViewUpdater:
             except UnavailableError:
                 self._write_failed_at = time.monotonic()
                 raise
-        with _turn(self._changing):
+        with _locked(self._changing):
             if self.view is view and not view.diverged and self.head.revision >= write.revision:
                 return
         self.refresh()
 
     def move_clock(self, now: Micros | None) -> None:
         """Afterwards this process serves the active snapshot, and a slice of every write at that time."""
-        with _turn(self._writing):
+        with _locked(self._writing):
             latest = move_clock(self.deployment, now)
             push_slice(self.deployment, self._redis_store, latest, self._push_outage)
         self.refresh()
@@ -197,7 +198,7 @@ class ViewUpdater:
 
     def _listen(self, wait: float) -> bool:
         """Whether Redis brought the view up to date within the wait."""
-        if self._redis_store is None or self.redis_outage.resting():
+        if self._redis_store is None or self.redis_outage.backing_off():
             return False
         with self.redis_outage.watching():
             view = self.view

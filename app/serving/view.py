@@ -25,7 +25,7 @@ from app.store.sql.head import Head, read_head
 from app.store.sql.snapshots import ids_past_deadline
 from app.telemetry import log
 
-MOST_STOPGAP_PLEDGES = 500_000
+MOST_INTERIM_PLEDGES = 500_000
 
 
 class View:
@@ -73,7 +73,7 @@ class View:
             self._offered = newer[-1]
 
     def _take_slices(self, newer: Iterable[Slice]) -> None:
-        """Apply those that follow on. `catch_up` mends a gap."""
+        """Apply those that follow on. `catch_up` fills a gap."""
         for one in newer:
             if self.slice_version and one.version == self.slice_version + 1:
                 self.catalogue.put_statuses(one.changes, one.as_of)
@@ -131,9 +131,9 @@ def _without_pledges(snapshot: Snapshot) -> Snapshot:
 
 
 def open_view(
-    deployment: Deployment, snapshot_id: str | None, snapshot: Snapshot, *, is_stopgap: bool = False
+    deployment: Deployment, snapshot_id: str | None, snapshot: Snapshot, *, is_interim: bool = False
 ) -> View:
-    """A stopgap serves until a refit. With very many pledges, it skips those of ended projects."""
+    """An interim view serves until a refit. Of very many pledges, it skips those of ended projects."""
     with deployment.database.reading() as connection:
         head = read_head(connection)
         preview_at = deployment.preview_time(connection, head)
@@ -141,7 +141,7 @@ def open_view(
         view = View(snapshot_id, snapshot, deployment.status_params(), preview_at)
         if preview_at:
             view.keep_only_pledges(lambda _, time: not is_later(time, preview_at))
-        elif is_stopgap and head.pledge_writes > MOST_STOPGAP_PLEDGES:
+        elif is_interim and head.pledge_writes > MOST_INTERIM_PLEDGES:
             ended = set(map(view.catalogue.ids.add, ids_past_deadline(connection, deployment.now())))
             view.keep_only_pledges(lambda project_row, _: project_row not in ended)
         view.backer_store.load_preferences(connection)
@@ -151,7 +151,7 @@ def open_view(
 
 
 def load_serving_snapshot(deployment: Deployment) -> tuple[str | None, Snapshot]:
-    """The active snapshot. If it cannot be read, the newest sound one before it, or none."""
+    """The active snapshot. If it cannot be read, the newest intact one before it, or none."""
     head, rows = stored_snapshots(deployment)
     for row in [row for row in rows if row.id == head.snapshot_id] + earlier_than(rows, head.snapshot_id):
         try:

@@ -58,28 +58,30 @@ class RedisStore:
 
     def push(self, latest: Slice, read_all: Callable[[], tuple[Slice, Mapping[str, Status]]]) -> None:
         """Add a slice. Where Redis does not hold exactly the one before it, replace everything."""
-        with self._translated(), self._client.pipeline() as step:
-            step.watch(MARK, SIGMA)
-            mark, size = step.hgetall(MARK), step.hlen(SIGMA)
+        with self._translated(), self._client.pipeline() as pipeline:
+            pipeline.watch(MARK, SIGMA)
+            mark, size = pipeline.hgetall(MARK), pipeline.hlen(SIGMA)
             changes: Mapping[str, Status | None] = latest.changes
             follows = mark == self._mark(latest.version - 1, size) and not self.is_suspect
             if follows:
-                size -= sum(value is not None for value in step.hmget(SIGMA, list(changes))) if changes else 0
+                size -= (
+                    sum(value is not None for value in pipeline.hmget(SIGMA, list(changes))) if changes else 0
+                )
             else:
                 (latest, changes), size = read_all(), 0
             sigmas = {project_id: f"{status.sigma:.15f}" for project_id, status in changes.items() if status}
-            step.multi()
+            pipeline.multi()
             if not follows:
-                step.delete(SIGMA, SLICES)
+                pipeline.delete(SIGMA, SLICES)
             if closed := changes.keys() - sigmas.keys():
-                step.hdel(SIGMA, *closed)
+                pipeline.hdel(SIGMA, *closed)
             if sigmas:
-                step.hset(SIGMA, mapping=sigmas)
+                pipeline.hset(SIGMA, mapping=sigmas)
             entry = {"database": self._database_id, "version": latest.version, "as_of": latest.as_of}
             entry["changes"] = to_json(latest.changes)
-            step.xadd(SLICES, entry, id=f"{latest.version}-0", maxlen=KEPT_ENTRIES, approximate=False)
-            step.hset(MARK, mapping=self._mark(latest.version, size + len(sigmas)))
-            step.execute()
+            pipeline.xadd(SLICES, entry, id=f"{latest.version}-0", maxlen=KEPT_ENTRIES, approximate=False)
+            pipeline.hset(MARK, mapping=self._mark(latest.version, size + len(sigmas)))
+            pipeline.execute()
         self.is_suspect = False
 
     def _mark(self, version: int, size: int) -> dict[str, str]:
@@ -105,9 +107,9 @@ class RedisStore:
 
     def ping(self) -> None:
         """Raises unless Redis takes writes. It judges these as it queues them, and they change nothing."""
-        with self._translated(), self._client.pipeline() as step:
-            step.hdel(SIGMA, "").hdel(MARK, "").xadd(SLICES, {"": ""}, id="0-1", nomkstream=True)
-            step.execute(raise_on_error=False)  # once it runs, XADD finds its id too low
+        with self._translated(), self._client.pipeline() as pipeline:
+            pipeline.hdel(SIGMA, "").hdel(MARK, "").xadd(SLICES, {"": ""}, id="0-1", nomkstream=True)
+            pipeline.execute(raise_on_error=False)  # once it runs, XADD finds its id too low
 
     def close(self) -> None:
         self._client.close()

@@ -10,8 +10,8 @@ from app.telemetry import Outage, log
 from app.workers.children import GRACE_SECONDS, Child, run_as_child
 from app.workers.status import StatusJob
 
-LOOK_SECONDS = 0.5
-MANUAL_LOOK_SECONDS = 0.05  # a test or a replay waits for each refit
+POLL_SECONDS = 0.5
+MANUAL_POLL_SECONDS = 0.05  # a test or a replay waits for each refit
 INSPECT_SECONDS = 15.0
 START_SECONDS = 60.0  # that a child may take to get the lease
 AFTER_FAILURE_SECONDS = 5.0
@@ -25,13 +25,13 @@ class Scheduler:
 
     def run(self, stop: threading.Event) -> None:
         outage = Outage("refit scheduler")
-        while not stop.wait(MANUAL_LOOK_SECONDS if self._deployment.manual_clock else LOOK_SECONDS):
+        while not stop.wait(MANUAL_POLL_SECONDS if self._deployment.manual_clock else POLL_SECONDS):
             with outage.watching():
-                self._look()
+                self._poll()
         if self._child:
             self._child.stop(GRACE_SECONDS / 2)
 
-    def _look(self) -> None:
+    def _poll(self) -> None:
         deployment, now = self._deployment, time.monotonic()
         with deployment.database.reading() as connection:
             if busy := deployment.is_leased(connection, "refit"):

@@ -96,7 +96,7 @@ def test_a_large_platform_is_served_from_its_running_campaigns_until_train(tmp_p
             return len(service.updater.view.backer_store.backed.changes), lists
 
         everyone, lists = held_and_listed()
-        monkeypatch.setattr(view, "MOST_STOPGAP_PLEDGES", 10)
+        monkeypatch.setattr(view, "MOST_INTERIM_PLEDGES", 10)
         service.restart()
         fewer, same_lists = held_and_listed()
         assert 0 < fewer < everyone and same_lists == lists

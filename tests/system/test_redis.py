@@ -42,7 +42,7 @@ class RedisOnSocket(Redis):
 
 @pytest.fixture(autouse=True)
 def no_rest(monkeypatch):
-    monkeypatch.setattr(Outage, "REST_SECONDS", 0)
+    monkeypatch.setattr(Outage, "BACKOFF_SECONDS", 0)
 
 
 def deployed(tmp_path, url):

@@ -38,7 +38,7 @@ class DamagedError(ConflictError):
 
 
 class OutdatedError(DamagedError):
-    """The folder is sound, but an earlier version wrote it. Snapshots are refitted, never converted."""
+    """The folder is intact, but an earlier version wrote it. Snapshots are refitted, never converted."""
 
 
 def _refusal(folder: Path, error: Exception, cause: str) -> CrowdRecError:
@@ -64,11 +64,11 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def _outline(value: Any, name: str, arrays: dict[str, NDArray[Any]]) -> Any:
+def _flatten(value: Any, name: str, arrays: dict[str, NDArray[Any]]) -> Any:
     """The tree as JSON values, with each array left in `arrays` under its file's name."""
     if is_dataclass(value):
         prefix = f"{name}." if name else ""
-        return {f.name: _outline(getattr(value, f.name), prefix + f.name, arrays) for f in fields(value)}
+        return {f.name: _flatten(getattr(value, f.name), prefix + f.name, arrays) for f in fields(value)}
     if not isinstance(value, np.ndarray):
         return value.item() if isinstance(value, np.generic) else value
     arrays[f"{name}.npy"] = value
@@ -87,10 +87,10 @@ def save_tree(tree: Any, folder: Path) -> None:
     try:
         draft.mkdir(mode=0o700, parents=True)
         arrays: dict[str, NDArray[Any]] = {}
-        outline = _outline(tree, "", arrays)
+        flattened = _flatten(tree, "", arrays)
         with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
             written = pool.map(_write, (draft / name for name in arrays), arrays.values())
-            content = {"tree": outline, "files": dict(zip(arrays, written, strict=True))}
+            content = {"tree": flattened, "files": dict(zip(arrays, written, strict=True))}
         manifest = {
             "format_version": FORMAT_VERSION,
             "sha256": _content_checksum(content),

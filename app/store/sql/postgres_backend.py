@@ -118,10 +118,8 @@ class PostgresBackend:
 
     def begin(self, connection: Connection, *, write: bool, patient: bool) -> None:
         """Overrides what the role or the database sets for its other clients, in one round trip."""
-        driver, level = (
-            cast(WatchedConnection, connection.connection.driver_connection),
-            psycopg.IsolationLevel,
-        )
+        driver = cast(WatchedConnection, connection.connection.driver_connection)
+        level = psycopg.IsolationLevel
         driver.isolation_level = level.READ_COMMITTED if write else level.REPEATABLE_READ
         driver.read_only, driver.patient = None if write else True, patient
         idle = "0" if patient else f"{IDLE_WRITE_SECONDS}s"

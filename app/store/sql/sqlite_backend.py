@@ -95,11 +95,11 @@ class SqliteBackend:
                 logs = [Path(f"{self.path}-{suffix}") for suffix in ("wal", "shm", "journal")]
                 moves = [(log, draft.with_name(f"old-{log.name}")) for log in logs if log.exists()]
                 try:
-                    for log, aside in moves:
-                        log.replace(aside)
+                    for log, moved in moves:
+                        log.replace(moved)
                     draft.replace(self.path)
                 except BaseException:
-                    for log, aside in moves:
-                        if draft.exists() and aside.exists():
-                            aside.replace(log)
+                    for log, moved in moves:
+                        if draft.exists() and moved.exists():
+                            moved.replace(log)
                     raise
