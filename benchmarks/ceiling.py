@@ -1,10 +1,13 @@
-"""What FastAPI can do at best: a route that returns ten constant items, with no key and no middleware."""
+"""Plain FastAPI routes that take a list's arguments and return ten constant items, with no key check."""
 
 import sys
+from typing import Annotated
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Query
 from pydantic import BaseModel
+
+from app.api.schemas.requests import AdHocGroup, BackerQuery
 
 
 class Item(BaseModel):
@@ -24,8 +27,13 @@ ITEMS = Items(
 app = FastAPI()
 
 
-@app.get("/constant")
-async def constant() -> Items:
+@app.get("/v1/backers/{backer_id}/recommendations")
+async def for_backer(backer_id: str, query: Annotated[BackerQuery, Query()]) -> Items:
+    return ITEMS
+
+
+@app.post("/v1/groups/recommendations")
+async def for_group(body: AdHocGroup) -> Items:
     return ITEMS
 
 

@@ -12,25 +12,26 @@ from statistics import median
 from typing import NamedTuple
 
 import httpx
+import psutil
 
 from benchmarks.common import PAPER, Ratio, print_ratios
 from benchmarks.deployed import trained
 from tests.processes import KEY
 from tests.servers import free_port, program, wait_until
 
-ROUNDS, SECONDS, CONNECTIONS = 3, 4, 16
+ROUNDS, SECONDS, CONNECTIONS = 7, 2, 16
 
 _REPORT = f"""
 wrk.headers["Authorization"] = "Bearer {KEY}"
+wrk.headers["Content-Type"] = "application/json"
 function backer() return "b" .. math.random({PAPER.backers}) end
 function done(summary, latency)
   local failed = summary.errors.status + summary.errors.read + summary.errors.timeout
   local each = summary.duration / 1e6 / summary.requests
-  io.write(string.format("\\n%.9f %f %d", each, latency:percentile(99) / 1e6, failed))
+  io.write(string.format("\\n%.9f %f %d %d", each, latency:percentile(99) / 1e6, summary.requests, failed))
 end
 """
 _REQUESTS = {
-    "constant": 'return wrk.format("GET", "/constant")',
     "backer": 'return wrk.format("GET", "/v1/backers/" .. backer() .. "/recommendations")',
     "group": """local members = {}
         for i = 1, 10 do members[i] = '"' .. backer() .. '"' end
@@ -39,32 +40,39 @@ _REQUESTS = {
 }
 
 
+class Target(NamedTuple):
+    url: str
+    process: psutil.Process
+
+
 class Load(NamedTuple):
     seconds: float  # for each request: the inverse of the rate
+    cpu_seconds: float  # the server's, for each request; a busy machine changes it less
     p99: float
 
 
-def load(folder: Path, url: str, kind: str) -> Load:
+def load(folder: Path, target: Target, kind: str) -> Load:
     (script := folder / "load.lua").write_text(f"{_REPORT}\nfunction request() {_REQUESTS[kind]} end")
-    command = [program("wrk"), "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", str(script), url]
-    each, p99, failed = map(float, subprocess.check_output(command, text=True).splitlines()[-1].split())
+    command = [program("wrk"), "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", str(script), target.url]
+    before = sum(target.process.cpu_times()[:2])
+    each, p99, count, failed = map(float, subprocess.check_output(command).splitlines()[-1].split())
     assert not failed
-    return Load(each, p99)
+    return Load(each, (sum(target.process.cpu_times()[:2]) - before) / count, p99)
 
 
 @contextmanager
-def ceiling() -> Iterator[str]:
+def ceiling() -> Iterator[Target]:
     url = f"http://127.0.0.1:{(port := free_port())}"
 
     def answers() -> bool:
         with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/constant", trust_env=False).is_success
+            return httpx.get(f"{url}/openapi.json", trust_env=False).is_success
         return False
 
     with subprocess.Popen([sys.executable, "-m", "benchmarks.ceiling", str(port)]) as server:
         try:
             wait_until(answers)
-            yield url
+            yield Target(url, psutil.Process(server.pid))
         finally:
             server.terminate()
 
@@ -87,23 +95,32 @@ def large_groups(client: httpx.Client) -> Iterator[list[float]]:
     asker.join()
 
 
+def compare(work: str, rounds: list[list[Load]], measure: str, target: float) -> Ratio:
+    """Medians of the rounds, each of which is ours and then theirs. The label has the ratio's range."""
+    ours, theirs = ([getattr(load, measure) for load in side] for side in zip(*rounds, strict=True))
+    ratios = [other / own for own, other in zip(ours, theirs, strict=True)]
+    peer = f"a constant route ({min(ratios):.2f}x to {max(ratios):.2f}x by round)"
+    return Ratio(work, median(ours), peer, median(theirs), target)
+
+
 def main() -> None:
     with trained(PAPER) as product, ceiling() as plain:
         server = product.start("serve").ready()
-        targets = {"constant": plain, "backer": server.url, "group": server.url}
-        rounds = [[load(product.folder, url, kind) for kind, url in targets.items()] for _ in range(ROUNDS)]
-        constant, backer, group = (
-            Load(*map(median, zip(*loads, strict=True))) for loads in zip(*rounds, strict=True)
+        ours = Target(server.url, psutil.Process(server.popen.pid))
+        backer, group = (
+            [[load(product.folder, target, kind) for target in (ours, plain)] for _ in range(ROUNDS)]
+            for kind in _REQUESTS
         )
         with large_groups(server.client) as taken:
-            beside = load(product.folder, server.url, "backer")
-    peer = "a constant FastAPI route"
+            beside = load(product.folder, ours, "backer")
     print_ratios(
         "HTTP",
         [
-            Ratio("Default list, time per request", backer.seconds, peer, constant.seconds, 0.8),
-            Ratio("Default list, p99", backer.p99, peer, constant.p99, 0.5),
-            Ratio("Group of 10, time per request", group.seconds, peer, constant.seconds, 0.5),
+            compare("Default list, time per request", backer, "seconds", 0.8),
+            compare("Default list, CPU per request", backer, "cpu_seconds", 0.8),
+            compare("Default list, p99", backer, "p99", 0.5),
+            compare("Group of 10, time per request", group, "seconds", 0.5),
+            compare("Group of 10, CPU per request", group, "cpu_seconds", 0.5),
             Ratio("Default list beside groups of 5,000, p99", beside.p99, "one such group", median(taken), 1),
         ],
     )

@@ -52,12 +52,14 @@ def _add_scope(operation: dict[str, Any]) -> None:
     operation["description"] = f"{operation.get('description', '')}\n\nNeeds the `{scope}` scope.".strip()
 
 
-def _fit_for_generators(name: str, schema: dict[str, Any]) -> None:
+def _tidy_schema(name: str, schema: dict[str, Any]) -> None:
     # Generators name a class by its title, which a model's input and output schemas share.
     schema["title"] = name.replace("-", "")
-    # Some take a property with a default for a required one.
-    for field in schema.get("properties", {}).values():
-        if "default" in field:
+    for key, field in schema.get("properties", {}).items():
+        if key not in schema.get("required", ()) and '"date-time"' in json.dumps(field):
+            for example in schema.get("examples", ()):
+                example.pop(key, None)  # any date would pass, or be in a manual clock's future
+        if "default" in field:  # some generators take such a property for a required one
             default = json.dumps(field.pop("default"))
             field["description"] = f"{field.get('description', '')} Default: `{default}`.".strip()
 
@@ -67,7 +69,7 @@ def complete(document: dict[str, Any]) -> dict[str, Any]:
     schemas["Problem"] = Problem.model_json_schema(mode="serialization")
     del schemas["HTTPValidationError"], schemas["ValidationError"]
     for name, schema in schemas.items():
-        _fit_for_generators(name, schema)
+        _tidy_schema(name, schema)
     content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
     for path, operations in document["paths"].items():
         for operation in operations.values():

@@ -18,7 +18,7 @@ COMPANIES = {"a newcomer": 0, "a regular": 1, "five regulars": 5}
 CASES = 16
 
 
-def standing(service, members, project_id, **options):
+def rank_of(service, members, project_id, **options):
     """The project's rank and score, whether the model placed it, and whether the model placed any."""
     listed = service.post("groups", "recommendations", members=members, limit=200, **options)
     at = ids(listed).index(project_id)
@@ -27,11 +27,11 @@ def standing(service, members, project_id, **options):
 
 
 def survey(service, cases):
-    """By company, model and aggregation: the standing of each case's project; shape (4, cases)."""
+    """By company, model and aggregation: `rank_of` for each case's project; shape (4, cases)."""
     return {
         (company, model, aggregation): np.transpose(
             [
-                standing(
+                rank_of(
                     service, [backer, "newcomer", *others[:size]], own, model=model, aggregation=aggregation
                 )
                 for backer, own, others in cases

@@ -47,6 +47,7 @@ def test_every_route_refuses_a_missing_a_wrong_and_a_too_weak_key(service):
         for method, url, operation in guarded:
             for headers in ({}, bearer("wrong"), bearer(KEY[:-1]), {"Authorization": KEY}):
                 assert is_problem(client.request(method, url, headers=headers), 401)
+            assert "application/problem+json" in operation["responses"]["401"]["content"]
             needed = SCOPES.index(operation["x-scope"])
             assert needed or method == "GET" or url.rpartition("/")[2] in READING_POSTS
             for scope in SCOPES[:needed]:
@@ -71,25 +72,6 @@ def test_a_rotated_key_works_until_its_grace_ends_and_a_revoked_one_stops_at_onc
     service.delete("keys", new["id"])
     assert not works(new)
     assert old["key"] not in service.client.get("/v1/keys").text
-
-
-def test_the_document_is_fit_for_a_generator_and_its_examples_work(service):
-    document, found = service.call("GET", "/openapi.json"), list(operations(service))
-    assert len({operation["operationId"] for _, _, operation in found}) == len(found)
-    for method, url, operation in found:
-        assert url in OPEN or "application/problem+json" in operation["responses"]["401"]["content"]
-        if "requestBody" in operation:
-            name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"].rpartition("/")[
-                2
-            ]
-            for example in document["components"]["schemas"][name]["examples"]:
-                assert service.client.request(method, url, json=example).status_code in (200, 201, 404, 409)
-
-
-def test_the_swagger_page_loads_nothing_from_elsewhere(service):
-    links = re.findall(r'(?:src|href)="([^"]+)"', service.client.get("/docs").text)
-    assert len(links) >= 2
-    assert all("//" not in link and service.client.get(link).is_success for link in links)
 
 
 @pytest.mark.parametrize(

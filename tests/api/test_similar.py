@@ -7,12 +7,12 @@ from tests.harness import DAY, event, ids, path
 
 @pytest.fixture
 def niches(service):
-    """Ten pairs of projects, each with its own fans. Every fan, and a crowd besides, backs one hit."""
+    """Ten pairs of projects, each with its own fans. Every fan, and 300 others, backs one hit."""
     service.send(event("project", id=f"{side}{n}", category=f"c{n}") for n in range(10) for side in "xy")
     service.put("projects", "hit")
     backings = [(f"fan{n}.{k}", name) for n in range(10) for k in range(8) for name in (f"x{n}", "hit")]
     backings += [(f"fan{n}.{k}", f"y{n}") for n in range(10) for k in range(4)]
-    backings += [(f"crowd{k}", "hit") for k in range(300)]
+    backings += [(f"other{k}", "hit") for k in range(300)]
     service.send(event("pledge", backer_id=backer, project_id=name) for backer, name in backings)
     service.train()
     return service

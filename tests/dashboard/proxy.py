@@ -1,45 +1,33 @@
-"""A reverse proxy that serves one upstream under a path prefix, and nothing outside it."""
+"""The real nginx, with the example configuration."""
 
-import threading
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import signal
+import socket
+from pathlib import Path
 
-import httpx
+from tests.servers import Server, program
 
-PREFIX = "/tools/crowdrec"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "nginx.conf"
+TEMPORARY = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
 
 
-@contextmanager
-def proxy_to(upstream):
-    class Handler(BaseHTTPRequestHandler):
-        def forward(self):
-            if not self.path.startswith(f"{PREFIX}/"):
-                return httpx.Response(404, html="<h1>Not Found</h1>")
-            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            try:
-                url, headers = self.path.removeprefix(PREFIX), dict(self.headers)
-                return client.request(self.command, url, headers=headers, content=body)
-            except httpx.TransportError:
-                return httpx.Response(502, html="<h1>Bad Gateway</h1>")
+class Nginx(Server):
+    abrupt = signal.SIGTERM
 
-        def do_GET(self):
-            answer = self.forward()
-            with suppress(ConnectionError):  # the tab was closed
-                self.send_response_only(answer.status_code)
-                for name, value in answer.headers.items():
-                    self.send_header(name, value)
-                self.end_headers()
-                self.wfile.write(answer.content)
+    def __init__(self, upstream):
+        self.binary = program("nginx", "/usr/sbin/nginx")
+        super().__init__()
+        self.url = f"http://127.0.0.1:{self.port}/crowdrec"
+        example = EXAMPLE.read_text().replace(":8080;", f":{self.port};")
+        example = example.replace("127.0.0.1:8000;", f"{upstream.removeprefix('http://')};")
+        folders = "".join(f"{name}_temp_path {name};" for name in TEMPORARY)
+        (self.folder / "nginx.conf").write_text(
+            f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders}\n{example}}}"
+        )
 
-        do_POST = do_GET
+    def command(self):
+        return [self.binary, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
 
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 64
-
-    client = httpx.Client(base_url=upstream, timeout=60, trust_env=False)
-    with client, Server(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}{PREFIX}"
-        finally:
-            server.shutdown()
+    def answers(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0

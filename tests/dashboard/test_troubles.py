@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from tests.conftest import required
 from tests.dashboard.driving import ask_for_lists, enter_key, go_to, poll_now, press, sign_in, tile
-from tests.dashboard.proxy import proxy_to
+from tests.dashboard.proxy import Nginx
 from tests.processes import KEY, Product
 from tests.servers import Postgres, Redis, wait_until
 
@@ -31,8 +31,8 @@ def api(own_postgres, own_redis, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def proxy(api):
-    with proxy_to(api.url) as url:
-        yield url
+    with required(lambda: Nginx(api.url)) as nginx:
+        yield nginx.url
 
 
 def test_every_page_says_what_is_missing_under_a_path_prefix(page, proxy):

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
@@ -19,10 +20,16 @@ def test_a_wheel_holds_the_migrations_and_the_dashboard_and_runs_outside_the_che
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site := tmp_path / "site")
     assert (site / "app" / "api" / "dashboard" / "index.html").exists()
+    assert (site / "app" / "api" / "docs.html").exists()
     script = f"import app; assert app.__file__.startswith({str(site)!r}); {COMMAND[-1]}"
     environment = Product(tmp_path).environment({}) | {"PYTHONPATH": str(site)}
     subprocess.run([*COMMAND[:-1], script, "migrate"], env=environment, cwd=tmp_path, check=True)
     assert (tmp_path / "data" / "crowdrec.db").exists()
+
+
+def test_the_version_is_the_packages(tmp_path):
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert Product(tmp_path).run("--version").stdout == f"crowdrec {version}\n"
 
 
 def test_the_compose_file_has_no_default_secret_and_publishes_only_the_api():

@@ -1,4 +1,4 @@
-// Health at a glance: the tiles, the verdict in the header, and the banner for an outage.
+// The health summary: the tiles, the verdict in the header, and the banner for an outage.
 
 import { UNREACHABLE, get, messageOf } from "../core/api.js";
 import { byId, h, patch } from "../core/dom.js";

@@ -89,28 +89,28 @@ function columns({ active, pinned }, chosen) {
 }
 
 async function load() {
-  const [shelf, { items: jobs }] = await Promise.all([get("snapshots"), get("refits")]);
-  const withId = (id) => shelf.items.find((row) => row.id === id);
-  const chosen = withId(chosenId) ?? withId(shelf.active) ?? shelf.items[0];
+  const [stored, { items: jobs }] = await Promise.all([get("snapshots"), get("refits")]);
+  const withId = (id) => stored.items.find((row) => row.id === id);
+  const chosen = withId(chosenId) ?? withId(stored.active) ?? stored.items[0];
   if (chosen && chosen.id !== titled.id) {
     titled = {
       id: chosen.id,
       projects: await lookUp(chosen.figures.topics.flatMap((topic) => topic.project_ids)),
     };
   }
-  return { shelf, jobs, chosen, projects: titled.projects };
+  return { stored, jobs, chosen, projects: titled.projects };
 }
 
-function show({ shelf, jobs, chosen, projects }) {
+function show({ stored, jobs, chosen, projects }) {
   function choose(row) {
-    chosenId = row.id === shelf.active ? null : row.id;
+    chosenId = row.id === stored.active ? null : row.id;
     snapshotsFeed.refresh();
   }
-  patch(byId("snapshot-controls"), controls(shelf, jobs));
+  patch(byId("snapshot-controls"), controls(stored, jobs));
   patch(
     byId("snapshot-table"),
     chosen
-      ? table("Snapshots", columns(shelf, chosen), shelf.items, choose)
+      ? table("Snapshots", columns(stored, chosen), stored.items, choose)
       : empty(
           "No snapshot yet",
           "Lists rely on status and metadata alone until the first refit. Load pledges, then press Refit now.",
