@@ -113,6 +113,12 @@ def test_uvicorn_runs_the_factory_under_its_root_path(tmp_path):
             server.terminate()
 
 
+def test_the_command_takes_a_root_path(tmp_path):
+    with Product(tmp_path) as product:
+        assert "must start with /" in product.run("api", "--root-path", "rec", status=2).stderr
+        assert serves_lists(product.start("api", "--root-path", "/rec/").ready().client, "/rec")
+
+
 def works_under(prefix, client, sent_prefix):
     assert serves_lists(client, sent_prefix)
     assert client.get(sent_prefix + LIST, headers={"Authorization": ""}).status_code == 401

@@ -20,9 +20,8 @@ class Nginx(Server):
         example = EXAMPLE.read_text().replace(":8080;", f":{self.port};")
         example = example.replace("127.0.0.1:8000;", f"{upstream.removeprefix('http://')};")
         folders = "".join(f"{name}_temp_path {name};" for name in TEMPORARY)
-        (self.folder / "nginx.conf").write_text(
-            f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders}\n{example}}}"
-        )
+        head = "daemon off; master_process off; pid pid; events {}"
+        (self.folder / "nginx.conf").write_text(f"{head} http {{ access_log off; {folders}\n{example}}}")
 
     def command(self):
         return [self.binary, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]

@@ -80,10 +80,9 @@ async def recommend_to_group(
 async def rerank_projects(state: StateDep, body: requests.Rerank) -> Response:
     """All of these projects that are eligible, in the order that the caller's list would have them."""
     backer_id, group = body.backer_id, body.group_id or body.members or []
-    model, prefix = (
-        state.updater.model_for(backer_id, body.model) if backer_id else (body.model or "default", "")
-    )
-    size = state.updater.view.backer_store.group_size(group) if isinstance(group, str) else len(group)
+    updater = state.updater
+    model, prefix = updater.model_for(backer_id, body.model) if backer_id else (body.model or "default", "")
+    size = updater.view.backer_store.group_size(group) if isinstance(group, str) else len(group)
 
     def make(context: RequestContext) -> RankedList:
         if backer_id:

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from fastapi import Response
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, WrapValidator
+from pydantic import BaseModel, Field, ValidationError, WrapValidator
 
-from app.api.dependencies import READ, WRITE, StateDep, UpdaterDep
+from app.api.dependencies import READ, WRITE, UpdaterDep
 from app.api.routing import json_response, new_router
 from app.api.schemas.ids import BackerId, GroupId, PledgeId, ProjectId
 from app.api.schemas.requests import example
@@ -50,9 +50,9 @@ def found(row: Row | None, kind: str) -> Row:
 
 
 @router.put("/v1/pledges/{pledge_id}", dependencies=[WRITE])
-def put_pledge(state: StateDep, pledge_id: PledgeId, body: Pledge) -> Written:
+def put_pledge(updater: UpdaterDep, pledge_id: PledgeId, body: Pledge) -> Written:
     """The pledge's whole state. It may arrive before its project."""
-    return _put(state.updater, pledge_id, body)
+    return _put(updater, pledge_id, body)
 
 
 @router.put("/v1/projects/{project_id}", dependencies=[WRITE])
@@ -113,26 +113,22 @@ def remove_member(updater: UpdaterDep, group_id: GroupId, backer_id: BackerId) -
         return Written(id=group_id, outcome=set_member(write, group_id, backer_id, False))
 
 
-class _Event(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-
-class PledgeEvent(_Event):
+class PledgeEvent(BaseModel, extra="forbid"):
     type: Literal["pledge"]
     data: Pledge
 
 
-class ProjectEvent(_Event):
+class ProjectEvent(BaseModel, extra="forbid"):
     type: Literal["project"]
     data: Project
 
 
-class BackerEvent(_Event):
+class BackerEvent(BaseModel, extra="forbid"):
     type: Literal["backer"]
     data: Backer
 
 
-class GroupEvent(_Event):
+class GroupEvent(BaseModel, extra="forbid"):
     type: Literal["group"]
     data: Group
 
@@ -182,25 +178,17 @@ class EventResults(BaseModel):
 @router.post("/v1/events", response_model=EventResults, dependencies=[WRITE])
 def post_events(updater: UpdaterDep, body: Events) -> Response:
     """Many writes in one transaction. A rejected one does not affect the others, so check `rejected`."""
-    now, given = updater.deployment.now(), list[Any](body.events)
-    events: list[Any] = [
-        _Rejected(f"data.updated_at: {cause}")
-        if type(event) is not _Rejected and (cause := future_update(event.data.updated_at, now))
-        else event
-        for event in given
-    ]
-    valid = [
-        (event.data.id or event.data.derived_id(), event.data)
-        for event in events
-        if type(event) is not _Rejected
-    ]
+    now, valid, errors = updater.deployment.now(), [], {}
+    for index, event in enumerate(list[Any](body.events)):
+        if type(event) is _Rejected:
+            errors[index] = event.cause
+        elif cause := future_update(event.data.updated_at, now):
+            errors[index] = f"data.updated_at: {cause}"
+        else:
+            valid.append((event.data.id or event.data.derived_id(), event.data))
     with updater.write() as write:
         outcomes = put_records(write, valid)
-    written = ({"id": record[0], "outcome": outcome} for record, outcome in zip(valid, outcomes, strict=True))
-    results = [
-        {"id": None, "outcome": "rejected", "error": event.cause}
-        if type(event) is _Rejected
-        else next(written)
-        for event in events
-    ]
-    return json_response({"results": results, "rejected": len(events) - len(valid)})
+    results: list[Any] = [{"id": key, "outcome": got} for (key, _), got in zip(valid, outcomes, strict=True)]
+    for index, error in errors.items():
+        results.insert(index, {"id": None, "outcome": "rejected", "error": error})
+    return json_response({"results": results, "rejected": len(errors)})
