@@ -61,7 +61,7 @@ def pledged(synthetic_folder, tmp_path_factory):
     folder = shutil.copytree(synthetic_folder, tmp_path_factory.mktemp("groups") / "data")
     with Service(Settings(data_dir=folder)) as service:
         snapshot, random = service.updater.view.snapshot, np.random.default_rng(0)
-        keen = np.flatnonzero(np.isin(np.diff(snapshot.backed.starts), (2, 3, 4, 5)))
+        keen = np.flatnonzero(np.isin(np.diff(snapshot.backed.indptr), (2, 3, 4, 5)))
         regulars = np.array(snapshot.names.backers.ids())[random.choice(keen, (CASES, 6), False)].tolist()
         trending, cases = ids(service.get("trending", limit=200)), []
         for number, (backer, *others) in enumerate(regulars):
@@ -101,7 +101,7 @@ def test_a_pledge_in_the_snapshot_puts_its_project_on_top_no_more_often(pledged)
 
 
 @pytest.mark.parametrize("when", ["after", "fitted"])
-def test_a_members_project_is_not_marked_by_sinking_either(pledged, when):
+def test_a_members_project_is_not_revealed_by_sinking_either(pledged, when):
     surveys = pledged[2]
     for key, (rank_before, _, placed_before, personal_before) in surveys["before"].items():
         rank, score, placed, personal = surveys[when][key]

@@ -18,6 +18,7 @@ const TRIGGERS = {
   schedule: "The schedule",
   pledges: "New pledges",
   repair: "A repair",
+  upgrade: "An upgrade",
 };
 const COLUMNS = [
   ["Asked for", (job) => when(job.created_at)],
