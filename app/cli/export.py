@@ -1,17 +1,35 @@
 """The command that writes lists for a digest."""
 
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, get_origin
 
 import typer
 
 from app.cli.console import open_deployment, progress_bar
 from app.domain.errors import InvalidError
+from app.domain.options import FILTERS, ListOptions
+from app.domain.values import Id, Time, checked
 
 commands = typer.Typer()
 
 
+def _with_filters(command: Any) -> Any:
+    """Show Typer an option for each filter in place of `**filters`. `ListOptions` parses their values."""
+    *parameters, _ = signature(command).parameters.values()
+    for name in FILTERS:
+        field = ListOptions.model_fields[name]
+        repeats = get_origin(field.annotation) is list
+        option = typer.Option(help=f"{field.description}{' May repeat.' if repeats else ''}")
+        annotation: Any = Annotated[list[str] | None if repeats else str | None, option]
+        parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
+    command.__signature__ = signature(command).replace(parameters=parameters)
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
 @commands.command()
+@_with_filters
 def export(
     path: Annotated[Path, typer.Argument(help="Its ending picks the format: .parquet, .csv or .jsonl.")],
     groups: Annotated[bool, typer.Option("--groups", help="Lists for stored groups, not backers.")] = False,
@@ -28,30 +46,22 @@ def export(
         str | None, typer.Option(help="List what is open at this ISO time. Default: now.")
     ] = None,
     snapshot: Annotated[str | None, typer.Option(help="Default: the active one.")] = None,
-    min_hours_left: Annotated[
-        float | None, typer.Option(help="Only projects that stay open this long.")
-    ] = None,
-    category: Annotated[list[str] | None, typer.Option(help="Only this category. May repeat.")] = None,
-    location: Annotated[
-        list[str] | None, typer.Option(help="Only projects in this place. May repeat.")
-    ] = None,
     verbatim: Annotated[
         bool,
         typer.Option(
             "--verbatim", help="In a CSV, put no apostrophe before an id that looks like a formula."
         ),
     ] = False,
+    **filters: list[str] | str | None,
 ) -> None:
     """Write a list for every backer or group. If it is stopped, the same command goes on from there."""
-    from app.domain.options import ListOptions
-    from app.domain.values import Id, Time, checked
     from app.exporter import lists
 
     chosen = None
     if ids or ids_file:
         chosen = checked(list[Id], [*(ids or ()), *(_lines(ids_file) if ids_file else ())], "ids")
-    filters = {"min_hours_left": min_hours_left, "category": category or [], "location": location or []}
-    options = checked(ListOptions, {"limit": limit, **filters}, "options")
+    given = {name: value for name, value in filters.items() if value is not None}
+    options = checked(ListOptions, {"limit": limit, **given}, "options")
     when = None if send_at is None else checked(Time, send_at, "--send-at") / 1e6
     request = lists.Request(path, groups, chosen, options, model, when, snapshot, not verbatim)
     with progress_bar() as progress:

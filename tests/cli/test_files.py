@@ -2,10 +2,13 @@ import subprocess
 import sys
 
 import pytest
+from typer.main import get_command
 from typer.testing import CliRunner
 
+from app.cli import export
 from app.cli.main import cli
 from app.domain.errors import ConflictError, InvalidError
+from app.domain.options import FILTERS
 from app.settings import Settings
 from tests.importing import opened
 
@@ -47,3 +50,8 @@ def test_a_failure_is_one_line_and_status_1(tmp_path):
         1,
         "crowdrec: absent.csv: there is no such file or folder\n",
     )
+
+
+def test_export_has_an_option_for_every_filter():
+    options = {parameter.name for parameter in get_command(export.commands).params}
+    assert options >= FILTERS.keys() and "filters" not in options

@@ -84,7 +84,7 @@ def get_project(updater: UpdaterDep, project_id: ProjectId) -> Project:
     with updater.deployment.database.reading() as connection:
         row = found(records.get_projects(connection, [project_id]).get(project_id), "project")
         tiers = records.get_rewards(connection, [project_id])[project_id]
-    rewards = [Reward(id=tier.id, limit=tier.limit, claimed=tier.claimed) for tier in tiers]
+    rewards = [Reward.model_construct(**tier._asdict()) for tier in tiers]
     return Project.model_construct(**row._asdict(), rewards=rewards)
 
 
