@@ -69,11 +69,14 @@ def import_files(
     if dry_run:
         _say("This was a dry run: nothing was stored.")
     else:
+        from app.services.preview import why_none_is_open
         from app.services.status import slice_if_idle
 
         with progress_bar() as progress:
             progress("counting totals", 0.0)
             slice_if_idle(deployment)
+        if cause := why_none_is_open(deployment):
+            _say(f"Note: {cause}.")
     raise typer.Exit(SOME_REJECTED if summary.rejected else 0)
 
 
@@ -111,7 +114,9 @@ def generate(
     ] = False,
 ) -> None:
     """Write a seeded synthetic platform as files for `import`."""
+    from app.domain.values import to_datetime
     from app.exporter import generate
+    from app.settings import load_settings
 
     counts = {
         "backers": backers,
@@ -123,7 +128,8 @@ def generate(
     chosen = generate.sized(size, {name: count for name, count in counts.items() if count is not None})
     if not overwrite and (present := generate.files_in_the_way(folder)):
         raise ConflictError(f"{present[0]} exists; choose another folder, or give --overwrite")
-    moment = now.replace(tzinfo=UTC) if now else datetime.now(UTC)
+    clock = load_settings().clock
+    moment = now.replace(tzinfo=UTC) if now else datetime.now(UTC) if clock is None else to_datetime(clock)
     with progress_bar() as progress:
         written = generate.generate(folder, chosen, seed, moment.timestamp(), file_format, progress)
     _list(written)

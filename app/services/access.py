@@ -5,7 +5,7 @@ from secrets import token_hex, token_urlsafe
 from typing import get_args
 
 from app.domain.errors import InvalidError, NotFoundError
-from app.domain.values import Clock, Micros
+from app.domain.values import Clock, Micros, micros_at
 from app.services.deployment import Deployment
 from app.settings import Settings
 from app.store.sql import keys
@@ -52,7 +52,7 @@ class Keyring:
 
     def rank(self, secret: bytes) -> int:
         rank, expires_at = self._keys.get(_digest(secret), (NO_ACCESS, None))
-        return rank if expires_at is None or self._clock() * 1e6 < expires_at else NO_ACCESS
+        return rank if expires_at is None or micros_at(self._clock()) < expires_at else NO_ACCESS
 
 
 def issued_keys(deployment: Deployment) -> list[KeyRow]:

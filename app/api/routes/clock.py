@@ -11,7 +11,7 @@ router = new_router("Clock")
 
 
 class Clock(BaseModel):
-    model_config = example(now="2031-01-09T08:00:00Z")
+    model_config = example(now="2098-01-09T08:00:00Z")
 
     now: ClockTime
 

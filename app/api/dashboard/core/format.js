@@ -40,7 +40,14 @@ export function duration(seconds) {
 
 export const epoch = (time) => Date.parse(time) / 1000;
 
-export const secondsUntil = (time) => epoch(time) - Date.now() / 1000;
+let manualNow = null;
+
+/** Under the server's manual clock, ages count from its time. */
+export function followClock({ clock, now }) {
+  manualNow = clock === "manual" ? epoch(now) : null;
+}
+
+export const secondsUntil = (time) => epoch(time) - (manualNow ?? Date.now() / 1000);
 
 export const ago = (time) => (secondsUntil(time) > -10 ? "just now" : `${duration(-secondsUntil(time))} ago`);
 

@@ -3,7 +3,7 @@
 import { UNREACHABLE, get, messageOf } from "../core/api.js";
 import { byId, h, patch } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { count, dateTime, duration, percent, plural } from "../core/format.js";
+import { count, dateTime, duration, followClock, percent, plural } from "../core/format.js";
 import { badge } from "../core/widgets.js";
 import { showTraffic, total } from "./traffic.js";
 
@@ -23,7 +23,7 @@ function toneOfAge(seconds, overview) {
 
 // Each gives [tone, figure, remark].
 const TILES = {
-  "Snapshot age"({ worker, snapshot }) {
+  "Snapshot age"({ worker, snapshot, snapshot_fault: fault }) {
     if (!worker) return UNKNOWN;
     const mishap = { failed: "The last refit failed", refused: "The last refit was refused" }[
       worker.last_refit_state
@@ -40,7 +40,7 @@ const TILES = {
       return [
         worker.snapshot_age_seconds > LOADING_SECONDS ? "warn" : "good",
         age,
-        "Not loaded by this process yet",
+        fault ? `It is ${fault}, and will be refitted` : "Not loaded by this process yet",
       ];
     }
     if (worker.refitting) return ["good", age, "A refit is running"];
@@ -100,6 +100,7 @@ let lastHeard = null;
 
 function show(overview) {
   lastHeard = Date.now();
+  followClock(overview);
   const tiles = Object.entries(TILES).map(([name, read]) => [name, ...read(overview)]);
   patch(
     document.querySelector(".tiles"),
