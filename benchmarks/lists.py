@@ -19,16 +19,15 @@ from threadpoolctl import threadpool_limits
 
 from app.data.candidates import Candidates
 from app.data.dataset import Dataset
-from app.data.history import GroupQuery, History
+from app.data.history import GroupQuery, Histories, History
 from app.data.selection import Selector
 from app.data.splits import history_of
 from app.data.synthetic import SIZES, PlatformSize
 from app.models.personalrank.walk import WalkSystem, fit_walk, sum_rows
-from app.models.ranker.features import pack
 from app.models.ranker.model import fit_ranker
 from app.models.registry import ModelParams, Models, fit_models
 from app.models.scorer import Scorer
-from app.numerics.arrays import UNKNOWN
+from app.numerics.arrays import UNKNOWN, Floats
 from benchmarks.common import (
     FULL,
     NOW,
@@ -53,9 +52,9 @@ def each(work: Callable[[Any], object], items: Sequence[Any]) -> Callable[[], No
     return run
 
 
-def list_for(scorer: Scorer, selector: Selector, history: History) -> object:
+def list_for(scorer: Scorer, selector: Selector, fallback: Floats, history: History) -> object:
     return selector.best(
-        scorer.backer(history), scorer.floor, selector.eligible(NOW, history.project_rows), LIMIT
+        scorer.backer(history), scorer.floor, fallback, selector.eligible(NOW, history.project_rows), LIMIT
     )
 
 
@@ -89,14 +88,15 @@ def against_peers(
 ) -> list[Ratio]:
     scorers, selector = models.bind(candidates), Selector(candidates)
     lists = [
-        each(partial(list_for, scorers[name], selector), histories) for name in ("personalrank", "default")
+        each(partial(list_for, scorers[name], selector, scorers.fallback(name).scores), histories)
+        for name in ("personalrank", "default")
     ]
     walk, default, als = (
         taken / len(histories) for taken in seconds(*lists, als_lister(dataset, candidates, histories))
     )
     return [
         Ratio("PersonalRank list", walk, "implicit ALS recommend", als, 3),
-        Ratio("Default list", default, "implicit ALS recommend", als, 1),
+        Ratio("Default list", default, "implicit ALS recommend", als, 2),
         Ratio(
             "PersonalRank list",
             walk,
@@ -157,7 +157,7 @@ def lists() -> None:
     print_ratios("Scores of large requests", large_requests(candidates, models, histories))
     walk, ranker, bind = seconds(
         partial(fit_walk, dataset.backed, len(dataset.projects), candidates.project_rows, PARAMS.damping),
-        partial(fit_ranker, dataset, candidates, PARAMS.damping, PARAMS.status, SEED),
+        partial(fit_ranker, dataset, candidates, PARAMS.damping, SEED),
         partial(models.bind, candidates),
         rounds=1,
         warm_up=False,
@@ -172,11 +172,12 @@ def top_recall(dataset: Dataset, candidates: Candidates, models: Models, count: 
     system = WalkSystem.of(dataset.backed, len(dataset.projects), PARAMS.damping)
     scorer, selector, found = models.bind(candidates)["personalrank"], Selector(candidates), []
     for history, exact in zip(
-        histories, sum_rows(system, pack(histories)[0], candidates.project_rows), strict=True
+        histories, sum_rows(system, Histories.of(histories), candidates.project_rows), strict=True
     ):
         eligible = selector.eligible(NOW, history.project_rows)
         ours, best = (
-            selector.best(scores, 0.0, eligible, count)[0] for scores in (scorer.backer(history), exact)
+            selector.best(scores, 0.0, candidates.psi.astype(np.float32), eligible, count)[0]
+            for scores in (scorer.backer(history), exact)
         )
         found.append(np.isin(best, ours).mean())
     return float(np.mean(found))

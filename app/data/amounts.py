@@ -41,11 +41,11 @@ def usual_in(usual: UsualAmounts, currencies: Sequence[str]) -> Doubles:
 
 
 def pledge_weights(amounts: Doubles, usual: Doubles) -> Doubles:
-    """In proportion to the money, up to 1, so splitting a sum between accounts gains nothing below that.
+    """It falls with the square of the money below FULL_WEIGHT, so splitting a sum between accounts loses.
 
     A pledge weighs 1 where either amount is NaN.
     """
-    return np.fmin(amounts / (FULL_WEIGHT * usual), 1.0)
+    return np.fmin(amounts / (FULL_WEIGHT * usual), 1.0) ** 2
 
 
 def campaign_currency(own: str | None, pledges: Mapping[str, int]) -> str | None:

@@ -37,6 +37,10 @@ class Projects:
     goal: Annotated[Doubles, FromRecord(lambda project: float(project.goal or 0) or None)] = UNSET
     opens: Annotated[Doubles, FromRecord(lambda project: open_interval(project)[0], np.inf)] = UNSET
     closes: Annotated[Doubles, FromRecord(lambda project: open_interval(project)[1], -np.inf)] = UNSET
+    # As it was announced: looking back, `closes` would give away an early stop.
+    deadline: Annotated[Doubles, FromRecord(lambda project: (project.deadline or np.inf) / 1e6, np.inf)] = (
+        UNSET
+    )
 
     def __post_init__(self) -> None:
         for name, source in PROJECT_ARRAYS.items():
@@ -97,7 +101,7 @@ class Pledges:
     def __len__(self) -> int:
         return len(self.project_row)
 
-    def where(self, keep: Mask) -> "Pledges":
+    def where(self, keep: Mask | Offsets) -> "Pledges":
         return Pledges(*(getattr(self, field.name)[keep] for field in fields(self)))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.data.candidates import Candidates
 from app.domain.schedule import is_open
-from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, inverse_index, joined, kernel
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, joined, kernel
 from app.numerics.topn import rounded, top
 
 ExcludeBacked = Literal["all", "any"]
@@ -140,8 +140,7 @@ class Selector:
 
     def __init__(self, candidates: Candidates) -> None:
         rows, projects = candidates.project_rows, candidates.projects
-        self.index_of = inverse_index(len(projects), rows)
-        self._fallback = candidates.psi.astype(np.float32)
+        self.index_of = candidates.index_of
         self._window = np.array([projects.opens[rows], projects.closes[rows]])
         self._creators = projects.creator[rows]
         self._by_id = np.argsort(candidates.id_order).astype(np.int32)
@@ -167,19 +166,22 @@ class Selector:
         """Take these projects out of a mask."""
         _exclude(mask, self.index_of, project_rows)
 
-    def best(self, scores: Floats | None, floor: float, mask: Mask, limit: int) -> tuple[Rows, Floats, int]:
+    def best(
+        self, scores: Floats | None, floor: float, fallback: Floats, mask: Mask, limit: int
+    ) -> tuple[Rows, Floats, int]:
         """Exactly min(limit, eligible) indices, their scores, and how many of them the model placed.
 
-        Live psi places the rest.
+        `fallback`, which is positive, places the rest.
         """
         known = _NO_SCORES if scores is None else scores
-        return _best(known, float(floor), self._fallback, mask, self._id_order, self._by_id, limit)
+        return _best(known, float(floor), fallback, mask, self._id_order, self._by_id, limit)
 
     def best_of_many(
         self,
         scores: Floats,
         known: Mask,
         floor: float,
+        fallback: Floats,
         base_mask: Mask,
         exclusions: Exclusions,
         first: int,
@@ -189,5 +191,5 @@ class Selector:
 
         `base_mask` is what a caller who has backed nothing would be eligible for.
         """
-        arrays = self._creators, self.index_of, self._fallback, self._id_order, self._by_id
+        arrays = self._creators, self.index_of, fallback, self._id_order, self._by_id
         _best_of_many(scores, known, float(floor), base_mask, exclusions, first, lists, arrays)

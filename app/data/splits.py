@@ -20,7 +20,7 @@ class Case(NamedTuple):
 
     row: int
     eligible: Mask  # (candidates,)
-    wanted: Rows
+    relevant: Rows
 
 
 def history_of(dataset: Dataset, backer_row: int) -> History:
@@ -72,9 +72,9 @@ class Split:
 
     def _case(self, row: int, eligible: Mask, after: Edges) -> Iterator[Case]:
         indices = self.selector.index_of[after.row(row)[0]]
-        wanted = indices[(indices >= 0) & eligible[indices]]
-        if len(wanted):
-            yield Case(row, eligible, wanted)
+        relevant = indices[(indices >= 0) & eligible[indices]]
+        if len(relevant):
+            yield Case(row, eligible, relevant)
 
 
 def open_rows(dataset: Dataset, now: float) -> Rows:

@@ -9,6 +9,8 @@ from app.numerics.arrays import DAY, Doubles
 
 HALF_LIVES = np.array([0.25, 1.0, 7.0]) * DAY
 DAILY = 1  # the index of the one-day half-life
+FAST_HALF_LIVES = [DAY / 96, DAY / 24, DAY / 8]  # counted from the latest visits, not carried by a status
+TRENDING_HALF_LIVES: list[float] = [*FAST_HALF_LIVES, *HALF_LIVES.tolist(), np.inf]
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class StatusParams:
     sold_out_penalty: float = 0.5  # the part of sigma lost when every limited tier is gone
     neutral_funding: float = 0.5  # stands in for pledged/goal when there is no goal
     sigma_share: float = 0.1  # the part of live psi that sigma holds
+    half_life: float = DAY  # of the backers in live psi; each fit chooses it
 
 
 def sigma(funded: Doubles, sold_out: Doubles, params: StatusParams) -> Doubles:
@@ -38,11 +41,11 @@ def momentum_of(weights: Doubles, times: Doubles, now: float) -> Doubles:
 def live_psi(sigmas: Doubles, backers: Doubles, momentum: Doubles, params: StatusParams) -> Doubles:
     """Eq. 5.9c over the given projects, with weighted, decayed counts and sigma scaled to a set share.
 
-    Plain counts add up to one recent backer's worth: they decide where pledges have no times or are
-    all old, and fade as soon as there is momentum.
+    `momentum` has a row for each half-life, and so has the result. Plain counts add up to one recent backer's
+    worth: they decide where pledges have no times or are all old, and fade as soon as there is momentum.
     """
-    counts = momentum[DAILY] + backers / max(backers.sum(), 1.0)
-    if not counts.any():
-        return np.asarray(sigmas / sigmas.sum())
-    share = params.sigma_share
-    return np.asarray((1.0 - share) * counts / counts.sum() + share * sigmas / sigmas.sum())
+    counts, share = momentum + backers / max(backers.sum(), 1.0), params.sigma_share
+    totals, of_sigma = counts.sum(axis=1, keepdims=True), sigmas / max(sigmas.sum(), 1e-30)
+    return np.where(
+        totals > 0, (1.0 - share) * counts / np.maximum(totals, 1e-30) + share * of_sigma, of_sigma
+    )

@@ -137,7 +137,8 @@ def _catalogue(random: Generator, size: PlatformSize, now: float) -> _Catalogue:
     )
     opens = now - np.floor(random.permutation(ages))
     place = _skewed(random, PLACES, creators)[creator]
-    projects = Projects(niche % CATEGORIES, creator, place, np.empty(count), opens, opens + CAMPAIGN_SECONDS)
+    deadline = opens + CAMPAIGN_SECONDS
+    projects = Projects(niche % CATEGORIES, creator, place, np.empty(count), opens, deadline, deadline)
     return _Catalogue(projects, niche, random.lognormal(0.0, 1.4, count) * _elapsed(projects, now))
 
 

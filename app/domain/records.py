@@ -13,7 +13,18 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from app.domain.column_names import BACKER, CURRENCY, GROUP, PLACE, PROJECT, REWARD, UPDATED, ids
 from app.domain.fields import Aliases, Personal
-from app.domain.values import Count, Currency, Id, Micros, Money, PledgeState, ProjectState, Text, Time
+from app.domain.values import (
+    Count,
+    Currency,
+    Id,
+    LongText,
+    Micros,
+    Money,
+    PledgeState,
+    ProjectState,
+    Text,
+    Time,
+)
 
 MAX_REWARDS = 1_000
 MAX_GROUP_SIZE = 5_000
@@ -93,6 +104,7 @@ class Project(Record):
 
     id: Annotated[OwnId, PROJECT] = None
     title: Annotated[Text, Aliases("name project_title project_name campaign_title campaign_name")] = None
+    description: LongText = Field(None, description="Stored and returned. No model reads it.")
     category: Annotated[Text, Aliases("category.name main_category sector category_id genre")] = None
     creator_id: Annotated[Id | None, ids("creator", "owner", "organizer", "organiser", "author", "user")] = (
         None

@@ -22,7 +22,7 @@ from app.domain.fields import Form
 
 MOST_ERRORS = 5
 MAX_ID_LENGTH = 256
-MAX_TEXT_LENGTH = 2_000
+MAX_TEXT_LENGTH, MAX_LONG_TEXT_LENGTH = 2_000, 1_000_000
 MAX_MONEY_DIGITS = 60
 
 Micros = int
@@ -107,15 +107,17 @@ def _id_schema(*_: Any) -> core_schema.CoreSchema:
     )
 
 
-def _text_schema(*_: Any) -> core_schema.CoreSchema:
+def _text_of(most: int) -> GetPydanticSchema:
     text = core_schema.str_schema(
-        max_length=MAX_TEXT_LENGTH, pattern=r"^[^\x00]*$", strip_whitespace=True, coerce_numbers_to_str=True
+        max_length=most, pattern=r"^[^\x00]*$", strip_whitespace=True, coerce_numbers_to_str=True
     )
-    return core_schema.custom_error_schema(
-        text,
-        custom_error_type="text",
-        custom_error_message=f"expected Unicode text of up to {MAX_TEXT_LENGTH} characters, with no NUL",
+    message = f"expected Unicode text of up to {most} characters, with no NUL"
+    checked = core_schema.custom_error_schema(text, custom_error_type="text", custom_error_message=message)
+    schema = core_schema.no_info_after_validator_function(
+        lambda text: text or None, core_schema.nullable_schema(checked)
     )
+    document = {"anyOf": [{"type": "string", "maxLength": most}, {"type": "null"}]}
+    return GetPydanticSchema(lambda *_: dict(schema), lambda *_: dict(document))
 
 
 def _converted(source: core_schema.CoreSchema, convert: Callable[[Any], Any]) -> GetPydanticSchema:
@@ -133,12 +135,8 @@ Id = Annotated[
     WithJsonSchema({"anyOf": [_ID_TEXT, {"type": "integer"}]}, mode="validation"),
     WithJsonSchema(_ID_TEXT, mode="serialization"),
 ]
-Text = Annotated[
-    str | None,
-    GetPydanticSchema(lambda *_: core_schema.nullable_schema(_text_schema())),
-    AfterValidator(lambda text: text or None),
-    WithJsonSchema({"anyOf": [{"type": "string", "maxLength": MAX_TEXT_LENGTH}, {"type": "null"}]}),
-]
+Text = Annotated[str | None, _text_of(MAX_TEXT_LENGTH)]
+LongText = Annotated[str | None, _text_of(MAX_LONG_TEXT_LENGTH)]
 Currency = Annotated[Text, AfterValidator(lambda code: code and code.upper())]
 Money = Annotated[
     str,

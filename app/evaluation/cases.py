@@ -48,7 +48,7 @@ def _ages(split: Split, indices: Rows) -> Doubles:
 
 
 def _project_case(split: Split, case: Case, history: float, score: methodcaller) -> EvalCase:
-    return EvalCase(case.row, history, score, case.eligible, case.wanted, _ages(split, case.wanted))
+    return EvalCase(case.row, history, score, case.eligible, case.relevant, _ages(split, case.relevant))
 
 
 def _backers(split: Split, cohort: Mask, options: Options, random: Generator) -> Iterator[EvalCase]:

@@ -81,7 +81,7 @@ def without_times(dataset: Dataset) -> Dataset:
     opens, closes = np.where(projects.opens < np.inf, -np.inf, np.inf), np.full(len(projects), np.inf)
     return replace(
         dataset,
-        projects=replace(projects, opens=opens, closes=closes),
+        projects=replace(projects, opens=opens, closes=closes, deadline=closes),
         pledges=replace(pledges, time=np.full(len(pledges), np.nan)),
     )
 

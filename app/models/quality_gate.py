@@ -20,9 +20,9 @@ PATIENCE = 3 * DAY  # an active snapshot older than this is worse than any sound
 def regression(candidate: Models, active: Models) -> str | None:
     """Why `candidate` must not replace `active`, if there is a reason."""
     ranker = candidate.ranker
-    tables = candidate.walk, ranker.group_walk, ranker.fitted.steps, ranker.fitted.group_cooccurrence
-    weights = [weights for weights in (ranker.backer_weights, ranker.group_weights) if weights is not None]
-    if not np.isfinite([table.values.sum() for table in tables] + [each.sum() for each in weights]).all():
+    tables = candidate.walk, ranker.group_walk, ranker.fitted.cooccurrence, ranker.fitted.group_cooccurrence
+    weights = [sum(theirs.values()) for theirs in ranker.weights.values()]
+    if not np.isfinite([table.values.sum() for table in tables] + weights).all():
         return "its tables or weights have values that are not finite"
     if (ranker.fitted.stats.fitted_at or 0.0) - (active.ranker.fitted.stats.fitted_at or 0.0) > PATIENCE:
         return None

@@ -1,4 +1,4 @@
-"""Every served model: fitted together, stored together, and bound to a board together."""
+"""Every served model: fitted together, stored together, and bound to the candidates together."""
 
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -26,6 +26,28 @@ class ModelParams:
     topics: TopicParams = field(default_factory=TopicParams)
 
 
+class Scorers(dict[str, Explainer]):
+    """By model name, bound to one state of the candidates."""
+
+    def __init__(
+        self, candidates: Candidates, ranker: Ranker, walk: WalkMatrix, topics: TopicModel | None
+    ) -> None:
+        self.candidates = candidates = candidates.with_half_life(ranker.half_life)
+        default, trending = ranker.bind(walk, candidates), Trending(candidates.psi)
+        personalrank, first_visit = PersonalRank(walk, candidates), default.first_visit()
+        self._trending, self._first_visit = (
+            trending,
+            trending if first_visit is None else Trending(first_visit),
+        )
+        self["default"] = default if ranker.weights.keys() - {"first_visits"} else self._first_visit
+        self["crowdrec"] = topics.bind(candidates) if topics else personalrank
+        self.update(personalrank=personalrank, trending=trending)
+
+    def fallback(self, model: str) -> Trending:
+        """What ranks the projects, and answers the callers, of which the model knows nothing."""
+        return self._first_visit if model == "default" else self._trending
+
+
 @dataclass(frozen=True)
 class Models:
     topics: TopicModel
@@ -33,18 +55,11 @@ class Models:
     ranker: Ranker
     validation: dict[str, Any]
 
-    def bind(self, candidates: Candidates) -> dict[str, Explainer]:
-        ranker, trending = self.ranker, Trending(candidates)
-        personal = ranker.backer_weights is not None or ranker.group_weights is not None
-        return {
-            "default": ranker.bind(self.walk, candidates) if personal else trending,
-            "personalrank": PersonalRank(self.walk, candidates),
-            "crowdrec": self.topics.bind(candidates),
-            "trending": trending,
-        }
+    def bind(self, candidates: Candidates) -> Scorers:
+        return Scorers(candidates, self.ranker, self.walk, self.topics)
 
     def forget(self, backer_rows: Rows) -> "Models":
-        """Only the topics hold anything by backer. The other tables are sums over projects."""
+        """Only the topics hold anything by backer. The other matrices are sums over projects."""
         return replace(self, topics=self.topics.forget(backer_rows))
 
 
@@ -61,18 +76,18 @@ def fit_models(
     solve = partial(fit_walk, dataset.backed, len(dataset.projects), columns, params.damping, runner=runner)
     # The walk keeps every core busy while the others are in their serial parts.
     with in_background(solve, progress) as walk:
-        topics = fit_topics(
-            dataset, candidates, params.topics, previous=earlier, threads=usable_cores(), progress=progress
-        )
         ranker, validation = fit_ranker(
-            dataset, candidates, params.damping, params.status, params.seed, runner=runner, progress=progress
+            dataset, candidates, params.damping, params.seed, runner=runner, progress=progress
+        )
+        candidates, threads = candidates.with_half_life(ranker.half_life), usable_cores()
+        topics = fit_topics(
+            dataset, candidates, params.topics, previous=earlier, threads=threads, progress=progress
         )
         return Models(topics, walk(), ranker, validation)
 
 
-def unfitted(candidates: Candidates) -> dict[str, Explainer]:
+def unfitted(candidates: Candidates) -> Scorers:
     """What serves before any training. The papers' models know nobody yet."""
     empty = SimilarityMatrix.zeros()
-    nobody = PersonalRank(WalkMatrix(empty.values, empty.indices, 0, ModelParams.damping), candidates)
-    default = Ranker.unfitted(candidates).bind(empty, candidates)
-    return {"default": default, "personalrank": nobody, "crowdrec": nobody, "trending": Trending(candidates)}
+    walk = WalkMatrix(empty.values, empty.indices, 0, ModelParams.damping)
+    return Scorers(candidates, Ranker.unfitted(candidates), walk, None)

@@ -5,12 +5,14 @@ import numpy as np
 from app.data.candidates import Candidates
 from app.data.dataset import Projects
 from app.models.personalrank.walk import WalkMatrix
+from app.models.ranker.neighbours import OVERLAP, neighbour_votes, neighbourhood_of
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Floats, Rows
 
 METADATA_WEIGHTS: dict[ReasonKind, float] = {"creator": 0.3, "category": 0.25, "place": 0.1}
 MOMENTUM_WEIGHT = 0.05  # enough to break ties, not enough to make a hit anyone's neighbour
 MIN_PRIOR_BACKERS = 5.0
+PSEUDO_VOTES = 20.0  # with this many, the latest visits weigh half as much as the fitted walk
 
 
 def shared_metadata(projects: Projects, project_row: int, others: Rows | slice) -> dict[ReasonKind, Floats]:
@@ -20,6 +22,20 @@ def shared_metadata(projects: Projects, project_row: int, others: Rows | slice) 
         kind: ((codes[others] == codes[project_row]) & (codes[project_row] != UNKNOWN)) * np.float32(weight)
         for (kind, weight), codes in zip(METADATA_WEIGHTS.items(), columns, strict=True)
     }
+
+
+def _recent_shares(candidates: Candidates, project_row: int) -> Floats:
+    """Of what its latest backers also chose. They sum to less than 1, the fewer such choices there are."""
+    history, scratch = (
+        (np.array([project_row], np.int32), np.full(1, np.nan)),
+        np.zeros(len(candidates), np.int32),
+    )
+    indices, votes = neighbour_votes(
+        neighbourhood_of(candidates.visits), *history, candidates.now, candidates.index_of, scratch
+    )
+    shares = np.zeros(len(candidates), np.float32)
+    shares[indices] = votes[:, OVERLAP] / (votes[:, OVERLAP].sum() + PSEUDO_VOTES)
+    return shares
 
 
 class SimilarProjects:
@@ -32,6 +48,9 @@ class SimilarProjects:
         if walk is not None:
             walk.add_rows(np.array([project_row], np.int32), np.ones(1, np.float32), visits)
         visits[(candidates.project_rows == project_row) | ~candidates.is_open] = 0.0
+        visits = (
+            visits / max(visits.sum(), 1e-30) + _recent_shares(candidates, project_row) * candidates.is_open
+        )
         if visits.any():
             # A walk visits every project in proportion to its backers, so only visits per backer show
             # similarity. The prior keeps a project with one or two backers from looking like everything.

@@ -44,19 +44,6 @@ def add_row_to_others(
         scores[own] = before
 
 
-@kernel(fastmath=True)
-def dot_row(values: Floats, indices: Rows, row: int, weights: Floats) -> np.float32:
-    """The dot product of one row of a `SimilarityMatrix` with a weight for each candidate."""
-    total = np.float32(0)
-    if len(indices):
-        for entry in range(values.shape[1]):
-            total += values[row, entry] * weights[np.uint32(indices[row, entry])]
-    else:
-        for index in range(values.shape[1]):
-            total += values[row, index] * weights[index]
-    return total
-
-
 @kernel()
 def _add_rows(values: Floats, indices: Rows, rows: Rows, weights: Floats, scores: Floats) -> None:
     for at, row in enumerate(rows):

@@ -105,6 +105,7 @@ class BackerStore:
                     row = project_rows[project_id] = self._catalogue.ids.add(project_id)
                 if backer_id is not None:
                     self.backed.add(backer_id, row, time)
+                    self._touch(backer_id, time)
                 if group_id is not None:
                     self.chosen.add(group_id, row, time)
         for places in changes.batches("places"):
@@ -134,10 +135,14 @@ class BackerStore:
             if backer_id not in dismissed:
                 self.dismissed.pop(backer_id, None)
 
+    def _touch(self, backer_id: str, time: Micros | None) -> None:
+        self._catalogue.visit_store.touch(backer_id, -np.inf if time is None else time / 1e6)
+
     def _reload_backers(self, connection: Connection, ids: list[str]) -> None:
-        self._replace(
-            self.backed, ids, ((edge[0], *edge[2:]) for edge in feed.backings_of_backers(connection, ids))
-        )
+        edges = [(edge[0], *edge[2:]) for edge in feed.backings_of_backers(connection, ids)]
+        self._replace(self.backed, ids, edges)
+        for backer_id, _, time in [*edges, *((backer_id, "", None) for backer_id in ids)]:
+            self._touch(str(backer_id), time)
         places = feed.places_of(connection, ids)
         self.moved.update((backer_id, self._catalogue.places.add(places.get(backer_id))) for backer_id in ids)
         self.load_preferences(connection, ids)

@@ -1,12 +1,12 @@
 """The lists of many backers at once: a block of an export."""
 
-from collections.abc import Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from app.data.history import Histories
 from app.data.selection import Exclusions, Lists, Selector
+from app.models.registry import Scorers
 from app.models.scorer import Scorer
 from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows
 
@@ -22,7 +22,7 @@ class BlockScorer(Protocol):
 class BatchContext(NamedTuple):
     """What all the blocks share."""
 
-    scorers: Mapping[str, Scorer]
+    scorers: Scorers
     selector: Selector
     base_mask: Mask
     limit: int
@@ -46,6 +46,7 @@ def _one_by_one(scorer: Scorer, histories: Histories, out: Floats) -> Mask:
 
 def lists_of(shared: BatchContext, block: Block) -> Lists:
     scorer, count = shared.scorers[block.model], len(block.histories)
+    fallback = shared.scorers.fallback(block.model).scores
     many = scorer.many if isinstance(scorer, BlockScorer) else None
     lists, scores = (
         Lists.blank(count, shared.limit),
@@ -59,6 +60,6 @@ def lists_of(shared: BatchContext, block: Block) -> Lists:
         else:
             known = _one_by_one(scorer, some, out)
         shared.selector.best_of_many(
-            out, known, scorer.floor, shared.base_mask, block.exclusions, first, lists
+            out, known, scorer.floor, fallback, shared.base_mask, block.exclusions, first, lists
         )
     return lists

@@ -8,7 +8,8 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from app.data.candidates import Candidates, make_candidates
+from app.data.amounts import UsualAmounts
+from app.data.candidates import Candidates
 from app.data.dataset import project_values
 from app.data.selection import Selector
 from app.data.status import HALF_LIVES, StatusParams, decay, sigma
@@ -16,10 +17,11 @@ from app.data.vocabulary import GrowingVocabulary
 from app.domain.rows import ProjectRow
 from app.domain.status import Status
 from app.domain.values import Micros, to_iso
-from app.models.registry import unfitted
-from app.models.scorer import Explainer
+from app.models.registry import Scorers, unfitted
 from app.models.snapshot import Snapshot, candidate_rows
 from app.numerics.arrays import Doubles, Rows
+from app.serving.visit_store import VisitStore
+from app.store.sql.database import Connection
 
 ID_HASH = np.dtype("S5")  # a thousand fit in a URL, and those of open projects do not collide
 STATE_SECONDS = 1.0  # how far momentum may decay before the scoring state is rebuilt
@@ -45,7 +47,7 @@ class ScoringState:
     index: CandidateIndex
     candidates: Candidates
     selector: Selector
-    scorers: Mapping[str, Explainer]
+    scorers: Scorers
     status_as_of: str | None
 
 
@@ -58,6 +60,7 @@ class Catalogue:
         self.ids, self.creators, self.places = itemgetter("projects", "creators", "places")(self.vocabularies)
         # No id is empty, so this row is nobody's. It lets kernels be warmed on an empty database.
         self.spare_row = self.ids.add("")
+        self.visit_store = VisitStore(snapshot, self.ids)
         self.statuses: dict[str, Status] = {}
         self._projects = snapshot.projects
         self._status = np.tile(_NO_STATUS, (len(self._projects), 1))
@@ -88,6 +91,9 @@ class Catalogue:
                 self._status[row] = status.sigma, seconds, status.backers, weighted, *status.momentum
         self.as_of = as_of
         self._changed |= bool(changes)
+
+    def update_visits(self, connection: Connection, usual: UsualAmounts, now: float) -> None:
+        self._changed |= self.visit_store.update(connection, usual, now)
 
     def _grow_status(self) -> None:
         if (missing := len(self.ids) - len(self._status)) > 0:
@@ -127,7 +133,9 @@ class Catalogue:
         sigmas = np.where(np.isnan(status[:, _SIGMA]), unbacked, status[:, _SIGMA])
         momentum = np.ascontiguousarray(status[:, _MOMENTUM].T * decay(status[:, _AS_OF], now))
         backers = status[:, _BACKERS].copy(), status[:, _WEIGHTED].copy()
-        candidates = make_candidates(now, projects, rows, index.id_order, sigmas, *backers, momentum, params)
+        candidates = Candidates(
+            now, projects, rows, index.id_order, sigmas, *backers, momentum, self.visit_store.visits, params
+        )
         models = self._snapshot.models
         scorers = models.bind(candidates) if models else unfitted(candidates)
-        return ScoringState(index, candidates, Selector(candidates), scorers, as_of)
+        return ScoringState(index, scorers.candidates, Selector(scorers.candidates), scorers, as_of)

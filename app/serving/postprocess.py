@@ -51,7 +51,9 @@ class RankedList(NamedTuple):
     def reasons(self) -> list[list[Reason]]:
         placed, filled = self.indices[: self.placed], self.indices[self.placed :]
         found = self.scored.explain(placed) if len(placed) else []
-        found += self.scored.context.state.scorers[FALLBACK].backer_reasons(NO_HISTORY, filled)
+        found += self.scored.context.state.scorers.fallback(self.scored.model).backer_reasons(
+            NO_HISTORY, filled
+        )
         return [reasons[:MOST_REASONS] for reasons in found]
 
 
@@ -92,7 +94,7 @@ def top_n(scored: Scored, options: ListOptions) -> RankedList:
     state, left = scored.context.state, MAX_LIMIT - len(shown) // ID_HASH.itemsize
     limit = min(options.limit, left)
     wanted = len(scored.eligible) if options.needs_full_ranking else limit
-    indices, scores, placed = state.selector.best(scored.scores, scored.floor, scored.eligible, wanted)
+    indices, scores, placed = scored.best(scored.eligible, wanted)
     if options.needs_full_ranking:
         kept = _with_caps_and_slots(scored, indices, options, limit)
         indices, scores, placed = indices[kept], scores[kept], int(np.searchsorted(kept, placed))
@@ -104,10 +106,9 @@ def top_n(scored: Scored, options: ListOptions) -> RankedList:
 
 def rerank(scored: Scored, project_ids: Collection[str], filters: Filters) -> RankedList:
     """All of these projects that are eligible, in the order that a list would have them."""
-    selector = scored.context.state.selector
     eligible = scored.eligible & _Columns(scored.context).has_id(project_ids)
     apply_filters(scored.context, eligible, filters)
-    indices, scores, placed = selector.best(scored.scores, scored.floor, eligible, len(project_ids))
+    indices, scores, placed = scored.best(eligible, len(project_ids))
     return RankedList(scored, indices, scores.tolist(), placed, None)
 
 

@@ -26,6 +26,12 @@ class Scored(NamedTuple):
     explain: Callable[[Rows], list[list[Reason]]]
     members: tuple[int, int] | None = None  # how many there are, and how many had a history
 
+    def best(self, mask: Mask, limit: int) -> tuple[Rows, Floats, int]:
+        state = self.context.state
+        return state.selector.best(
+            self.scores, self.floor, state.scorers.fallback(self.model).scores, mask, limit
+        )
+
 
 def rows_of(context: RequestContext, project_ids: Iterable[str]) -> Rows:
     """Of those that the request's state knows; distinct and ascending."""

@@ -39,7 +39,7 @@ class View:
         self.snapshot_id, self.snapshot = snapshot_id, snapshot
         self.preview_at = preview_at  # a preview holds for this one time
         self.revision = snapshot.revision
-        self.slice_version = 0
+        self.slice_version = self._visits_version = 0
         self.server = ""
         self.diverged = False  # SQL may have lost writes that this view holds, so it can follow no further
         self._head: Head | None = None
@@ -96,6 +96,10 @@ class View:
             statuses = dict.fromkeys(self.catalogue.statuses) | slices.all_statuses(connection)
             self.catalogue.put_statuses(statuses, latest.as_of)
             self.slice_version = latest.version
+        # Like status, the visits change once a slice.
+        if self._visits_version != self.slice_version and (latest := slices.latest_slice(connection)):
+            self.catalogue.update_visits(connection, latest.usual_amounts, latest.as_of / 1e6)
+            self._visits_version = self.slice_version
         self.revision = max(self.revision, head.revision)
 
 

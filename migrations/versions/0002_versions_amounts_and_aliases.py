@@ -24,6 +24,7 @@ def upgrade() -> None:
         op.add_column(table, sa.Column("last_dated_at", sa.BigInteger()))
     for table in ("pledges", "changes"):
         op.add_column(table, sa.Column("converted_amount", sa.Text()))
+    op.add_column("projects", sa.Column("description", sa.Text()))
     op.add_column("head", sa.Column("secret", sa.Text()))
     op.add_column("head", sa.Column("clock_start", sa.BigInteger()))
     op.add_column("head", sa.Column("clock_now", sa.BigInteger()))

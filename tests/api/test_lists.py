@@ -61,12 +61,15 @@ def test_the_papers_example_orders_g_e_f(service):
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_an_unknown_backer_or_group_gets_the_trending_list(trained, model):
+def test_an_unknown_backer_or_group_gets_the_list_for_everyone(trained, model):
+    """The default has one of its own, which it learned from first visits."""
+    expected = trained.post("visitors", "recommendations") if model == "default" else trained.get("trending")
+    assert (ids(expected) != ids(trained.get("trending"))) == (model == "default")
     for listed in (
         trained.list_for("nobody", model=model),
         trained.get("groups", "none", "recommendations", model=model),
     ):
-        assert (ids(listed), sources(listed)) == (ids(trained.get("trending")), {"trending"})
+        assert (ids(listed), sources(listed)) == (ids(expected), {"trending"})
 
 
 def test_nothing_suspended_expired_unlaunched_backed_or_owned_is_listed_on_any_path(trained):

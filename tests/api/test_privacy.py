@@ -69,7 +69,7 @@ def test_after_an_opt_out_lists_are_trending_but_still_eligible(platform):
     platform.put("backers", WHO, "opt-out")
     for _ in ("at once", "after a refit"):
         listed = platform.list_for(WHO)
-        assert ids(listed) == [name for name in ids(platform.get("trending")) if name not in ("p1", "p2")]
+        assert ids(listed) == [name for name in ids(platform.list_for("nobody")) if name not in ("p1", "p2")]
         assert {item["source"] for item in listed["items"]} == {"trending"}
         assert platform.get("groups", "g", "recommendations")["members"] == {"total": 2, "known": 1}
         platform.train()

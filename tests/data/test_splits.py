@@ -8,7 +8,7 @@ from tests.models.crowdrec.platforms import dataset_of, rows
 
 
 def cases(found):
-    return [(case.row, case.eligible.tolist(), case.wanted.tolist()) for case in found]
+    return [(case.row, case.eligible.tolist(), case.relevant.tolist()) for case in found]
 
 
 def test_a_split_in_time_holds_out_only_new_projects_of_known_backers():

@@ -3,7 +3,7 @@
 import numpy as np
 
 
-def own_positions(candidates, history):
+def own_indices(candidates, history):
     return np.flatnonzero(np.isin(candidates.project_rows, history.project_rows))
 
 
@@ -14,7 +14,7 @@ def without(history, project_row):
 
 def capped(candidates, history, scores):
     """One member's scores, no higher at their own projects than their median at eight of like size."""
-    own, scores = own_positions(candidates, history), np.array(scores, float)
+    own, scores = own_indices(candidates, history), np.array(scores, float)
     by_size = sorted(range(len(candidates)), key=lambda at: (candidates.backers[at], candidates.id_order[at]))
     open_by_size = [at for at in by_size if candidates.is_open[at]]
     for index in own:

@@ -1,14 +1,13 @@
 import numpy as np
 import pytest
 
-from app.data.history import GroupQuery, History
+from app.data.history import GroupQuery, Histories, History
 from app.data.splits import history_of
 from app.models.personalrank.scorer import PersonalRank
 from app.models.personalrank.walk import WalkSystem, fit_walk, sum_rows
-from app.models.ranker.features import pack
 from app.numerics.parallel import Threads
 from tests.models.crowdrec.platforms import candidates_for, dataset_of, rows
-from tests.models.slow_groups import capped, mean_of, own_positions
+from tests.models.slow_groups import capped, mean_of, own_indices
 
 PROJECTS, BACKERS = 150, 500
 NOTHING = rows(), np.zeros(0)
@@ -70,7 +69,7 @@ def test_rows_summed_without_the_matrix_match_it(dataset):
     histories = [history_of(dataset, row) for row in range(100)]
     columns = np.arange(0, PROJECTS, 3, dtype=np.int32)
     matrix = scorer_of(dataset, 0.8, columns)[1]
-    sums = sum_rows(WalkSystem.of(dataset.backed, PROJECTS, 0.8), pack(histories)[0], columns)
+    sums = sum_rows(WalkSystem.of(dataset.backed, PROJECTS, 0.8), Histories.of(histories), columns)
     assert sums == pytest.approx(
         np.array([matrix.values[one.project_rows].sum(axis=0) for one in histories]), abs=2e-5
     )
@@ -93,13 +92,13 @@ def test_many_equals_backer(dataset, max_bytes):
     scorer = scorer_of(dataset, max_bytes=max_bytes)[0]
     histories = [history_of(dataset, row) for row in range(40)]
     histories += [History(-1, *NOTHING, -1), History(-1, rows(PROJECTS), np.zeros(1), -1)]
-    (block, locations), out = pack(histories), np.full((len(histories), PROJECTS), np.nan, np.float32)
-    known = scorer.many(block.indptr, block.project_rows, block.times, locations, out)
+    block, out = Histories.of(histories), np.full((len(histories), PROJECTS), np.nan, np.float32)
+    known = scorer.many(block.indptr, block.project_rows, block.times, block.locations, out)
     assert known.tolist() == [True] * 40 + [False] * 2
     assert np.array_equal(out[:40], [scorer.backer(history) for history in histories[:40]])
     assert scorer.backer(histories[-1]) is None and scorer.backer(histories[-2]) is None
     with pytest.raises(ValueError, match="a row for each history"):
-        scorer.many(block.indptr, block.project_rows, block.times, locations, out[1:])
+        scorer.many(block.indptr, block.project_rows, block.times, block.locations, out[1:])
 
 
 @pytest.mark.parametrize("max_bytes", [1 << 30, PROJECTS * 8 * 100])
@@ -111,7 +110,7 @@ def test_groups_take_the_mean_or_the_least_with_no_walk_from_a_project_to_itself
         each = 0.8 * np.array([to_others[member.project_rows].mean(axis=0) for member in members])
         lone = np.zeros(each.shape, bool)
         for at, member in enumerate(members):
-            lone[at, own_positions(candidates, member)] = len(member.project_rows) == 1
+            lone[at, own_indices(candidates, member)] = len(member.project_rows) == 1
             each[at] = capped(candidates, member, np.where(lone[at], np.inf, each[at]))
         assert scorer.group(GroupQuery(members, *NOTHING)) == pytest.approx(mean_of(each, lone), rel=1e-5)
         least = scorer.group(GroupQuery(members, *NOTHING, "least_misery"))

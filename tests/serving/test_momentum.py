@@ -53,8 +53,8 @@ def test_a_pledge_weighs_by_its_share_of_the_usual_amount_until_it_is_refunded(e
     service.send(event("project", id=name, currency="EUR") for name in "pqrs")
     service.send(event("pledge", project_id=name, backer_id="b", amount="32") for name in "qrs")
     service.send(
-        event("pledge", id=number, project_id="p", backer_id=number, amount="0.01", currency=currency)
-        for number in range(800)
+        event("pledge", id=number, project_id="p", backer_id=number, amount="0.4", currency=currency)
+        for number in range(400)
     )
     assert status(service)["momentum"]["day"] == pytest.approx(1)
     service.pledge("large", "p", amount="5000")

@@ -37,7 +37,7 @@ class Figures(BaseModel):
     likelihood: list[float] = Field(
         description="The topic model's log-likelihood of a token, after each Gibbs sweep."
     )
-    validation: dict[str, Any] = Field(description="For backers and for groups: each candidate's NDCG@10.")
+    validation: dict[str, Any] = Field(description="For each audience: each candidate's NDCG@10.")
     topics: list[Topic] = Field(description="The largest, each by its top projects.")
 
 

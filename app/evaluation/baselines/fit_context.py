@@ -9,8 +9,7 @@ import scipy.sparse as sp
 
 from app.data.candidates import Candidates
 from app.data.dataset import Dataset
-from app.models.registry import ModelParams, Models, fit_models
-from app.models.scorer import Explainer
+from app.models.registry import ModelParams, Models, Scorers, fit_models
 from app.numerics.parallel import Threads
 
 Fit = TypeVar("Fit")
@@ -38,7 +37,7 @@ def served_models(context: FitContext) -> Models:
     return fit_models(context.past, context.candidates, context.params, runner=Threads(1))
 
 
-def served_scorers(context: FitContext) -> dict[str, Explainer]:
+def served_scorers(context: FitContext) -> Scorers:
     return context.cached(served_models).bind(context.candidates)
 
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from app.data.candidates import Candidates, funding_of, make_candidates
+from app.data.candidates import Candidates, funding_of
 from app.data.history import GroupQuery, History
 from app.data.status import DAILY, decay
 from app.evaluation.baselines.fit_context import FitContext, served_models, served_scorers
@@ -53,7 +53,7 @@ def _walk_audience(context: FitContext, index: int) -> Floats:
 def default(context: FitContext) -> Served:
     """Where trending validated better, the default gives no answer and so leaves the list to it."""
     scorers = context.cached(served_scorers)
-    return Served(scorers["default"], partial(_audience, context), scorers["trending"])
+    return Served(scorers["default"], partial(_audience, context), scorers.fallback("default"))
 
 
 def personalrank(context: FitContext) -> Served:
@@ -83,7 +83,7 @@ def _refitted(context: FitContext, candidates: Candidates, params: TopicParams) 
 
 def no_status(context: FitContext) -> Scorer:
     count = len(context.candidates)
-    candidates = replace(context.candidates, psi=np.full(count, 1 / count))
+    candidates = replace(context.candidates, given_psi=np.full(count, 1 / count))
     params = replace(context.params.topics, group_status=MIN_STATUS, personal_status=MIN_STATUS)
     return _refitted(context, candidates, replace(params, status_weight=0.0))
 
@@ -97,9 +97,7 @@ def with_printed_sigma(context: FitContext) -> Candidates:
     candidates = context.candidates
     funded, sold_out = funding_of(context.past)
     sigmas = np.fmax(funded * sold_out, LEAST_SIGMA)[candidates.project_rows]
-    unchanged = candidates.now, candidates.projects, candidates.project_rows, candidates.id_order
-    counts = candidates.backers, candidates.weighted_backers, candidates.momentum
-    return make_candidates(*unchanged, sigmas, *counts, candidates.params)
+    return replace(candidates, sigma=sigmas)
 
 
 def printed_sigma(context: FitContext) -> Scorer:

@@ -69,7 +69,7 @@ class TopicModel:
         rows, psi = candidates.project_rows, candidates.sigma / (len(self.tokens) + self.sigma.sum())
         fitted = rows < len(self.sigma)
         psi[fitted] = self.estimates.psi[rows[fitted]]
-        return replace(candidates, psi=np.maximum(psi, np.finfo(np.float32).tiny))
+        return replace(candidates, given_psi=np.maximum(psi, np.finfo(np.float32).tiny))
 
 
 def _sigmas(dataset: Dataset, candidates: Candidates) -> Doubles:

@@ -10,6 +10,7 @@ from numba import carray
 from numpy.typing import NDArray
 
 from app.data.dataset import Edges
+from app.data.history import Histories
 from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel, spans
 from app.numerics.intrinsics import BLOCK, aligned_zeros, alloca_row, prefetch, simd_axpy
 from app.numerics.parallel import Progress, Runner, Threads, silent
@@ -165,12 +166,15 @@ def solve_columns(system: WalkSystem, column_rows: Rows) -> Floats:
     return np.ascontiguousarray(x[:, : len(column_rows)], np.float32)
 
 
-def sum_rows(system: WalkSystem, histories: Edges, column_rows: Rows) -> Floats:
+def sum_rows(system: WalkSystem, histories: Histories, column_rows: Rows) -> Floats:
     """Each history's sum of rows of S, without forming S; shape (histories, columns).
 
     degree(i) S[i, v] = degree(v) S[v, i], so a sum of rows is one solve, as a column is.
     """
-    owners, sums = histories.owner_rows(), np.empty((len(histories), len(column_rows)), np.float32)
+    owners, sums = (
+        np.repeat(np.arange(len(histories)), np.diff(histories.indptr)),
+        np.empty((len(histories), len(column_rows)), np.float32),
+    )
 
     def solve_block(system: WalkSystem, first: int) -> None:
         stop = min(first + BLOCK, len(histories))

@@ -1,97 +1,59 @@
-"""Fitting the weights to lessons, and choosing between them and simpler models."""
+"""Fitting an audience's weights, and choosing between them and simpler models."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from app.models.ranker.training_windows import TrainingWindow
-from app.models.ranker.weights import STATUS, fixed_weights, least_weights, walk_weights
-from app.numerics.arrays import Doubles, Floats, Offsets
-from app.numerics.ranking_metrics import dcg, ndcg, ranks_of, standard_error
+from app.data.status import TRENDING_HALF_LIVES
+from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
+from app.models.ranker.examples import IDEAL, LIMIT, MOST_RELEVANT, SAMPLE_SIZE, Examples, ndcg_of
+from app.models.ranker.feature import Weights
+from app.models.ranker.weights import FEATURES, prior_weights, walk_weights
+from app.numerics.arrays import DAY, Doubles, Floats
+from app.numerics.ranking_metrics import standard_error
 
-LIMIT = 10
 LEAST_CASES = 30
-HARDEST, SAMPLED = 96, 96  # positions that stand for the rest in the loss: the best so far, and a sample
-L2_TO_PRIOR = 60.0  # toward the fixed weights: as strong as about this many cases, for a signal of variance 1
-CAMPAIGN_L2_TO_PRIOR = 160.0  # the cases of one day share their status, so they say less about its weights
+L2_TO_PRIOR = 40.0  # as strong as about this many cases, for a feature of variance 1
+CAMPAIGN_L2_TO_PRIOR = 80.0  # cases close in time share these features, so they say less about them
 NEWTON_STEPS = 12
 # A simpler model takes over only when it leads by this many standard errors of the paired difference.
 LEADS = {"fixed": 1.0, "personalrank": 2.0, "trending": 3.0}
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Some positions of each case, case after case."""
-
-    indptr: Offsets  # (cases,)
-    features: Floats  # (entries, signals)
-    offsets: Floats  # the log of how many positions an entry stands for
-    targets: Floats  # what an entry would add to the case's NDCG in first place
+def _log_softmax(features: Floats, offsets: Floats, weights: Doubles) -> Floats:
+    scores = (features.reshape(-1, len(weights)) @ weights.astype(np.float32)).reshape(
+        offsets.shape
+    ) + offsets
+    scores -= scores.max(axis=1, keepdims=True)
+    return np.asarray(scores - np.log(np.exp(np.maximum(scores, -40.0)).sum(axis=1, keepdims=True)))
 
 
-def scores_of(window: TrainingWindow, weights: Doubles) -> Floats:
-    """Shape (cases, positions)."""
-    personal = slice(len(STATUS), len(STATUS) + len(window.personal))
-    narrow = weights.astype(np.float32)
-    shared = np.delete(narrow, personal) @ window.shared
-    return np.asarray(shared + np.tensordot(narrow[personal], window.personal, 1))
+def learn(
+    features: Floats, offsets: Floats, targets: Floats, prior: Doubles, least: Doubles, start: Doubles
+) -> Doubles:
+    """Softmax regression with L2 to the prior and a lower bound on each weight, by projected Newton steps.
 
-
-def examples_of(
-    windows: list[TrainingWindow], weights: Doubles, half: int | None, random: np.random.Generator
-) -> Examples:
-    """From the cases whose row has the parity `half`, or from all."""
-    features, offsets, targets = [], [], []
-    for window in windows:
-        for at, (case, scores) in enumerate(zip(window.cases, scores_of(window, weights), strict=True)):
-            if half not in (None, case.row % 2):
-                continue
-            unwanted = case.eligible.copy()
-            unwanted[case.wanted] = False
-            others, stands_for = np.flatnonzero(unwanted), 1.0
-            if len(others) > HARDEST + SAMPLED:
-                hardest, rest = np.split(others[np.argpartition(-scores[others], HARDEST)], [HARDEST])
-                others = np.concatenate((hardest, random.choice(rest, SAMPLED, replace=False)))
-                stands_for = len(rest) / SAMPLED
-            picked = np.concatenate((case.wanted, others), dtype=np.int64)
-            shared, places = window.shared[:, picked], np.arange(len(picked)) - len(case.wanted)
-            features.append(
-                np.vstack((shared[: len(STATUS)], window.personal[:, at, picked], shared[len(STATUS) :])).T
-            )
-            offsets.append((places >= HARDEST) * np.log(stands_for))
-            ideal = dcg(np.arange(1.0, len(case.wanted) + 1), LIMIT)
-            targets.append((places < 0) * min(1.0, LIMIT / len(case.wanted)) / ideal)
-    indptr = np.cumsum([0, *map(len, targets)])[:-1]
-    return Examples(
-        indptr, *(np.concatenate(parts, dtype=np.float32) for parts in (features, offsets, targets))
-    )
-
-
-def learn(examples: Examples, prior: Doubles, least: Doubles) -> Doubles:
-    """Softmax regression with a pull toward `prior` and a bound on each weight, by projected Newton steps."""
-    indptr, features, targets = examples.indptr, examples.features, examples.targets
-    sizes, worth = np.diff(indptr, append=len(targets)), np.add.reduceat(targets, indptr)
-    penalties = np.where(np.arange(len(prior)) < len(STATUS), CAMPAIGN_L2_TO_PRIOR, L2_TO_PRIOR)
+    `features` has shape (cases, sample, features).
+    """
+    flat, worth = features.reshape(-1, len(prior)), targets.sum(axis=1)
+    penalties = np.where(np.arange(len(prior)) < len(CAMPAIGN_FEATURES), CAMPAIGN_L2_TO_PRIOR, L2_TO_PRIOR)
 
     def loss_and_chances(weights: Doubles) -> tuple[float, Floats]:
-        scores = features @ weights.astype(np.float32) + examples.offsets
-        scores -= np.repeat(np.maximum.reduceat(scores, indptr), sizes)
-        scores -= np.repeat(np.log(np.add.reduceat(np.exp(scores), indptr)), sizes)
-        misses = -np.sum(targets * scores, dtype=np.float64)
-        return float(misses + penalties @ (weights - prior) ** 2 / 2), np.exp(np.maximum(scores, -40.0))
+        logs = _log_softmax(features, offsets, weights)
+        loss = penalties @ (weights - prior) ** 2 / 2 - np.sum(targets * logs, dtype=np.float64)
+        return float(loss), np.exp(np.maximum(logs, -40.0))
 
-    weights = prior
+    weights, observed = start, targets.ravel() @ flat
     loss, chances = loss_and_chances(weights)
     for _ in range(NEWTON_STEPS):
-        weighted = features * (chances * np.repeat(worth, sizes))[:, None]
-        means = np.add.reduceat(weighted, indptr).astype(np.float64)
-        gradient = means.sum(axis=0) - targets @ features + penalties * (weights - prior)
-        hessian = weighted.T @ features - (means.T / worth) @ means + np.diag(penalties)
+        means = (chances[:, None] @ features)[:, 0].astype(np.float64)
+        scaled = flat * np.sqrt(chances * worth[:, None]).reshape(-1, 1)
+        gradient = worth @ means - observed + penalties * (weights - prior)
+        hessian = scaled.T @ scaled - (means.T * worth) @ means + np.diag(penalties)
         free = (weights > least) | (gradient < 0)
         step = np.zeros_like(prior)
         step[free] = np.linalg.solve(hessian[np.ix_(free, free)], gradient[free])
-        if step @ gradient < 0.05:
+        if step @ gradient < 0.2:
             break
         for length in 0.5 ** np.arange(6):
             tried = np.maximum(weights - length * step, least)
@@ -103,43 +65,85 @@ def learn(examples: Examples, prior: Doubles, least: Doubles) -> Doubles:
     return weights
 
 
-def _marks(windows: list[TrainingWindow], weights: Doubles | None) -> Doubles:
-    """The NDCG of each case, as it would have been served."""
-    marks = []
-    for window in windows:
-        scores = None if weights is None else scores_of(window, weights)
-        for at, case in enumerate(window.cases):
-            listed = scores[at] if scores is not None and window.known[at] else window.psi
-            marks.append(ndcg(ranks_of(listed, -np.inf, case.eligible, case.wanted), LIMIT))
-    return np.array(marks)
+def _toward_the_top(targets: Floats, logs: Floats) -> Floats:
+    """A choice that no weights would bring near the top ten is noise to a list, so it counts for less."""
+    tenth = np.partition(logs, -LIMIT, axis=1)[:, -LIMIT, None]
+    reweighted = targets * (1e-3 + 1 / (1 + np.exp(np.minimum(tenth - logs, 40.0))))
+    return np.asarray(reweighted * (targets.sum() / reweighted.sum()), np.float32)
 
 
-def choose(
-    windows: list[TrainingWindow], timed: bool, groups: bool, random: np.random.Generator
-) -> tuple[Doubles | None, dict[str, Any]]:
+def _cross_validate(examples: Examples) -> tuple[Doubles, Doubles]:
+    """The weights learned from all cases, and each case's NDCG by two-fold cross-validation over owners."""
+    features, offsets, relevant = (
+        np.array(examples.features),
+        np.array(examples.offsets),
+        np.array(examples.relevant),
+    )
+    kept = np.minimum(relevant, MOST_RELEVANT)
+    # A case's targets sum to what its relevant candidates would add to NDCG if each were in first place.
+    worth = np.minimum(relevant, LIMIT) / IDEAL[np.minimum(relevant, LIMIT)]
+    is_relevant = np.arange(SAMPLE_SIZE) < kept[:, None]
+    targets = (is_relevant * (worth / kept)[:, None]).astype(np.float32)
+
+    prior, least = (
+        examples.simpler[0].astype(np.float64),
+        np.array([f.least for f in FEATURES[examples.audience]]),
+    )
+    weights = learn(features, offsets, targets, prior, least, prior)
+    targets = _toward_the_top(targets, _log_softmax(features, offsets, weights) - offsets * (offsets > 0))
+    weights = learn(features, offsets, targets, prior, least, weights)
+
+    folds, scores = np.array(examples.owners) % 2, np.empty_like(offsets)
+    for fold in (0, 1):
+        train = folds != fold
+        trained = (
+            learn(features[train], offsets[train], targets[train], prior, least, weights)
+            if train.any()
+            else prior
+        )
+        scores[~train] = features[~train] @ trained.astype(np.float32)
+    others, first = np.exp(offsets) * ~is_relevant, np.arange(MOST_RELEVANT, dtype=np.int32)
+    cases = zip(scores, others, kept.tolist(), strict=True)
+    return weights, np.array([ndcg_of(row, rivals, first[:count], count) for row, rivals, count in cases])
+
+
+def best_half_life(audiences: list[Examples]) -> float:
+    """Of the trending list. A day's stands unless another leads it by a standard error."""
+    rows = [ndcg[2:] for examples in audiences if examples.timed for ndcg in examples.ndcg]
+    if len(rows) < LEAST_CASES:
+        return DAY
+    ndcg = np.array(rows)
+    best = int(ndcg.mean(axis=0).argmax())
+    lead = ndcg[:, best] - ndcg[:, TRENDING_HALF_LIVES.index(DAY)]
+    return TRENDING_HALF_LIVES[best] if lead.mean() > standard_error(lead) else DAY
+
+
+def choose(examples: Examples, half_life: float) -> tuple[Weights | None, dict[str, Any]]:
     """The weights to serve (None: trending), and the figures behind the choice."""
-    fixed, least = fixed_weights(timed, groups), least_weights(groups)
-    halves = np.array([case.row % 2 for window in windows for case in window.cases], np.int64)
-    if len(halves) < LEAST_CASES:
+    audience, fixed = examples.audience, prior_weights(examples.audience, examples.timed)
+    if len(examples) < LEAST_CASES:
         return fixed, {}
-    candidates = {"fixed": fixed, "personalrank": walk_weights(groups), "trending": None}
-    marks = {name: _marks(windows, weights) for name, weights in candidates.items()}
-    favourite = "fixed"
-    if 0 < halves.sum() < len(halves):
-        # Each half of the owners is marked with weights that the other half taught.
-        trained = [learn(examples_of(windows, fixed, half, random), fixed, least) for half in (0, 1)]
-        favourite = "learned"
-        marks = {favourite: np.where(halves, *(_marks(windows, weights) for weights in trained)), **marks}
-        candidates[favourite] = learn(examples_of(windows, fixed, None, random), fixed, least)
-
-    chosen = favourite
-    for name, errors in LEADS.items():
-        lead = marks[name] - marks[chosen]
-        if lead.mean() > errors * standard_error(lead):
+    vector, learned = _cross_validate(examples)
+    of_priors, of_walk, *of_trending = np.array(examples.ndcg).T
+    trending = of_trending[TRENDING_HALF_LIVES.index(half_life)]
+    served = {"learned": learned, "fixed": of_priors} | (
+        {} if audience == "first_visits" else {"personalrank": of_walk}
+    )
+    ndcg = {name: np.where(examples.is_known, values, trending) for name, values in served.items()}
+    ndcg["trending"], chosen = trending, "learned"
+    for name in (name for name in LEADS if name in ndcg):
+        lead = ndcg[name] - ndcg[chosen]
+        if lead.mean() > LEADS[name] * standard_error(lead):
             chosen = name
-    return candidates[chosen], {
+    names = (feature.name for feature in FEATURES[audience])
+    weights = {
+        "learned": dict(zip(names, vector.tolist(), strict=True)),
+        "fixed": fixed,
+        "personalrank": walk_weights(audience),
+    }
+    return weights.get(chosen), {
         "chosen": chosen,
-        "cases": len(halves),
-        "ndcg": {name: round(float(values.mean()), 5) for name, values in marks.items()},
-        "standard_error": round(standard_error(marks[chosen]), 5),
+        "cases": len(examples),
+        "ndcg": {name: round(float(values.mean()), 5) for name, values in ndcg.items()},
+        "standard_error": round(standard_error(ndcg[chosen]), 5),
     }

@@ -1,45 +1,41 @@
-"""The ranker bound to a board: scores for backers and groups, and the reasons for them."""
+"""The ranker bound to the current candidates: scores for backers and groups, and the reasons for them."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
-from app.data.history import Aggregation, GroupQuery, History
-from app.models.own_projects import TOTAL, Sizes, hold_ranks, take_mean
+from app.data.history import GroupQuery, History
+from app.models.own_projects import Sizes, hold_ranks
 from app.models.personalrank.scorer import backed_reasons, check_block
-from app.models.ranker.features import UNSOLVED, Features, blend_of, each_feature, pack, score_histories
-from app.models.ranker.kernels import score_many, score_one
-from app.models.ranker.members import add_members, leave_own_out
-from app.models.ranker.weights import (
-    CATEGORY,
-    CREATOR,
-    HOME,
-    LAUNCH,
-    OF_CHOICES,
-    OF_PEERS,
-    OF_STATUS,
-    OF_TASTE,
-    PLACE,
-    STEPS,
-    TASTE,
-    UNSEEN,
-    WALK,
+from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
+from app.models.ranker.feature import AUDIENCES, Audience, Feature, Weights, in_order
+from app.models.ranker.fitted import Features, history_features
+from app.models.ranker.groups import CHOICE_FEATURES, CHOSEN, MEMBER_FEATURES, PEER_FEATURES, members_score
+from app.models.ranker.history_features import (
+    COUNT,
+    HISTORY_FEATURES,
+    Inputs,
+    is_within_visit,
+    score_backer,
+    score_backers,
 )
+from app.models.ranker.neighbours import MOST_PROJECTS
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows
+from app.numerics.similarity_matrix import SimilarityMatrix
 
-MEMBERS_AT_ONCE = 32  # their scores stay in the cache
 LEAST_REASON = 1e-3
+_CAMPAIGN = list(CAMPAIGN_FEATURES)
 
 
-class _GroupBlends(NamedTuple):
-    """A group's weights, laid out for the kernel."""
+def _vector(features: Sequence[Feature], weights: Weights) -> Floats:
+    return in_order(features, weights).astype(np.float32)
 
-    status: Floats
-    members: Floats
-    choices: Floats | None = None  # these two are for a group that has choices of its own
-    peers: Floats | None = None
+
+def _only(reason: ReasonKind, weights: Floats) -> Floats:
+    """The weights of the history features that give this reason."""
+    return np.asarray(weights * [feature.reason == reason for feature in HISTORY_FEATURES], np.float32)
 
 
 def _best_first(reasons: list[Reason]) -> list[Reason]:
@@ -49,132 +45,160 @@ def _best_first(reasons: list[Reason]) -> list[Reason]:
 
 
 class RankerScorer:
-    """A score is a log of odds, up to a constant. Every position has one, so the floor is never reached."""
+    """A score is a log of odds, up to a constant. Every candidate has one, so the floor is never reached."""
 
     floor = -np.inf
 
     def __init__(
-        self, features: Features, backer_weights: Doubles | None, group_weights: Doubles | None
+        self,
+        features: Features,
+        walk: SimilarityMatrix,
+        group_walk: SimilarityMatrix,
+        weights: Mapping[Audience, Weights],
     ) -> None:
-        self._features, self._bound, self._count = features, features.of_backers, len(features.candidates)
-        self._sizes = Sizes.of(features.candidates)
-        self._backer_weights, self._group_weights = backer_weights, group_weights
-        self._ad_hoc = None if backer_weights is None else self._blends(backer_weights)
-        self._stored = None if group_weights is None else self._blends(group_weights)
-        # With no weights no signal speaks, so every backer is unknown.
-        self._blend = blend_of(np.zeros(self._count, np.float32), np.zeros(0))
-        if self._ad_hoc:
-            self._blend = blend_of(
-                self._ad_hoc.status, self._ad_hoc.members[self._count :].astype(np.float64)
-            )
+        """An audience with no weights is left to the trending list."""
+        self._features, self._group_walk, self._weights = features, group_walk, weights
+        self._candidates, self._inputs = features.candidates, features.over_backers(walk)
+        self._count = len(self._candidates)
+        self._shared = {
+            audience: _vector(_CAMPAIGN, theirs) @ features.of_campaigns
+            for audience, theirs in weights.items()
+        }
+        self._blends = np.zeros((2, self._count + COUNT), np.float32)
+        for blend, audience in zip(self._blends, AUDIENCES[1:3], strict=True):
+            if audience in weights:
+                blend[: self._count], blend[self._count :] = (
+                    self._shared[audience],
+                    _vector(HISTORY_FEATURES, weights[audience]),
+                )
 
-    def _blends(self, weights: Doubles) -> _GroupBlends:
-        nothing = np.zeros(self._count, np.float32)
-        status = weights[OF_STATUS].astype(np.float32) @ self._features.status
-        if len(weights) == OF_TASTE.stop:
-            return _GroupBlends(status, blend_of(nothing, weights[OF_TASTE]))
-        *by_peers, by_chosen = weights[OF_PEERS]
-        peers = blend_of(np.float32(by_chosen) * self._features.chosen, np.array(by_peers))
-        return _GroupBlends(
-            status, blend_of(nothing, weights[OF_TASTE]), blend_of(nothing, weights[OF_CHOICES]), peers
-        )
+    def first_visit(self) -> Floats | None:
+        """For someone with no history: the chance that they pick each open candidate."""
+        if (scores := self._shared.get("first_visits")) is None:
+            return None
+        is_open = self._candidates.is_open
+        odds = np.exp(np.clip(scores - scores.max(initial=-np.inf, where=is_open), -60.0, 0.0))
+        return np.asarray(odds / max(odds[is_open].sum(), 1.0), np.float32)
 
     def backer(self, history: History) -> Floats | None:
-        _, project_rows, times, location = history
+        _, project_rows, times, home = history
         scores = np.empty(self._count, np.float32)
-        return scores if score_one(self._bound, self._blend, project_rows, times, location, scores) else None
+        return scores if score_backer(self._inputs, self._blends, project_rows, times, home, scores) else None
 
     def many(self, indptr: Offsets, project_rows: Rows, times: Doubles, locations: Rows, out: Floats) -> Mask:
         """Write `backer`'s scores for histories in CSR form to `out`. False marks where it answers None."""
         check_block(indptr, project_rows, times, locations, out, self._count)
-        return score_many(self._bound, self._blend, indptr, project_rows, times, locations, UNSOLVED, out)
+        return score_backers(self._inputs, self._blends, indptr, project_rows, times, locations, out)
+
+    @cached_property
+    def _sizes(self) -> Sizes:
+        return Sizes.of(self._candidates)
+
+    @cached_property
+    def _vectors(self) -> dict[str, Floats]:
+        """The weights of the history features, in each of their uses for groups."""
+        stored, peers = self._weights.get("groups", {}), np.zeros(COUNT, np.float32)
+        peers[list(PEER_FEATURES)] = _vector(list(PEER_FEATURES.values()), stored)
+        members = {"backers": self._blends[0, self._count :], "groups": _vector(MEMBER_FEATURES, stored)}
+        return members | {"choices": _vector(CHOICE_FEATURES, stored), "peers": peers}
+
+    @cached_property
+    def _group_inputs(self) -> Inputs:
+        return self._features.over_groups(self._group_walk)
+
+    def _of_choices(
+        self, inputs: Inputs, weights: Floats, query: GroupQuery, start: Floats
+    ) -> tuple[Floats, bool]:
+        scores, blend = np.empty(self._count, np.float32), np.concatenate((start, weights))[None]
+        return scores, score_backer(inputs, blend, query.project_rows, query.times, UNKNOWN, scores)
 
     def group(self, query: GroupQuery) -> Floats | None:
-        return hold_ranks(self._group, query, self._features.candidates, self._sizes)
+        return hold_ranks(self._group, query, self._candidates, self._sizes)
 
     def _group(self, query: GroupQuery) -> Floats | None:
-        blends = self._stored if len(query.project_rows) else self._ad_hoc
-        if blends is None or (history := self._group_taste(query, blends)) is None:
+        """A group with no choices of its own is scored with the backers' weights."""
+        if (audience := _audience_of(query)) not in self._weights:
             return None
-        history += blends.status
-        return history
-
-    def _group_taste(self, query: GroupQuery, blends: _GroupBlends) -> Floats | None:
-        total = self._members(query.members, blends.members, query.aggregation)
-        known = total is not None
-        total = np.zeros(self._count, np.float32) if total is None else total
-        if blends.choices is not None and blends.peers is not None:
-            part = np.empty_like(total)
-            for bound, blend in (self._bound, blends.choices), (self._features.of_groups, blends.peers):
-                known |= score_one(bound, blend, query.project_rows, query.times, UNKNOWN, part)
-                total += part
-        return total if known else None
-
-    def _members(self, members: Sequence[History], blend: Floats, aggregation: Aggregation) -> Floats | None:
-        """The log of the geometric mean, the mean or the least of the known members' odds."""
-        sums, count = np.zeros((3, self._count), np.float32), 0
-        least, weights = aggregation == "least_misery", blend[self._count :]
-        for first in range(0, len(members), MEMBERS_AT_ONCE):
-            histories, locations = pack(members[first : first + MEMBERS_AT_ONCE])
-            logs, known = score_histories(self._bound, blend, histories, locations)
-            edges = histories.indptr, histories.project_rows, histories.times
-            lone = leave_own_out(self._bound, weights, *edges, locations, self._sizes, logs)
-            scores = np.exp(logs.clip(-60.0, 60.0)) if aggregation == "average" else logs
-            count = add_members(sums, scores, known, lone, least, count)
-        if not least:
-            take_mean(sums, count)
-        if not count:
-            return None
-        return np.asarray(np.log(sums[TOTAL]) if aggregation == "average" else sums[TOTAL])
+        members = members_score(
+            self._inputs, self._vectors[audience], query.members, self._sizes, query.aggregation
+        )
+        known, scores = members is not None, self._shared[audience] + (0 if members is None else members)
+        if audience == "groups":
+            scores += np.float32(self._weights[audience].get(CHOSEN.name, 0.0)) * self._features.chosen
+            for inputs, use in (self._inputs, "choices"), (self._group_inputs, "peers"):
+                scores, is_personal = self._of_choices(inputs, self._vectors[use], query, scores)
+                known |= is_personal
+        return scores if known else None
 
     def _rise(self, part: Floats, indices: Rows) -> Floats:
         """Over the mean open campaign."""
-        is_open = self._features.candidates.is_open
+        is_open = self._candidates.is_open
         return np.asarray(part[indices] - part[is_open].sum() / max(is_open.sum(), 1), np.float32)
 
-    def _status_rises(
-        self, weights: Doubles, unseen: Floats | float, indices: Rows
-    ) -> dict[ReasonKind, Floats]:
-        parts = weights[OF_STATUS, None].astype(np.float32) * self._features.status
-        return {
-            "momentum": self._rise(parts[:LAUNCH].sum(axis=0) + unseen, indices),
-            "new": self._rise(parts[LAUNCH:].sum(axis=0), indices),
-        }
+    def _by_reason(self, features: Sequence[Feature], parts: Floats) -> dict[ReasonKind, Floats]:
+        totals: dict[ReasonKind, Floats] = {}
+        for feature, part in zip(features, parts, strict=True):
+            totals[feature.reason] = totals.get(feature.reason, 0) + part
+        return totals
+
+    def _campaign_parts(self, audience: Audience) -> Floats:
+        return np.asarray(_vector(_CAMPAIGN, self._weights[audience])[:, None] * self._features.of_campaigns)
 
     def backer_reasons(self, history: History, indices: Rows) -> list[list[Reason]]:
-        if self._backer_weights is None:
+        audience: Audience = (
+            "next_pledges" if is_within_visit(history.times, self._candidates.now) else "backers"
+        )
+        if audience not in self._weights:
             return [[] for _ in indices]
-        features, _ = each_feature(self._bound, self._count, len(TASTE), *pack([history]))
-        parts = features[:, 0] * self._backer_weights[OF_TASTE, None].astype(np.float32)
-        rises = self._status_rises(self._backer_weights, parts[UNSEEN], indices)
-        rises["category"], rises["creator"] = parts[CATEGORY, indices], parts[CREATOR, indices]
-        rises["place"] = parts[PLACE, indices] + parts[HOME, indices]
-
-        # What the two walks add together is split among the backed projects as their visits are.
-        rows, shares = history.project_rows, np.zeros((len(history.project_rows), len(indices)), np.float32)
-        for feature, table in (WALK, self._features.walk), (STEPS, self._features.steps):
-            visits = table.entries(rows, indices)
-            shares += visits / np.maximum(visits.sum(axis=0), 1e-30) * parts[feature, indices].clip(0.0)
-        shares *= (parts[WALK, indices] + parts[STEPS, indices]) / np.maximum(shares.sum(axis=0), 1e-30)
+        weights = _vector(HISTORY_FEATURES, self._weights[audience])
+        parts = np.vstack(
+            (self._campaign_parts(audience), history_features(self._inputs, history, weights)[0])
+        )
+        shared = {feature.reason for feature in _CAMPAIGN}
+        rises = {
+            reason: self._rise(total, indices) if reason in shared else total[indices]
+            for reason, total in self._by_reason([*_CAMPAIGN, *HISTORY_FEATURES], parts).items()
+        }
+        rows, shares = self._backed_shares(history, _only("backed", weights), indices)
+        shares *= rises.pop("backed")
         return [
-            _best_first([*backed_reasons(rows, shares[:, at]), *self._named(rises, at)])
+            _best_first([*backed_reasons(rows, shares[:, at]), *_named(rises, at)])
             for at in range(len(indices))
         ]
 
-    def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
-        weights = self._group_weights if len(query.project_rows) else self._backer_weights
-        if weights is None or (scores := self.group(query)) is None:
-            return [[] for _ in indices]
-        blends, by_category = self._blends(weights), np.zeros(self._count, np.float32)
-        # Only its own choices name a category. In a member's, the one item without it would be theirs.
-        if blends.choices is not None:
-            blend = blend_of(by_category, weights[OF_CHOICES] * (np.arange(len(TASTE)) == CATEGORY))
-            score_one(self._bound, blend, query.project_rows, query.times, UNKNOWN, by_category)
-        rises = self._status_rises(weights, 0.0, indices)
-        rises["category"] = by_category[indices]
-        rises["group_taste"] = self._rise(scores - blends.status - by_category, indices)
-        return [_best_first(self._named(rises, at)) for at in range(len(indices))]
+    def _backed_shares(self, history: History, weights: Floats, indices: Rows) -> tuple[Rows, Floats]:
+        """The latest backed projects, and their shares of each candidate, by what each would add alone."""
+        latest = np.argsort(-history.times, kind="stable")[:MOST_PROJECTS]
+        rows, alone = history.project_rows[latest], np.empty((len(latest), self._count), np.float32)
+        blend, homes = (
+            np.append(np.zeros(self._count, np.float32), weights)[None],
+            np.full(len(rows), UNKNOWN, np.int32),
+        )
+        score_backers(
+            self._inputs, blend, np.arange(len(rows) + 1), rows, history.times[latest], homes, alone
+        )
+        shares = alone[:, indices].clip(0.0)
+        return rows, shares / np.maximum(shares.sum(axis=0), 1e-30)
 
-    @staticmethod
-    def _named(rises: dict[ReasonKind, Floats], at: int) -> list[Reason]:
-        return [Reason(kind, float(rise[at]), UNKNOWN) for kind, rise in rises.items()]
+    def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
+        if (scores := self.group(query)) is None:
+            return [[] for _ in indices]
+        audience, category = _audience_of(query), np.zeros(self._count, np.float32)
+        # Only its own choices name a category. In a member's, the one item without it would be theirs.
+        if audience == "groups":
+            category, _ = self._of_choices(
+                self._inputs, _only("category", self._vectors["choices"]), query, category
+            )
+        totals = self._by_reason(_CAMPAIGN, self._campaign_parts(audience))
+        totals["group_taste"] = scores - self._shared[audience] - category
+        rises = {reason: self._rise(total, indices) for reason, total in totals.items()}
+        rises["category"] = category[indices]
+        return [_best_first(_named(rises, at)) for at in range(len(indices))]
+
+
+def _audience_of(query: GroupQuery) -> Audience:
+    return "groups" if len(query.project_rows) else "backers"
+
+
+def _named(rises: Mapping[ReasonKind, Floats], at: int) -> list[Reason]:
+    return [Reason(kind, float(rise[at]), UNKNOWN) for kind, rise in rises.items()]

@@ -1,7 +1,9 @@
-"""Looking back: what backers and groups went on to choose, and the signals as they stood before."""
+"""Looking back over windows of recent history, for what people chose and the features that they saw.
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+In each window the fitted features are as of its start, as if a refit had just run. All else is live.
+"""
+
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -9,35 +11,39 @@ import numpy as np
 
 from app.data.candidates import Candidates
 from app.data.dataset import Dataset, Edges
-from app.data.history import History
-from app.data.splits import Case, Split, group_query_of, history_of, open_rows, split_at, split_off
-from app.data.status import StatusParams
+from app.data.history import Histories, History
+from app.data.replay import Replay, VisitCase, VisitKind
+from app.data.splits import Split, group_query_of, history_of, split_off
+from app.data.status import TRENDING_HALF_LIVES
 from app.models.personalrank.walk import WalkSystem, sum_rows
-from app.models.ranker.features import Features, each_feature, fit_features, pack
-from app.models.ranker.weights import PEERS, TASTE
-from app.numerics.arrays import DAY, UNKNOWN, Floats, Mask, Rows
+from app.models.ranker.examples import Examples
+from app.models.ranker.feature import AUDIENCES, Audience
+from app.models.ranker.fitted import Features, Metadata, fit_features, history_features
+from app.models.ranker.groups import PEER_FEATURES
+from app.models.ranker.history_features import Inputs
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Rows
+from app.numerics.parallel import Progress
 from app.numerics.similarity_matrix import SimilarityMatrix
 
-# Each look back costs a pass over the pledges, and each history a share of one, so large platforms take
-# fewer of both. One day of theirs holds more cases than are needed.
-MOST_LOOKS, LOOK_PLEDGES = 6, 2_000_000
-LEAST_HISTORIES, HISTORY_PLEDGES = 512, 2_000_000_000
-MOST_CELLS = 30_000_000  # cases x positions x signals
-MOST_MEMBERS = 6  # who speak for a group in a lesson
+# Each window costs a pass over the pledges, and each history a share of one, so large platforms take fewer.
+MOST_WINDOWS, WINDOW_PLEDGES = 8, 2_000_000
+MOST_CASES, LEAST_CASES, CASE_PLEDGES, CASE_CANDIDATES = (
+    1_200,
+    400,
+    1_000_000_000,
+    3_000_000,
+)  # for each audience
+MOST_VISITS, REPLAYED_SHARE = 5_000, 0.6  # the earlier visits are only the first window's past
+MOST_MEMBERS = 6  # who stand for a group in an example
 ENOUGH_TIMED = 1_000
 WALK_TOLERANCE = 2e-3  # a few per cent of error in a walk does not move its weight
-HELD_OUT_OWNERS = 0.2  # with no times, the part of the owners who each give up one project in a look
+HELD_OUT_OWNERS = 0.2  # with no times, the part of the owners who each give up one project in a window
 
-
-@dataclass(frozen=True)
-class TrainingWindow:
-    """The cases of one look back."""
-
-    cases: list[Case]
-    shared: Floats  # (signals, positions) those that lead and those that end the weights, in that order
-    personal: Floats  # (signals, cases, positions) those between
-    known: Mask  # (cases,) False: nothing personal to say, so trending answers
-    psi: Floats
+_AUDIENCE_OF: dict[VisitKind, Audience] = {
+    "first": "first_visits",
+    "returning": "backers",
+    "next": "next_pledges",
+}
 
 
 def is_timed(dataset: Dataset) -> bool:
@@ -45,19 +51,126 @@ def is_timed(dataset: Dataset) -> bool:
     return len(times) >= max(min(len(dataset.pledges) / 2, ENOUGH_TIMED), 1) and bool(np.ptp(times) > 0)
 
 
-def _by_time(dataset: Dataset, now: float, params: StatusParams) -> Iterator[Split]:
-    """The latest days that had pledges, newest first; shorter spans while the history is short."""
-    pledges = dataset.pledges
-    until = float(np.nextafter(now, np.inf))
-    first = np.nanmin(pledges.time)
-    while (latest := pledges.time.max(initial=-np.inf, where=pledges.time < until)) > first:
-        cut = float(latest - min(DAY, max((latest - first) / 3, 3600.0)))
-        rows = open_rows(dataset, cut)
-        # With no launch time, only an earlier pledge shows that a project existed by then.
-        if not (dated := dataset.projects.opens[rows] > -np.inf).all():
-            rows = rows[dated | np.isin(rows, pledges.project_row[~(pledges.time >= cut)])]
-        yield split_at(dataset, rows, cut, until, params)
-        until = cut
+class Window:
+    """Walks are solved for the cases' histories, with no matrix."""
+
+    def __init__(self, split: Split, damping: float, random: np.random.Generator) -> None:
+        self.split, self._damping, self._random = split, damping, random
+        self._fitted = fit_features(split.past, split.candidates)
+        self._metadata = Metadata(self._fitted, split.candidates)
+        self._state: tuple[Features, Doubles] | None = None
+
+    def _features(self, candidates: Candidates) -> tuple[Features, Doubles]:
+        """With psi at each half-life. Cases at one moment share them."""
+        if self._state is None or self._state[0].candidates is not candidates:
+            self._state = (
+                Features(self._fitted, candidates, self._metadata),
+                candidates.psi_for(TRENDING_HALF_LIVES),
+            )
+        return self._state
+
+    def _system(self, edges: Edges) -> WalkSystem:
+        return WalkSystem.of(edges, len(self.split.past.projects), self._damping, WALK_TOLERANCE)
+
+    @cached_property
+    def _backer_system(self) -> WalkSystem:
+        return self._system(self.split.past.backed)
+
+    def _walks(self, system: WalkSystem, histories: Sequence[History]) -> SimilarityMatrix:
+        """A row for each history."""
+        sums = sum_rows(system, Histories.of(histories), rows := self.split.candidates.project_rows)
+        return SimilarityMatrix(sums, np.zeros((0, len(rows)), np.int32), len(rows))
+
+    def add_backers(self, cases: list[VisitCase], examples: dict[Audience, Examples]) -> None:
+        histories = [case.history for case in cases if case.kind != "first"]
+        walks = self._walks(self._backer_system, histories) if histories else SimilarityMatrix.zeros()
+        numbers = iter(np.arange(len(histories), dtype=np.int32)[:, None])
+        for case in cases:
+            features, psi = self._features(case.candidates)
+            values, known = features.of_campaigns, True
+            if case.kind != "first":
+                personal, known = history_features(
+                    features.over_backers(walks), case.history, None, next(numbers)
+                )
+                values = np.vstack((values, personal))
+            theirs = case.history.backer_row, values, known, psi, case.eligible, case.relevant
+            examples[_AUDIENCE_OF[case.kind]].add(*theirs, self._random)
+
+    def add_groups(self, most: int, examples: Examples) -> None:
+        """Groups choose seldom, so all their features are as of the window's start."""
+        past = self.split.past
+        if not (cases := list(islice(self.split.group_cases(self._random), most))):
+            return
+        queries = [group_query_of(past, case.row) for case in cases]
+        choices = [History(UNKNOWN, query.project_rows, query.times, UNKNOWN) for query in queries]
+        members = [query.members[:MOST_MEMBERS] for query in queries]
+        features, psi = self._features(self.split.candidates)
+        histories = [history for own, some in zip(choices, members, strict=True) for history in (own, *some)]
+        of_backers = _each(features.over_backers(self._walks(self._backer_system, histories)), histories)
+        of_groups = _each(features.over_groups(self._walks(self._system(past.chosen), choices)), choices)
+        for case, some, (peers, has_peers) in zip(cases, members, of_groups, strict=True):
+            (own, is_personal), *theirs = islice(of_backers, len(some) + 1)
+            known = [values for values, is_known in theirs if is_known]
+            parts = sum(known, 0 * own) / max(len(known), 1), own, peers[list(PEER_FEATURES)], features.chosen
+            values = np.vstack((features.of_campaigns, *parts), dtype=np.float32)
+            examples.add(
+                case.row,
+                values,
+                bool(known) or is_personal or has_peers,
+                psi,
+                case.eligible,
+                case.relevant,
+                self._random,
+            )
+
+
+def _each(inputs: Inputs, histories: Sequence[History]) -> Iterator[tuple[Floats, bool]]:
+    """A pledge says nothing about its own project, so training cannot learn from that."""
+    for number, history in enumerate(histories):
+        values, known = history_features(inputs, history, None, np.array([number], np.int32))
+        own = inputs[-3][history.project_rows]
+        values[:, own[own >= 0]] = 0.0
+        yield values, known
+
+
+def _by_time(
+    dataset: Dataset, candidates: Candidates, windows: int, most: int, random: np.random.Generator
+) -> Iterator[tuple[Split, list[VisitCase]]]:
+    """Windows of equally many visits, so that they suit a platform of any speed."""
+    replay = Replay(dataset, candidates.now, MOST_VISITS, candidates.params)
+    order = replay.order[int(max(len(replay.order) - REPLAYED_SHARE * len(replay.start_times), 0)) :]
+    # Where only groups choose there are no visits, and the pledges themselves mark out the windows.
+    times = (
+        replay.start_times[order]
+        if len(order)
+        else np.sort(dataset.pledges.time[dataset.pledges.time <= candidates.now])[-MOST_VISITS:]
+    )
+    starts = np.unique(times[np.arange(windows) * len(times) // windows]) if len(times) else times
+    sizes = np.diff(replay.visits.indptr)
+    for start, until in zip(
+        starts, [*starts[1:], np.nextafter(max(candidates.now, *times[-1:]), np.inf)], strict=False
+    ):
+        within = random.permutation(
+            order[(start <= replay.start_times[order]) & (replay.start_times[order] < until)]
+        )
+        wanted: dict[VisitKind, Mask] = {
+            "first": replay.is_first,
+            "returning": ~replay.is_first,
+            "next": sizes > 1,
+        }
+        picked = {kind: set(within[fits[within]][:most].tolist()) for kind, fits in wanted.items()}
+        split, numbers = (
+            replay.split(start, until),
+            order[np.isin(order, list(set().union(*picked.values())))],
+        )
+        yield (
+            split,
+            [
+                case
+                for case in replay.cases(split, numbers.tolist(), random)
+                if case.visit in picked[case.kind]
+            ],
+        )
 
 
 def _held_out(
@@ -73,96 +186,40 @@ def _held_out(
 
 
 def _at_random(
-    dataset: Dataset, candidates: Candidates, params: StatusParams, random: np.random.Generator
-) -> Iterator[Split]:
+    dataset: Dataset, candidates: Candidates, windows: int, most: int, random: np.random.Generator
+) -> Iterator[tuple[Split, list[VisitCase]]]:
     rows, pledges = candidates.project_rows[candidates.is_open], dataset.pledges
     is_open = np.zeros(len(dataset.projects), bool)
     is_open[rows] = True
-    for _ in range(round(1 / HELD_OUT_OWNERS)):
+    for _ in range(windows):
         held = _held_out(dataset.backed, pledges.backer_row, dataset, is_open, random)
         held |= _held_out(dataset.chosen, pledges.group_row, dataset, is_open, random)
-        yield split_off(dataset, rows, candidates.now, held, params)
-
-
-class _Look:
-    """The signals of one split, from its past alone. Walks are solved for the cases, with no table."""
-
-    def __init__(self, split: Split, damping: float) -> None:
-        self._past, self._board, self._damping = split.past, split.candidates, damping
-
-    @cached_property
-    def _features(self) -> Features:
-        return Features(
-            fit_features(self._past, self._board),
-            SimilarityMatrix.zeros(),
-            SimilarityMatrix.zeros(),
-            self._board,
+        split = split_off(dataset, rows, candidates.now, held, candidates.params)
+        yield (
+            split,
+            [
+                VisitCase(
+                    "returning", UNKNOWN, history_of(split.past, row), split.candidates, eligible, relevant
+                )
+                for row, eligible, relevant in islice(split.backer_cases(random), most)
+            ],
         )
-
-    def _system(self, edges: Edges) -> WalkSystem:
-        return WalkSystem.of(edges, len(self._past.projects), self._damping, WALK_TOLERANCE)
-
-    @cached_property
-    def _backer_system(self) -> WalkSystem:
-        return self._system(self._past.backed)
-
-    def _taste(self, histories: list[History]) -> tuple[Floats, Mask]:
-        edges, locations = pack(histories)
-        solved = sum_rows(self._backer_system, edges, self._board.project_rows)
-        return each_feature(self._features.of_backers, len(self._board), len(TASTE), edges, locations, solved)
-
-    def of_backers(self, cases: list[Case]) -> TrainingWindow:
-        personal, known = self._taste([history_of(self._past, case.row) for case in cases])
-        return TrainingWindow(
-            cases, self._features.status, personal, known, self._board.psi.astype(np.float32)
-        )
-
-    def of_groups(self, cases: list[Case]) -> TrainingWindow:
-        queries = [group_query_of(self._past, case.row) for case in cases]
-        choices = [History(UNKNOWN, query.project_rows, query.times, UNKNOWN) for query in queries]
-        voices = [query.members[:MOST_MEMBERS] for query in queries]
-        values, spoke = self._taste([*choices, *(member for members in voices for member in members)])
-        known, own = spoke[: len(cases)].copy(), values[:, : len(cases)]
-        members, first = np.zeros_like(own), len(cases)
-        for at, count in enumerate(map(len, voices)):
-            if len(heard := first + np.flatnonzero(spoke[first : first + count])):
-                members[:, at], known[at] = values[:, heard].mean(axis=1), True
-            first += count
-
-        features, (histories, locations) = self._features, pack(choices)
-        solved = sum_rows(self._system(self._past.chosen), histories, self._board.project_rows)
-        peers, linked = each_feature(
-            features.of_groups, len(self._board), len(PEERS) - 1, histories, locations, solved
-        )
-        shared, personal = (
-            np.vstack((features.status, features.chosen)),
-            np.concatenate((members, own, peers)),
-        )
-        return TrainingWindow(cases, shared, personal, known | linked, self._board.psi.astype(np.float32))
 
 
 def look_back(
-    dataset: Dataset,
-    candidates: Candidates,
-    damping: float,
-    params: StatusParams,
-    random: np.random.Generator,
-) -> Iterator[tuple[float, TrainingWindow | None, TrainingWindow | None]]:
-    """For each look: the part of the work that is done, the backers' lesson and the groups'."""
-    pledges = max(len(dataset.pledges), 1)
-    looks = min(max(LOOK_PLEDGES // pledges, 1), MOST_LOOKS)
-    histories = max(HISTORY_PLEDGES // pledges, LEAST_HISTORIES)
-    splits = (
-        _by_time(dataset, candidates.now, params)
-        if is_timed(dataset)
-        else _at_random(dataset, candidates, params, random)
-    )
-    for done, split in enumerate(islice(splits, looks), 1):
-        look, cells = _Look(split, damping), MOST_CELLS // max(len(split.candidates) * len(TASTE), 1)
-        backers = list(islice(split.backer_cases(random), min(cells, histories) // looks + 1))
-        groups = list(islice(split.group_cases(random), min(cells, histories // MOST_MEMBERS) // looks + 1))
-        yield (
-            done / looks,
-            look.of_backers(backers) if backers else None,
-            look.of_groups(groups) if groups else None,
-        )
+    dataset: Dataset, candidates: Candidates, damping: float, random: np.random.Generator, progress: Progress
+) -> dict[Audience, Examples]:
+    pledges, timed = max(len(dataset.pledges), 1), is_timed(dataset)
+    windows = min(max(WINDOW_PLEDGES // pledges, 1), MOST_WINDOWS if timed else round(1 / HELD_OUT_OWNERS))
+    affordable = min(CASE_PLEDGES // pledges, CASE_CANDIDATES // max(len(candidates), 1))
+    # With no times all cases share one state, which makes them cheap.
+    most = max(min(affordable, MOST_CASES * (1 if timed else 3)), LEAST_CASES) // windows + 1
+    examples = {audience: Examples(audience, timed) for audience in AUDIENCES}
+    for done, (split, cases) in enumerate(
+        (_by_time if timed else _at_random)(dataset, candidates, windows, most, random)
+    ):
+        progress("ranker: validation", done / windows)
+        window = Window(split, damping, random)
+        window.add_backers(cases, examples)
+        window.add_groups(most if pledges < WINDOW_PLEDGES else most // MOST_MEMBERS, examples["groups"])
+    return examples

@@ -120,6 +120,8 @@ def test_each_ablation_changes_crowdrec():
 
 def test_without_status_momentum_changes_nothing():
     context, query = shared_context(), group_query_of(shared_context().past, 0)
-    turned = replace(context, candidates=replace(context.candidates, psi=context.candidates.psi[::-1].copy()))
+    turned = replace(
+        context, candidates=replace(context.candidates, given_psi=context.candidates.psi[::-1].copy())
+    )
     scores = METHODS["crowdrec-no-status"].fit(turned).group(query)
     np.testing.assert_array_equal(scores, fitted("crowdrec-no-status").group(query))

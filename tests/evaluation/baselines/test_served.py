@@ -22,7 +22,9 @@ def test_lists_and_audiences_are_those_of_the_api(trained):
         for row in np.flatnonzero(np.diff(data.backed.indptr) > 2)[:5].tolist():
             history = history_of(data, row)
             eligible = selector.eligible(trained.now, history.project_rows, int(data.backer_creator[row]))
-            best = selector.best(scorer.backer(history), scorer.floor, eligible, 5)[0]
+            best = selector.best(
+                scorer.backer(history), scorer.floor, context.candidates.psi.astype(np.float32), eligible, 5
+            )[0]
             served = trained.list_for(names.backers.id(row), model=name, limit=5)
             assert ids(served) == [names.projects.id(one) for one in project_rows[best]], name
 

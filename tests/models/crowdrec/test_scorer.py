@@ -9,7 +9,7 @@ from app.models import own_projects
 from app.models.crowdrec.folding import fold_in, soft_counts
 from app.models.crowdrec.scorer import LEAST_WEIGHT
 from tests.models.crowdrec.platforms import NOW, candidates_for, fit, histories, newcomer, query, rows
-from tests.models.slow_groups import capped, log_score, own_positions
+from tests.models.slow_groups import capped, log_score, own_indices
 from tests.models.slow_groups import without as without_pledge
 from tests.models.test_priors import literal_parts
 
@@ -78,7 +78,7 @@ class Literal:
         total = parts[:, candidates.is_open].sum()
         kept = parts[[kind != without for kind in ("category", "creator", "place")]].sum(axis=0)
         picks = np.bincount(projects, personal, len(candidates.projects))[candidates.project_rows]
-        for index in own_positions(candidates, history) if in_group else []:
+        for index in own_indices(candidates, history) if in_group else []:
             row = candidates.project_rows[index]
             rest = without_pledge(history, row).project_rows
             of_rest = literal_parts(self.model.priors, candidates.projects, rest, history.location)[
@@ -100,7 +100,7 @@ class Literal:
         candidates, members = self.candidates, group.members
         samples = [*members, *map(newcomer, group.project_rows)]
         topical = fold_in(self.fitted(samples), 1 / self.count)[0] @ self.ratios
-        for index in {at for one in members for at in own_positions(candidates, one) if in_group}:
+        for index in {at for one in members for at in own_indices(candidates, one) if in_group}:
             left_out = self.topical_without_pledges(samples, len(members), index)
             topical[index] = min(topical[index], left_out)
         logs = np.log([self.chance(one, topical, without, in_group) for one in members])

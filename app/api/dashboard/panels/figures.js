@@ -10,12 +10,18 @@ const FIRST_TOPICS = 8;
 const drawLikelihood = lineChart(byId("likelihood-chart"), [{ label: "Log-likelihood", tone: "accent" }], {
   across: "Sweep",
 });
+const AUDIENCES = {
+  backers: "returning backers",
+  first_visits: "first visits",
+  next_pledges: "next pledges in a visit",
+  groups: "groups",
+};
 let allTopics = false;
 
 function validationOf(audience, { chosen, cases, ndcg, standard_error: error } = {}) {
   const heading = h("h3", `For ${audience}`);
   if (!ndcg)
-    return h("div", heading, empty("Not validated", `Too few pledges by ${audience} could be held out.`));
+    return h("div", heading, empty("Not validated", "There were too few cases to hold out."));
   const rows = Object.entries(ndcg).sort(([, a], [, b]) => b - a);
   const columns = [
     ["Candidate", ([name]) => h("div.row", name, name === chosen && badge("good", "Chosen"))],
@@ -40,7 +46,7 @@ export function showFigures(snapshot, projects) {
   const { validation, likelihood, topics } = snapshot.figures;
   patch(
     byId("validation"),
-    ["backers", "groups"].map((audience) => validationOf(audience, validation[audience])),
+    Object.entries(AUDIENCES).map(([name, audience]) => validationOf(audience, validation[name])),
   );
 
   byId("likelihood-chart").parentElement.hidden = !likelihood.length;

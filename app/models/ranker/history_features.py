@@ -1,0 +1,239 @@
+"""The features that a history gives each candidate. Training, lists, exports and reasons share one kernel."""
+
+import numpy as np
+
+from app.data.status import HALF_LIVES
+from app.data.visits import VISIT_GAP
+from app.models.ranker.campaign_features import LEAST_SHARE
+from app.models.ranker.feature import Feature
+from app.models.ranker.metadata import add_code_lift
+from app.models.ranker.neighbours import VOTES, Neighbourhood, neighbour_votes
+from app.numerics.arrays import DAY, Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.numerics.similarity_matrix import add_row, fetch_rows
+
+HISTORY_FEATURES: list[Feature] = []
+
+
+def _declare(*features: Feature) -> int:
+    """The index of the first, by which the kernel finds its weight."""
+    HISTORY_FEATURES.extend(features)
+    return len(HISTORY_FEATURES) - len(features)
+
+
+WALK = _declare(Feature("walk", "backed", (0.0, 0.65, 0.55), 0.0))
+COOCCURRENCE = _declare(Feature("cooccurrence", "backed", (0.0, 0.8, 0.5), 0.0))
+NEIGHBOURS = _declare(  # in the order of their votes
+    Feature("same_visit", "backed", (0.0, 0.3, 0.2), 0.0),
+    Feature("overlap", "backed", (0.0, 0.1, 0.0), 0.0),
+    Feature("recent_walk", "backed", (0.0, 0.25, 0.15), 0.0),
+    Feature("this_visit", "backed", (0.0, 0.0, 0.5), 0.0),
+    Feature("this_visit_recent", "backed", (0.0, 0.0, 0.35), 0.0),
+)
+UNSEEN = _declare(Feature("unseen", "momentum", (0.0, 0.4, 0.3), 0.0))
+# Whatever the data says, a new campaign reaches the backers of those like it.
+CODES = _declare(
+    Feature("category", "category", (0.0, 0.2, 0.2), 0.05),
+    Feature("creator", "creator", (0.0, 0.25, 0.25), 0.1),
+    Feature("place", "place", (0.0, 0.15, 0.2), 0.02),
+)
+HOME = _declare(Feature("home", "place", (0.0, 1.0, 1.0), 0.1))
+COUNT = len(HISTORY_FEATURES)
+
+CODE_KINDS = 3
+PSEUDO_VOTES, EVEN_CANDIDATES = 0.3, 100.0  # chance gives a candidate that many votes, and a popular one more
+# Absences at which the unseen shares are known: a few minutes, the mean age of each momentum, and a season.
+ABSENCES = np.array([0.01 * DAY, *HALF_LIVES / np.log(2), 90 * DAY])
+LOG_ABSENCES = np.log(ABSENCES)
+
+# The rows of `columns`, which has a column for each candidate.
+WALK_SHARE, COOCCURRENCE_SHARE, VOTE_SHARE, COLD_GAIN, LOCAL_SHARE, CODE_SHARES = range(6)
+UNSEEN_SHARES = CODE_SHARES + CODE_KINDS
+
+Inputs = tuple[
+    Floats, Rows, Floats, Rows, float, Floats, Rows, Rows, Rows, Rows, Rows, Rows, Neighbourhood, float
+]
+"""The walk's matrix, the co-occurrence matrix and its pseudo-count, `columns`, what `index_codes` fills, the
+three codes and the candidate index of each project row, the visits, and the time. A plain tuple is the
+quickest to pass to a kernel."""
+
+
+@kernel(inline="always")
+def _log_ratio(above: np.float32, below: np.float32) -> np.float32:
+    """log(above / below) to 1e-5, with one division and in a form that vectorises."""
+    bits = np.float32(below).view(np.int32)
+    twos = np.int32(np.int32(np.float32(above).view(np.int32) - bits + (1 << 22)) >> 23)
+    near = np.int32(bits + (twos << 23)).view(np.float32)
+    ratio = (above - near) / (above + near)
+    square = ratio * ratio
+    series = np.float32(2) + square * (np.float32(2 / 3) + square * np.float32(2 / 5))
+    return ratio * series + np.float32(twos) * np.float32(0.6931471805599453)
+
+
+@kernel(fastmath={"contract", "reassoc"})
+def _add_lift(
+    out: Floats,
+    weight: float,
+    values: Floats,
+    indices: Rows,
+    rows: Rows,
+    shares: Floats,
+    pseudo: float,
+    history: Rows,
+    index_of: Rows,
+    sums: Floats,
+) -> bool:
+    """Add the log of the sum of a matrix's rows over each candidate's usual share, if the rows reach any."""
+    for index in range(len(sums)):
+        sums[index] = 0.0
+    for row in rows:
+        if row < len(values):
+            add_row(values, indices, row, 1.0, sums)
+    usual, total = np.float32(1), np.float32(0)
+    for row in history:
+        if index_of[row] >= 0:
+            sums[index_of[row]] = 0.0
+            usual -= shares[index_of[row]]
+    for index in range(len(sums)):
+        total += sums[index]
+    if not total > 1e-12:
+        return False
+    scale, factor = max(usual, np.float32(1e-3)) / total, np.float32(weight)
+    floor = np.float32(pseudo * scale + 1e-12 if pseudo else LEAST_SHARE / len(sums))
+    for index in range(len(sums)):
+        out[index] += factor * _log_ratio(sums[index] * scale + floor, shares[index] + floor)
+    return True
+
+
+@kernel(fastmath={"contract"})
+def _add_votes(out: Floats, weight: float, indices: Rows, votes: Floats, kind: int, shares: Floats) -> bool:
+    """Add the log of a candidate's votes over what chance would give it. With no votes that is 0."""
+    total = np.float32(0)
+    for slot in range(len(indices)):
+        total += votes[slot, kind]
+    per_share = np.float32(PSEUDO_VOTES * EVEN_CANDIDATES) + total
+    for slot, index in enumerate(indices):
+        chance = np.float32(PSEUDO_VOTES) + per_share * shares[index]
+        out[index] += np.float32(weight) * _log_ratio(votes[slot, kind] + chance, chance)
+    return bool(total > 0)
+
+
+@kernel(fastmath={"contract"})
+def _add_unseen(out: Floats, weight: float, columns: Floats, times: Doubles, now: float) -> None:
+    """Add the part of each candidate's support that came since the last visit. They passed over the rest."""
+    away = np.inf
+    for time in times:
+        away = now - time if VISIT_GAP <= now - time < away else away
+    if away == np.inf:
+        return
+    logged, at = np.log(min(away, ABSENCES[-1])), 0
+    while at < len(ABSENCES) - 2 and logged > LOG_ABSENCES[at + 1]:
+        at += 1
+    of_longer = np.float32(weight * (logged - LOG_ABSENCES[at]) / (LOG_ABSENCES[at + 1] - LOG_ABSENCES[at]))
+    of_shorter = np.float32(weight) - of_longer
+    shorter, longer = columns[UNSEEN_SHARES + at], columns[UNSEEN_SHARES + at + 1]
+    for index in range(len(out)):
+        out[index] += of_shorter * shorter[index] + of_longer * longer[index]
+
+
+@kernel()
+def add_history_features(
+    inputs: Inputs,
+    weights: Floats,
+    history: Rows,
+    times: Doubles,
+    home: int,
+    walk_rows: Rows,
+    out: Floats,
+    counts: Rows,
+) -> bool:
+    """Add the weighted features to `out`, and say whether any of them was personal.
+
+    `out` has one row for their sum, or a row for each. `walk_rows` is the history, unless the walk's matrix
+    holds solved histories. `counts` is scratch over the candidates, all zeros before and after.
+    """
+    walk, walk_indices, matrix, matrix_indices, pseudo, columns, orders, firsts = inputs[:8]
+    categories, creators, places, index_of, visits, now = inputs[8:]
+    step, sums, known = int(len(out) > 1), np.empty(out.shape[1], np.float32), False
+    fetch_rows(walk, walk_indices, walk_rows)
+    fetch_rows(matrix, matrix_indices, history)
+    if weights[NEIGHBOURS : NEIGHBOURS + VOTES].any():
+        indices, votes = neighbour_votes(visits, history, times, now, index_of, counts)
+        for kind in range(VOTES):
+            weight = weights[NEIGHBOURS + kind]
+            if weight:
+                known |= _add_votes(
+                    out[(NEIGHBOURS + kind) * step], weight, indices, votes, kind, columns[VOTE_SHARE]
+                )
+    weight = weights[WALK]
+    if weight:
+        rows = walk, walk_indices, walk_rows, columns[WALK_SHARE], 0.0
+        known |= _add_lift(out[WALK * step], weight, *rows, history, index_of, sums)
+    weight = weights[COOCCURRENCE]
+    if weight:
+        rows = matrix, matrix_indices, history, columns[COOCCURRENCE_SHARE], pseudo
+        known |= _add_lift(out[COOCCURRENCE * step], weight, *rows, history, index_of, sums)
+    if weights[UNSEEN]:
+        _add_unseen(out[UNSEEN * step], weights[UNSEEN], columns, times, now)
+    for kind in range(CODE_KINDS):
+        weight = weights[CODES + kind]
+        if weight:
+            codes, scores = (
+                categories if kind == 0 else creators if kind == 1 else places,
+                out[(CODES + kind) * step],
+            )
+            of_kind = codes, orders[kind], firsts[kind], columns[CODE_SHARES + kind], columns[COLD_GAIN]
+            mean = np.float32(add_code_lift(scores, weight, *of_kind, history, counts))
+            known |= bool(mean > 0)
+            for index in range(len(scores) if mean else 0):
+                scores[index] -= mean
+    if 0 <= home < firsts.shape[1] - 1 and weights[HOME]:
+        for index in orders[-1, firsts[-1, home] : firsts[-1, home + 1]]:
+            out[HOME * step, index] += weights[HOME] * columns[LOCAL_SHARE, index] * columns[COLD_GAIN, index]
+            known = True
+    return known
+
+
+@kernel()
+def is_within_visit(times: Doubles, now: float) -> bool:
+    within = False
+    for time in times:
+        within |= now - time < VISIT_GAP
+    return within
+
+
+@kernel()
+def score_backers(
+    inputs: Inputs,
+    blends: Floats,
+    indptr: Offsets,
+    project_rows: Rows,
+    times: Doubles,
+    homes: Rows,
+    out: Floats,
+) -> Mask:
+    """Scores for histories in CSR form, and which of them had any personal feature.
+
+    A row of `blends` is a score for each candidate to start from, and then the features' weights. The last
+    row is for backers who are within a visit.
+    """
+    count, known = out.shape[1], np.zeros(len(out), np.bool_)
+    counts = np.zeros(count, np.int32)
+    for backer in range(len(out)):
+        edges = slice(indptr[backer], indptr[backer + 1])
+        history, blend = project_rows[edges], blends[-1 if is_within_visit(times[edges], inputs[-1]) else 0]
+        for index in range(count):
+            out[backer, index] = blend[index]
+        theirs = history, times[edges], homes[backer], history
+        known[backer] = add_history_features(inputs, blend[count:], *theirs, out[backer : backer + 1], counts)
+    return known
+
+
+@kernel()
+def score_backer(
+    inputs: Inputs, blends: Floats, history: Rows, times: Doubles, home: int, scores: Floats
+) -> bool:
+    indptr, homes = np.zeros(2, np.int64), np.zeros(1, np.int32)
+    indptr[1], homes[0] = len(history), home
+    return bool(
+        score_backers(inputs, blends, indptr, history, times, homes, scores.reshape(1, len(scores)))[0]
+    )
