@@ -11,6 +11,7 @@ from app.models.personalrank.walk import fit_walk
 from app.models.ranker.cooccurrence import matrix_bytes
 from app.models.ranker.feature import AUDIENCES, Audience, Weights
 from app.models.ranker.fitted import Features, FittedFeatures, fit_features
+from app.models.ranker.group_examples import group_examples
 from app.models.ranker.learning import best_half_life, choose
 from app.models.ranker.scorer import RankerScorer
 from app.models.ranker.training_windows import look_back
@@ -49,7 +50,9 @@ def fit_ranker(
     progress: Progress = silent,
 ) -> tuple[Ranker, dict[str, Any]]:
     """The ranker, and its validation figures by audience."""
-    examples = look_back(dataset, candidates, damping, np.random.default_rng(seed), progress)
+    random = np.random.default_rng(seed)
+    examples = look_back(dataset, candidates, damping, random, progress)
+    examples |= group_examples(dataset, candidates, damping, examples["backers"].timed, random)
     half_life = best_half_life([examples["first_visits"], examples["backers"]])
     chosen = {audience: choose(theirs, half_life) for audience, theirs in examples.items()}
     # An audience with too few cases follows the verdict on returning backers. With no times, a history has

@@ -13,15 +13,13 @@ from app.data.candidates import Candidates
 from app.data.dataset import Dataset, Edges
 from app.data.history import Histories, History
 from app.data.replay import Replay, VisitCase, VisitKind
-from app.data.splits import Split, group_query_of, history_of, split_off
+from app.data.splits import Split, history_of, split_off
 from app.data.status import TRENDING_HALF_LIVES
 from app.models.personalrank.walk import WalkSystem, sum_rows
 from app.models.ranker.examples import Examples
-from app.models.ranker.feature import AUDIENCES, Audience
+from app.models.ranker.feature import Audience
 from app.models.ranker.fitted import Features, Metadata, fit_features, history_features
-from app.models.ranker.groups import PEER_FEATURES
-from app.models.ranker.history_features import Inputs
-from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Rows
+from app.numerics.arrays import UNKNOWN, Doubles, Mask, Rows
 from app.numerics.parallel import Progress
 from app.numerics.similarity_matrix import SimilarityMatrix
 
@@ -34,7 +32,6 @@ MOST_CASES, LEAST_CASES, CASE_PLEDGES, CASE_CANDIDATES = (
     3_000_000,
 )  # for each audience
 MOST_VISITS, REPLAYED_SHARE = 5_000, 0.6  # the earlier visits are only the first window's past
-MOST_MEMBERS = 6  # who stand for a group in an example
 ENOUGH_TIMED = 1_000
 WALK_TOLERANCE = 2e-3  # a few per cent of error in a walk does not move its weight
 HELD_OUT_OWNERS = 0.2  # with no times, the part of the owners who each give up one project in a window
@@ -95,42 +92,6 @@ class Window:
                 values = np.vstack((values, personal))
             theirs = case.history.backer_row, values, known, psi, case.eligible, case.relevant
             examples[_AUDIENCE_OF[case.kind]].add(*theirs, self._random)
-
-    def add_groups(self, most: int, examples: Examples) -> None:
-        """Groups choose seldom, so all their features are as of the window's start."""
-        past = self.split.past
-        if not (cases := list(islice(self.split.group_cases(self._random), most))):
-            return
-        queries = [group_query_of(past, case.row) for case in cases]
-        choices = [History(UNKNOWN, query.project_rows, query.times, UNKNOWN) for query in queries]
-        members = [query.members[:MOST_MEMBERS] for query in queries]
-        features, psi = self._features(self.split.candidates)
-        histories = [history for own, some in zip(choices, members, strict=True) for history in (own, *some)]
-        of_backers = _each(features.over_backers(self._walks(self._backer_system, histories)), histories)
-        of_groups = _each(features.over_groups(self._walks(self._system(past.chosen), choices)), choices)
-        for case, some, (peers, has_peers) in zip(cases, members, of_groups, strict=True):
-            (own, is_personal), *theirs = islice(of_backers, len(some) + 1)
-            known = [values for values, is_known in theirs if is_known]
-            parts = sum(known, 0 * own) / max(len(known), 1), own, peers[list(PEER_FEATURES)], features.chosen
-            values = np.vstack((features.of_campaigns, *parts), dtype=np.float32)
-            examples.add(
-                case.row,
-                values,
-                bool(known) or is_personal or has_peers,
-                psi,
-                case.eligible,
-                case.relevant,
-                self._random,
-            )
-
-
-def _each(inputs: Inputs, histories: Sequence[History]) -> Iterator[tuple[Floats, bool]]:
-    """A pledge says nothing about its own project, so training cannot learn from that."""
-    for number, history in enumerate(histories):
-        values, known = history_features(inputs, history, None, np.array([number], np.int32))
-        own = inputs[-3][history.project_rows]
-        values[:, own[own >= 0]] = 0.0
-        yield values, known
 
 
 def _by_time(
@@ -193,7 +154,6 @@ def _at_random(
     is_open[rows] = True
     for _ in range(windows):
         held = _held_out(dataset.backed, pledges.backer_row, dataset, is_open, random)
-        held |= _held_out(dataset.chosen, pledges.group_row, dataset, is_open, random)
         split = split_off(dataset, rows, candidates.now, held, candidates.params)
         yield (
             split,
@@ -214,12 +174,11 @@ def look_back(
     affordable = min(CASE_PLEDGES // pledges, CASE_CANDIDATES // max(len(candidates), 1))
     # With no times all cases share one state, which makes them cheap.
     most = max(min(affordable, MOST_CASES * (1 if timed else 3)), LEAST_CASES) // windows + 1
-    examples = {audience: Examples(audience, timed) for audience in AUDIENCES}
+    examples = {audience: Examples(audience, timed) for audience in _AUDIENCE_OF.values()}
     for done, (split, cases) in enumerate(
         (_by_time if timed else _at_random)(dataset, candidates, windows, most, random)
     ):
         progress("ranker: validation", done / windows)
         window = Window(split, damping, random)
         window.add_backers(cases, examples)
-        window.add_groups(most if pledges < WINDOW_PLEDGES else most // MOST_MEMBERS, examples["groups"])
     return examples
