@@ -76,23 +76,27 @@ def _time_of_day(of: Campaigns) -> Floats:
     return np.asarray(np.log((hour * ((day.sum() + 1e-6) / (hour.sum() + 1e-6)) + 2) / (day + 2)))
 
 
-_BY_VISITS = (0.15, 0.15, 0.08), (0.08, 0.0, 0.0), (0.1, 0.1, 0.0), (0.25, 0.15, 0.1), (0.3, 0.3, 0.2)
-_BY_PLEDGES = (0.05, 0.05, 0.2), (0.15, 0.0, 0.2)
+def _backers(of: Campaigns) -> Doubles:
+    return log_share(of.candidates.weighted_backers)
+
+
+def _sigma(of: Campaigns) -> Doubles:
+    return np.asarray(np.log(np.maximum(of.candidates.sigma, 1e-3)))
+
+
+_BY_VISITS = (0.15, 0.2, 0.1), (0.05, 0.0, 0.0), (0.1, 0.1, 0.05), (0.3, 0.1, 0.05), (0.3, 0.3, 0.15)
+_BY_PLEDGES = (0.0, 0.0, 0.15), (0.1, -0.1, 0.1)
 
 CAMPAIGN_FEATURES: dict[Feature, Callable[[Campaigns], Any]] = {
-    Feature("momentum_6h", "momentum", (0.05, 0.05, 0.0)): lambda of: np.log(of.momentum[0] + 0.3),
-    Feature("momentum_1d", "momentum", (0.15, 0.05, 0.05), 0.05): lambda of: np.log(of.momentum[1] + 0.3),
-    Feature("momentum_7d", "momentum", (0.3, 0.3, 0.35)): lambda of: np.log(of.momentum[2] + 0.1),
-    Feature("momentum_30d", "momentum", (-0.4, -0.2, -0.2)): lambda of: np.log(of.monthly + 1),
-    Feature("backers", "momentum", (0.05, 0.15, 0.2), 0.05): lambda of: log_share(
-        of.candidates.weighted_backers
-    ),
-    Feature("sigma", "momentum", (0.2, 0.2, 0.2), 0.0): lambda of: np.log(
-        np.maximum(of.candidates.sigma, 1e-3)
-    ),
+    Feature("momentum_6h", "momentum", (0.1, 0.1, 0.0)): lambda of: np.log(of.momentum[0] + 0.3),
+    Feature("momentum_1d", "momentum", (0.2, 0.05, 0.05), 0.05): lambda of: np.log(of.momentum[1] + 0.3),
+    Feature("momentum_7d", "momentum", (0.35, 0.35, 0.4)): lambda of: np.log(of.momentum[2] + 0.1),
+    Feature("momentum_30d", "momentum", (-0.4, -0.15, -0.15)): lambda of: np.log(of.monthly + 1),
+    Feature("backers", "momentum", (0.05, 0.2, 0.25), 0.05): _backers,
+    Feature("sigma", "momentum", (0.2, 0.2, 0.2), 0.0): _sigma,
     Feature("ending", "momentum", (0.3, 0.3, 0.3)): lambda of: np.exp(-of.time_left / (2 * DAY)),
-    Feature("launch_hours", "new", (0.5, 0.6, 0.5), 0.0): lambda of: np.exp(-of.ages / (DAY / 2)),
-    Feature("launch_days", "new", (0.6, 0.6, 0.6), 0.0): lambda of: np.exp(-of.ages / (2 * DAY)),
+    Feature("launch_hours", "new", (0.5, 0.7, 0.55), 0.0): lambda of: np.exp(-of.ages / (DAY / 2)),
+    Feature("launch_days", "new", (0.65, 0.65, 0.6), 0.0): lambda of: np.exp(-of.ages / (2 * DAY)),
     **{
         Feature(f"visits_{half_life}", "momentum", priors): _log_activity(activity.VISITS + at, 0.02)
         for at, (half_life, priors) in enumerate(zip(activity.VISIT_HALF_LIVES, _BY_VISITS, strict=True))
@@ -102,7 +106,7 @@ CAMPAIGN_FEATURES: dict[Feature, Callable[[Campaigns], Any]] = {
         for at, (half_life, priors) in enumerate(zip(activity.PLEDGE_HALF_LIVES, _BY_PLEDGES, strict=True))
     },
     Feature("returning_visits", "momentum", (-0.1, 0.0, 0.0)): _log_activity(activity.RETURNING, 0.02),
-    Feature("time_of_day", "momentum", (0.3, 0.2, 0.2), 0.0): _time_of_day,
+    Feature("time_of_day", "momentum", (0.4, 0.25, 0.2), 0.0): _time_of_day,
 }
 
 

@@ -16,7 +16,7 @@ NO_CANDIDATE = -50.0  # the offset of a sample's padding
 
 
 @kernel()
-def ndcg_of(scores: Floats, others: Floats, relevant: Rows, count: int) -> float:
+def ndcg_of(scores: Floats, others: Floats, relevant: Rows) -> float:
     """NDCG@10, with no credit for ties. `others` is how many irrelevant candidates each score stands for."""
     gain = 0.0
     for index in relevant:
@@ -26,7 +26,7 @@ def ndcg_of(scores: Floats, others: Floats, relevant: Rows, count: int) -> float
         for other in relevant:
             ahead += scores[other] > score or (scores[other] == score and other < index)
         gain += DISCOUNTS[int(ahead)] if ahead < LIMIT else 0.0
-    return float(gain / IDEAL[min(count, LIMIT)])
+    return float(gain / IDEAL[min(len(relevant), LIMIT)])
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Examples:
             eligible.astype(np.float32),
         )
         others[relevant] = 0.0
-        self.ndcg.append(np.array([ndcg_of(row, others, relevant, len(relevant)) for row in scores]))
+        self.ndcg.append(np.array([ndcg_of(row, others, relevant) for row in scores]))
 
         kept = (
             relevant

@@ -21,15 +21,15 @@ def _declare(*features: Feature) -> int:
 
 
 WALK = _declare(Feature("walk", "backed", (0.0, 0.65, 0.55), 0.0))
-COOCCURRENCE = _declare(Feature("cooccurrence", "backed", (0.0, 0.8, 0.5), 0.0))
+COOCCURRENCE = _declare(Feature("cooccurrence", "backed", (0.0, 0.8, 0.6), 0.0))
 NEIGHBOURS = _declare(  # in the order of their votes
-    Feature("same_visit", "backed", (0.0, 0.3, 0.2), 0.0),
-    Feature("overlap", "backed", (0.0, 0.1, 0.0), 0.0),
-    Feature("recent_walk", "backed", (0.0, 0.25, 0.15), 0.0),
-    Feature("this_visit", "backed", (0.0, 0.0, 0.5), 0.0),
-    Feature("this_visit_recent", "backed", (0.0, 0.0, 0.35), 0.0),
+    Feature("same_visit", "backed", (0.0, 0.4, 0.3), 0.0),
+    Feature("overlap", "backed", (0.0, 0.2, 0.0), 0.0),
+    Feature("recent_walk", "backed", (0.0, 0.35, 0.2), 0.0),
+    Feature("this_visit", "backed", (0.0, 0.0, 0.65), 0.0),
+    Feature("this_visit_recent", "backed", (0.0, 0.0, 0.3), 0.0),
 )
-UNSEEN = _declare(Feature("unseen", "momentum", (0.0, 0.4, 0.3), 0.0))
+UNSEEN = _declare(Feature("unseen", "momentum", (0.0, 0.45, 0.25), 0.0))
 # Whatever the data says, a new campaign reaches the backers of those like it.
 CODES = _declare(
     Feature("category", "category", (0.0, 0.2, 0.2), 0.05),

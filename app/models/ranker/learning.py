@@ -65,15 +65,11 @@ def learn(
     return weights
 
 
-def _toward_the_top(targets: Floats, logs: Floats) -> Floats:
-    """A choice that no weights would bring near the top ten is noise to a list, so it counts for less."""
-    tenth = np.partition(logs, -LIMIT, axis=1)[:, -LIMIT, None]
-    reweighted = targets * (1e-3 + 1 / (1 + np.exp(np.minimum(tenth - logs, 40.0))))
-    return np.asarray(reweighted * (targets.sum() / reweighted.sum()), np.float32)
-
-
 def _cross_validate(examples: Examples) -> tuple[Doubles, Doubles]:
-    """The weights learned from all cases, and each case's NDCG by two-fold cross-validation over owners."""
+    """The weights learned from all cases, and by how much they raise each case's NDCG over the priors'.
+
+    That is by two-fold cross-validation over owners, on the cases' samples.
+    """
     features, offsets, relevant = (
         np.array(examples.features),
         np.array(examples.offsets),
@@ -90,21 +86,20 @@ def _cross_validate(examples: Examples) -> tuple[Doubles, Doubles]:
         np.array([f.least for f in FEATURES[examples.audience]]),
     )
     weights = learn(features, offsets, targets, prior, least, prior)
-    targets = _toward_the_top(targets, _log_softmax(features, offsets, weights) - offsets * (offsets > 0))
-    weights = learn(features, offsets, targets, prior, least, weights)
 
-    folds, scores = np.array(examples.owners) % 2, np.empty_like(offsets)
+    folds, held_out = np.array(examples.owners) % 2, np.empty_like(offsets)
     for fold in (0, 1):
         train = folds != fold
-        trained = (
-            learn(features[train], offsets[train], targets[train], prior, least, weights)
-            if train.any()
-            else prior
+        trained = learn(features[train], offsets[train], targets[train], prior, least, weights)
+        held_out[~train] = features[~train] @ trained.astype(np.float32)
+
+    def on_samples(scores: Floats) -> Doubles:
+        cases = zip(scores, np.exp(offsets) * ~is_relevant, kept.tolist(), strict=True)
+        return np.array(
+            [ndcg_of(row, others, np.arange(count, dtype=np.int32)) for row, others, count in cases]
         )
-        scores[~train] = features[~train] @ trained.astype(np.float32)
-    others, first = np.exp(offsets) * ~is_relevant, np.arange(MOST_RELEVANT, dtype=np.int32)
-    cases = zip(scores, others, kept.tolist(), strict=True)
-    return weights, np.array([ndcg_of(row, rivals, first[:count], count) for row, rivals, count in cases])
+
+    return weights, on_samples(held_out) - on_samples(features @ examples.simpler[0])
 
 
 def best_half_life(audiences: list[Examples]) -> float:
@@ -123,10 +118,10 @@ def choose(examples: Examples, half_life: float) -> tuple[Weights | None, dict[s
     audience, fixed = examples.audience, prior_weights(examples.audience, examples.timed)
     if len(examples) < LEAST_CASES:
         return fixed, {}
-    vector, learned = _cross_validate(examples)
+    vector, gain = _cross_validate(examples)
     of_priors, of_walk, *of_trending = np.array(examples.ndcg).T
     trending = of_trending[TRENDING_HALF_LIVES.index(half_life)]
-    served = {"learned": learned, "fixed": of_priors} | (
+    served = {"learned": of_priors + gain, "fixed": of_priors} | (
         {} if audience == "first_visits" else {"personalrank": of_walk}
     )
     ndcg = {name: np.where(examples.is_known, values, trending) for name, values in served.items()}
