@@ -1,30 +1,31 @@
-"""The topic model on a generated platform of the paper's size: sweeps, refits and group scores."""
+"""The topic model on a generated platform of the paper's size: sweeps, fits and group scores."""
 
+import time
 import warnings
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise, product
 
 import numpy as np
 import tomotopy
 
-from app.data.candidates import Candidates, candidates_of
+from app.data.candidates import Candidates
 from app.data.dataset import Dataset, RowMaps
-from app.data.history import GroupQuery
+from app.data.history import GroupQuery, Histories
 from app.data.splits import history_of
-from app.data.status import StatusParams
 from app.models.crowdrec.model import TopicModel, TopicParams, fit_topics
 from app.models.crowdrec.sampler import Chain
-from app.models.crowdrec.tokens import Tokens
-from app.models.priors import gamma_of_backings
-from app.numerics.arrays import UNKNOWN, Rows
-from app.numerics.parallel import silent
-from benchmarks.common import NOW, Ratio, open_candidates, peak_gigabytes, platform, print_ratios, seconds
+from app.models.crowdrec.tokens import Tokens, tokens_of
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows
+from benchmarks.common import Ratio, open_candidates, peak_gigabytes, platform, print_ratios, seconds
 
-PARAMS = TopicParams()
+TOPICS = 200
+PARAMS = TopicParams(topics=TOPICS, user_priors=False, tune=False)  # tomotopy sees no metadata either
 HELD_OUT = 20_000
-BURN_IN = 30  # tomotopy's sweeps get quicker as its counts thin out, and ours start from a fitted state
-SWEEPS = 3  # in one timing, which spreads tomotopy's cost of starting its threads
+SWEEPS = 5  # in one timing, which spreads tomotopy's cost of starting its threads
+ROUNDS = 12
+SMOOTHING = (0.1, 0.3, 0.5, 0.7, 0.9, 1.0)  # shares of popularity in a prediction; each model gets its best
 
 
 @dataclass(frozen=True)
@@ -35,68 +36,79 @@ class Holdout:
     backer_rows: Rows
     project_rows: Rows
 
-    def all_candidates(self) -> Candidates:
-        """Every project as an open candidate, so that a backer's chances sum to 1 over them."""
-        rows = np.arange(len(self.dataset.projects), dtype=np.int32)
-        return replace(
-            candidates_of(self.dataset, rows, NOW, StatusParams()), is_open=np.ones(len(rows), bool)
+    def likelihood(self, project_topics: Floats) -> float:
+        """The mean log P(v | b) of the held-out backings, from any model's counts by project and topic."""
+        backed, totals = self.dataset.backed, project_topics.sum(axis=1) + 1e-9
+        phi, spread = project_topics / (project_topics.sum(axis=0) + 1e-9), project_topics / totals[:, None]
+        thetas = np.array([spread[backed.row(row)[0]].mean(axis=0) for row in self.backer_rows])
+        counts = np.bincount(backed.project_rows, minlength=len(totals)) + 0.5
+        topical, popular = (
+            (thetas * phi[self.project_rows]).sum(axis=1),
+            counts[self.project_rows] / counts.sum(),
         )
-
-    def likelihoods(self, model: TopicModel, candidates: Candidates) -> np.ndarray:
-        """log P(v | b) of each held-out backing, for a model fitted with `all_candidates`."""
-        scorer = replace(model, params=replace(PARAMS, status_weight=0)).bind(
-            model.with_static_psi(candidates)
-        )
-        held = zip(self.backer_rows.tolist(), self.project_rows, strict=True)
-        return np.array(
-            [scorer.backer(history_of(self.dataset, row))[project] for row, project in held], float
-        )
+        return max(float(np.log((1 - share) * topical + share * popular).mean()) for share in SMOOTHING)
 
 
 def hold_out(dataset: Dataset) -> Holdout:
     rng, backed = np.random.default_rng(0), dataset.backed
     lengths = np.diff(backed.indptr)
-    rows = rng.choice(np.flatnonzero(lengths >= 3), HELD_OUT, replace=False)
+    enough = np.flatnonzero(lengths >= 3)
+    rows = rng.choice(enough, min(HELD_OUT, len(enough)), replace=False)
     held = np.full(dataset.backer_count + 1, UNKNOWN)  # the last is for pledges with no backer
     held[rows] = backed.project_rows[backed.indptr[rows] + rng.integers(lengths[rows])]
     keep = held[dataset.pledges.backer_row] != dataset.pledges.project_row
     return Holdout(dataset.where(keep), rows, held[rows])
 
 
-def lda_of(tokens: Tokens) -> tomotopy.LDAModel:
-    """The same tokens and K: a group is a document, and a project is a word."""
-    lda = tomotopy.LDAModel(k=PARAMS.topics, alpha=1 / PARAMS.topics, eta=PARAMS.eta, seed=0)
+Sampler = tuple[Callable[[], object], Callable[[], Floats]]  # makes SWEEPS sweeps; gives the counts
+
+
+def ours(tokens: Tokens, projects: int, threads: int) -> Sampler:
+    gamma = np.full(len(tokens), 1 / projects, np.float32)
+    chain = Chain(tokens, gamma, np.ones(projects), PARAMS, TOPICS, threads)
+    return lambda: [chain.sweep() for _ in range(SWEEPS)], lambda: chain.totals.project_topics[:, :TOPICS]
+
+
+def theirs(tokens: Tokens, projects: int, threads: int) -> Sampler:
+    """The same tokens and K. A backer is a document, whose smoothing is our eta, and a project is a word."""
+    lda = tomotopy.LDAModel(k=TOPICS, alpha=PARAMS.eta, eta=0.01, seed=0)
     lda.optim_interval = 0
-    order = np.argsort(tokens.groups, kind="stable")
-    for words in np.split(tokens.project_rows[order], np.flatnonzero(np.diff(tokens.groups[order])) + 1):
-        lda.add_doc([str(word) for word in words.tolist()])
-    lda.train(BURN_IN, workers=2)
-    return lda
+    words, starts = list(map(str, tokens.project_rows.tolist())), np.unique(tokens.indptr).tolist()
+    for start, stop in pairwise(starts):
+        lda.add_doc(words[start:stop])
+    lda.train(0, workers=threads)
+
+    def counts() -> Floats:
+        table = np.zeros((projects, TOPICS), np.float32)
+        by_topic = [lda.get_topic_word_dist(topic, normalize=False) for topic in range(TOPICS)]
+        table[list(map(int, lda.used_vocabs))] = np.maximum(np.transpose(by_topic) - lda.eta, 0)
+        return table
+
+    return partial(lda.train, SWEEPS, workers=threads), counts
 
 
-def sweep_ratios(dataset: Dataset, model: TopicModel) -> list[Ratio]:
-    tokens, lda = model.tokens, lda_of(model.tokens)
-    gamma = partial(gamma_of_backings, model.priors, dataset, tokens.indptr, tokens.project_rows)
-    chain, ratios = Chain(tokens, gamma, model.sigma, PARAMS, silent), []
+def race(holdout: Holdout, samplers: list[Sampler], clock: Callable[[], float]) -> tuple[Doubles, Doubles]:
+    """From random starts and by turns: seconds and held-out likelihood; each has shape (rounds, samplers)."""
+    taken, reached = np.zeros((2, ROUNDS, len(samplers)))
+    for done, (at, (sweep, counts)) in product(range(ROUNDS), enumerate(samplers)):
+        start = clock()
+        sweep()
+        taken[done, at] = clock() - start
+        reached[done, at] = holdout.likelihood(counts())
+    return taken, reached
+
+
+def sweep_ratios(holdout: Holdout, clock: Callable[[], float] = time.perf_counter) -> Iterator[Ratio]:
+    tokens, projects = tokens_of(holdout.dataset, PARAMS), len(holdout.dataset.projects)
     for threads in (1, 2):
-        ours, theirs = seconds(
-            lambda threads=threads: [chain.sweep(threads) for _ in range(SWEEPS)],
-            partial(lda.train, SWEEPS, workers=threads),
-        )
-        rates = [SWEEPS * len(tokens) / taken / 1e6 for taken in (ours, theirs)]
-        work = f"Gibbs sweep, {threads} thread{'s' * (threads > 1)} ({rates[0]:.1f}M tokens/s)"
-        ratios.append(Ratio(work, ours / SWEEPS, f"tomotopy LDA ({rates[1]:.1f}M)", theirs / SWEEPS, 2))
-    return ratios
-
-
-def print_likelihoods(holdout: Holdout, fits: dict[str, Callable[[Candidates], TopicModel]]) -> None:
-    """Each fit beside the first, with the standard error of the paired difference."""
-    candidates = holdout.all_candidates()
-    found = {name: holdout.likelihoods(fit(candidates), candidates) for name, fit in fits.items()}
-    print("\n| Fit | Held-out log-likelihood | Against the first |\n| --- | --- | --- |")
-    for name, values in found.items():
-        gaps = values - next(iter(found.values()))
-        print(f"| {name} | {values.mean():.3f} | {gaps.mean():+.3f} +- {gaps.std() / HELD_OUT**0.5:.3f} |")
+        taken, reached = race(holdout, [start(tokens, projects, threads) for start in (ours, theirs)], clock)
+        sweep, on = np.median(taken, axis=0) / SWEEPS, f"{threads} thread{'s' * (threads > 1)}"
+        rates = [f"{len(tokens) / each / 1e6:.1f}M tokens/s" for each in sweep]
+        yield Ratio(f"Gibbs sweep, {on} ({rates[0]})", sweep[0], f"tomotopy LDA ({rates[1]})", sweep[1], 2)
+        best = reached.max(axis=0)
+        until = taken.cumsum(axis=0)[(reached >= best.min()).argmax(axis=0), [0, 1]]
+        work = f"To a held-out likelihood of {best.min():.3f}, {on} (best {best[0]:.3f})"
+        yield Ratio(work, until[0], f"tomotopy LDA (best {best[1]:.3f})", until[1])
 
 
 def print_serving(dataset: Dataset, candidates: Candidates, model: TopicModel) -> None:
@@ -106,11 +118,11 @@ def print_serving(dataset: Dataset, candidates: Candidates, model: TopicModel) -
     print(f"| Bind to the candidates | {seconds(partial(model.bind, candidates))[0] * 1e6:,.0f} us |")
     for size, count in ((1, 1_000), (10, 1_000), (5_000, 5)):
         draws = [rng.choice(known, size, replace=False).tolist() for _ in range(count)]
-        queries = [
-            GroupQuery([history_of(dataset, row) for row in rows], known[:0], np.zeros(0)) for rows in draws
-        ]
-        (taken,) = seconds(lambda queries=queries: [scorer.group(query) for query in queries])
-        print(f"| Score a group of {size:,} | {taken / count * 1e6:,.0f} us |")
+        members = [Histories.of([history_of(dataset, row) for row in rows]) for rows in draws]
+        queries = [GroupQuery(each, np.zeros(0, np.int32), np.zeros(0)) for each in members]
+        for work, score in (("Score", scorer.group), ("The topic feature for", scorer.lifts.log_lift)):
+            (taken,) = seconds(lambda queries=queries, score=score: [score(query) for query in queries])
+            print(f"| {work} a group of {size:,} | {taken / count * 1e6:,.0f} us |")
 
 
 def main() -> None:
@@ -121,22 +133,13 @@ def main() -> None:
     before = dataset.where(np.arange(len(dataset.pledges)) < 0.99 * len(dataset.pledges))
     counts = (dataset.backer_count, len(dataset.projects), len(dataset.members))
     maps = RowMaps(*(np.arange(count, dtype=np.int32) for count in counts))
-    fit = partial(fit_topics, dataset, params=PARAMS, threads=2)
-    refit = partial(fit, previous=(fit_topics(before, open_candidates(before), PARAMS, threads=2), maps))
-
-    warm, cold = seconds(partial(refit, candidates), partial(fit, candidates))
-    model, peak = fit(candidates), peak_gigabytes()
-    refitting = Ratio("Refit after 1% new pledges, 2 threads", warm, "our cold fit", cold, 5)
-    title = f"Topic model: K {PARAMS.topics}, {len(model.tokens):,} synthetic tokens"
-    print_ratios(title, [*sweep_ratios(dataset, model), refitting])
-    print(f"\nPeak memory after the fits, the platform included: {peak:.2f} GB")
-    serial = partial(fit, threads=1)
-    reseeded = partial(serial, params=replace(PARAMS, seed=1))
-    print_likelihoods(
-        holdout,
-        {"Cold, 1 thread": serial, "Another seed": reseeded, "Cold, 2 threads": fit, "Refit": refit},
-    )
-    print_serving(dataset, candidates, model)
+    fit = partial(fit_topics, dataset, candidates, TopicParams(), threads=2)
+    model = fit_topics(before, open_candidates(before), TopicParams(), threads=2)
+    warm, cold = seconds(partial(fit, previous=(model, maps)), fit, rounds=1, warm_up=False)
+    print(f"\nPeak memory after the fits, the platform included: {peak_gigabytes():.2f} GB")
+    refitting = Ratio("Refit after 1% new pledges, 2 threads", warm, "our cold fit, with tuning", cold)
+    print_ratios(f"Topic model: K {TOPICS}, synthetic pledges", [*sweep_ratios(holdout), refitting])
+    print_serving(before, open_candidates(before), model)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import numpy as np
 
 from app.data.candidates import Candidates
 from app.data.dataset import Dataset
-from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.numerics.arrays import Doubles, Floats, Offsets, Rows, kernel
 
 CATEGORY, CREATOR, PLACE = range(3)
 PSEUDO_BACKINGS = 10.0  # pulls the local share of a thinly backed category to the platform's
@@ -64,18 +64,16 @@ def _first_of(code_index: Rows, code: int) -> int:
 
 
 @kernel()
-def add_shares(out: Floats, code_index: Rows, codes: Rows, history_rows: Rows, tally: Rows) -> float:
-    """Add the category (or creator) share to `out`, and return its sum over the open candidates.
+def add_shares(out: Floats, code_index: Rows, codes: Rows, history_rows: Rows, tally: Rows) -> None:
+    """Add the category (or creator) share to `out`.
 
     `code_index` is `BoundPriors.code_index[CATEGORY]` (or `[CREATOR]`), and `codes` is the matching column of
     `candidates.projects`. `tally` is scratch: candidates + 1 zeros, which are zeros again on return.
     """
-    indices, open_before = code_index[1], code_index[2]
     for project_row in history_rows:
         if codes[project_row] >= 0:
             first = _first_of(code_index, codes[project_row])
             tally[first] += code_index[0, first] == codes[project_row]
-    total = 0.0
     for project_row in history_rows:
         if codes[project_row] < 0:
             continue
@@ -83,23 +81,18 @@ def add_shares(out: Floats, code_index: Rows, codes: Rows, history_rows: Rows, t
         if tally[first] and code_index[0, first] == codes[project_row]:
             share = np.float32(tally[first] / len(history_rows))
             stop = _first_of(code_index, codes[project_row] + 1)
-            for index in indices[first:stop]:
+            for index in code_index[1, first:stop]:
                 out[np.uint32(index)] += share
-            total += share * (open_before[stop] - open_before[first])
             tally[first] = 0
-    return total
 
 
 @kernel()
-def add_local(out: Floats, code_index: Rows, local: Floats, is_open: Mask, location: int) -> float:
-    """Add the local share to `out`, and return its sum over open candidates. `code_index` is `[PLACE]`."""
-    total = 0.0
+def add_local(out: Floats, code_index: Rows, local: Floats, location: int) -> None:
+    """Add the local share to `out`. `code_index` is `BoundPriors.code_index[PLACE]`."""
     if location >= 0:
         first, stop = _first_of(code_index, location), _first_of(code_index, location + 1)
         for index in code_index[1, first:stop]:
             out[index] += local[index]
-            total += local[index] * is_open[index]
-    return total
 
 
 class BoundPriors:
@@ -108,15 +101,13 @@ class BoundPriors:
     def __init__(self, priors: Priors, candidates: Candidates) -> None:
         projects, rows = candidates.projects, candidates.project_rows
         self.local = priors.local_share_of(projects.category[rows])
-        # For each kind: the codes in ascending order, the candidate of each, and the open ones before it.
-        self.code_index = np.full((3, 3, len(candidates) + 1), -1, np.int32)
-        self.code_index[:, 2, 0] = 0
+        # For each kind: the codes in ascending order, and the candidate of each.
+        self.code_index = np.full((3, 2, len(candidates) + 1), -1, np.int32)
         for code_index, codes in zip(
             self.code_index, (projects.category, projects.creator, projects.location), strict=True
         ):
             order = np.argsort(codes[rows])
             code_index[0, :-1], code_index[1, :-1] = codes[rows[order]], order
-            code_index[2, 1:] = np.cumsum(candidates.is_open[order])
 
 
 @kernel()

@@ -15,6 +15,8 @@ class Reason(NamedTuple):
     kind: ReasonKind
     weight: float  # what it adds to the score, in the score's own units
     project_row: int  # the backed project, for kind "backed"; else UNKNOWN
+    members_fit: int | None = None  # for "group_taste": how many members the project's topic suits
+    typical_rows: tuple[int, ...] = ()  # for "group_taste": typical projects of that topic
 
 
 class Scorer(Protocol):

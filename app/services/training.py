@@ -11,6 +11,8 @@ from app.data.candidates import candidates_of
 from app.data.dataset import Dataset
 from app.domain.errors import CrowdRecError, UnavailableError
 from app.domain.values import CLOCK_SKEW
+from app.models.crowdrec.labels import labels_of
+from app.models.crowdrec.model import TopicModel
 from app.models.quality_gate import regression
 from app.models.registry import Models, fit_models
 from app.models.snapshot import Snapshot, candidate_rows
@@ -25,6 +27,7 @@ from app.store.sql.extract import Extract, read_extract
 from app.store.sql.head import read_head
 from app.store.sql.jobs import JobRow, Trigger
 from app.store.sql.leases import Lease
+from app.store.sql.records import get_projects
 from app.store.sql.snapshots import SnapshotRow, add_snapshot, new_name, remove_snapshots
 
 TOPICS_SHOWN = 24
@@ -125,10 +128,10 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     deployment.snapshot_store.save(
         name, Snapshot(head.revision, extract.names, extract.projects, columns, *graph, models)
     )
-    figures = _figures(extract, models) | {
+    figures = _figures(deployment, extract, models) | {
         "open_projects": int(candidates.is_open.sum()),
         "damping": params.damping,
-        "warm_start": models.topics.drift is not None,
+        "warm_start": models.topics.is_warm,
         "seconds": round(time.perf_counter() - started, 2),
     }
     fitted_writes = head.pledge_writes - (len(stored.pledges) - len(extract.dataset.pledges))
@@ -156,14 +159,22 @@ def _publish(deployment: Deployment, lease: Lease, job_id: str, row: SnapshotRow
     return job
 
 
-def _figures(extract: Extract, models: Models) -> dict[str, Any]:
-    names = extract.names
-    shares, leaders = models.topics.topic_shares(), models.topics.top_projects(PROJECTS_PER_TOPIC)
-    topics = [
-        {"share": float(shares[k]), "project_ids": [names.projects.id(row) for row in leaders[k] if row >= 0]}
-        for k in np.argsort(-shares, kind="stable")[:TOPICS_SHOWN]
-        if shares[k] > 0
+def _topics(deployment: Deployment, extract: Extract, model: TopicModel) -> list[dict[str, Any]]:
+    shares = model.topic_shares()
+    largest = [k for k in np.argsort(-shares, kind="stable")[:TOPICS_SHOWN] if shares[k] > 0]
+    typical = [[extract.names.projects.id(row) for row in model.typical[k] if row >= 0] for k in largest]
+    with deployment.database.reading() as connection:
+        records = get_projects(connection, {project_id for ids in typical for project_id in ids})
+    texts = {project_id: (record.category, record.title) for project_id, record in records.items()}
+    labels = labels_of([[texts.get(project_id, (None, None)) for project_id in ids] for ids in typical])
+    return [
+        {"share": float(shares[k]), "project_ids": ids[:PROJECTS_PER_TOPIC], **label._asdict()}
+        for k, ids, label in zip(largest, typical, labels, strict=True)
     ]
+
+
+def _figures(deployment: Deployment, extract: Extract, models: Models) -> dict[str, Any]:
+    names, tuning = extract.names, models.topics.tuning
     return {
         "projects": len(names.projects),
         "backers": len(names.backers),
@@ -171,5 +182,7 @@ def _figures(extract: Extract, models: Models) -> dict[str, Any]:
         "pledges": len(extract.dataset.pledges),
         "likelihood": [float(value) for value in models.topics.trace],
         "validation": models.validation,
-        "topics": topics,
+        "topics": _topics(deployment, extract, models.topics),
+        "topic_settings": models.topics.settings(),
+        "topic_tuning": tuning and {name: value for name, value in vars(tuning).items() if name != "start"},
     }

@@ -131,3 +131,18 @@ def test_reasons_tell_no_more_of_the_members_than_the_scores_do(pledged, model):
         items = service.post("groups", "recommendations", **body)["items"]
         kinds = {reason["kind"] for item in items for reason in item["reasons"]}
         assert "group_taste" in kinds and kinds <= {"momentum", "new", "group_taste"}
+
+
+def test_a_team_reads_how_many_fit_and_typical_projects_only_if_it_is_large(pledged):
+    service, _, _ = pledged
+    snapshot = service.updater.view.snapshot
+    fans = snapshot.backed.owner_rows()[snapshot.backed.project_rows == snapshot.models.topics.typical[0, 0]]
+    members, told = [snapshot.names.backers.id(row) for row in fans[:5]], {}
+    for size in (4, 5):
+        body = {"members": members[:size], "model": "crowdrec", "reasons": True, "limit": 200}
+        items = service.post("groups", "recommendations", **body)["items"]
+        told[size] = [reason for item in items for reason in item["reasons"] if "members_fit" in reason]
+    assert told[5] and not told[4]
+    for reason in told[5]:
+        assert reason["kind"] == "group_taste" and 3 <= reason["members_fit"] <= 5
+        assert [service.get("projects", one)["id"] for one in reason["typical_project_ids"]]

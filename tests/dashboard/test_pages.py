@@ -197,6 +197,8 @@ def test_refit_roll_back_unpin_and_activate(page, server):
     assert list(map(float, gauges.all_inner_texts())) == pytest.approx(ndcg, abs=1e-3)
     leader = call(server, "GET", "projects", figures["topics"][0]["project_ids"][0])
     expect(page.locator(".topics > li").first).to_contain_text(leader["title"])
+    expect(page.locator(".topics > li h3").first).to_contain_text(figures["topics"][0]["categories"][0])
+    expect(page.locator(".settings")).to_contain_text(f"{figures['topic_tuning']['cases']} held-out groups")
     press(page, f"Show all {len(figures['topics'])}")
     expect(page.locator(".topics > li")).to_have_count(len(figures["topics"]))
     assert plotted(page, "#likelihood-chart") == [figures["likelihood"]]

@@ -87,15 +87,10 @@ def test_parts_match_their_definitions_with_projects_and_codes_newer_than_the_fi
             :, candidates.project_rows
         ]
         parts, tally, projects = np.zeros((3, 22), np.float32), np.zeros(23, np.int32), later.projects
-        total = add_shares(
-            parts[0], bound.code_index[CATEGORY], projects.category, history.project_rows, tally
-        )
-        total += add_shares(
-            parts[1], bound.code_index[CREATOR], projects.creator, history.project_rows, tally
-        )
-        total += add_local(parts[2], bound.code_index[PLACE], bound.local, candidates.is_open, location)
+        add_shares(parts[0], bound.code_index[CATEGORY], projects.category, history.project_rows, tally)
+        add_shares(parts[1], bound.code_index[CREATOR], projects.creator, history.project_rows, tally)
+        add_local(parts[2], bound.code_index[PLACE], bound.local, location)
         assert np.allclose(parts, expected)
-        assert total == pytest.approx(parts[:, candidates.is_open].sum(), rel=1e-5)
         assert not tally.any()
 
 
@@ -122,4 +117,5 @@ def test_no_pledges_and_no_candidates():
     assert len(gamma_of(priors, dataset)) == 0
     bound = BoundPriors(priors, candidates_of(dataset, np.zeros(0, np.int32), 5, StatusParams()))
     history, nothing, tally = np.arange(5, dtype=np.int32), np.zeros(0, np.float32), np.zeros(1, np.int32)
-    assert add_shares(nothing, bound.code_index[CATEGORY], dataset.projects.category, history, tally) == 0
+    add_shares(nothing, bound.code_index[CATEGORY], dataset.projects.category, history, tally)
+    assert not tally.any()

@@ -23,6 +23,17 @@ _CONTROL: dict[str, Any] = {"dependencies": [ADMIN], "responses": {409: {}}}
 class Topic(BaseModel):
     share: float
     project_ids: list[str]
+    categories: list[str] = Field([], description="The main ones among its typical projects.")
+    words: list[str] = Field([], description="From their titles; the most distinctive first.")
+
+
+class TopicTuning(BaseModel):
+    pledges: int = Field(description="How many there were when the settings were chosen.")
+    choices: int = Field(description="The same for stored groups' choices.")
+    cases: int = Field(description="The held-out groups that the settings were chosen on.")
+    stored_cases: int = Field(description="How many were stored groups. The rest were co-backer groups.")
+    ndcg_before: float = Field(description="With the default settings, on those cases, over whole lists.")
+    ndcg_after: float = Field(description="The same with the chosen settings, which it flatters.")
 
 
 class Figures(BaseModel):
@@ -39,6 +50,8 @@ class Figures(BaseModel):
     )
     validation: dict[str, Any] = Field(description="For each audience: each candidate's NDCG@10.")
     topics: list[Topic] = Field(description="The largest, each by its top projects.")
+    topic_settings: dict[str, float] = Field({}, description="The topic model's hyperparameters.")
+    topic_tuning: TopicTuning | None = Field(None, description="Null when too little could be held out.")
 
 
 class SnapshotInfo(BaseModel):

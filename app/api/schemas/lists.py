@@ -14,6 +14,12 @@ class ItemReason(BaseModel):
     kind: ReasonKind
     weight: float = Field(description="What it adds to the score.")
     project_id: str | None = Field(description="The backed project, for the kind `backed`.")
+    members_fit: int | None = Field(
+        None, description="For `group_taste`, in larger groups: how many members the project's topic suits."
+    )
+    typical_project_ids: list[str] = Field(
+        [], description="With `members_fit`: that topic's typical projects."
+    )
 
 
 class Item(BaseModel):
@@ -52,7 +58,8 @@ def reason_bodies(view: View, reasons: list[Reason]) -> list[dict[str, Any]]:
     name = view.catalogue.ids.id
     return [
         {"kind": kind, "weight": weight, "project_id": None if row == UNKNOWN else name(row)}
-        for kind, weight, row in reasons
+        | ({"members_fit": fitting, "typical_project_ids": list(map(name, typical))} if fitting else {})
+        for kind, weight, row, fitting, typical in reasons
     ]
 
 

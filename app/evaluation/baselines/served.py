@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from app.data.history import GroupQuery, History
 from app.data.status import DAILY, decay
 from app.evaluation.baselines.fit_context import FitContext, served_models, served_scorers
 from app.models.audience import Affinity, history_sums
-from app.models.crowdrec.model import LEAST_SIGMA, TopicParams, fit_topics
+from app.models.crowdrec.model import LEAST_SIGMA, fit_topics
 from app.models.scorer import Scorer
 from app.numerics.arrays import Floats
 
@@ -77,19 +78,21 @@ def static_status(context: FitContext) -> Scorer:
     return topics.bind(topics.with_static_psi(context.candidates))
 
 
-def _refitted(context: FitContext, candidates: Candidates, params: TopicParams) -> Scorer:
+def _refitted(context: FitContext, candidates: Candidates, **changes: Any) -> Scorer:
+    """With the settings that the served model chose, but for `changes`."""
+    params = replace(context.cached(served_models).topics.params, **changes)
     return fit_topics(context.past, candidates, params).bind(candidates)
 
 
 def no_status(context: FitContext) -> Scorer:
-    count = len(context.candidates)
-    candidates = replace(context.candidates, given_psi=np.full(count, 1 / count))
-    params = replace(context.params.topics, group_status=MIN_STATUS, personal_status=MIN_STATUS)
-    return _refitted(context, candidates, replace(params, status_weight=0.0))
+    """A lift times the fit's own psi is the topic's ratio alone."""
+    candidates = context.cached(served_models).topics.with_static_psi(context.candidates)
+    betas = dict.fromkeys(("group_status", "personal_status", "scoring_status"), MIN_STATUS)
+    return _refitted(context, candidates, status_weight=0.0, **betas)
 
 
 def no_priors(context: FitContext) -> Scorer:
-    return _refitted(context, context.candidates, replace(context.params.topics, user_priors=False))
+    return _refitted(context, context.candidates, user_priors=False)
 
 
 def with_printed_sigma(context: FitContext) -> Candidates:
@@ -101,4 +104,4 @@ def with_printed_sigma(context: FitContext) -> Candidates:
 
 
 def printed_sigma(context: FitContext) -> Scorer:
-    return _refitted(context, with_printed_sigma(context), context.params.topics)
+    return _refitted(context, with_printed_sigma(context))

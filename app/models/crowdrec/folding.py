@@ -1,86 +1,99 @@
-"""Folding in (Eq. 5.10): the topics of a group that the fit never saw."""
+"""Folding in (Eq. 5.10): the topics of a group, from its members' live histories and its own choices.
+
+Each member is one weighted sample of the group's topics, and so is each choice.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from app.models.crowdrec.tokens import Topics
-from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.models.crowdrec.estimates import Estimates
+from app.models.crowdrec.params import TopicParams
+from app.models.crowdrec.tokens import Tokens
+from app.numerics.arrays import Floats, Mask, Offsets, Rows, kernel
 
-BACKER_ROW, HISTORY_LENGTH, LOCATION = range(3)  # the columns of a table of members
 ROUNDS = 4  # more come no closer to the exact posterior, and an odd number overshoots it
 
 
-class FittedArrays(NamedTuple):
-    """The fitted arrays that folding in reads; `Tokens` and `Estimates` describe them."""
+class Folding(NamedTuple):
+    """All that the kernels read of a fit; `Tokens`, `Estimates` and `TopicParams` describe the fields."""
 
     indptr: Offsets
     project_rows: Rows
     inherited: Mask
-    topics: Topics
     personal: Floats
-    project_indptr: Offsets
-    project_topics: Topics
+    project_topics: Floats
     project_followers: Floats
+    popularity: Floats
+    room: Floats
+    slope: Floats
+    even: float
+    eta: float
+    alpha: float
+    member_exponent: float
+    choice_weight: float
+    rho0: float
+    rho1: float
+
+    @classmethod
+    def of(cls, tokens: Tokens, fit: Estimates, params: TopicParams) -> "Folding":
+        by_token = tokens.indptr, tokens.project_rows, tokens.inherited, tokens.personal
+        tables = fit.project_topics, fit.project_followers, fit.popularity, fit.room, fit.slope
+        weights = params.folding_alpha, params.member_exponent, params.choice_weight
+        numbers = fit.even, params.eta, *weights, params.rho_group, params.rho_personal
+        return cls(*by_token, *tables, *map(float, numbers))
+
+
+@kernel(inline="always")
+def token_range(indptr: Offsets, backer_row: int) -> tuple[int, int]:
+    return (indptr[backer_row], indptr[backer_row + 1]) if 0 <= backer_row < len(indptr) - 1 else (0, 0)
 
 
 @kernel(fastmath=True)
-def count_topics(
-    arrays: FittedArrays, members: Rows, histories: Rows, counts: Floats, by_pledge: bool
-) -> tuple[Doubles, Rows, Floats]:
-    """Set each member's tokens beside their live history, adding n[k, b] to their row of `counts`.
-
-    A token whose pledge has been canceled is dropped. A pledge that has no token is spread over the
-    topics of its project. Returns (members, 3) of s[b, 1], s[b, .] and the end of the member's stretch
-    in the other two results, which are the projects and the values of p[b, v].
-
-    With `by_pledge` and one member, `counts` has a row for each pledge, and a last one for inherited tokens.
-    """
-    indptr, project_rows, inherited, topics, personal, project_indptr, project_topics, followers = arrays
-    capacity = 0
-    for member in range(len(members)):
-        row = members[member, BACKER_ROW]
-        capacity += indptr[row + 1] - indptr[row] if 0 <= row < len(indptr) - 1 else 0
-    totals = np.zeros((len(members), 3))
-    picked_rows, picks = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
-    entry = kept = 0
-    for member in range(len(members)):
-        row, last_entry = members[member, BACKER_ROW], entry + members[member, HISTORY_LENGTH]
-        token, last_token = (indptr[row], indptr[row + 1]) if 0 <= row < len(indptr) - 1 else (0, 0)
-        matched = -1
-        while token < last_token or entry < last_entry:
-            if token < last_token and (entry == last_entry or project_rows[token] <= histories[entry]):
-                pledged = entry < last_entry and project_rows[token] == histories[entry]
-                if pledged or inherited[token]:
-                    counts[(entry if pledged else last_entry) if by_pledge else member, topics[token]] += 1
-                    totals[member, 0] += personal[token]
-                    totals[member, 1] += 1
-                    matched = project_rows[token]
-                    picked_rows[kept], picks[kept] = matched, personal[token]
-                    kept += 1
-                token += 1
-                continue
-            project = histories[entry]
-            entry += 1
-            if project != matched and project < len(project_indptr) - 1:
-                total = np.float32(0)
-                for cell in range(project_indptr[project], project_indptr[project + 1]):
-                    total += followers[cell]
-                sample = entry - 1 if by_pledge else member
-                for cell in range(project_indptr[project], project_indptr[project + 1]):
-                    counts[sample, project_topics[cell]] += followers[cell] / total
-        totals[member, 2] = kept
-    return totals, picked_rows, picks
+def add_project(
+    counts: Floats, row: int, project_topics: Floats, followers: Floats, project: int, times: float
+) -> None:
+    """Spread a backing over its project's topics."""
+    if project < len(followers) and followers[project] > 0:
+        weight = np.float32(times) / followers[project]
+        for topic in range(counts.shape[1]):
+            counts[row, topic] += weight * project_topics[project, topic]
 
 
 @kernel(fastmath=True)
-def soft_counts(fitted: Floats, prior: Floats) -> Floats:
-    """Each sample's topics, given its likelihood of every one; both have shape (rows, topics).
+def samples_of(
+    fit: Folding, backer_rows: Rows, indptr: Offsets, histories: Rows, choices: Rows
+) -> tuple[Floats, Floats, Floats]:
+    """n[k, b] + eta and the weight of each member and then each choice, and each member's lambda.
 
-    All rows are updated at once from the others' counts and the prior counts. That needs no
-    random numbers, does not depend on the order of the rows, and is exact for one or two of them.
+    A member's n[k, b] covers their history and the choices of the stored groups that they are in.
     """
-    samples, count = fitted.shape
+    members, tables = len(backer_rows), (fit.project_topics, fit.project_followers)
+    counts = np.full((members + len(choices), len(fit.room)), fit.eta, np.float32)
+    weights, alone = np.full(len(counts), fit.choice_weight, np.float32), np.empty(members, np.float32)
+    for member in range(members):
+        for entry in range(indptr[member], indptr[member + 1]):
+            add_project(counts, member, *tables, histories[entry], 1.0)
+        (first, stop), picked = token_range(fit.indptr, backer_rows[member]), 0.0
+        for token in range(first, stop):
+            picked += fit.personal[token]
+            if fit.inherited[token]:
+                add_project(counts, member, *tables, fit.project_rows[token], 1.0)
+        weights[member] = (indptr[member + 1] - indptr[member]) ** fit.member_exponent
+        alone[member] = (picked + fit.rho1) / (stop - first + fit.rho0 + fit.rho1)
+    for choice in range(len(choices)):
+        add_project(counts, members + choice, *tables, choices[choice], 1.0)
+    return counts, weights, alone
+
+
+@kernel(fastmath=True)
+def soft_counts(counts: Floats, weights: Floats, room: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    """What each sample adds to n[g, k], and the sum of that. Its phi1 is `counts` times `room`.
+
+    All samples are updated at once from the others' counts and the prior counts. That needs no random
+    numbers, does not depend on their order, and is exact for one or two of weight 1.
+    """
+    samples, count = counts.shape
     shares = np.zeros((samples, count), np.float32)
     totals, updated = np.zeros(count, np.float32), np.zeros(count, np.float32)
     for _ in range(min(samples, ROUNDS)):
@@ -88,25 +101,24 @@ def soft_counts(fitted: Floats, prior: Floats) -> Floats:
             total = np.float32(0)
             for topic in range(count):
                 others = max(totals[topic] - shares[sample, topic], np.float32(0))
-                shares[sample, topic] = fitted[sample, topic] * (others + prior[topic])
+                shares[sample, topic] = counts[sample, topic] * room[topic] * (others + prior[topic])
                 total += shares[sample, topic]
-            scale = np.float32(1) / total
+            scale = weights[sample] / total
             for topic in range(count):
                 shares[sample, topic] *= scale
                 updated[topic] += shares[sample, topic]
         for topic in range(count):
             totals[topic], updated[topic] = updated[topic], 0
-    return shares
+    return shares, totals
 
 
 @kernel(fastmath=True)
-def fold_in(fitted: Floats, alpha: float) -> tuple[Doubles, Floats]:
-    """theta, and the soft counts that it sums."""
-    samples, count = fitted.shape
-    shares, theta = soft_counts(fitted, np.full(count, alpha, np.float32)), np.zeros(count)
-    for sample in range(samples):
-        for topic in range(count):
-            theta[topic] += shares[sample, topic]
-    for topic in range(count):
-        theta[topic] = (theta[topic] + alpha) / (samples + count * alpha)
+def fold_in(fit: Folding, counts: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """theta, and the soft counts that it is in proportion to."""
+    shares, theta = soft_counts(counts, weights, fit.room, np.full(len(fit.room), fit.alpha, np.float32))
+    total = np.float32(0)
+    for weight in weights:
+        total += weight
+    for topic in range(len(theta)):
+        theta[topic] /= total
     return theta, shares

@@ -1,75 +1,76 @@
 """Fitting CrowdRec, and the fitted model."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
 from app.data.candidates import Candidates, funding_of
 from app.data.dataset import Dataset, RowMaps
 from app.data.status import sigma
-from app.models.crowdrec.estimates import Estimates, estimate
+from app.models.crowdrec.estimates import Estimates, Schedule, estimate, gamma_of_tokens
+from app.models.crowdrec.lifts import Fit, TopicLifts
 from app.models.crowdrec.params import TopicParams
-from app.models.crowdrec.sampler import Chain
 from app.models.crowdrec.scorer import TopicScorer
+from app.models.crowdrec.scores import Columns
 from app.models.crowdrec.tokens import Tokens, carry_state, tokens_of
-from app.models.priors import Priors, fit_priors, gamma_of_backings
+from app.models.crowdrec.tuning import FIT_GRID, SCORING_GRID, TRIAL, Tuning, tune
+from app.models.crowdrec.validation import sample_of
+from app.models.priors import Priors, fit_priors
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows
-from app.numerics.parallel import Progress, Result, silent
+from app.numerics.parallel import Progress, silent
 
-__all__ = ["TopicModel", "TopicParams", "fit_topics"]
+__all__ = ["TopicModel", "TopicParams", "fit_topics", "quick_fit"]
 
 LEAST_SIGMA = 1e-9  # a sigma of 0 would make a project's only token impossible
-MOST_DRIFT = 0.1  # warm fits keep old groups and topics, and past this they fall measurably behind a cold one
+DRAWS, LEAST_SWEEPS, MOST_SWEEPS = 50_000_000, 40, 100  # a cold fit makes so many draws, within those sweeps
+MOST_NEW = 0.25  # the share of tokens that a warm fit may start at random
+QUICK_PLEDGES = 500_000
+TYPICAL = 20
+LEAST_FOLLOWERS = 5.0  # a project with fewer is typical of no topic: naming it would point at its backers
 
 
 @dataclass(frozen=True)
 class TopicModel:
-    params: TopicParams
+    params: TopicParams  # as chosen, with `tune` off
+    tuning: Tuning | None  # None: the settings were given, or there was too little to validate on
     priors: Priors
     tokens: Tokens
     estimates: Estimates
+    lifts: Floats  # (topics, the fit's candidates)
+    typical: Rows  # (topics, TYPICAL) project rows, open or not, the most typical first; padded with UNKNOWN
     sigma: Doubles  # (projects,) at the fit
-    candidate_rows: Rows  # the project rows of the fit's candidates
     trace: list[float]  # after each sweep, the mean of log P(v | k, b) with each token left out of its own
-    drift: float | None  # the share of tokens that warm fits added since the last cold one; None: cold
+    is_warm: bool
+
+    def _fit(self) -> Fit:
+        return Fit(self.params, self.tokens, self.estimates, self.lifts, self.typical)
 
     def bind(self, candidates: Candidates) -> TopicScorer:
-        return TopicScorer(self.params, self.priors, self.tokens, self.estimates, candidates)
+        return TopicScorer(self._fit(), candidates, Columns.of(self.priors, candidates))
+
+    def bind_lifts(self, candidates: Candidates) -> TopicLifts:
+        """The topics alone, for another model's feature and reasons."""
+        return TopicLifts(self._fit(), candidates)
 
     def forget(self, backer_rows: Rows) -> "TopicModel":
-        """The model without these backers' tokens, which are taken out of the shared counts too."""
+        """The model without these backers' tokens. The other tables are sums over backers."""
         tokens = self.tokens.without(backer_rows)
-        if len(tokens) == len(self.tokens):
-            return self
-        topics = len(self.estimates.room)
-        estimates = estimate(tokens, topics, self.sigma, self.candidate_rows, self.params.eta)
-        return replace(self, tokens=tokens, estimates=estimates)
+        return self if len(tokens) == len(self.tokens) else replace(self, tokens=tokens)
 
-    def top_projects(self, count: int) -> Rows:
-        """Each topic's likeliest project rows, open or not; shape (topics, count), padded with UNKNOWN."""
-        fit = self.estimates
-        project_rows = np.repeat(np.arange(len(fit.psi)), np.diff(fit.project_indptr))
-        top = np.full((len(fit.room), count), UNKNOWN, np.int32)
-        by_topic = np.argsort(fit.project_topics, kind="stable")
-        stops = np.cumsum(np.bincount(fit.project_topics, minlength=len(top)))
-        for row, cells in zip(top, np.split(by_topic, stops[:-1]), strict=True):
-            best = cells[np.argsort(-fit.project_followers[cells], kind="stable")[:count]]
-            row[: len(best)] = project_rows[best]
-        return top
+    def settings(self) -> dict[str, float]:
+        """The values in use of those that tuning chooses."""
+        values = {name: getattr(self.params, name) for name in FIT_GRID | SCORING_GRID}
+        return values | {"topics": len(self.lifts)}
 
     def topic_shares(self) -> Doubles:
         """The part of all tokens that each topic holds; shape (topics,). All 0 when there are none."""
-        return self.estimates.topic_tokens / max(len(self.tokens), 1)
+        return np.asarray(self.estimates.topic_tokens / max(self.estimates.topic_tokens.sum(), 1))
 
     def with_static_psi(self, candidates: Candidates) -> Candidates:
-        """The candidates with the fit's own psi (Eq. 5.9c) in place of the live one, for ablations."""
-        rows, psi = candidates.project_rows, candidates.sigma / (len(self.tokens) + self.sigma.sum())
-        fitted = rows < len(self.sigma)
-        psi[fitted] = self.estimates.psi[rows[fitted]]
-        return replace(candidates, given_psi=np.maximum(psi, np.finfo(np.float32).tiny))
+        """The candidates with the fit's own psi (Eq. 5.9c) and no momentum, for ablations."""
+        counts = np.bincount(self.tokens.project_rows, minlength=len(candidates.projects))
+        psi = np.fmax(counts[candidates.project_rows] + candidates.sigma, LEAST_SIGMA)
+        return replace(candidates, given_psi=psi / psi.sum(), momentum=np.zeros_like(candidates.momentum))
 
 
 def _sigmas(dataset: Dataset, candidates: Candidates) -> Doubles:
@@ -78,29 +79,32 @@ def _sigmas(dataset: Dataset, candidates: Candidates) -> Doubles:
     return np.fmax(sigmas, LEAST_SIGMA)
 
 
-def _gamma(priors: Priors, dataset: Dataset, tokens: Tokens, params: TopicParams) -> Floats:
-    if not params.user_priors:
-        return np.full(len(tokens), 1 / len(dataset.projects), np.float32)
-    distinct = ~tokens.repeats()
-    before = np.zeros(len(tokens) + 1, np.int64)
-    np.cumsum(distinct, out=before[1:])
-    gamma = gamma_of_backings(priors, dataset, before[tokens.indptr], tokens.project_rows[distinct])
-    return gamma[before[1:] - 1]
+def _typical(estimates: Estimates) -> Rows:
+    """By m[k, v] P(k | v): backed often within the topic, and seldom outside it."""
+    rows = np.flatnonzero(estimates.project_followers >= LEAST_FOLLOWERS)
+    typical, count = np.full((len(estimates.room), TYPICAL), UNKNOWN, np.int32), min(TYPICAL, len(rows))
+    relevance = (estimates.project_topics[rows] ** 2 / estimates.project_followers[rows, None]).T
+    for out, values in zip(typical, relevance, strict=True):
+        best = np.argpartition(-values, count - 1)[:count] if count else rows
+        best = best[np.lexsort((best, -values[best]))]
+        out[:count] = np.where(values[best] > 0, rows[best], UNKNOWN)
+    return typical
 
 
-def _starting_tokens(
-    dataset: Dataset, params: TopicParams, previous: tuple[TopicModel, RowMaps] | None
-) -> tuple[Tokens, float | None]:
-    """The tokens, with the state of the previous fit if that is still a good start, and their drift."""
-    if previous and previous[0].params == params:
-        model, maps = previous
-        tokens = tokens_of(dataset, params, (model.tokens, maps))
-        if len(tokens) and params.topics_for(len(tokens)) == len(model.estimates.room):
-            carry_state(tokens, model.tokens, maps)
-            drift = (model.drift or 0.0) + int(np.count_nonzero(tokens.topics < 0)) / len(tokens)
-            if drift <= MOST_DRIFT:
-                return tokens, drift
-    return tokens_of(dataset, params), None
+def _fit(
+    dataset: Dataset,
+    candidates: Candidates,
+    params: TopicParams,
+    tokens: Tokens,
+    schedule: Schedule,
+    threads: int,
+    progress: Progress,
+) -> TopicModel:
+    priors, sigmas = fit_priors(dataset), _sigmas(dataset, candidates)
+    gamma = gamma_of_tokens(priors, dataset, tokens, params)
+    estimates, trace = estimate(dataset, tokens, gamma, sigmas, params, schedule, threads, progress)
+    tables = estimates, estimates.lifts(candidates.project_rows), _typical(estimates)
+    return TopicModel(params, None, priors, tokens, *tables, sigmas, trace, False)
 
 
 def fit_topics(
@@ -112,30 +116,41 @@ def fit_topics(
     threads: int = 1,
     progress: Progress = silent,
 ) -> TopicModel:
-    """Fit the model, starting from the groups and the state of `previous` unless too much has changed.
+    """Choose the settings and fit, keeping the choice and the chain of `previous` unless much has changed.
 
-    A seed gives one fit on one thread, and one fit on any greater number of threads.
+    A seed and a number of threads give one fit.
     """
     progress("topics: groups", 0.0)
-    trace: list[float] = []
-    with ThreadPoolExecutor(1) as pool:
-
-        def submit(work: Callable[[], Result]) -> Callable[[], Result]:
-            return pool.submit(work).result if threads > 1 else cache(work)
-
-        sigmas, priors = submit(lambda: _sigmas(dataset, candidates)), submit(lambda: fit_priors(dataset))
-        tokens, drift = _starting_tokens(dataset, params, previous)
-        if len(tokens):
-            gamma = submit(lambda: _gamma(priors(), dataset, tokens, params))
-            chain = Chain(tokens, gamma, sigmas(), params, progress)
-            # A warm chain is back at its level after one sweep.
-            sweeps = params.max_sweeps if drift is None else 1
-            while len(trace) < sweeps and (len(trace) < 2 or trace[-1] - trace[-2] >= params.tolerance):
-                progress("topics: sweeps", len(trace) / sweeps)
-                trace.append(chain.sweep(threads))
-            chain.save(tokens)
-            del chain  # its tables are as large as those of the estimates
+    earlier, tuning = previous[0] if previous else None, None
+    if params.tune and earlier and earlier.tuning and earlier.tuning.still_holds(dataset, params):
+        params, tuning = earlier.params, earlier.tuning
+    elif params.tune:
+        params, tuning = tune(dataset, candidates, _sigmas(dataset, candidates), params, progress)
+    params = replace(params, tune=False)
+    tokens, is_warm = tokens_of(dataset, params), False
+    sweeps = min(max(DRAWS // max(len(tokens), 1), LEAST_SWEEPS), MOST_SWEEPS)
+    if previous and previous[0].params == params and params.topics_for(len(tokens)) == len(previous[0].lifts):
+        carry_state(tokens, previous[0].tokens, previous[1])
+        is_warm = bool(np.count_nonzero(tokens.topics < 0) < MOST_NEW * len(tokens))
+        if not is_warm:  # topics made for much less data would hold the new tokens back
+            tokens.topics[:], tokens.personal[:] = UNKNOWN, 0
+    schedule = Schedule(sweeps // 10, sweeps * 2 // 5) if is_warm else Schedule(sweeps // 2, sweeps)
+    model = _fit(dataset, candidates, params, tokens, schedule, threads, progress)
     progress("topics: sweeps", 1.0)
-    rows = candidates.project_rows.copy()
-    estimates = estimate(tokens, params.topics_for(len(tokens)), sigmas(), rows, params.eta)
-    return TopicModel(params, priors(), tokens, estimates, sigmas(), rows, trace, drift)
+    return replace(model, tuning=tuning, is_warm=is_warm)
+
+
+def quick_fit(
+    dataset: Dataset,
+    candidates: Candidates,
+    params: TopicParams,
+    *,
+    threads: int = 1,
+    progress: Progress = silent,
+) -> TopicModel:
+    """A short cold fit with the given settings, on a sample if the data is large.
+
+    It is for learning another model's weights on a training split. It scores backers outside the sample too.
+    """
+    sample, params = sample_of(dataset, QUICK_PLEDGES, params.seed), replace(params, tune=False)
+    return _fit(sample, candidates, params, tokens_of(sample, params), TRIAL, threads, progress)

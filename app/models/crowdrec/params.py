@@ -1,42 +1,49 @@
-"""The settings of a fit."""
+"""The topic model's hyperparameters."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from app.domain.errors import InvalidError
 
 MOST_TOPICS = 10_000  # topics are stored as 16-bit integers
 TOKENS_PER_TOPIC = 100
+# The least value of each setting that need not be above 0.
+LEAST = {"status_weight": -1, "daily_share": 0, "member_exponent": -1, "seed": 0, "user_priors": 0, "tune": 0}
 
 
 @dataclass(frozen=True)
 class TopicParams:
-    topics: int = 200  # K, at most: see `topics_for`
-    group_status: float = 0.5  # beta1: the weight of psi in a topic's projects
+    """With `tune`, these are where the search of `tuning.py` starts."""
+
+    topics: int = 256  # K, at most: see `topics_for`
+    alpha: float = 500.0  # smooths a group's topics in the fit; under about 1 the chain barely moves
+    eta: float = 0.05  # smooths a topic's backers
+    group_status: float = 0.3  # beta1: the weight of psi in a topic's projects, in the fit
     personal_status: float = 0.5  # beta2: the weight of psi in a backer's own picks
-    eta: float = 0.01  # smooths a topic's backers
-    rho_group: float = 0.5  # rho0: prior count of following the group
+    rho_group: float = 2.0  # rho0: prior count of following the group
     rho_personal: float = 0.5  # rho1: prior count of picking alone
-    alpha: float | None = None  # smooths a group's topics; None: 1/K
-    status_weight: float = 1.0  # w: the weight of log psi in the score
+
+    folding_alpha: float = 3.0  # alpha in Eq. 5.10: when small, the topics that members share decide
+    member_exponent: float = 0.0  # a member weighs the length of their history to this power
+    choice_weight: float = 1.0  # what each of a group's own choices weighs
+    scoring_status: float = 0.03  # beta1 in Eq. 5.11
+    status_weight: float = 0.0  # w: the weight of log psi, beyond the psi that is in every P(v | b)
+    daily_share: float = 0.75  # the part of psi that the last day's momentum replaces
+
     gamma_mass: float = 10.0  # gamma[b, .]
     user_priors: bool = True  # False: gamma is uniform
     group_size: int = 5  # the most members of a co-backer group
-    start_passes: int = 12  # passes that move whole groups, before the first sweep of a cold fit
-    max_sweeps: int = 100
-    tolerance: float = 0.002  # stop when a sweep adds less than this to the log-likelihood of a token
+    tune: bool = True
     seed: int = 0
 
     def __post_init__(self) -> None:
-        positive = ("topics", "group_status", "personal_status", "eta", "rho_group", "rho_personal", "alpha")
-        for name in (*positive, "gamma_mass", "group_size", "start_passes", "max_sweeps"):
-            value = getattr(self, name)
-            if value is not None and not 0 < value < float("inf"):
-                raise InvalidError(f"{name} must be a positive number, not {value}")
-        for name in ("status_weight", "seed"):
-            if not 0 <= getattr(self, name) < float("inf"):
-                raise InvalidError(f"{name} must be 0 or more, not {getattr(self, name)}")
-        if self.topics > MOST_TOPICS:
-            raise InvalidError(f"topics must be at most {MOST_TOPICS}, not {self.topics}")
+        for field in fields(self):
+            value, least = getattr(self, field.name), LEAST.get(field.name)
+            if not (value > 0 if least is None else value >= least) or value == float("inf"):
+                wanted = "a positive number" if least is None else f"{least} or more"
+                raise InvalidError(f"{field.name} must be {wanted}, not {value}")
+        for name, most in (("topics", MOST_TOPICS), ("daily_share", 1)):
+            if getattr(self, name) > most:
+                raise InvalidError(f"{name} must be at most {most}, not {getattr(self, name)}")
 
     def topics_for(self, tokens: int) -> int:
         """K, halved until each topic has enough tokens. It changes rarely, as a change forces a cold fit."""
@@ -44,6 +51,3 @@ class TopicParams:
         while topics > 3 and topics * TOKENS_PER_TOPIC > tokens:
             topics //= 2
         return topics
-
-    def alpha_for(self, topics: int) -> float:
-        return 1 / topics if self.alpha is None else self.alpha

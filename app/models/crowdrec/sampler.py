@@ -1,45 +1,21 @@
-"""A Gibbs chain over the tokens: its layout in memory, its start, and its sweeps on one or more threads."""
+"""A Gibbs chain over the tokens: its layout in memory, and its sweeps on one or more threads."""
 
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import numpy as np
 
-from app.models.crowdrec.draws import new_counter
+from app.models.crowdrec.draws import padded_zeros
 from app.models.crowdrec.params import TopicParams
-from app.models.crowdrec.start import place_groups
-from app.models.crowdrec.sweep import (
-    AHEAD,
-    FIRST_SLOT,
-    PERSONAL,
-    SLOTS_USED,
-    TOKENS,
-    Corpus,
-    Counts,
-    Weights,
-    apply_moves,
-    sweep,
-)
+from app.models.crowdrec.sweep import SCRATCH_ROWS, Corpus, Smoothing, State, Totals, sweep
 from app.models.crowdrec.tokens import Tokens, Topics
-from app.numerics.arrays import (
-    UNKNOWN,
-    Doubles,
-    Floats,
-    Mask,
-    Offsets,
-    Rows,
-    kernel,
-    offsets_of,
-    stable_order,
-)
-from app.numerics.intrinsics import prefetch
-from app.numerics.parallel import Progress
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Rows, offsets_of, stable_order
 
-SHARD_TOKENS = 50_000  # fewer are not worth a hand-over to another thread
+SHARD_TOKENS = 100_000  # fewer are not worth a hand-over to another thread
+MOST_SHARDS = 4  # each holds a copy of m[k, v]
 
 
-def shared_pairs(repeats: Mask) -> Rows:
+def _shared_pairs(repeats: Mask) -> Rows:
     """Number the (backer, project) pairs that have several tokens; UNKNOWN for the other tokens."""
     shared = np.flatnonzero(repeats | np.roll(repeats, -1))
     pairs = np.full(len(repeats), UNKNOWN, np.int32)
@@ -47,149 +23,107 @@ def shared_pairs(repeats: Mask) -> Rows:
     return pairs
 
 
-def corpus_of(
-    group_indptr: Offsets,
-    backers: Rows,
-    projects: Rows,
-    pairs: Rows,
-    gamma: Floats,
-    mass: Floats,
-    sigma: Doubles,
-) -> Corpus:
-    """Lay out tokens that are in the order of the scan. `mass` is by backer, and `sigma` by project."""
-    new_run = np.diff(backers, prepend=np.int32(UNKNOWN)) != 0
-    new_run[group_indptr[:-1]] = True
-    run_indptr = np.append(np.flatnonzero(new_run), len(backers))
-    run_backers = backers[run_indptr[:-1]]
-    # Backers are renumbered along the scan, so that their tables are read in order.
-    last_run = np.empty(len(mass), np.int32)
-    last_run[run_backers] = np.arange(len(run_backers))
-    is_last = last_run[run_backers] == np.arange(len(run_backers))
-    numbers = (np.cumsum(is_last, dtype=np.int32) - 1)[last_run[run_backers]]
-    others = np.maximum(np.bincount(projects, minlength=len(sigma)) - 1, 0)
-    psi = (others + sigma) / (max(len(projects) - 1, 0) + sigma.sum())
-    group_runs = np.searchsorted(run_indptr, group_indptr)
-    return Corpus(group_runs, run_indptr, numbers, projects, pairs, gamma, mass[run_backers[is_last]], psi)
+def _table(rows: Rows, topics: Topics, row_count: int, topic_count: int) -> Floats:
+    table = padded_zeros(row_count, topic_count)
+    np.add.at(table.ravel(), rows * np.int64(table.shape[1]) + topics, np.float32(1))
+    return table
 
 
-@kernel()
-def _count(corpus: Corpus, counts: Counts) -> None:
-    _, run_indptr, run_backers, project_rows, pairs, _, _, _ = corpus
-    topics, switches, _, topic_tokens, topic_followers, project_topics, backers, slots, picks = counts
-    for run in range(len(run_backers)):
-        backer = run_backers[run]
-        for token in range(run_indptr[run], run_indptr[run + 1]):
-            coming = min(token + AHEAD, len(topics) - 1)
-            prefetch(project_topics, project_rows[coming], topics[coming])
-            topic, is_own = topics[token], switches[token]
-            topic_tokens[topic] += 1
-            topic_followers[topic] += 1 - is_own
-            project_topics[project_rows[token], topic] += 1 - is_own
-            backers[backer, PERSONAL] += is_own
-            if pairs[token] >= 0:
-                picks[pairs[token]] += is_own
-            slot = backers[backer, FIRST_SLOT]
-            while slots[slot, 1] and slots[slot, 0] != topic:
-                slot += 1
-            backers[backer, SLOTS_USED] += slots[slot, 1] == 0
-            slots[slot, 0] = topic
-            slots[slot, 1] += 1
-
-
-def counts_of(corpus: Corpus, topics: Topics, switches: Mask, topic_count: int) -> Counts:
+def count(corpus: Corpus, topics: Topics, switches: Mask, topic_count: int) -> tuple[State, Totals]:
     """Count a state from nothing."""
-    backers = np.zeros((len(corpus.gamma_mass), 4), np.int32)
-    backers[:, TOKENS] = np.bincount(corpus.run_backers, np.diff(corpus.run_indptr), len(backers))
-    capacity = np.minimum(backers[:, TOKENS], topic_count)
-    backers[:, FIRST_SLOT] = np.cumsum(capacity) - capacity
-    counts = Counts(
-        topics,
-        switches,
-        switches.astype(np.float32),
-        np.zeros(topic_count, np.int64),
-        np.zeros(topic_count, np.int64),
-        np.zeros((len(corpus.psi), topic_count), np.int32),
-        backers,
-        np.zeros((capacity.sum(), 2), np.int32),
-        np.zeros(corpus.pairs.max(initial=UNKNOWN) + 1, np.int32),
+    backers, follows = np.repeat(corpus.run_backers, np.diff(corpus.run_indptr)), ~switches
+    kept, backer_count = backers >= 0, int(backers.max()) + 1
+    by_switch = np.bincount(2 * backers[kept] + switches[kept], minlength=2 * backer_count)
+    picks = np.bincount(corpus.pairs[switches] + 1, minlength=corpus.pairs.max() + 2)[1:]
+    backer_topics = _table(backers[kept], topics[kept], backer_count, topic_count)
+    state = State(
+        topics, switches, backer_topics, by_switch.astype(np.int32).reshape(-1, 2), picks.astype(np.int32)
     )
-    _count(corpus, counts)
-    return counts
-
-
-def weights_of(corpus: Corpus, sigma: Doubles, params: TopicParams, topic_count: int) -> Weights:
-    values = (
-        params.alpha_for(topic_count),
-        params.eta,
-        len(corpus.gamma_mass) * params.eta,
-        params.group_status,
-        params.personal_status,
-        params.rho_group,
-        params.rho_personal,
-        len(corpus.project_rows) - 1 + sigma.sum(),
+    tokens, followers = (
+        np.bincount(some, minlength=topic_count).astype(np.int32) for some in (topics, topics[follows])
     )
-    return Weights(*map(float, values))
+    project_topics = _table(corpus.project_rows[follows], topics[follows], len(corpus.psi), topic_count)
+    return state, Totals(tokens, followers, project_topics)
 
 
 class Chain:
-    """A chain over at least one token, started from the state they carry.
+    """A chain over at least one token, from the state that they carry. Those with none start at random.
 
-    `gamma` gives each token's gamma[b, v] / gamma[b, .]. It is called last, so it can be computed meanwhile.
+    `gamma` is each token's gamma[b, v] / gamma[b, .], and `sigma` is by project.
     """
 
     def __init__(
         self,
         tokens: Tokens,
-        gamma: Callable[[], Floats],
+        gamma: Floats,
         sigma: Doubles,
         params: TopicParams,
-        progress: Progress,
+        topic_count: int,
+        threads: int = 1,
     ) -> None:
-        self._rng = rng = np.random.default_rng(params.seed)
-        topic_count, offsets = params.topics_for(len(tokens)), offsets_of(tokens.groups, tokens.stored_groups)
-        self._order = order = stable_order(tokens.groups, offsets).astype(np.intp)
-        self._group_indptr = indptr = offsets[np.diff(offsets, prepend=-1) != 0]
-        self.corpus = corpus = corpus_of(
-            indptr,
-            tokens.backer_rows().take(order),
+        self._rng = rng = np.random.default_rng([params.seed, len(tokens)])
+        offsets = offsets_of(tokens.groups, tokens.stored_groups)
+        self.order = order = stable_order(tokens.groups, offsets).astype(np.intp)  # the scan
+        group_indptr, backers = offsets[np.diff(offsets, prepend=-1) != 0], tokens.backer_rows().take(order)
+        new_run = np.diff(backers, prepend=np.int32(UNKNOWN)) != 0
+        new_run[group_indptr[:-1]] = True
+        run_indptr, runs = np.append(np.flatnonzero(new_run), len(tokens)), np.bincount(backers[new_run])
+        others = np.maximum(np.bincount(tokens.project_rows, minlength=len(sigma)) - 1, 0)
+        self.corpus = Corpus(
+            np.searchsorted(run_indptr, group_indptr),
+            run_indptr,
+            np.where(runs > 1, np.cumsum(runs > 1) - 1, UNKNOWN).astype(np.int32)[backers[new_run]],
             tokens.project_rows.take(order),
-            shared_pairs(tokens.repeats()).take(order),
-            np.empty(len(tokens), np.float32),
-            np.full(len(tokens.indptr) - 1, params.gamma_mass, np.float32),
-            sigma,
+            _shared_pairs(tokens.repeats()).take(order),
+            gamma.take(order) * np.float32(params.gamma_mass),
+            ((others + sigma) / (len(tokens) - 1 + sigma.sum())).astype(np.float32),
         )
-        self._weights = weights = weights_of(corpus, sigma, params, topic_count)
+        sizes = params.alpha, params.eta, np.count_nonzero(runs) * params.eta, params.gamma_mass
+        switch = params.group_status, params.personal_status, params.rho_group, params.rho_personal
+        self._smoothing = Smoothing(*map(np.float32, sizes + switch))
+        topics = np.where(
+            tokens.topics < 0, rng.integers(topic_count, size=len(tokens), dtype=np.int16), tokens.topics
+        )
+        switches = rng.random(len(tokens), np.float32) < tokens.personal
+        self.state, self.totals = count(self.corpus, topics.take(order), switches.take(order), topic_count)
+
         # Stored groups may share backers, so they stay in one shard; no backer is in two co-backer groups.
-        cuts = np.arange(offsets[tokens.stored_groups], len(tokens), SHARD_TOKENS)
-        edges = sorted({0, *np.searchsorted(indptr, cuts).tolist(), len(indptr) - 1})
-        self._shards = list(pairwise(edges))
-        topics, smoothing = tokens.topics.take(order), (weights.beta1 * corpus.psi, weights.backer_smoothing)
-        place_groups(
-            indptr, corpus.project_rows, topics, topic_count, *smoothing, params.start_passes, rng, progress
-        )
-        switches = (rng.random(len(tokens), np.float32) < tokens.personal).take(order)
-        self.counts = counts_of(corpus, topics, switches, topic_count)
-        np.multiply(gamma().take(order), np.float32(params.gamma_mass), out=corpus.gamma)
+        shards = max(min(threads, MOST_SHARDS, len(tokens) // SHARD_TOKENS), 1)
+        cuts = np.maximum(np.arange(1, shards + 1) * len(tokens) // shards, offsets[tokens.stored_groups])
+        self._shards = list(pairwise(sorted({0, *np.searchsorted(group_indptr, cuts).tolist()})))
+        self._copies = [
+            Totals(
+                self.totals.tokens.copy(), self.totals.followers.copy(), padded_zeros(len(sigma), topic_count)
+            )
+            for _ in range(len(self._shards) if len(self._shards) > 1 else 0)
+        ]
 
-    def sweep(self, threads: int) -> float:
-        """Redraw every token once, and return the mean of log P(v | k, b)."""
-        corpus, counts, indptr, counter = self.corpus, self.counts, self._group_indptr, new_counter(self._rng)
-        tokens = len(corpus.project_rows)
-        if threads == 1 or tokens < 2 * SHARD_TOKENS:
-            at_once = np.empty((0, 3), np.int32)
-            return sweep(corpus, counts, self._weights, 0, len(indptr) - 1, counter, at_once)[0] / tokens
+    def sweep(self) -> float:
+        """Redraw every token once, and return the mean of log P(v | k, b).
 
-        def sweep_shard(shard: tuple[int, int]) -> tuple[float, Rows]:
-            moves = np.empty((indptr[shard[1]] - indptr[shard[0]], 3), np.int32)
-            likelihood, moved = sweep(corpus, counts, self._weights, *shard, counter, moves)
-            return likelihood, moves[:moved].copy()
+        With several shards, each draws against its own copy of the totals, and the changes are then summed.
+        """
+        counter = int(self._rng.integers(1 << 62))
 
-        with ThreadPoolExecutor(threads) as pool:
-            results = list(pool.map(sweep_shard, self._shards))
-        for _, moves in results:
-            apply_moves(corpus.project_rows, counts, moves)
-        return float(sum(likelihood for likelihood, _ in results) / tokens)
+        def run(shard: tuple[int, int], totals: Totals) -> float:
+            scratch = padded_zeros(SCRATCH_ROWS, len(totals.tokens))
+            return sweep(self.corpus, self.state, totals, self._smoothing, shard, counter, scratch) / len(
+                self.order
+            )
 
-    def save(self, tokens: Tokens) -> None:
-        """Write the state back to the tokens that the chain was made from."""
-        tokens.topics[self._order], tokens.personal[self._order] = self.counts.topics, self.counts.personal
+        def run_on_copy(shard: tuple[int, int], copy: Totals) -> float:
+            for own, shared in zip(copy, self.totals, strict=True):
+                np.copyto(own, shared)
+            likelihood = run(shard, copy)
+            for own, shared in zip(copy, self.totals, strict=True):
+                np.subtract(own, shared, out=own)
+            return likelihood
+
+        if not self._copies:
+            return run(self._shards[0], self.totals)
+        with ThreadPoolExecutor(len(self._shards)) as pool:
+            likelihood = sum(pool.map(run_on_copy, self._shards, self._copies))
+        for copy in self._copies:
+            for change, shared in zip(copy, self.totals, strict=True):
+                np.add(shared, change, out=shared)
+        return likelihood

@@ -1,8 +1,10 @@
 """The kernels behind Eq. 5.11. Every loop over candidates is written so that it compiles to vector code."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from app.models.crowdrec.folding import HISTORY_LENGTH, LOCATION
+from app.data.candidates import Candidates
 from app.models.own_projects import (
     LONE_COUNT,
     LONE_TOTAL,
@@ -12,22 +14,39 @@ from app.models.own_projects import (
     cap_at_neutral,
     take_mean,
 )
-from app.models.priors import CATEGORY, CREATOR, PLACE, add_local, add_shares, first_at_least
-from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Rows, kernel
+from app.models.priors import CATEGORY, CREATOR, PLACE, BoundPriors, Priors, add_local, add_shares
+from app.numerics.arrays import UNKNOWN, Floats, Offsets, Rows, kernel
 
 PRODUCT, AVERAGE, LEAST_MISERY = range(3)
-# With the three priors, the terms that `combine` can leave out. PREFERENCE is those four and p[b, v].
+# With the three priors, the terms that `combine` can leave out. PREFERENCE is all four.
 TOPICS, PREFERENCE, NOTHING = range(PLACE + 1, PLACE + 4)
+LEAST_MASS = 1e-7  # less of psi than this under a member's gamma means that it touches no open project
 LOG_2 = 0.6931471805599453
 
 
+class Columns(NamedTuple):
+    """What `combine` needs of the candidates, whatever the fit's settings."""
+
+    code_index: Rows
+    local: Floats
+    categories: Rows  # by project row, as are the next two
+    creators: Rows
+    places: Rows
+    sizes: Sizes
+
+    @classmethod
+    def of(cls, priors: Priors, candidates: Candidates) -> "Columns":
+        bound, projects = BoundPriors(priors, candidates), candidates.projects
+        codes = projects.category, projects.creator, projects.location
+        return cls(bound.code_index, bound.local, *codes, Sizes.of(candidates))
+
+
 @kernel(fastmath=True)
-def topic_term(theta: Doubles, ratios: Floats, out: Floats) -> None:
-    """Add theta . (m[k, v] / m[k, .]) over the fit's candidates to the front of `out`."""
-    for topic in range(len(theta)):
-        weight, row = np.float32(theta[topic]), ratios[topic]
-        for index in range(len(row)):
-            out[index] += weight * row[index]
+def _mass(shares: Floats, unused: Floats, psi: Floats) -> float:
+    total = np.float32(0)
+    for index in range(len(psi)):
+        total += (shares[index] + unused[index]) * psi[index]
+    return float(total)
 
 
 @kernel(inline="always")
@@ -53,79 +72,58 @@ def _log(value: np.float32, twos: np.int32) -> np.float32:
 def combine(
     topical: Floats,
     status: Floats,
-    code_index: Rows,
-    local: Floats,
-    is_open: Mask,
-    categories: Rows,
-    creators: Rows,
-    places: Rows,
-    sizes: Sizes,
-    members: Rows,
+    columns: Columns,
+    indptr: Offsets,
     histories: Rows,
-    totals: Doubles,
-    picked_rows: Rows,
-    picks: Floats,
-    settings: tuple[float, float, float, float, float, float, bool],
+    locations: Rows,
+    alone: Floats,
+    settings: tuple[float, float, bool],
     aggregation: int,
-    in_group: bool,
+    private: bool,
     left_out: int,
 ) -> Floats:
-    """Eq. 5.11's log score. `status` holds psi and w log psi; `count_topics` gives `totals` and the picks.
+    """Eq. 5.11's log score, from each member's P(v | b) / psi[v]. `status` holds psi and (1 + w) log psi.
 
     A term that is `left_out` adds nothing but keeps its place in every normaliser, so the fall in the
-    score is exactly what it contributed. `in_group` applies `own_projects.py` to the members' pledges.
+    score is exactly what it contributed. `private` applies `own_projects.py` to the members' pledges.
     """
-    beta1, beta2, rho0, rho1, mass, open_count, use_priors = settings
-    count, psi, index_of = len(topical), status[0], sizes.index_of
+    code_index, local, categories, creators, places, sizes = columns
+    beta1, beta2, use_priors = settings
+    count, members, index_of = len(topical), len(alone), sizes.index_of
     personal, unused = np.zeros(count, np.float32), np.zeros(count, np.float32)
     tally, backed = np.zeros(count + 1, np.int32), np.zeros(count, np.bool_)
     sums, twos = np.zeros((3, count), np.float32), np.zeros(count, np.int32)
     scores: Floats = sums[TOTAL]
     for index in range(count if aggregation == PRODUCT else 0):
         scores[index] = 1.0
-    entry = pick = 0
-    for member in range(len(members)):
-        history = histories[entry : entry + members[member, HISTORY_LENGTH]]
-        entry += len(history)
-        total = 0.0
+    for member in range(members):
+        history, home, mass = histories[indptr[member] : indptr[member + 1]], locations[member], 0.0
         if use_priors:
             out = unused if left_out == CATEGORY else personal
-            total += add_shares(out, code_index[CATEGORY], categories, history, tally)
-            out = unused if left_out == CREATOR else personal
-            total += add_shares(out, code_index[CREATOR], creators, history, tally)
-            out = unused if left_out == PLACE else personal
-            total += add_local(out, code_index[PLACE], local, is_open, members[member, LOCATION])
-        # `personal` times `unit`, plus `even`, is p[b, v] + gamma[b, v].
-        unit, even = (mass / total, 0.0) if total > 0 else (1.0, mass / open_count)
-        while pick < totals[member, 2]:
-            row = picked_rows[pick]
-            at = first_at_least(history, row, 0, len(history))
-            if index_of[row] >= 0 and not (in_group and at < len(history) and history[at] == row):
-                personal[index_of[row]] += picks[pick] / unit
-            pick += 1
-        for row in history[: len(history) if in_group and use_priors else 0]:
-            index, home = index_of[row], members[member, LOCATION]
+            add_shares(out, code_index[CATEGORY], categories, history, tally)
+            add_shares(
+                unused if left_out == CREATOR else personal, code_index[CREATOR], creators, history, tally
+            )
+            add_local(unused if left_out == PLACE else personal, code_index[PLACE], local, home)
+            mass = _mass(personal, unused, status[0])
+        for row in history[: len(history) if private and use_priors else 0]:
+            index = index_of[row]
             if index >= 0:
                 # The pledge's part of gamma. It keeps its place in the normaliser, as it does for the rest.
                 near = local[index] if 0 <= home == places[row] else 0.0
                 part = near + (categories[row] >= 0) + (creators[row] >= 0)
                 personal[index] = max(personal[index] - part / len(history), 0.0)
-        alone = (totals[member, 0] + rho1) / (totals[member, 1] + rho0 + rho1)
-        follow, own = (1 - alone) / (1 + beta1), alone / (1 + beta2)
-        by_psi = np.float32(follow * beta1 + own * beta2)
+        follow, own = (1 - alone[member]) / (1 + beta1), alone[member] / (1 + beta2)
         by_topic = np.float32(0 if left_out in (TOPICS, PREFERENCE) else follow)
-        own /= totals[member, 0] + mass
-        by_personal, constant = (
-            np.float32(0 if left_out == PREFERENCE else own * unit),
-            np.float32(own * even),
-        )
+        by_prior = np.float32(0 if left_out == PREFERENCE or mass < LEAST_MASS else own / mass)
+        constant = np.float32(follow * beta1 + own * (beta2 + (mass < LEAST_MASS)))
         for index in range(count):
-            personal[index] = by_topic * topical[index] + by_personal * personal[index]
-        if in_group:
+            personal[index] = by_topic * topical[index] + by_prior * personal[index]
+        if private:
             cap_at_neutral(personal, history, sizes, backed)
         for index in range(count):
-            personal[index] += constant + by_psi * psi[index]
-        lone = index_of[history[0]] if in_group and len(history) == 1 else UNKNOWN
+            personal[index] += constant
+        lone = index_of[history[0]] if private and len(history) == 1 else UNKNOWN
         if aggregation == PRODUCT:
             if lone >= 0:
                 sums[LONE_TOTAL, lone] += np.log(personal[lone])
@@ -138,13 +136,13 @@ def combine(
         else:
             add_member(sums, personal, lone, aggregation == LEAST_MISERY, member == 0)
         for index in range(count):
-            personal[index] = 0
+            personal[index] = unused[index] = 0
     if aggregation == AVERAGE:
-        take_mean(sums, len(members))
+        take_mean(sums, members)
     for index in range(count):
         scores[index] = _log(scores[index], twos[index])
     if aggregation == PRODUCT:
-        take_mean(sums, len(members))
+        take_mean(sums, members)
     for index in range(count):
         scores[index] += status[1, index]
     return scores

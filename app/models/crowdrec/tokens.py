@@ -24,9 +24,9 @@ class Tokens:
     indptr: Offsets  # (backers + 1,)
     project_rows: Rows
     groups: Rows  # a stored group's row, or `stored_groups` and up for a co-backer group
-    inherited: Mask  # the group's own choice, which the backer did not pledge to
+    inherited: Mask  # the group's own choice, whether or not the backer pledged too
     topics: Topics  # UNKNOWN until one is drawn
-    personal: Floats  # P(d = 1) at the last draw
+    personal: Floats  # the mean of d over the fit's samples
     stored_groups: int
 
     def __len__(self) -> int:
@@ -58,8 +58,8 @@ class Tokens:
         )
 
 
-def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
-    """Distinct (backer, project, group), in that order: credited pledges and groups' own choices."""
+def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows, Mask]:
+    """Distinct (backer, project, group), in that order: credited pledges, and groups' own choices (True)."""
     pledges, members = dataset.pledges, dataset.members
     of_groups = np.flatnonzero(pledges.group_row >= 0)
     has_backer = pledges.backer_row[of_groups] >= 0
@@ -80,11 +80,12 @@ def _group_tokens(dataset: Dataset) -> tuple[Rows, Rows, Rows]:
     )
     # Two plain sorts are much quicker than a lexsort: the pairs are ranked, then each rank takes its group.
     pairs, ranks = np.unique(triples[0].astype(np.int64) << 32 | triples[1], return_inverse=True)
-    keys = np.sort(ranks << 32 | triples[2])
-    keys = keys[np.diff(keys, prepend=-1) != 0]
-    pairs = pairs[keys >> 32]
-    backer_rows, project_rows, group_rows = np.array([pairs >> 32, pairs, keys]).astype(np.int32)
-    return backer_rows, project_rows, group_rows
+    is_credited = np.arange(len(ranks)) < len(credited)
+    keys = np.sort((ranks << 32 | triples[2]) << 1 | is_credited)
+    keys = keys[np.diff(keys >> 1, prepend=-1) != 0]
+    pairs = pairs[keys >> 33]
+    backer_rows, project_rows, group_rows = np.array([pairs >> 32, pairs, keys >> 1]).astype(np.int32)
+    return backer_rows, project_rows, group_rows, keys & 1 == 0
 
 
 def _stored_homes(dataset: Dataset, backer_rows: Rows, group_rows: Rows) -> Rows:
@@ -98,26 +99,9 @@ def _stored_homes(dataset: Dataset, backer_rows: Rows, group_rows: Rows) -> Rows
     return best.astype(np.int32)
 
 
-def _earlier_labels(dataset: Dataset, earlier: Tokens, maps: RowMaps) -> Rows:
-    """Each backer's co-backer group at the last fit. One who was alone and has pledged since looks again."""
-    lengths = np.diff(earlier.indptr)
-    rows = np.flatnonzero((lengths > 0) & (maps.backers >= 0))
-    labels = earlier.groups[earlier.indptr[rows]] - earlier.stored_groups
-    rows, labels = rows[labels >= 0], labels[labels >= 0]
-    now, indptr = maps.backers[rows], dataset.backed.indptr
-    keep = (np.bincount(labels)[labels] > 1) | (indptr[now + 1] - indptr[now] == lengths[rows])
-    label_of = np.full(dataset.backer_count, UNKNOWN, np.int32)
-    label_of[now[keep]] = labels[keep]
-    return label_of
-
-
-def _add_co_backer_homes(homes: Rows, dataset: Dataset, labels: Rows, params: TopicParams) -> None:
-    """Place every other repeat backer: in last fit's group, in a new one, or else in a group of one."""
-    repeats = (homes < 0) & (np.diff(dataset.backed.indptr) >= 2)
-    kept = np.flatnonzero(repeats & (labels >= 0))
-    survives = np.bincount(labels[kept]) > 0
-    homes[kept] = len(dataset.members) + np.cumsum(survives)[labels[kept]] - 1
-    first = len(dataset.members) + survives.sum()
+def _add_co_backer_homes(homes: Rows, dataset: Dataset, params: TopicParams) -> None:
+    """Place every other repeat backer in a co-backer group, or else in a group of one."""
+    repeats, first = (homes < 0) & (np.diff(dataset.backed.indptr) >= 2), len(dataset.members)
     size = params.group_size
     grown = co_backer_groups(dataset, least=min(2, size), most=size, seed=params.seed, among=homes < 0)
     homes[grown.backer_rows] = first + np.repeat(np.arange(len(grown)), np.diff(grown.indptr))
@@ -136,13 +120,12 @@ def _places(indptr: Offsets, project_rows: Rows, backers: Rows, projects: Rows) 
     return places, found
 
 
-def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowMaps] | None = None) -> Tokens:
+def tokens_of(dataset: Dataset, params: TopicParams) -> Tokens:
     """Each backing of a backer in some group is a token once, or once for each group credited with it."""
     backed = dataset.backed
-    backers, projects, groups = _group_tokens(dataset)
+    backers, projects, groups, inherited = _group_tokens(dataset)
     homes = _stored_homes(dataset, backers, groups)
-    labels = _earlier_labels(dataset, *earlier) if earlier else np.full(len(homes), UNKNOWN, np.int32)
-    _add_co_backer_homes(homes, dataset, labels, params)
+    _add_co_backer_homes(homes, dataset, params)
 
     lengths = np.diff(backed.indptr) * (homes >= 0)
     indptr = np.append(0, np.cumsum(lengths))
@@ -152,7 +135,8 @@ def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowM
     places, pledged = _places(indptr, project_rows, backers, projects)
     # The first group token of a backing takes its place; the others are inserted beside it.
     replaces = pledged & (np.diff(backers, prepend=-1) | np.diff(projects, prepend=-1) != 0)
-    group_rows[places[replaces]] = groups[replaces]
+    is_choice = np.zeros(len(project_rows), np.bool_)
+    group_rows[places[replaces]], is_choice[places[replaces]] = groups[replaces], inherited[replaces]
     extra = ~replaces
     places = (places + pledged)[extra]
     count = len(project_rows) + len(places)
@@ -160,9 +144,9 @@ def tokens_of(dataset: Dataset, params: TopicParams, earlier: tuple[Tokens, RowM
         indptr + offsets_of(backers[extra], len(homes)),
         np.insert(project_rows, places, projects[extra]),
         np.insert(group_rows, places, groups[extra]),
-        np.insert(np.zeros(len(project_rows), np.bool_), places, ~pledged[extra]),
+        np.insert(is_choice, places, inherited[extra]),
         np.full(count, UNKNOWN, np.int16),
-        np.full(count, params.rho_personal / (params.rho_group + params.rho_personal), np.float32),
+        np.zeros(count, np.float32),
         len(dataset.members),
     )
 

@@ -12,4 +12,14 @@ def generated():
 
 @pytest.fixture(scope="session")
 def fitted(generated):
-    return fit(generated, topics=12, group_status=0.3, personal_status=0.8, rho_group=0.9, status_weight=0.7)
+    return fit(
+        generated,
+        topics=12,
+        group_status=0.3,
+        personal_status=0.8,
+        rho_group=0.9,
+        status_weight=0.7,
+        member_exponent=0.5,
+        choice_weight=3,
+        folding_alpha=0.05,
+    )

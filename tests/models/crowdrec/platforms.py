@@ -65,7 +65,11 @@ def candidates_for(dataset, project_rows=None):
 
 def fit(dataset, previous=None, threads=1, **settings):
     return fit_topics(
-        dataset, candidates_for(dataset), TopicParams(**settings), previous=previous, threads=threads
+        dataset,
+        candidates_for(dataset),
+        TopicParams(**{"tune": False, **settings}),
+        previous=previous,
+        threads=threads,
     )
 
 

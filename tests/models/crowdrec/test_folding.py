@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import gamma
 
-from app.models.crowdrec.folding import fold_in
+from app.models.crowdrec.folding import soft_counts
 
 
 def enumerated(fitted, alpha):
@@ -40,10 +40,18 @@ def by_partitions(fitted, alpha):
     return theta / theta.sum()
 
 
+def theta_of(fitted, alpha, weights=None):
+    """With alpha added, as the exact forms have it."""
+    weights = np.ones(len(fitted), np.float32) if weights is None else np.float32(weights)
+    ones = np.ones(fitted.shape[1], np.float32)
+    counts = soft_counts(fitted, weights, ones, alpha * ones)[1] + alpha
+    return counts / counts.sum()
+
+
 def errors(groups, exact):
     """The total variation between folding in and the exact theta, for each group."""
     alpha = 1 / groups.shape[2]
-    return [np.abs(fold_in(one, alpha)[0] - exact(one, alpha)).sum() / 2 for one in groups.astype(np.float32)]
+    return [np.abs(theta_of(one, alpha) - exact(one, alpha)).sum() / 2 for one in groups.astype(np.float32)]
 
 
 def three_topics(samples):
@@ -65,7 +73,7 @@ def test_the_error_with_three_topics(samples, mean, most):
 
 
 @pytest.mark.parametrize("samples", [3, 4, 5])
-def test_the_error_with_the_default_topics(samples):
+def test_the_error_with_many_topics(samples):
     """A hard case: each sample has only about four tokens, among six of the 200 topics."""
     counts = np.full((100, samples, 200), 0.01)
     counts[:, :, :6] += np.random.default_rng(samples).poisson(4, (100, samples, 1)) * (
@@ -78,4 +86,5 @@ def test_the_error_with_the_default_topics(samples):
 
 def test_a_member_who_disagrees_keeps_a_share():
     fitted = np.array([[1, 1e-6], [1, 1e-6], [1, 1e-6], [1e-6, 1]], np.float32)
-    assert fold_in(fitted, 0.5)[0] == pytest.approx([0.7, 0.3], abs=1e-4)
+    assert theta_of(fitted, 0.5) == pytest.approx([0.7, 0.3], abs=1e-4)
+    assert theta_of(fitted, 0.5, [1, 1, 1, 6]) == pytest.approx([0.35, 0.65], abs=1e-4)

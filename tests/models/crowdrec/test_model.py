@@ -3,13 +3,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from app.data.splits import history_of, open_rows, split_off
+from app.data.status import StatusParams
 from app.domain.errors import InvalidError
-from app.models.crowdrec.model import MOST_DRIFT, TopicModel, TopicParams, fit_topics
+from app.models.crowdrec.model import LEAST_FOLLOWERS, TopicModel, TopicParams, fit_topics, quick_fit
+from app.numerics.ranking_metrics import ndcg, ranks_of
 from app.store.snapshots.array_files import load_tree, save_tree
 from tests.models.crowdrec.platforms import (
     BLOCK_BACKERS,
     BLOCK_PROJECTS,
     BLOCKS,
+    NOW,
     candidates_for,
     dataset_of,
     fit,
@@ -28,15 +32,10 @@ pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("seed", range(3))
 def test_planted_topics_are_recovered(seed):
     model = fit(planted(), topics=BLOCKS, seed=seed)
-    blocks = [set(top // BLOCK_PROJECTS) for top in model.top_projects(BLOCK_PROJECTS)]
+    blocks = [set(top // BLOCK_PROJECTS) for top in model.typical[:, :BLOCK_PROJECTS]]
     assert sorted(map(sorted, blocks)) == [[block] for block in range(BLOCKS)]
     assert model.topic_shares() == pytest.approx([1 / BLOCKS] * BLOCKS, abs=0.02)
     assert model.trace[-1] > model.trace[0]
-
-
-def test_a_faint_status_does_not_overflow_the_start():
-    shares = fit(planted(), topics=BLOCKS, group_status=1e-12).topic_shares()
-    assert shares.max() < 0.6
 
 
 def test_unlike_groups_get_unlike_lists():
@@ -49,24 +48,10 @@ def test_unlike_groups_get_unlike_lists():
             assert set(np.argsort(-scorer.group(query(members)))[:10] // BLOCK_PROJECTS) == {block}
 
 
-def test_least_misery_protects_the_odd_member_out():
-    dataset = planted()
-    scorer, members = (
-        fit(dataset).bind(candidates_for(dataset)),
-        histories(dataset, [1, 2, 3, BLOCK_BACKERS + 1]),
-    )
-    leads = {}
-    for aggregation in ("average", "least_misery"):
-        scores = scorer.group(query(members, aggregation=aggregation)).reshape(BLOCKS, -1).mean(axis=1)
-        leads[aggregation] = scores[0] - scores[1]
-    assert leads["least_misery"] < leads["average"]
-
-
-def test_ended_projects_do_not_drown_out_the_topics():
-    dataset = planted()
-    open_ones = np.arange(0, len(dataset.projects), BLOCK_PROJECTS, dtype=np.int32)
+def test_a_topics_lifts_do_not_depend_on_how_many_projects_have_ended():
+    dataset, open_ones = planted(), np.arange(0, BLOCKS * BLOCK_PROJECTS, BLOCK_PROJECTS, dtype=np.int32)
     model = fit_topics(dataset, candidates_for(dataset, open_ones), TopicParams(topics=BLOCKS))
-    assert model.estimates.ratios.sum(axis=1).mean() == pytest.approx(1, abs=0.05)
+    assert model.lifts.max(axis=1) == pytest.approx([0.9 * BLOCKS] * BLOCKS, rel=0.15)
 
 
 @pytest.mark.parametrize(
@@ -89,8 +74,8 @@ def test_empty_and_tiny_datasets(dataset, any_open):
     warm = fit_topics(dataset, candidates, TopicParams(), previous=(cold, same_rows(dataset)))
     for model in (cold, warm, warm.forget(rows(0))):
         assert np.isfinite(model.trace).all()
-        assert model.topic_shares().sum() == pytest.approx(min(len(model.tokens), 1))
-        assert model.top_projects(2).shape == (len(model.topic_shares()), 2)
+        assert model.topic_shares().sum() == pytest.approx(min(len(cold.tokens), 1))
+        assert (model.typical < 0).all()
         for scorer in map(model.bind, (candidates, model.with_static_psi(candidates))):
             for history in [newcomer(0), newcomer(0)._replace(backer_row=0)] if len(dataset.projects) else []:
                 assert scorer.backer(history).shape == (len(candidates),)
@@ -98,37 +83,27 @@ def test_empty_and_tiny_datasets(dataset, any_open):
                 assert len(scorer.backer_reasons(history, candidates.project_rows)) == len(candidates)
 
 
-def test_top_projects_are_each_topics_most_followed(generated, fitted):
-    tokens, followers = fitted.tokens, np.zeros((12, len(generated.projects)))
-    np.add.at(followers, (tokens.topics, tokens.project_rows), 1 - tokens.personal)
-    assert np.array_equal(fitted.top_projects(3), np.argsort(-followers)[:, :3])
-    assert np.array_equal((fitted.top_projects(300) >= 0).sum(axis=1), (followers > 0).sum(axis=1))
+def test_typical_projects_are_backed_in_the_topic_and_seldom_outside_it(fitted):
+    counts, totals = fitted.estimates.project_topics, fitted.estimates.project_followers[:, None]
+    relevance = counts**2 / np.maximum(totals, 1) * (totals >= LEAST_FOLLOWERS)
+    assert np.array_equal(fitted.typical[:, :3], np.argsort(-relevance.T)[:, :3])
 
 
-def test_static_psi_is_the_printed_one(generated, fitted):
+def test_static_psi_is_the_printed_one_over_the_candidates(generated, fitted):
     candidates, counts = candidates_for(generated), np.bincount(fitted.tokens.project_rows)
-    expected = (counts[candidates.project_rows] + candidates.sigma) / (counts.sum() + fitted.sigma.sum())
-    assert fitted.with_static_psi(candidates).psi == pytest.approx(expected)
+    expected = counts[candidates.project_rows] + candidates.sigma
+    assert fitted.with_static_psi(candidates).psi == pytest.approx(expected / expected.sum())
 
 
 def test_forget_leaves_nothing_of_a_backer(generated, fitted):
-    row = int(np.argmax(np.diff(fitted.tokens.indptr)))
-    model, candidates, theirs = (
-        fitted.forget(rows(row)),
-        candidates_for(generated),
-        fitted.tokens.backer_rows() == row,
-    )
+    row, candidates = int(np.argmax(np.diff(fitted.tokens.indptr))), candidates_for(generated)
+    model, theirs = fitted.forget(rows(row)), fitted.tokens.backer_rows() == row
     assert row not in model.tokens.backer_rows()
     assert np.array_equal(model.tokens.topics, fitted.tokens.topics[~theirs])
-    assert model.estimates.topic_tokens.sum() == len(fitted.tokens) - theirs.sum()
-    lost = fitted.estimates.topic_followers.sum() - model.estimates.topic_followers.sum()
-    assert lost == pytest.approx((1 - fitted.tokens.personal[theirs]).sum(), abs=0.01)
     (history,) = histories(generated, [row])
-    stranger = history._replace(backer_row=-1)
-    assert np.array_equal(model.bind(candidates).backer(history), model.bind(candidates).backer(stranger))
-    assert not np.array_equal(
-        fitted.bind(candidates).backer(history), fitted.bind(candidates).backer(stranger)
-    )
+    before, after, stranger = fitted.bind(candidates), model.bind(candidates), history._replace(backer_row=-1)
+    assert np.array_equal(after.backer(history), after.backer(stranger))
+    assert not np.array_equal(before.backer(history), before.backer(stranger))
     assert model.forget(rows(row)) is model
 
 
@@ -136,31 +111,46 @@ def first_part(dataset, share):
     return dataset.where(np.arange(len(dataset.pledges)) < share * len(dataset.pledges))
 
 
-def test_a_warm_fit_keeps_its_topics_and_is_as_likely_as_a_cold_one(generated):
-    earlier = fit(first_part(generated, 0.99), topics=12)
+def test_a_warm_fit_is_shorter_and_keeps_its_topics():
+    dataset = planted()
+    earlier = fit(first_part(dataset, 0.97), topics=BLOCKS)
     untouched = replace(earlier.tokens, topics=earlier.tokens.topics.copy())
-    warm, cold = fit(generated, (earlier, same_rows(generated)), topics=12), fit(generated, topics=12)
+    warm = fit(dataset, (earlier, same_rows(dataset)), topics=BLOCKS)
     assert same_fields(earlier.tokens, untouched)
-    assert cold.drift is None
-    assert 0 < warm.drift < 0.02
-    assert len(warm.trace) == 1
-    assert warm.trace[-1] == pytest.approx(cold.trace[-1], abs=0.03)
-    assert np.mean(warm.top_projects(1) == earlier.top_projects(1)) > 0.8
+    assert warm.is_warm and not earlier.is_warm
+    assert len(warm.trace) < len(earlier.trace) / 2
+    assert np.array_equal(warm.typical[:, 0] // BLOCK_PROJECTS, earlier.typical[:, 0] // BLOCK_PROJECTS)
 
 
-def test_warm_fits_give_way_to_a_cold_one_as_the_platform_grows(generated):
-    model, drifts = fit(first_part(generated, 0.85), topics=12), []
-    for share in (0.89, 0.92, 1.0):
-        model = fit(first_part(generated, share), (model, same_rows(generated)), topics=12)
-        drifts.append(model.drift)
-    assert 0 < drifts[0] < drifts[1] <= MOST_DRIFT
-    assert drifts[2] is None
-    assert same_fields(model.tokens, fit(generated, topics=12).tokens)
+def test_a_month_of_warm_refits_ranks_as_well_as_a_cold_fit(generated):
+    draws, model = np.random.default_rng(0).random(len(generated.pledges)), None
+    split = split_off(generated, open_rows(generated, NOW), NOW, draws > 0.8, StatusParams())
+    for share in np.linspace(0.5, 0.8, 31):
+        model = fit(generated.where(draws <= share), model and (model, same_rows(generated)), topics=24)
+        assert model.is_warm == (share > 0.5)
+    cases = [(history_of(split.past, case.row), case) for case in split.backer_cases()]
+    warm, cold = (
+        np.mean([ndcg(ranks_of(one.backer(history), -np.inf, *case[1:]), 10) for history, case in cases])
+        for one in (each.bind(split.candidates) for each in (model, fit(split.past, topics=24)))
+    )
+    assert warm > 0.98 * cold
 
 
-def test_other_settings_start_cold(generated, fitted):
-    model = fit(generated, (fitted, same_rows(generated)), topics=7)
-    assert same_fields(model.tokens, fit(generated, topics=7).tokens)
+@pytest.mark.parametrize(("share", "topics"), [(1.0, 7), (0.5, 12)], ids=["other settings", "much is new"])
+def test_when_a_refit_starts_cold(generated, share, topics):
+    earlier = fit(first_part(generated, share), topics=12)
+    model = fit(generated, (earlier, same_rows(generated)), topics=topics)
+    assert same_fields(model.tokens, fit(generated, topics=topics).tokens)
+
+
+def test_a_quick_fit_on_a_sample_serves_backers_outside_it(monkeypatch):
+    monkeypatch.setattr("app.models.crowdrec.model.QUICK_PLEDGES", 1_500)
+    dataset = planted()
+    model = quick_fit(dataset, candidates_for(dataset), TopicParams(topics=BLOCKS))
+    outside = np.flatnonzero(np.diff(model.tokens.indptr)[:BLOCK_BACKERS] == 0)[:5]
+    lifts = model.bind_lifts(candidates_for(dataset)).log_lift(query(histories(dataset, outside)))
+    assert len(model.tokens) == pytest.approx(1_500, rel=0.05)
+    assert lifts[:BLOCK_PROJECTS].mean() > 0.5 > -0.5 > lifts[BLOCK_PROJECTS:].mean()
 
 
 def test_a_saved_model_scores_and_refits_alike(generated, fitted, tmp_path):
@@ -170,7 +160,7 @@ def test_a_saved_model_scores_and_refits_alike(generated, fitted, tmp_path):
     loaded, group = load_tree(TopicModel, tmp_path / "model"), query(histories(generated, range(9)))
     assert np.array_equal(loaded.bind(candidates).group(group), model.bind(candidates).group(group))
     refits = [fit_topics(generated, candidates, one.params, previous=(one, maps)) for one in (model, loaded)]
-    assert refits[0].drift == refits[1].drift == 0
+    assert refits[0].is_warm and refits[1].is_warm
     assert same_fields(refits[0].tokens, refits[1].tokens)
 
 
@@ -180,16 +170,25 @@ def test_progress_can_abandon_a_fit(generated):
             raise TimeoutError
 
     with pytest.raises(TimeoutError):
-        fit_topics(generated, candidates_for(generated), TopicParams(), threads=2, progress=stop)
+        fit_topics(generated, candidates_for(generated), TopicParams(tune=False), threads=2, progress=stop)
 
 
-@pytest.mark.parametrize(("tokens", "topics"), [(0, 3), (1_300, 12), (19_999, 100), (20_000, 200)])
+@pytest.mark.parametrize(("tokens", "topics"), [(0, 2), (1_700, 16), (25_599, 128), (25_600, 256)])
 def test_small_data_gets_fewer_topics(tokens, topics):
     assert TopicParams().topics_for(tokens) == topics
 
 
 @pytest.mark.parametrize(
-    "setting", [{"topics": 0}, {"topics": 40_000}, {"eta": float("nan")}, {"alpha": -1}, {"seed": -1}]
+    "setting",
+    [
+        {"topics": 0},
+        {"topics": 40_000},
+        {"eta": float("nan")},
+        {"alpha": -1},
+        {"seed": -1},
+        {"daily_share": 2},
+        {"status_weight": -2},
+    ],
 )
 def test_bad_settings_are_named(setting):
     with pytest.raises(InvalidError, match=next(iter(setting))):

@@ -4,9 +4,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.data.dataset import Projects
+from app.data.status import DAILY
 from app.models import own_projects
-from app.models.crowdrec.folding import fold_in, soft_counts
+from app.models.crowdrec.folding import soft_counts
 from app.models.crowdrec.scorer import LEAST_WEIGHT
 from tests.models.crowdrec.platforms import NOW, candidates_for, fit, histories, newcomer, query, rows
 from tests.models.slow_groups import capped, log_score, own_indices
@@ -15,100 +15,98 @@ from tests.models.test_priors import literal_parts
 
 
 class Literal:
-    """Eqs. 5.9 and 5.11 with dense tables, counted from the tokens alone."""
+    """Eqs. 5.9-5.11 with dense tables, one member and one project at a time."""
 
     def __init__(self, model, candidates):
-        self.model, self.candidates, self.params = model, candidates, model.params
-        tokens, self.count = model.tokens, len(model.topic_shares())
-        self.owners = tokens.backer_rows()
-        self.m = np.zeros((self.count, len(candidates.projects)))
-        np.add.at(self.m, (tokens.topics, tokens.project_rows), 1 - tokens.personal)
-        self.sizes = (
-            np.bincount(tokens.topics, minlength=self.count) + len(set(self.owners)) * self.params.eta
-        )
-        extra, totals = len(model.candidate_rows), self.m.sum(axis=1, keepdims=True)
-        scale = (self.m.sum() + extra) / (self.m[:, model.candidate_rows].sum() + extra)
-        ratios = np.where(
-            totals > 0, scale * self.m[:, candidates.project_rows] / np.maximum(totals, 1e-99), candidates.psi
-        )
-        self.ratios, self.per_follower = ratios, scale * (totals[:, 0] > 0) / np.maximum(totals[:, 0], 1e-99)
+        self.model, self.candidates, self.params, fit = model, candidates, model.params, model.estimates
+        self.owners, self.fitted_projects = model.tokens.backer_rows(), len(fit.popularity)
+        self.m = np.zeros((len(candidates.projects), len(fit.room)))
+        self.m[: self.fitted_projects] = fit.project_topics
+        self.sizes = fit.topic_tokens + len(set(self.owners)) * self.params.eta
+        self.lifts = np.transpose([self.lift(row, self.m[row]) for row in candidates.project_rows])
+        daily = candidates.momentum[DAILY] * candidates.is_open + candidates.psi
+        self.psi = 0.25 * candidates.psi + 0.75 * daily / daily.sum()
 
-    def own_tokens(self, history):
+    def lift(self, row, followers):
+        if row >= self.fitted_projects:
+            return np.ones(len(self.sizes))
+        popularity, even = self.model.estimates.popularity[row], 0.1 / self.fitted_projects
+        return (0.9 * (followers + popularity) / (self.m.sum(axis=0) + 1) + even) / (0.9 * popularity + even)
+
+    def spread(self, row):
+        return self.m[row] / max(self.m[row].sum(), 1e-99)
+
+    def counts(self, history):
         tokens = self.model.tokens
-        stands = np.isin(tokens.project_rows, history.project_rows) | tokens.inherited
-        mine = (self.owners == history.backer_row) & stands
-        return tokens.project_rows[mine], tokens.topics[mine], tokens.personal[mine].astype(float)
+        inherited = tokens.project_rows[(self.owners == history.backer_row) & tokens.inherited]
+        return sum(map(self.spread, [*history.project_rows, *inherited])) + self.params.eta
 
-    def phi1(self, history):
-        projects, topics, _ = self.own_tokens(history)
-        spread = [
-            self.m[:, v] / self.m[:, v].sum()
-            for v in set(history.project_rows) - set(projects)
-            if self.m[:, v].any()
-        ]
-        return (np.bincount(topics, minlength=self.count) + sum(spread) + self.params.eta) / self.sizes
+    def shares(self, members, choices, kept=0.0):
+        counts = [*map(self.counts, members), *(self.counts(newcomer(row)) for row in choices)]
+        weights = [len(one.project_rows) ** self.params.member_exponent for one in members]
+        weights += [self.params.choice_weight] * len(choices)
+        prior = kept + np.full(len(self.sizes), self.params.folding_alpha)
+        counts = np.float32(counts).reshape(-1, len(prior))
+        return soft_counts(counts, np.float32(weights), np.float32(1 / self.sizes), np.float32(prior))[0]
 
-    def fitted(self, samples):
-        return np.array([self.phi1(one) for one in samples], np.float32).reshape(-1, self.count)
-
-    def topical_without_pledges(self, samples, members, index):
+    def topical_without_pledges(self, members, choices, index):
         """The topic term at one project, without the members' pledges to it or without those members."""
-        row, alpha = self.candidates.project_rows[index], 1 / self.count
-        theirs = [at for at in range(members) if row in samples[at].project_rows]
-        ratios = self.ratios[:, index].copy()
+        row, tokens = self.candidates.project_rows[index], self.model.tokens
+        theirs = [at for at, one in enumerate(members) if row in one.project_rows]
+        followers = self.m[row].copy()
         for at in theirs:
-            projects, topics, personal = self.own_tokens(samples[at])
-            followed = np.bincount(topics, (1 - personal) * (projects == row), self.count)
-            ratios -= followed * self.per_follower
-        others, prior = [at for at in range(len(samples)) if at not in theirs], np.full(self.count, alpha)
-        if len(samples) > 16:
-            others, prior = [], prior + fold_in(self.fitted(samples), alpha)[1][others].sum(axis=0)
-        others = [samples[at] for at in others]
-        rest = [without_pledge(samples[at], row) for at in theirs if len(samples[at].project_rows) > 1]
-        counts = [
-            prior + soft_counts(self.fitted(kept), prior.astype(np.float32)).sum(axis=0)
-            for kept in (others, rest + others)
-        ]
-        return min(one @ ratios / one.sum() for one in counts)
+            posterior = self.counts(members[at]) * self.m[row]
+            count = ((self.owners == members[at].backer_row) & (tokens.project_rows == row)).sum()
+            followers -= count * posterior / max(posterior.sum(), 1e-99)
+        others, kept = [one for at, one in enumerate(members) if at not in theirs], 0.0
+        if len(members) + len(choices) > 16:
+            others, choices, kept = (
+                [],
+                [],
+                np.delete(self.shares(members, choices), theirs, axis=0).sum(axis=0),
+            )
+        rest = [without_pledge(members[at], row) for at in theirs if len(members[at].project_rows) > 1]
+        thetas = [kept + self.shares(some, choices, kept).sum(axis=0) for some in (others, rest + others)]
+        lifts = self.lift(row, np.maximum(followers, 0))
+        return min(theta @ lifts / theta.sum() if theta.any() else 1 for theta in thetas)
 
-    def chance(self, history, topical, without=None, in_group=False):
-        params, candidates, (projects, _, personal) = self.params, self.candidates, self.own_tokens(history)
+    def ratio(self, history, topical, without=None, private=False):
+        """P(v | b) / psi[v]."""
+        params, candidates = self.params, self.candidates
         parts = literal_parts(self.model.priors, candidates.projects, history.project_rows, history.location)
         parts = parts[:, candidates.project_rows] * params.user_priors
-        total = parts[:, candidates.is_open].sum()
+        mass = parts.sum(axis=0) @ self.psi
         kept = parts[[kind != without for kind in ("category", "creator", "place")]].sum(axis=0)
-        picks = np.bincount(projects, personal, len(candidates.projects))[candidates.project_rows]
-        for index in own_indices(candidates, history) if in_group else []:
+        for index in own_indices(candidates, history) if private else []:
             row = candidates.project_rows[index]
             rest = without_pledge(history, row).project_rows
-            of_rest = literal_parts(self.model.priors, candidates.projects, rest, history.location)[
-                :, row
-            ].sum()
-            kept[index], picks[index] = params.user_priors * of_rest * len(rest) / (len(rest) + 1), 0
+            of_rest = literal_parts(self.model.priors, candidates.projects, rest, history.location)[:, row]
+            kept[index] = params.user_priors * of_rest.sum() * len(rest) / (len(rest) + 1)
+        personal = self.model.tokens.personal[self.owners == history.backer_row]
         alone = (personal.sum() + params.rho_personal) / (
             len(personal) + params.rho_group + params.rho_personal
         )
-        own, follow = alone / (1 + params.personal_status), (1 - alone) / (1 + params.group_status)
-        per_pick = own / (personal.sum() + params.gamma_mass)
-        liking = follow * topical + per_pick * (picks + (params.gamma_mass * kept / total if total else 0))
-        liking *= without != "group_taste"
-        even = 0 if total else per_pick * params.gamma_mass / candidates.is_open.sum()
-        by_psi = (own * params.personal_status + follow * params.group_status) * candidates.psi
-        return (capped(candidates, history, liking) if in_group else liking) + even + by_psi
+        own, follow = alone / (1 + params.personal_status), (1 - alone) / (1 + params.scoring_status)
+        liking = (follow * topical + (own * kept / mass if mass > 1e-7 else 0)) * (without != "group_taste")
+        rest = own * (params.personal_status + (mass <= 1e-7)) + follow * params.scoring_status
+        return (capped(candidates, history, liking) if private else liking) + rest
 
-    def scores(self, group, without=None, in_group=True):
-        candidates, members = self.candidates, group.members
-        samples = [*members, *map(newcomer, group.project_rows)]
-        topical = fold_in(self.fitted(samples), 1 / self.count)[0] @ self.ratios
-        for index in {at for one in members for at in own_indices(candidates, one) if in_group}:
-            left_out = self.topical_without_pledges(samples, len(members), index)
+    def topical(self, group, private=True):
+        theta = self.shares(group.members, group.project_rows).sum(axis=0)
+        topical = theta @ self.lifts / theta.sum()
+        for index in {at for one in group.members for at in own_indices(self.candidates, one) if private}:
+            left_out = self.topical_without_pledges(group.members, group.project_rows, index)
             topical[index] = min(topical[index], left_out)
-        logs = np.log([self.chance(one, topical, without, in_group) for one in members])
-        lone = [
-            np.isin(candidates.project_rows, one.project_rows) & (len(one.project_rows) == 1)
-            for one in members
-        ]
-        return self.params.status_weight * np.log(candidates.psi) + log_score(logs, lone, group.aggregation)
+        return topical
+
+    def status(self):
+        return (1 + self.params.status_weight) * np.log(self.psi)
+
+    def scores(self, group, without=None, private=True):
+        rows, topical = self.candidates.project_rows, self.topical(group, private)
+        logs = np.log([self.ratio(one, topical, without, private) for one in group.members])
+        lone = [np.isin(rows, one.project_rows) & (len(one.project_rows) == 1) for one in group.members]
+        return self.status() + log_score(logs, lone, group.aggregation)
 
 
 @pytest.fixture(autouse=True)
@@ -142,38 +140,36 @@ def test_scores_match_a_literal_equation(generated, fitted, candidates, size, ag
 def test_scores_match_with_the_default_topics(generated, candidates, settings):
     model = fit(generated, **settings)
     scorer, literal = model.bind(candidates), Literal(model, candidates)
-    assert len(model.topic_shares()) == 200
+    assert len(model.topic_shares()) == 128
     for seed in range(12):
         group = query(some_members(generated, 1 + seed % 4, seed))
         assert scorer.group(group) == pytest.approx(literal.scores(group), abs=1e-4)
 
 
-def test_a_topic_with_no_followers_stands_for_psi(generated, fitted, candidates):
-    model = fitted.forget(np.unique(fitted.tokens.backer_rows()[fitted.tokens.topics == 0]))
-    group = query([newcomer(3)])
-    assert model.topic_shares()[0] == 0
-    assert model.bind(candidates).group(group) == pytest.approx(
-        Literal(model, candidates).scores(group), abs=1e-4
-    )
+def test_the_feature_is_the_topic_term_alone_whatever_psi(generated, fitted, candidates):
+    group = query(some_members(generated, 10), sorted(fitted.typical[2, :2]))
+    lifts = fitted.bind_lifts(replace(candidates, given_psi=candidates.psi[::-1]))
+    expected = np.log((Literal(fitted, candidates).topical(group) + 0.03) / 1.03)
+    assert lifts.log_lift(group) == pytest.approx(expected, abs=1e-4)
+    assert lifts.log_lift(query([])) is None
+
+
+@pytest.mark.parametrize("size", [1, 3, 8])
+def test_a_members_pledge_does_not_raise_the_feature_at_its_project(generated, fitted, candidates, size):
+    lifts, (first, *others) = fitted.bind_lifts(candidates), some_members(generated, size)
+    before = lifts.log_lift(query([first, *others]))
+    for index, row in enumerate(candidates.project_rows):
+        if not any(row in one.project_rows for one in (first, *others)):
+            keener = newcomer(row, *first.project_rows)._replace(backer_row=first.backer_row)
+            for members in ([keener, *others], [first, *others, newcomer(row)]):
+                assert lifts.log_lift(query(members))[index] <= before[index] + 1e-5
 
 
 def test_histories_and_projects_newer_than_the_fit(generated, fitted, candidates):
     old, count = generated.projects, len(generated.projects)
-    launched = (
-        [old.category[0], 99],
-        [old.creator[0], 9_999],
-        [-1, 999],
-        [1.0, 1.0],
-        [0.0, 0.0],
-        [np.inf] * 2,
-    )
-    projects = Projects(
-        *(
-            np.append(had, new).astype(had.dtype)
-            for had, new in zip(vars(old).values(), launched, strict=True)
-        )
-    )
-    reopened = next(row for row in fitted.top_projects(9).ravel() if row not in candidates.project_rows)
+    launched = {"category": [old.category[0], 99], "creator": [old.creator[0], 9_999], "location": [-1, 999]}
+    projects = old.updated(count + 2, [count, count + 1], launched | {"opens": 0.0, "closes": np.inf})
+    reopened = next(row for row in fitted.typical.ravel() if row not in candidates.project_rows)
     projects.closes[[reopened, candidates.project_rows[0]]] = np.inf, NOW - 1
     later = candidates_for(
         replace(generated, projects=projects), rows(*candidates.project_rows, count, reopened, count + 1)
@@ -184,24 +180,22 @@ def test_histories_and_projects_newer_than_the_fit(generated, fitted, candidates
     for members in ([changed], [newcomer(0, 7, count, location=999)], [changed, newcomer(count + 1)]):
         assert scorer.group(query(members)) == pytest.approx(literal.scores(query(members)), abs=1e-4)
     fan, stranger = scorer.backer(newcomer(0)), scorer.backer(newcomer(count + 1))
-    assert fan[len(candidates)] > stranger[len(candidates)] + 1
+    assert fan[len(candidates)] > stranger[len(candidates)] + 0.5
     assert len(scorer.backer_reasons(changed, np.arange(len(later), dtype=np.int32))) == len(later)
 
 
 def test_a_groups_own_choices_count(generated, fitted, candidates):
     scorer, members = fitted.bind(candidates), some_members(generated, 3)
-    choices = sorted(fitted.top_projects(4)[5])
+    choices = sorted(fitted.typical[5, :4])
     group = query(members, choices)
     assert scorer.group(group) == pytest.approx(Literal(fitted, candidates).scores(group), abs=1e-4)
-    assert scorer.fold(group).theta[5] > scorer.fold(query(members)).theta[5] + 0.2
+    assert scorer.lifts.fold(group).theta[5] > scorer.lifts.fold(query(members)).theta[5] + 0.2
     assert np.array_equal(scorer.group(query([], choices)), scorer.backer(newcomer(*choices)))
 
 
-def test_member_order_and_repeats_change_nothing(generated, fitted, candidates):
+def test_member_order_changes_nothing(generated, fitted, candidates):
     scorer, members = fitted.bind(candidates), [*some_members(generated, 9), newcomer(4), newcomer(2, 8)]
-    expected = scorer.group(query(members))
-    assert np.array_equal(scorer.group(query(members[::-1])), expected)
-    assert np.array_equal(scorer.group(query([*members[4:], *members[:7]])), expected)
+    assert scorer.group(query(members[::-1])) == pytest.approx(scorer.group(query(members)), abs=1e-5)
 
 
 @pytest.mark.parametrize("size", [1, 8, 300, 5_000])
@@ -219,9 +213,7 @@ def test_aggregations_are_finite_and_ordered_at_any_size(generated, fitted, cand
 def test_thousands_of_like_members_score_as_the_literal_equation(fitted, candidates):
     literal, one = Literal(fitted, candidates), newcomer(5, 9)
     scorer, group = fitted.bind(candidates), query([one] * 5_000)
-    expected = 0.7 * np.log(candidates.psi) + np.log(
-        literal.chance(one, scorer.fold(group).theta @ literal.ratios)
-    )
+    expected = literal.status() + np.log(literal.ratio(one, scorer.lifts.fold(group).theta @ literal.lifts))
     free = ~np.isin(candidates.project_rows, one.project_rows)
     assert scorer.group(group)[free] == pytest.approx(expected[free], abs=5e-3)
 
@@ -251,11 +243,11 @@ def test_threads_can_share_a_scorer(generated, fitted, candidates):
         assert np.array_equal(list(pool.map(scorer.group, groups)), [scorer.group(one) for one in groups])
 
 
-def check_reasons(lists, literal, group, kinds, in_group):
+def check_reasons(lists, literal, group, kinds, private):
     """Each weight is the fall in the literal score when that term is taken out, and none is missing."""
-    scores, candidates = literal.scores(group, None, in_group), literal.candidates
-    rises = {kind: scores - literal.scores(group, kind, in_group) for kind in kinds}
-    rises["momentum"] = literal.params.status_weight * np.log(candidates.psi * candidates.is_open.sum())
+    scores, candidates = literal.scores(group, None, private), literal.candidates
+    rises = {kind: scores - literal.scores(group, kind, private) for kind in kinds}
+    rises["momentum"] = 1.7 * np.log(literal.psi * candidates.is_open.sum())
     for index, reasons in enumerate(lists):
         weights = [reason.weight for reason in reasons]
         assert weights == sorted(weights, reverse=True)
@@ -271,7 +263,7 @@ def test_group_reasons_are_true_and_name_nothing_that_a_member_backed(
 ):
     group = query(some_members(generated, size), aggregation=aggregation)
     lists = fitted.bind(candidates).group_reasons(group, np.arange(len(candidates), dtype=np.int32))
-    check_reasons(lists, Literal(fitted, candidates), group, ["group_taste"], in_group=True)
+    check_reasons(lists, Literal(fitted, candidates), group, ["group_taste"], private=True)
     told = {(reason.kind, reason.project_row) for reasons in lists for reason in reasons}
     assert told <= {("momentum", -1), ("group_taste", -1)}
 
@@ -281,14 +273,12 @@ def test_a_backers_reasons_are_true_and_name_the_pledge_that_adds_most(generated
     for row in candidates.project_rows[:4]:
         history = newcomer(row, 100, 200, location=int(generated.projects.location[row]))
         lists = scorer.backer_reasons(history, np.arange(len(candidates), dtype=np.int32))
-        check_reasons(lists, literal, query([history]), ("category", "creator", "place"), in_group=False)
+        check_reasons(lists, literal, query([history]), ("category", "creator", "place"), private=False)
         kinds |= {reason.kind for reasons in lists for reason in reasons}
-        phi1, scores = literal.phi1(history), scorer.backer(history)
-        theta, falls = (phi1 / phi1.sum() + 1 / literal.count) / 2, {}
+        phi1, scores, falls = literal.counts(history) / literal.sizes, scorer.backer(history), {}
         for v in history.project_rows:
-            held = literal.m[:, v] / literal.m[:, v].sum() / literal.sizes / phi1.sum() / 2
-            less = literal.chance(history, (theta - held) @ literal.ratios)
-            falls[v] = scores - 0.7 * np.log(candidates.psi) - np.log(less)
+            less = (phi1 - literal.spread(v) / literal.sizes) / phi1.sum() @ literal.lifts
+            falls[v] = scores - literal.status() - np.log(literal.ratio(history, less))
         for index, reasons in enumerate(lists):
             for reason in (reason for reason in reasons if reason.kind == "backed"):
                 assert reason.weight == pytest.approx(

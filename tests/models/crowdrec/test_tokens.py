@@ -24,7 +24,7 @@ def test_each_kind_of_pledge_gives_its_tokens():
     ]
     tokens = tokens_of(dataset_of(pledges, 20, 7, groups=[(0, 1, 2), (0, 1), ()]), TopicParams())
     assert listed(tokens, tokens.groups, tokens.inherited) == [
-        *[(0, 0, 1, False), (0, 1, 0, False), (0, 1, 1, False), (0, 2, 1, True), (1, 2, 1, False)],
+        *[(0, 0, 1, False), (0, 1, 0, False), (0, 1, 1, False), (0, 2, 1, True), (1, 2, 1, True)],
         *[(3, 3, 3, False), (3, 4, 3, False), (4, 3, 3, False), (4, 4, 3, False)],
         *[(6, 5, 4, False), (6, 6, 4, False)],
     ]
@@ -54,7 +54,7 @@ def test_state_follows_backers_and_projects_to_their_new_rows():
     earlier.topics[:], earlier.personal[:] = range(7), np.arange(7) / 8
     maps = RowMaps(backers=rows(2, -1, 0), projects=rows(3, -1, 0), groups=rows())
     later = dataset_of([(0, 0), (0, 2), (1, 0), (1, 3), (2, 0), (2, 1), (2, 3)], 4, 3)
-    tokens = tokens_of(later, params, (earlier, maps))
+    tokens = tokens_of(later, params)
     carry_state(tokens, earlier, maps)
     assert tokens.topics.tolist() == [6, -1, -1, -1, 2, -1, 0]
-    assert tokens.personal.tolist() == [0.75, 0.5, 0.5, 0.5, 0.25, 0.5, 0]
+    assert tokens.personal.tolist() == [0.75, 0, 0, 0, 0.25, 0, 0]

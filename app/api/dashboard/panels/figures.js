@@ -31,13 +31,21 @@ function validationOf(audience, { chosen, cases, ndcg, standard_error: error } =
   return h("div", heading, basis, table(`Validation for ${audience}`, columns, rows));
 }
 
-function topicOf({ share, project_ids: ids }, at, projects) {
-  const categories = new Set(ids.map((id) => projects.get(id)?.category).filter(Boolean));
+function topicOf({ share, project_ids: ids, categories, words }, at, projects) {
   return h(
     "li",
-    h("h3", clipped([...categories].join(", ") || `Topic ${at + 1}`), h("span.hint", percent(share))),
+    h("h3", clipped(categories.join(", ") || `Topic ${at + 1}`), h("span.hint", percent(share))),
+    words.length > 0 && h("p.words", words.join(" · ")),
     ids.map((id) => clipped(projects.get(id)?.title ?? id)),
   );
+}
+
+function settingsOf({ topic_settings: settings, topic_tuning: tuning }) {
+  const basis = tuning
+    ? `Settings chosen on ${plural(tuning.cases, "held-out group")}, at ${plural(tuning.pledges, "pledge")}`
+    : "Default settings, as too little could be held out";
+  const values = Object.entries(settings).map(([name, value]) => h("code", `${name} ${value}`));
+  return values.length > 0 && h("div.settings", h("span.hint", basis), h("p", values));
 }
 
 export function showFigures(snapshot, projects) {
@@ -76,5 +84,6 @@ export function showFigures(snapshot, projects) {
           ),
         )
       : empty("No topics", "This snapshot had no pledges to learn from."),
+    settingsOf(snapshot.figures),
   );
 }

@@ -16,12 +16,15 @@ const REASONS = {
 
 const holder = byId("lists");
 
-function reasonOf({ kind, weight, project_id: id }, projects) {
-  const text = kind === "backed" ? `Backed ${projects.get(id)?.title ?? id}` : (REASONS[kind] ?? kind);
+function reasonOf(reason, projects, members) {
+  const { kind, weight, project_id: id, members_fit: fit, typical_project_ids: like } = reason;
+  const title = (one) => projects.get(one)?.title ?? one;
+  let text = kind === "backed" ? `Backed ${title(id)}` : (REASONS[kind] ?? kind);
+  if (fit) text = [`Fits ${fit} of ${members.known} members`, ...like.map(title)].join(" · ");
   return h("li", clipped(text), h("span", `${weight < 0 ? "" : "+"}${score(weight)}`));
 }
 
-function itemOf(item, at, model, projects) {
+function itemOf(item, at, model, projects, members) {
   const { title, category, status } = projects.get(item.project_id) ?? {};
   const funded = typeof status?.funded === "number" && `${wholePercent(status.funded)} funded`;
   const about = [title && item.project_id, funded, category].filter(Boolean).join(" · ");
@@ -36,7 +39,7 @@ function itemOf(item, at, model, projects) {
       item.source !== model && badge("warn", `From ${item.source}`),
       h(
         "ul",
-        item.reasons.map((reason) => reasonOf(reason, projects)),
+        item.reasons.map((reason) => reasonOf(reason, projects, members)),
       ),
     ),
   );
@@ -57,7 +60,7 @@ function columnOf({ model, items, members }, projects) {
     items.length
       ? h(
           "ol",
-          items.map((item, at) => itemOf(item, at, model, projects)),
+          items.map((item, at) => itemOf(item, at, model, projects, members)),
         )
       : empty("Nothing to show", "No open campaign is eligible for them."),
   );

@@ -30,7 +30,8 @@ async function answer(models, typed) {
   const lists = await Promise.all(models.map((model) => listFrom(model, typed)));
   const named = lists.flatMap((list) => list.items).flatMap((item) => [item, ...item.reasons]);
   try {
-    return { lists, projects: await lookUp(named.map((part) => part.project_id).filter(Boolean)) };
+    const ids = named.flatMap((part) => [part.project_id, ...(part.typical_project_ids ?? [])]);
+    return { lists, projects: await lookUp(ids.filter(Boolean)) };
   } catch (error) {
     // Lists come from memory and titles from SQL, so an outage takes only the titles.
     return { lists, problem: `Titles are missing. ${messageOf(error)}` };
