@@ -1,19 +1,18 @@
 """The one eligibility rule, and top-N selection among the eligible candidates."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from app.data.candidates import Candidates
-from app.domain.schedule import is_open
-from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, joined, kernel
+from app.numerics.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, joined, kernel
 from app.numerics.topn import rounded, top
 
 ExcludeBacked = Literal["all", "any"]
 
 _NO_SCORES = np.empty(0, np.float32)
-_is_open = kernel(inline="always")(is_open)
 
 
 @kernel(inline="always")
@@ -32,13 +31,8 @@ def _for_caller(mask: Mask, creators: Rows, index_of: Rows, excluded_rows: Rows,
 
 
 @kernel()
-def _eligible(
-    window: Doubles, creators: Rows, index_of: Rows, now: float, excluded_rows: Rows, creator: int
-) -> Mask:
-    opens, closes = window[0], window[1]
-    mask = np.empty(len(creators), np.bool_)
-    for index in range(len(mask)):
-        mask[index] = _is_open(opens[index], closes[index], now)
+def _eligible(is_open: Mask, creators: Rows, index_of: Rows, excluded_rows: Rows, creator: int) -> Mask:
+    mask = is_open.copy()
     _for_caller(mask, creators, index_of, excluded_rows, creator)
     return mask
 
@@ -141,14 +135,19 @@ class Selector:
     def __init__(self, candidates: Candidates) -> None:
         rows, projects = candidates.project_rows, candidates.projects
         self.index_of = candidates.index_of
-        self._window = np.array([projects.opens[rows], projects.closes[rows]])
+        self._open_at, self._is_open = partial(projects.is_open, rows), candidates.is_open
+        # No candidate opens or closes between these times.
+        times, now = np.concatenate((projects.opens[rows], projects.closes[rows])), candidates.now
+        self._since = float(times.max(initial=-np.inf, where=times <= now))
+        self._until = float(times.min(initial=np.inf, where=times > now))
         self._creators = projects.creator[rows]
         self._by_id = np.argsort(candidates.id_order).astype(np.int32)
         self._id_order = np.argsort(self._by_id).astype(np.int32)
 
     def eligible(self, now: float, backed_rows: Rows, creator: int = UNKNOWN) -> Mask:
         """Open by the clock, not already backed, and not the caller's own; shape (candidates,)."""
-        return _eligible(self._window, self._creators, self.index_of, now, backed_rows, creator)
+        is_open = self._is_open if self._since <= now < self._until else self._open_at(now)
+        return _eligible(is_open, self._creators, self.index_of, backed_rows, creator)
 
     def eligible_for_group(
         self, now: float, chosen_rows: Rows, members: Exclusions, exclude_backed: ExcludeBacked = "all"

@@ -29,7 +29,6 @@ def open_interval(project: ProjectRow, *, historical: bool = False) -> tuple[flo
 
 
 def is_open(opens: Any, closes: Any, now: float) -> Any:
-    """numba compiles this too; see `app/data/selection.py`."""
     return (opens <= now) & (now < closes)
 
 

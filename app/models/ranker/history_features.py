@@ -174,6 +174,7 @@ def add_history_features(
         known |= _add_lift(out[COOCCURRENCE * step], weight, *rows, history, index_of, sums)
     if weights[UNSEEN]:
         _add_unseen(out[UNSEEN * step], weights[UNSEEN], columns, times, now)
+    centres = np.zeros(CODE_KINDS, np.float32)
     for kind in range(CODE_KINDS):
         weight = weights[CODES + kind]
         if weight:
@@ -183,9 +184,12 @@ def add_history_features(
             )
             of_kind = codes, orders[kind], firsts[kind], columns[CODE_SHARES + kind], columns[COLD_GAIN]
             mean = np.float32(add_code_lift(scores, weight, *of_kind, history, counts))
-            known |= bool(mean > 0)
-            for index in range(len(scores) if mean else 0):
-                scores[index] -= mean
+            centres[kind * step] += mean
+    for kind in range(CODE_KINDS):
+        scores, centre = out[(CODES + kind) * step], centres[kind]
+        known |= bool(centre > 0)
+        for index in range(len(scores) if centre else 0):
+            scores[index] -= centre
     if 0 <= home < firsts.shape[1] - 1 and weights[HOME]:
         for index in orders[-1, firsts[-1, home] : firsts[-1, home + 1]]:
             out[HOME * step, index] += weights[HOME] * columns[LOCAL_SHARE, index] * columns[COLD_GAIN, index]
