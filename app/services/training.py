@@ -13,7 +13,7 @@ from app.domain.errors import CrowdRecError, UnavailableError
 from app.domain.values import CLOCK_SKEW
 from app.models.crowdrec.labels import labels_of
 from app.models.crowdrec.model import TopicModel
-from app.models.quality_gate import regression
+from app.models.quality_gate import REMEDY, regression
 from app.models.registry import Models, fit_models
 from app.models.snapshot import Snapshot, candidate_rows
 from app.numerics.arrays import Rows
@@ -86,6 +86,15 @@ def _active_snapshot(deployment: Deployment) -> Snapshot | None:
     return None
 
 
+def _refused_snapshot(deployment: Deployment) -> Snapshot | None:
+    """The latest, if its pledges were refused and nobody has activated it since."""
+    head, rows = stored_snapshots(deployment)
+    with suppress(DamagedError):
+        if rows and rows[0].id != head.snapshot_id and (rows[0].refusal or "").endswith(REMEDY):
+            return deployment.snapshot_store.load(rows[0].folder)
+    return None
+
+
 def _read(deployment: Deployment) -> tuple[Extract, Dataset, Rows, float]:
     """The records to fit to, all that are stored, the candidates' rows, and the time."""
     with deployment.database.reading() as connection:
@@ -111,15 +120,16 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     extract, stored, columns, now = _read(deployment)
     previous = (active.models, active.rows_in(extract.names)) if active and active.models else None
     candidates = candidates_of(extract.dataset, columns, now, params.status)
+    learnable = extract.learnable()
     models = fit_models(
-        extract.learnable(),
+        learnable,
         candidates,
         params,
         previous=previous,
         runner=deployment.runner(),
         progress=progress,
     )
-    refusal = regression(models, previous[0] if previous else models)
+    refusal = regression(models, learnable, extract.names, active, _refused_snapshot(deployment))
 
     progress("writing the snapshot", 0.0)
     name, head = new_name(deployment.now()), extract.head
