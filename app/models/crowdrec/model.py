@@ -67,10 +67,10 @@ class TopicModel:
         return np.asarray(self.estimates.topic_tokens / max(self.estimates.topic_tokens.sum(), 1))
 
     def with_static_psi(self, candidates: Candidates) -> Candidates:
-        """The candidates with the fit's own psi (Eq. 5.9c) and no momentum, for ablations."""
+        """The candidates with the fit's own psi (Eq. 5.9c) in place of the live one, for ablations."""
         counts = np.bincount(self.tokens.project_rows, minlength=len(candidates.projects))
         psi = np.fmax(counts[candidates.project_rows] + candidates.sigma, LEAST_SIGMA)
-        return replace(candidates, given_psi=psi / psi.sum(), momentum=np.zeros_like(candidates.momentum))
+        return replace(candidates, given_psi=psi / psi.sum())
 
 
 def _sigmas(dataset: Dataset, candidates: Candidates) -> Doubles:

@@ -27,7 +27,7 @@ class TopicParams:
     choice_weight: float = 1.0  # what each of a group's own choices weighs
     scoring_status: float = 0.03  # beta1 in Eq. 5.11
     status_weight: float = 0.0  # w: the weight of log psi, beyond the psi that is in every P(v | b)
-    daily_share: float = 0.75  # the part of psi that the last day's momentum replaces
+    daily_share: float = 0.75  # the part of the live psi that has a half-life of a day
 
     gamma_mass: float = 10.0  # gamma[b, .]
     user_priors: bool = True  # False: gamma is uniform

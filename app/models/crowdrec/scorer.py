@@ -6,7 +6,6 @@ import numpy as np
 
 from app.data.candidates import Candidates
 from app.data.history import GroupQuery, History
-from app.data.status import DAILY
 from app.models.crowdrec.lifts import Fit, Folded, TopicLifts
 from app.models.crowdrec.scores import (
     AVERAGE,
@@ -21,7 +20,7 @@ from app.models.crowdrec.scores import (
 from app.models.own_projects import hold_ranks
 from app.models.priors import CATEGORY, CREATOR, PLACE
 from app.models.scorer import Reason, ReasonKind
-from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows
+from app.numerics.arrays import DAY, UNKNOWN, Doubles, Floats, Rows
 
 AGGREGATIONS = {"product": PRODUCT, "average": AVERAGE, "least_misery": LEAST_MISERY}
 LEAST_WEIGHT = 1e-3  # a smaller rise of a log score is not worth a reason
@@ -37,9 +36,9 @@ def _best_first(reasons: Sequence[Reason]) -> list[Reason]:
 
 
 def blended_psi(candidates: Candidates, daily_share: float) -> Doubles:
-    """The live psi follows the last hours, which suits first visits. Regulars follow a slower trend."""
-    daily = candidates.momentum[DAILY] * candidates.is_open + candidates.psi
-    return np.asarray((1 - daily_share) * candidates.psi + daily_share * daily / max(daily.sum(), 1.0))
+    """The live psi's half-life is chosen for first visits. Regulars may follow a slower trend."""
+    daily = candidates.psi_for([DAY])[0] if candidates.given_psi is None else candidates.psi
+    return np.asarray((1 - daily_share) * candidates.psi + daily_share * daily)
 
 
 class TopicScorer:

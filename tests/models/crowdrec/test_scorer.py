@@ -4,10 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.data.status import DAILY
 from app.models import own_projects
 from app.models.crowdrec.folding import soft_counts
 from app.models.crowdrec.scorer import LEAST_WEIGHT
+from app.numerics.arrays import DAY
 from tests.models.crowdrec.platforms import NOW, candidates_for, fit, histories, newcomer, query, rows
 from tests.models.slow_groups import capped, log_score, own_indices
 from tests.models.slow_groups import without as without_pledge
@@ -24,8 +24,7 @@ class Literal:
         self.m[: self.fitted_projects] = fit.project_topics
         self.sizes = fit.topic_tokens + len(set(self.owners)) * self.params.eta
         self.lifts = np.transpose([self.lift(row, self.m[row]) for row in candidates.project_rows])
-        daily = candidates.momentum[DAILY] * candidates.is_open + candidates.psi
-        self.psi = 0.25 * candidates.psi + 0.75 * daily / daily.sum()
+        self.psi = 0.25 * candidates.psi + 0.75 * candidates.with_half_life(DAY).psi
 
     def lift(self, row, followers):
         if row >= self.fitted_projects:
@@ -117,7 +116,7 @@ def ranks_not_held(monkeypatch):
 
 @pytest.fixture(scope="module")
 def candidates(generated):
-    return candidates_for(generated)
+    return candidates_for(generated).with_half_life(7 * DAY)
 
 
 def some_members(dataset, count, seed=0):
