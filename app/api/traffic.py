@@ -1,5 +1,6 @@
 """Counts of this process's requests. Only the event loop writes them, so a request takes no lock."""
 
+import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from dataclasses import dataclass, field
@@ -68,8 +69,8 @@ class Traffic:
         step.durations.counts[bucket] += 1
         step.errors += status >= 500
 
-    def count_list(self, model: str, fallback: bool, now: float) -> None:
-        step, fallback = self._step_at(now), fallback and model != FALLBACK
+    def count_list(self, model: str, fallback: bool) -> None:
+        step, fallback = self._step_at(time.time()), fallback and model != FALLBACK
         self.lists[model, fallback] += 1
         step.lists += 1
         step.fallbacks += fallback

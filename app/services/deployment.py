@@ -1,13 +1,13 @@
 """What every use case needs: the settings, the database and the clock."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, TypeVarTuple
 
 from app.domain.errors import InvalidError
 from app.domain.values import Clock, Micros, micros_at, system_clock
-from app.numerics.parallel import Runner, Threads
+from app.numerics.parallel import Result, Runner, Threads
 from app.settings import Settings
 from app.store.sql.database import Connection, Database
 from app.store.sql.head import Head, read_head
@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from app.models.registry import ModelParams
     from app.store.redis import RedisStore
     from app.store.snapshots.store import SnapshotStore
+
+Arguments = TypeVarTuple("Arguments")
 
 
 @contextmanager
@@ -68,6 +70,11 @@ class Deployment:
             clock.follow(head)
             return now if clock.is_before_records(connection, head, now := now or clock.now) else None
         return None
+
+    def read(self, query: Callable[[Connection, *Arguments], Result], *arguments: *Arguments) -> Result:
+        """Run one query function in a transaction of its own."""
+        with self.database.reading() as connection:
+            return query(connection, *arguments)
 
     def write(self) -> AbstractContextManager[Write]:
         return begin_write(self.database, self.read_clock())

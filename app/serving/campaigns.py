@@ -8,16 +8,18 @@ import numpy as np
 
 from app.data.status import DAILY
 from app.data.tally import decayed
-from app.domain.errors import NotFoundError
+from app.domain.errors import found
 from app.domain.rows import ProjectRow
 from app.domain.schedule import is_project_open
 from app.domain.status import Status
 from app.numerics.arrays import UNKNOWN
 from app.services.deployment import Deployment
+from app.services.preview import project_at
 from app.services.status import Formula, count_from_nothing
 from app.serving.scoring import eligible_for
 from app.serving.view import RequestContext, View
 from app.store.sql import slices, status_queries
+from app.store.sql.head import read_head
 from app.store.sql.records import get_projects
 
 Order = Literal["momentum", "sigma", "funded", "backers", "deadline"]
@@ -28,37 +30,38 @@ def live_status(view: View, project_id: str, now: float) -> Status | None:
     catalogue = view.catalogue
     status, as_of = catalogue.statuses.get(project_id), catalogue.as_of
     row, projects = catalogue.ids.row(project_id), catalogue.state.candidates.projects
-    if status is None or as_of is None or row == UNKNOWN or row >= len(projects):
+    if (
+        not status
+        or as_of is None
+        or row == UNKNOWN
+        or row >= len(projects)
+        or not projects.is_open(row, now)
+    ):
         return None
-    if not projects.is_open(row, now):
-        return None
-    return replace(
-        status, momentum=decayed(status.momentum, status.as_of, as_of), as_of=max(as_of, status.as_of)
-    )
+    momentum = decayed(status.momentum, status.as_of, as_of)
+    return replace(status, momentum=momentum, as_of=max(as_of, status.as_of))
 
 
 def counted_status(deployment: Deployment, project_id: str) -> tuple[bool, Status]:
     """Whether the project is open, and its status counted from SQL now."""
-    now = deployment.now()
     with deployment.database.reading() as connection:
-        if not (projects := get_projects(connection, [project_id])):
-            raise NotFoundError("no project has this id")
-        formula = Formula(deployment.status_params(), status_queries.current_usual_amounts(connection))
-        status, _ = count_from_nothing(connection, projects, now, formula)[project_id]
-    return is_project_open(projects[project_id], now / 1e6), status
+        project = found(get_projects(connection, [project_id]).get(project_id), "project")
+        preview_at = deployment.preview_time(connection, read_head(connection))
+        now, usual = preview_at or deployment.now(), status_queries.current_usual_amounts(connection)
+        project = project_at(project, now) if preview_at else project
+        formula = Formula(deployment.status_params(), usual, preview_at)
+        status, _ = count_from_nothing(connection, {project_id: project}, now, formula)[project_id]
+    return is_project_open(project, now / 1e6), status
 
 
 def status_history(deployment: Deployment, project_id: str) -> list[Status]:
-    with deployment.database.reading() as connection:
-        if not get_projects(connection, [project_id]):
-            raise NotFoundError("no project has this id")
-        return slices.history(connection, project_id)
+    found(deployment.read(get_projects, [project_id]).get(project_id), "project")
+    return deployment.read(slices.history, project_id)
 
 
 def look_up(deployment: Deployment, project_ids: Collection[str]) -> list[ProjectRow]:
-    with deployment.database.reading() as connection:
-        found = get_projects(connection, project_ids)
-    return [found[project_id] for project_id in dict.fromkeys(project_ids) if project_id in found]
+    stored = deployment.read(get_projects, project_ids)
+    return [stored[project_id] for project_id in dict.fromkeys(project_ids) if project_id in stored]
 
 
 def search_open(
@@ -84,5 +87,5 @@ def search_open(
         named = " ".join(filter(None, fields)).casefold()
         return all(word in named for word in words)
 
-    found = list(filter(matches, look_up(deployment, ranked)))
-    return found[page], len(found)
+    matching = list(filter(matches, look_up(deployment, ranked)))
+    return matching[page], len(matching)

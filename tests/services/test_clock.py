@@ -4,7 +4,9 @@ import re
 import time
 
 import pytest
+from structlog.testing import capture_logs
 
+from app.api.traffic import STEP_SECONDS
 from app.domain.errors import InvalidError
 from app.domain.values import micros_at, to_iso
 from app.importer.run import import_paths
@@ -107,6 +109,23 @@ def test_a_restart_resumes_a_moved_clock_and_any_other_clock_changes_no_record(s
     assert contents(sqlite, "projects", "pledges") == stored
 
 
+def test_only_the_real_clock_is_said_to_have_gone_back(sqlite):
+    with Service(sqlite) as service:
+        service.put("backers", "ann")
+    with capture_logs() as logged, frozen(sqlite, -DAY) as service:
+        service.put("backers", "bob")
+    with capture_logs() as later, Service(sqlite, START - 2 * DAY) as service:
+        service.put("backers", "cat")
+    warned = [any(line["event"] == "the clock went back" for line in lines) for lines in (logged, later)]
+    assert warned == [False, True]
+
+
+def test_traffic_is_charted_in_real_time(sqlite):
+    with frozen(sqlite, 20_000 * DAY) as service:
+        trending(service)
+        assert sum(step.lists for step in service.state.traffic.recent(time.time() + STEP_SECONDS)) == 1
+
+
 def test_what_a_clock_far_ahead_left_does_not_hold_up_the_real_one(sqlite):
     with frozen(sqlite, 400 * DAY) as service:
         service.delete("backers", "b1")
@@ -170,6 +189,8 @@ def test_an_old_export_is_explained_and_previewed_as_it_was(settings, tmp_path):
         assert (figures["pledges"], figures["open_projects"]) == (2, 2)
         assert (trending(service), ids(service.list_for("ann"))) == (["lost", "won"], ["lost"])
         assert service.get("projects", "won", "status")["pledged"] == "20"
+        unlaunched = service.get("projects", "later", "status")
+        assert (unlaunched["open"], unlaunched["pledged"]) == (False, "0")
 
         service.put("clock", now=at(-345 * DAY))
         assert (trending(service), ids(service.list_for("ann"))) == (["later", "lost", "won"], ["later"])

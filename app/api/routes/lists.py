@@ -38,7 +38,7 @@ async def _response(
         ranked, response = await state.run_cpu(answer)
     else:
         ranked, response = answer()
-    state.traffic.count_list(ranked.scored.model, ranked.is_fallback(), ranked.scored.context.now)
+    state.traffic.count_list(ranked.scored.model, ranked.is_fallback())
     return response
 
 
@@ -126,12 +126,12 @@ async def list_similar(
 async def recommend_to_backers(state: StateDep, body: requests.Batch) -> Response:
     """A list for each backer, in their order, all from one snapshot and one moment."""
 
-    def answer() -> tuple[list[tuple[str, bool, float]], Response]:
+    def answer() -> tuple[list[tuple[str, bool]], Response]:
         context, made, lists = state.updater.context(), [], []
         for backer_id in body.backer_ids:
             model, prefix = state.updater.model_for(backer_id, body.model)
             ranked = top_n(for_backer(context, model, backer_id), body)
-            made.append((model, ranked.is_fallback(), context.now))
+            made.append((model, ranked.is_fallback()))
             lists.append({"backer_id": backer_id} | list_body(ranked, prefix + state.new_id(), body.reasons))
         return made, json_response({"lists": lists})
 

@@ -6,7 +6,6 @@ from sqlalchemy import Connection, Table, case, delete, func, or_, select, updat
 
 from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import tables
-from app.store.sql.database import has_manual_clock
 
 if TYPE_CHECKING:
     from app.store.sql.writes import Write
@@ -24,8 +23,6 @@ _OWN_TIMES = (
 
 def move_back(write: "Write", step: Micros) -> None:
     """Move the future times that came from our clock back by `step`, which keeps their order."""
-    if has_manual_clock(write.connection):  # it was set back on purpose, and the stored times are right
-        return
     connection, horizon, pledge = write.connection, write.now + CLOCK_SKEW, tables.pledges.c
     ahead = pledge.created_at.is_distinct_from(pledge.counted_at), pledge.counted_at > horizon
     write.retire_pledges(connection.execute(select(tables.pledges).where(*ahead)).all())

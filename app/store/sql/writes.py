@@ -16,7 +16,7 @@ from app.domain.rows import backer_digest
 from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import tables
 from app.store.sql.clocks import LONGEST_STEP, move_back
-from app.store.sql.database import Database, among, insert_rows
+from app.store.sql.database import Database, among, has_manual_clock, insert_rows
 from app.store.sql.merge import Arrival, Row, Version
 from app.telemetry import log
 
@@ -102,8 +102,11 @@ def begin_write(database: Database, now: Micros, file: Arrival | None = None) ->
             connection, revision, now, file or Arrival(arrived_at - step), bool(any_erasures), secret
         )
         if step:
-            log.warning("the clock went back", seconds=step // 10**6)
             write.set_head(arrived_at=now)
+        if step and not has_manual_clock(
+            connection
+        ):  # which is set back on purpose, from times that are right
+            log.warning("the clock went back", seconds=step // 10**6)
             if step <= LONGEST_STEP:
                 move_back(write, step)
         yield write
