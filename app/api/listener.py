@@ -13,9 +13,8 @@ def listen(host: str, port: int) -> socket.socket:
         both = family == socket.AF_INET6 and socket.has_dualstack_ipv6()
         return socket.create_server((host, port), family=family, backlog=2048, dualstack_ipv6=both)
     except OSError as error:
-        raise UnavailableError(
-            f"cannot listen on {host}:{port}: {(error.strerror or '').partition(' (')[0]}"
-        ) from None
+        cause = (error.strerror or "").partition(" (")[0]
+        raise UnavailableError(f"cannot listen on {host}:{port}: {cause}") from None
 
 
 def url_of(listener: socket.socket) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
+from types import SimpleNamespace
 
 from prometheus_client import ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -33,28 +34,21 @@ def _gauges(health: Health) -> Iterator[tuple[str, str, float | None]]:
     yield "erasure_age_seconds", "Age of the oldest erasure that snapshots hold.", worker.erasure_age_seconds
 
 
-@dataclass(frozen=True)
-class _Scrape:
-    health: Health
-    traffic: Traffic
-
-    def collect(self) -> Iterable[Metric]:
-        requests = HistogramMetricFamily(
-            "crowdrec_request_seconds", "Time to answer.", labels=["method", "route", "status"]
-        )
-        for (method, route, status), durations in self.traffic.requests.items():
-            buckets = list(zip([*map(str, BOUNDS), "+Inf"], accumulate(durations.counts), strict=True))
-            requests.add_metric([method, route, str(status)], buckets, durations.seconds)
-        lists = CounterMetricFamily("crowdrec_lists", "Lists served.", labels=["model", "fallback"])
-        for (model, fallback), count in self.traffic.lists.items():
-            lists.add_metric([model, str(fallback).lower()], count)
-        gauges = [
-            GaugeMetricFamily(f"crowdrec_{name}", about, float(value))
-            for name, about, value in _gauges(self.health)
-            if value is not None
-        ]
-        return [requests, lists, *gauges, *ProcessCollector(registry=None).collect()]
+def _metrics(health: Health, traffic: Traffic) -> Iterator[Metric]:
+    labels = ["method", "route", "status"]
+    requests = HistogramMetricFamily("crowdrec_request_seconds", "Time to answer.", labels=labels)
+    for (method, route, status), durations in traffic.requests.items():
+        buckets = list(zip([*map(str, BOUNDS), "+Inf"], accumulate(durations.counts), strict=True))
+        requests.add_metric([method, route, str(status)], buckets, durations.seconds)
+    lists = CounterMetricFamily("crowdrec_lists", "Lists served.", labels=["model", "fallback"])
+    for (model, fallback), count in traffic.lists.items():
+        lists.add_metric([model, str(fallback).lower()], count)
+    yield from (requests, lists)
+    for name, about, value in _gauges(health):
+        if value is not None:
+            yield GaugeMetricFamily(f"crowdrec_{name}", about, float(value))
+    yield from ProcessCollector(registry=None).collect()
 
 
 def exposition(health: Health, traffic: Traffic) -> bytes:
-    return generate_latest(_Scrape(health, traffic))
+    return generate_latest(SimpleNamespace(collect=lambda: _metrics(health, traffic)))

@@ -1,10 +1,11 @@
 """Who may call: the admin key from the settings, and scoped keys that can be issued and rotated."""
 
+from collections.abc import Mapping
 from hashlib import sha256
 from secrets import token_hex, token_urlsafe
 from typing import get_args
 
-from app.domain.errors import InvalidError, NotFoundError
+from app.domain.errors import InvalidError, found
 from app.domain.values import Clock, Micros, micros_at
 from app.services.deployment import Deployment
 from app.settings import Settings
@@ -40,11 +41,8 @@ class Keyring:
     """Checks keys from memory. Digests are compared, so timing tells nothing about a key."""
 
     def __init__(self, admin_secret: str, clock: Clock) -> None:
-        self._clock = clock
-        self._admin: dict[str, tuple[int, Micros | None]] = {
-            _digest(admin_secret.encode()): (SCOPE_RANKS["admin"], None)
-        }
-        self._keys = self._admin
+        self._clock, self._admin = clock, {_digest(admin_secret.encode()): (SCOPE_RANKS["admin"], None)}
+        self._keys: Mapping[str, tuple[int, Micros | None]] = self._admin
 
     def load(self, connection: Connection) -> None:
         stored = {row.digest: (SCOPE_RANKS[row.scope], row.expires_at) for row in keys.list_keys(connection)}
@@ -53,11 +51,6 @@ class Keyring:
     def rank(self, secret: bytes) -> int:
         rank, expires_at = self._keys.get(_digest(secret), (NO_ACCESS, None))
         return rank if expires_at is None or micros_at(self._clock()) < expires_at else NO_ACCESS
-
-
-def issued_keys(deployment: Deployment) -> list[KeyRow]:
-    with deployment.database.reading() as connection:
-        return keys.list_keys(connection)
 
 
 def issue_key(write: Write, name: str | None, scope: Scope) -> tuple[KeyRow, str]:
@@ -69,10 +62,7 @@ def issue_key(write: Write, name: str | None, scope: Scope) -> tuple[KeyRow, str
 
 
 def _find(write: Write, key_id: str) -> KeyRow:
-    for row in keys.list_keys(write.connection):
-        if row.id == key_id:
-            return row
-    raise NotFoundError("no key has this id")
+    return found({row.id: row for row in keys.list_keys(write.connection)}.get(key_id), "key")
 
 
 def rotate_key(write: Write, key_id: str, grace: Micros) -> tuple[KeyRow, str]:

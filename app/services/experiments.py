@@ -2,22 +2,44 @@
 
 import math
 from bisect import bisect
+from collections.abc import Iterator
 from hashlib import blake2b
 from itertools import accumulate, islice
 from secrets import token_hex
 from typing import NamedTuple
 
-from app.domain.errors import ConflictError, NotFoundError
+from pydantic import BaseModel, Field
+
+from app.domain.errors import ConflictError, found
+from app.domain.values import StoredTime
 from app.domain.rows import backer_digest
 from app.services.deployment import Deployment
 from app.store.sql import experiments
 from app.store.sql.database import Connection
-from app.store.sql.experiments import ExperimentRow
+from app.store.sql.experiments import ExperimentRow, list_experiments
 from app.store.sql.writes import Write
 
 MAX_UNSAVED = 500_000  # exposures held while SQL is down
 SAVE_BATCH = 5_000
 Z_95 = 1.959964
+
+
+class Arm(BaseModel):
+    model: str
+    weight: float
+    backers: int = Field(description="How many were served a list.")
+    converted: int = Field(description="How many of them have an active pledge that carries a list's id.")
+    pledges: int
+    rate: float | None
+    interval: tuple[float, float] | None = Field(description="The rate's 95% Wilson interval.")
+
+
+class Experiment(BaseModel):
+    id: str
+    name: str | None
+    started_at: StoredTime
+    stopped_at: StoredTime | None
+    arms: list[Arm]
 
 
 def _list_prefix(experiment_id: str, arm: str) -> str:
@@ -44,8 +66,7 @@ class ActiveExperiment:
         self._unsaved: dict[tuple[str, str], str] = {}
 
     def load(self, connection: Connection) -> None:
-        row = next((row for row in experiments.list_experiments(connection) if row.stopped_at is None), None)
-        if row is None:
+        if (row := _unstopped(connection)) is None:
             self._running = None
             return
         arms, total = sorted(row.arms), sum(row.arms.values())
@@ -67,16 +88,26 @@ class ActiveExperiment:
     def flush(self) -> None:
         waiting = iter(self._unsaved.copy().items())
         while batch := dict(islice(waiting, SAVE_BATCH)):
+            arms = {(key[0], backer_digest(key[1])): arm for key, arm in batch.items()}
             with self._deployment.database.writing() as connection:
-                experiments.add_exposures(
-                    connection, {(key[0], backer_digest(key[1])): arm for key, arm in batch.items()}
-                )
+                experiments.add_exposures(connection, arms)
             for key in batch:
                 self._unsaved.pop(key, None)
 
+    def results(self, experiment_id: str | None = None) -> list[Experiment]:
+        """Of one experiment or of all, with this process's exposures counted."""
+        self.flush()
+        with self._deployment.database.reading() as connection:
+            rows = [_find(connection, experiment_id)] if experiment_id else list_experiments(connection)
+            return [Experiment(**row._asdict() | {"arms": list(_arms(connection, row))}) for row in rows]
+
+
+def _unstopped(connection: Connection) -> ExperimentRow | None:
+    return next((row for row in list_experiments(connection) if row.stopped_at is None), None)
+
 
 def start_experiment(write: Write, name: str | None, arms: dict[str, float]) -> ExperimentRow:
-    if any(row.stopped_at is None for row in experiments.list_experiments(write.connection)):
+    if _unstopped(write.connection):
         raise ConflictError("an experiment is already running; stop it first")
     row = ExperimentRow(token_hex(4), name, arms, write.arrival.at, None)
     experiments.add_experiment(write, row)
@@ -84,24 +115,11 @@ def start_experiment(write: Write, name: str | None, arms: dict[str, float]) -> 
 
 
 def _find(connection: Connection, experiment_id: str) -> ExperimentRow:
-    for row in experiments.list_experiments(connection):
-        if row.id == experiment_id:
-            return row
-    raise NotFoundError("no experiment has this id")
+    return found({row.id: row for row in list_experiments(connection)}.get(experiment_id), "experiment")
 
 
 def stop_experiment(write: Write, experiment_id: str) -> None:
     experiments.stop_experiment(write, _find(write.connection, experiment_id).id)
-
-
-class ArmResult(NamedTuple):
-    model: str
-    weight: float
-    backers: int
-    converted: int
-    pledges: int
-    rate: float | None
-    interval: tuple[float, float] | None
 
 
 def wilson_interval(successes: int, total: int) -> tuple[float, float]:
@@ -111,22 +129,12 @@ def wilson_interval(successes: int, total: int) -> tuple[float, float]:
     return max(centre - half, 0.0), min(centre + half, 1.0)
 
 
-def _arm_result(connection: Connection, row: ExperimentRow, arm: str, served: int) -> ArmResult:
-    converted, pledges = experiments.conversions(connection, _list_prefix(row.id, arm))
-    served = max(served, converted)  # a pledge can arrive before its exposure is saved
-    rate, interval = (converted / served, wilson_interval(converted, served)) if served else (None, None)
-    return ArmResult(arm, row.arms[arm], served, converted, pledges, rate, interval)
-
-
-def results(deployment: Deployment, experiment_id: str | None) -> list[tuple[ExperimentRow, list[ArmResult]]]:
+def _arms(connection: Connection, row: ExperimentRow) -> Iterator[Arm]:
     """Arms are assigned by backer, so a rate counts backers: those who pledged, of those who were served."""
-    found = []
-    with deployment.database.reading() as connection:
-        for row in (
-            [_find(connection, experiment_id)] if experiment_id else experiments.list_experiments(connection)
-        ):
-            served = experiments.served_backers(connection, row.id)
-            found.append(
-                (row, [_arm_result(connection, row, arm, served.get(arm, 0)) for arm in sorted(row.arms)])
-            )
-    return found
+    exposed = experiments.served_backers(connection, row.id)
+    for arm, weight in sorted(row.arms.items()):
+        converted, pledges = experiments.conversions(connection, _list_prefix(row.id, arm))
+        served = max(exposed.get(arm, 0), converted)  # a pledge can arrive before its exposure is saved
+        rate, interval = (converted / served, wilson_interval(converted, served)) if served else (None, None)
+        counts = {"backers": served, "converted": converted, "pledges": pledges}
+        yield Arm(model=arm, weight=weight, rate=rate, interval=interval, **counts)

@@ -1,31 +1,7 @@
 """The endpoints. They parse and delegate."""
 
-from app.api.routes import (
-    audience,
-    campaigns,
-    clock,
-    dashboard,
-    experiments,
-    health,
-    keys,
-    lists,
-    privacy,
-    records,
-    snapshots,
-)
+from importlib import import_module
 
 # Routes are tried in order, so the busiest come first.
-_MODULES = (
-    lists,
-    records,
-    campaigns,
-    audience,
-    privacy,
-    snapshots,
-    experiments,
-    keys,
-    clock,
-    health,
-    dashboard,
-)
-ROUTERS = [module.router for module in _MODULES]
+_MODULES = "lists records campaigns audience privacy snapshots experiments keys clock health dashboard"
+ROUTERS = [import_module(f"{__name__}.{name}").router for name in _MODULES.split()]

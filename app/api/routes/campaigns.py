@@ -118,9 +118,7 @@ async def get_statuses(state: StateDep, body: ProjectIds) -> Statuses:
 
     def answer() -> Statuses:
         found = {project_id: live_status(view, project_id, now) for project_id in body.project_ids}
-        items = [
-            ProjectStatus.of(status, project_id=key, open=True) for key, status in found.items() if status
-        ]
+        items = [ProjectStatus.of(held, project_id=key, open=True) for key, held in found.items() if held]
         return Statuses(items=items, missing=[key for key, status in found.items() if status is None])
 
     return await state.run_cpu(answer)
@@ -140,9 +138,8 @@ def _campaigns(updater: ViewUpdater, projects: list[ProjectRow], total: int) -> 
 def search_campaigns(updater: UpdaterDep, query: Annotated[Search, Query()]) -> Campaigns:
     """Open campaigns with their status."""
     page = slice(query.offset, query.offset + query.limit)
-    return _campaigns(
-        updater, *campaigns.search_open(updater.deployment, updater.context(), query.q, query.order, page)
-    )
+    found, total = campaigns.search_open(updater.deployment, updater.context(), query.q, query.order, page)
+    return _campaigns(updater, found, total)
 
 
 @router.post("/v1/projects/lookup", dependencies=[READ])

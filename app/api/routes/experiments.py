@@ -9,7 +9,8 @@ from app.api.routing import new_router
 from app.api.schemas.ids import ExperimentId
 from app.api.schemas.requests import example
 from app.domain.options import ModelName
-from app.domain.values import StoredTime, Text
+from app.domain.values import Text
+from app.services.experiments import Experiment
 from app.services import experiments
 from app.serving.updater import ViewUpdater
 
@@ -25,34 +26,8 @@ class NewExperiment(BaseModel):
     )
 
 
-class Arm(BaseModel):
-    model: str
-    weight: float
-    backers: int = Field(description="How many were served a list.")
-    converted: int = Field(description="How many of them have an active pledge that carries a list's id.")
-    pledges: int
-    rate: float | None
-    interval: tuple[float, float] | None = Field(description="The rate's 95% Wilson interval.")
-
-
-class Experiment(BaseModel):
-    id: str
-    name: str | None
-    started_at: StoredTime
-    stopped_at: StoredTime | None
-    arms: list[Arm]
-
-
 class Experiments(BaseModel):
     items: list[Experiment] = Field(description="Newest first.")
-
-
-def _results(updater: ViewUpdater, experiment_id: str | None = None) -> list[Experiment]:
-    updater.experiment.flush()
-    return [
-        Experiment.model_validate(row._asdict() | {"arms": [arm._asdict() for arm in arms]})
-        for row, arms in experiments.results(updater.deployment, experiment_id)
-    ]
 
 
 @router.post("/v1/experiments", status_code=201, dependencies=[ADMIN], responses={409: {}})
@@ -65,12 +40,12 @@ def start_experiment(updater: UpdaterDep, body: NewExperiment) -> Experiment:
 
 @router.get("/v1/experiments", dependencies=[READ])
 def list_experiments(updater: UpdaterDep) -> Experiments:
-    return Experiments(items=_results(updater))
+    return Experiments(items=updater.experiment.results())
 
 
 @router.get("/v1/experiments/{experiment_id}", dependencies=[READ])
 def get_experiment(updater: UpdaterDep, experiment_id: ExperimentId) -> Experiment:
-    return _results(updater, experiment_id)[0]
+    return updater.experiment.results(experiment_id)[0]
 
 
 @router.post("/v1/experiments/{experiment_id}/stop", dependencies=[ADMIN])

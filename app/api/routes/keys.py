@@ -8,6 +8,7 @@ from app.api.schemas.ids import KeyId
 from app.api.schemas.requests import example
 from app.domain.values import StoredTime, Text, micros_at
 from app.services import access
+from app.store.sql import keys
 from app.store.sql.keys import Scope
 
 router = new_router("Keys")
@@ -52,7 +53,7 @@ def issue_key(updater: UpdaterDep, body: NewKey) -> IssuedKey:
 @router.get("/v1/keys", dependencies=[ADMIN])
 def list_keys(updater: UpdaterDep) -> Keys:
     """The issued keys. The admin key of the settings is not among them."""
-    return Keys(items=[Key.model_validate(row._asdict()) for row in access.issued_keys(updater.deployment)])
+    return Keys(items=[Key.model_validate(row._asdict()) for row in updater.deployment.read(keys.list_keys)])
 
 
 @router.post("/v1/keys/{key_id}/rotate", status_code=201, dependencies=[ADMIN])
