@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass
-from itertools import chain, product
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,26 +39,9 @@ _PRODUCTS = {
     "Dance": ("ballet", "dance film", "tango night", "dance school"),
 }
 _MOODS = ("Amber", "Quiet", "Little", "Midnight", "Paper", "Wandering", "Copper", "Velvet", "Sunny", "Wild")
-_THEMES = (
-    "Fox",
-    "Harbour",
-    "Comet",
-    "Orchard",
-    "Lantern",
-    "Otter",
-    "Meadow",
-    "Tide",
-    "Heron",
-    "Summit",
-    "Fern",
-)
-_PLACES = [
-    start + end
-    for end, start in product(
-        ("ville", "ton", "ford", " Bay", " Falls"),
-        ("Sample", "Demo", "Mock", "Fable", "Sketch", "Model", "Proto", "Figment"),
-    )
-]
+_NOUNS = "Fox", "Harbour", "Comet", "Orchard", "Lantern", "Otter", "Meadow", "Tide", "Heron", "Summit", "Fern"
+_TOWNS = ("Sample", "Demo", "Mock", "Fable", "Sketch", "Model", "Proto", "Figment")
+_PLACES = [town + end for end in ("ville", "ton", "ford", " Bay", " Falls") for town in _TOWNS]
 
 Names = NDArray[Any]
 
@@ -93,9 +76,8 @@ def generate(
     Projects are p1, p2, ...; backers b1, ...; groups g1, ...; creators who back nothing c1, ...
     """
     progress("generating", 0.0)
-    platform = _Platform(
-        generate_platform(sized(size, {}) if isinstance(size, str) else size, seed, now), now
-    )
+    size = sized(size, {}) if isinstance(size, str) else size
+    platform = _Platform(generate_platform(size, seed, now), now)
     files = {
         "projects": platform.projects(),
         "rewards": platform.rewards(),
@@ -133,7 +115,7 @@ def _row_batches(count: int) -> Iterator[NDArray[Any]]:
 
 def _title(row: int, category: str) -> str:
     products = _PRODUCTS[category]
-    name = f"{_MOODS[row % len(_MOODS)]} {_THEMES[row % len(_THEMES)]}"
+    name = f"{_MOODS[row % len(_MOODS)]} {_NOUNS[row % len(_NOUNS)]}"
     return f"{name} {products[row // 3 % len(products)]} (sample {row + 1})"
 
 
@@ -149,6 +131,7 @@ class _Platform:
         owners = np.flatnonzero(owned != UNKNOWN)
         creators[owned[owners]] = _ids("b", owners)
         funded = np.bincount(pledges.project_row, pledges.amount, len(projects)) >= projects.goal
+        ending = np.where(funded, "successful", "failed")
         yield {
             "id": _ids("p", np.arange(len(projects))),
             "title": [_title(row, category) for row, category in enumerate(categories)],
@@ -157,9 +140,7 @@ class _Platform:
             "location": _places(projects.location),
             "goal": projects.goal,
             "currency": ["USD"] * len(projects),
-            "state": np.where(
-                projects.closes > self.now, "live", np.where(funded, "successful", "failed")
-            ).tolist(),
+            "state": np.where(projects.closes > self.now, "live", ending).tolist(),
             "launched_at": _micros(projects.opens),
             "deadline": _micros(projects.closes),
         }

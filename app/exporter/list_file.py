@@ -12,11 +12,13 @@ from pyarrow.parquet import ParquetWriter
 from app.data.selection import Lists
 from app.numerics.arrays import UNKNOWN, Rows
 from app.store.files.engine import open_engine, parquet_scan
-from app.store.files.writer import ColumnType, Schema, copy_out, ending_of
+from app.store.files.writer import Schema, copy_out, ending_of
 from app.store.scratch import scratch_folder
 from app.store.snapshots.array_files import sync
 
-_LABELS: dict[str, ColumnType] = {"source": "text", "list_id": "text", "snapshot": "text"}
+_ITEM: Schema = {"rank": "integer", "project_id": "text", "score": "number"}
+_LABELS: Schema = {"source": "text", "list_id": "text", "snapshot": "text"}
+_TYPES = {"text": pa.dictionary(pa.int32(), pa.string()), "integer": pa.int32(), "number": pa.float32()}
 
 
 class Checkpoints:
@@ -63,28 +65,11 @@ class DigestFile:
 
     def __init__(self, draft: Path, owner: str, project_ids: Sequence[str], snapshot_id: str | None) -> None:
         self._projects, self._snapshot_id = pa.array(project_ids, pa.string()), snapshot_id or ""
-        self.schema: Schema = {
-            owner: "text",
-            "rank": "integer",
-            "project_id": "text",
-            "score": "number",
-            **_LABELS,
-        }
-        types = {
-            "text": pa.dictionary(pa.int32(), pa.string()),
-            "integer": pa.int32(),
-            "number": pa.float32(),
-        }
-        self._arrow_schema = pa.schema({name: types[kind] for name, kind in self.schema.items()})
+        self.schema: Schema = {owner: "text", **_ITEM, **_LABELS}
+        self._arrow_schema = pa.schema({name: _TYPES[kind] for name, kind in self.schema.items()})
         coded = [name for name in self.schema if name != "score"]
-        self.writer = ParquetWriter(
-            draft,
-            self._arrow_schema,
-            compression="zstd",
-            use_dictionary=coded,
-            write_statistics=False,
-            store_schema=False,
-        )
+        options = {"compression": "zstd", "write_statistics": False, "store_schema": False}
+        self.writer = ParquetWriter(draft, self._arrow_schema, use_dictionary=coded, **options)
         self.rows = 0
 
     def add(
@@ -109,7 +94,7 @@ class DigestFile:
 
 @contextmanager
 def digest_file(
-    path: Path, owner: str, project_ids: Sequence[str], snapshot_id: str | None, *, formula_safe: bool
+    path: Path, owner: str, project_ids: Sequence[str], snapshot_id: str | None, formula_safe: bool
 ) -> Iterator[DigestFile]:
     """The file appears when the block ends."""
     with scratch_folder(path.parent) as drafts:

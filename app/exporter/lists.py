@@ -102,9 +102,8 @@ def _backer_lists(
     base_mask = eligible_for(context)
     apply_filters(context, base_mask, request.options)
     shared = BatchContext(context.state.scorers, context.state.selector, base_mask, request.options.limit)
-    common = _digest(
-        context.view.snapshot_id, request.send_at, shared.limit, context.state.index.ids, base_mask
-    )
+    project_ids = context.state.index.ids
+    common = _digest(context.view.snapshot_id, request.send_at, shared.limit, project_ids, base_mask)
     pending: deque[_BlockInfo] = deque()
 
     def blocks() -> Iterator[Block | None]:
@@ -147,18 +146,13 @@ def export(deployment: Deployment, request: Request, progress: Progress = silent
     context = _context_of(deployment, request, checkpoints.snapshot_id())
     snapshot_id, names = context.view.snapshot_id, context.view.snapshot.names
     checkpoints.begin(snapshot_id)
+    owner, everyone = ("group_id", names.groups) if request.groups else ("backer_id", names.backers)
     if request.groups:
-        owner, everyone, made = "group_id", names.groups, _group_lists(context, request, checkpoints)
+        made = _group_lists(context, request, checkpoints)
     else:
-        owner, everyone, made = (
-            "backer_id",
-            names.backers,
-            _backer_lists(deployment, context, request, checkpoints),
-        )
+        made = _backer_lists(deployment, context, request, checkpoints)
     run, count, reused, expected = token_hex(6), 0, 0, len(request.ids or everyone) or 1
-    with digest_file(
-        request.path, owner, context.state.index.ids, snapshot_id, formula_safe=request.formula_safe
-    ) as file:
+    with digest_file(request.path, owner, context.state.index.ids, snapshot_id, request.formula_safe) as file:
         for info, lists in made:
             if lists is None:
                 lists, reused = checkpoints.load(info.digest), reused + len(info.ids)

@@ -34,10 +34,9 @@ def batches(
     while start < rows:
         stop = start + size()
         same_owner = f"{owner} = (SELECT {owner} FROM {table} WHERE rowid = {stop})"
-        [(first,)] = engine.run(
-            f"SELECT min(rowid) FROM {table} WHERE rowid >= {start} AND rowid <= {stop} AND {same_owner}"
-        )
+        within = f"FROM {table} WHERE rowid >= {start} AND rowid <= {stop}"
+        [(first,)] = engine.run(f"SELECT min(rowid) {within} AND {same_owner}")
         stop = first if first is not None and first > start else stop
-        columns = engine.columns(f"SELECT {listed} FROM {table} WHERE rowid >= {start} AND rowid < {stop}")
+        columns = engine.columns(f"SELECT {listed} {within} AND rowid < {stop}")
         yield start / rows, dict(zip(names, columns, strict=True))
         start = stop

@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, Table, func, select
 
 from app.domain.values import EARLIEST
 from app.store.files.engine import identifier
 from app.store.sql import aliases, tables
-from app.store.sql.database import among, insert_rows
+from app.store.sql.database import among, any_row, insert_rows
 from app.store.sql.writes import Write
 
 ROWS_IN_A_STATEMENT = 500  # times the columns, well under SQLite's 32,766 variables
@@ -19,14 +19,8 @@ Columns = Mapping[str, Sequence[Any]]
 
 def _any_stored(connection: Connection, table: Table, ids: Sequence[str]) -> bool:
     # Batches come in the order of their ids, so one look at the range often answers for all of them.
-    following = connection.scalar(
-        select(table.c.id).where(table.c.id >= min(ids)).order_by(table.c.id).limit(1)
-    )
-    if following is None or following > max(ids):
-        return False
-    return bool(
-        connection.scalar(select(select(table.c.id).where(among(connection, table.c.id, ids)).exists()))
-    )
+    first = connection.scalar(select(func.min(table.c.id)).where(table.c.id >= min(ids)))
+    return first is not None and first <= max(ids) and any_row(connection, among(connection, table.c.id, ids))
 
 
 def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
@@ -57,17 +51,15 @@ def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
 def _insert_into_sqlite(connection: Connection, table: Table, columns: Columns) -> None:
     """Twice as fast as `executemany`: it binds a column of equal values once, and never the slow None."""
     count = len(columns["id"])
-    shared = {
-        name: cells[0] for name, cells in columns.items() if name != "id" and cells.count(cells[0]) == count
-    }
+    others = ((name, cells) for name, cells in columns.items() if name != "id")
+    shared = {name: cells[0] for name, cells in others if cells.count(cells[0]) == count}
     varying = {name: cells for name, cells in columns.items() if name not in shared}
     # No stored text is empty, so "" can stand for null on the way.
     filled = (["" if cell is None else cell for cell in cells] for cells in varying.values())
     flat, width = list(chain.from_iterable(zip(*filled, strict=True))), len(varying)
     # OR FAIL, and CASE in place of a function, spare SQLite a journal for undoing each statement.
-    picked = ["?"] * len(shared) + [
-        f"CASE WHEN column{n} <> '' THEN column{n} END" for n in range(1, width + 1)
-    ]
+    cases = [f"CASE WHEN column{n} <> '' THEN column{n} END" for n in range(1, width + 1)]
+    picked = ["?"] * len(shared) + cases
     names = ", ".join(map(identifier, (*shared, *varying)))
     opening = f"INSERT OR FAIL INTO {table.name} ({names}) SELECT {', '.join(picked)}"
     row, cursor = f"({', '.join('?' * width)})", connection.connection.cursor()

@@ -40,7 +40,7 @@ class _FieldGroup:
     given: str | None  # by an option
     doubtful: str  # only values that match this can be ambiguous
     irrelevant: str  # a part of a value that says nothing about the convention
-    hint: tuple[str, str] | None  # with no evidence, a value that matches this pattern shows this convention
+    hint: tuple[str, str]  # with no evidence, a value that matches this pattern shows this convention
 
 
 def _parse(read: Callable[[str], Readings], given: str | None, convention: str | None, text: str) -> Any:
@@ -66,7 +66,7 @@ def _inferred(engine: Engine, table: str, group: _FieldGroup) -> str | None:
             with suppress(ValueError):
                 if len(readings := read(text)) == 1:
                     needed.update(filter(None, readings))
-            if group.hint and re.search(group.hint[0], text):
+            if re.search(group.hint[0], text):
                 hinted = group.hint[1]
     if not needed:
         return hinted
@@ -88,18 +88,14 @@ def _parsers_for(
     for field in in_doubt:
         [(filled,)] = engine.run(f"SELECT count({identifier(field)}) FROM {table}")
         telling = f"regexp_replace({identifier(field)}, {literal(group.irrelevant)}, '')"
-        query = (
-            f"SELECT {telling} AS v, min(line) AS first, count(*) {doubts(field)} GROUP BY v ORDER BY first"
-        )
+        counted = f"SELECT {telling} AS v, min(line) AS first, count(*) {doubts(field)} GROUP BY v"
         ambiguous, message = 0, None
-        for text, line, rows in _distinct(engine, query):
+        for text, line, rows in _distinct(engine, f"{counted} ORDER BY first"):
             try:
                 parsers[field](text)
             except AmbiguousError as error:
-                message = (
-                    message
-                    or f"column {mapping[field]!r} is ambiguous: line {line} has {text!r}, and {error}"
-                )
+                cause = f"column {mapping[field]!r} is ambiguous: line {line} has {text!r}, and {error}"
+                message = message or cause
                 ambiguous += rows
                 # A few odd cells cost only their rows.
                 if ambiguous == filled or ambiguous > max(1, filled // 100):
@@ -114,9 +110,8 @@ def _rewards(text: str) -> Any:
     tiers = orjson.loads(text)
     if not isinstance(tiers, list):
         return tiers
-    return [
-        {key: t[key] for key in t.keys() & Reward.model_fields} if isinstance(t, dict) else t for t in tiers
-    ]
+    known = Reward.model_fields.keys()
+    return [{key: t[key] for key in t.keys() & known} if isinstance(t, dict) else t for t in tiers]
 
 
 def infer_parsers(
@@ -148,13 +143,9 @@ def infer_parsers(
 
     # Where commas separate cells, 1.234 is a program's decimal; 1.500 alone may still be a round goal.
     point = r"^[$£]\d" + (r"|^\d+\.\d\d[1-9]$" if source.separator == "," else ""), "point"
-    groups = (
-        _FieldGroup(numbers, options.decimal, values.DOUBTFUL_NUMBER, "^$", point),
-        # No country writes month.day.year with dots.
-        _FieldGroup(
-            moments, options.dates, times.DOUBTFUL_TIME, times.CLOCK, (r"^\d\d?\. ?\d\d?\.", "day-first")
-        ),
-    )
-    for group in groups:
+    dotted = r"^\d\d?\. ?\d\d?\.", "day-first"  # no country writes month.day.year with dots
+    amounts = _FieldGroup(numbers, options.decimal, values.DOUBTFUL_NUMBER, "^$", point)
+    dates = _FieldGroup(moments, options.dates, times.DOUBTFUL_TIME, times.CLOCK, dotted)
+    for group in (amounts, dates):
         parsers |= _parsers_for(engine, table, group, mapping)
     return parsers

@@ -64,9 +64,8 @@ def _find_header(head: Sequence[str], options: ImportOptions) -> tuple[int, Head
     with suppress(csv.Error):
         rows = csv.reader(head[index + 1 :], delimiter=separator, skipinitialspace=True)
         below.update(len(row) for row in rows if _filled_width(row))
-    widths.update(
-        width for width, count in below.items() if width > len(names) and count > 0.8 * below.total()
-    )
+    usual = (width for width, count in below.items() if count > 0.8 * below.total())
+    widths.update(width for width in usual if width > len(names))
     return index, Header(head[index], separator, names, widths)
 
 
@@ -159,15 +158,12 @@ def _read_record(
     if taken and not verbatim:
         # Two stray quotes in one column look like a cell with line breaks, but each line is a whole row.
         spanned = [text for text in (line, *(text for _, text in taken)) if text.strip()]
-        whole_rows = all(
-            len(_cells(text.replace('"', "", 1), separator)) in header.widths for text in spanned
-        )
-        if not fits or (whole_rows and width + len(spanned) > 4):
+        widths = {len(_cells(text.replace('"', "", 1), separator)) for text in spanned}
+        if not fits or (widths <= header.widths and width + len(spanned) > 4):
             raise ValueError(STRAY_QUOTE)
     if not fits and _filled_width(cells):
-        advice = (
-            f"put quotes round text that holds {separator!r}" if len(cells) > width else "add the empty ones"
-        )
+        quote = f"put quotes round text that holds {separator!r}"
+        advice = quote if len(cells) > width else "add the empty ones"
         raise ValueError(f"{len(cells)} cells where the header has {width}; {advice}")
     return cells[:width]
 

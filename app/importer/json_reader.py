@@ -106,10 +106,8 @@ def read_documents(
 
 def _keys(engine: Engine) -> list[str]:
     every = f"SELECT unnest(json_keys(doc)) AS key FROM {DOCUMENTS}"
-    found = engine.run(
-        f"SELECT key FROM ({every}) GROUP BY key ORDER BY count(*) DESC, key LIMIT {MOST_KEYS}"
-    )
-    return [key for (key,) in found if "\0" not in key]
+    commonest = f"SELECT key FROM ({every}) GROUP BY key ORDER BY count(*) DESC, key LIMIT {MOST_KEYS}"
+    return [key for (key,) in engine.run(commonest) if "\0" not in key]
 
 
 def _unwrap(engine: Engine) -> None:
@@ -118,11 +116,7 @@ def _unwrap(engine: Engine) -> None:
     whole = parsed(documents[0][0]) if len(documents) == 1 else None
     if not isinstance(whole, dict) or "id" in whole:
         return
-    lists = [
-        key
-        for key, value in whole.items()
-        if value and isinstance(value, list) and isinstance(value[0], dict)
-    ]
+    lists = [key for key, held in whole.items() if held and type(held) is list and type(held[0]) is dict]
     if len(lists) > 1:
         raise InvalidError(f"it holds several lists ({', '.join(map(repr, lists))}); save each as a file")
     if lists:

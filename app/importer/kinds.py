@@ -8,20 +8,10 @@ from typing import Annotated
 from pydantic import BaseModel, Field
 from pydantic.fields import FieldInfo
 
+from app.domain import records
 from app.domain.column_names import BACKER, GROUP, PROJECT
 from app.domain.fields import Form, aliases_of, form_of
-from app.domain.records import (
-    MAX_GROUP_SIZE,
-    MAX_REWARDS,
-    Backer,
-    Group,
-    Pledge,
-    Project,
-    Record,
-    Reward,
-    UpdatedAt,
-    plain_fields,
-)
+from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, UpdatedAt, plain_fields
 from app.domain.values import Id, Text, Time
 from app.store.sql.keys import Scope
 
@@ -65,9 +55,8 @@ class Kind:
 
     @cached_property
     def _declared(self) -> dict[str, FieldInfo]:
-        record, own = self.record, []
-        if record:
-            own = sorted([*plain_fields(record), *record.nested], key="updated_at".__eq__)
+        record = self.record
+        own = sorted([*plain_fields(record), *record.nested], key="updated_at".__eq__) if record else []
         known = _FileOnly.model_fields | (record.model_fields if record else {})
         return {name: known[name] for name in self.columns.replace("*", " ".join(own)).split()}
 
@@ -91,31 +80,15 @@ class Kind:
         return [*needed, ("backer_id", "group_id")] if self.record is Pledge else needed
 
 
+_OF_PROJECTS = ("title", "goal", "pledged", "category", "launched_at", "deadline")
+_MOST_REWARDS, _MOST_MEMBERS = ("id", records.MAX_REWARDS), ("backer_id", records.MAX_GROUP_SIZE)
 _KINDS = (
     Kind("erasures", "digest erased_at lifted_at", ("digest",)),
-    Kind(
-        "projects",
-        "* last_dated_at",
-        record=Project,
-        distinctive=("title", "goal", "pledged", "category", "launched_at", "deadline"),
-    ),
-    Kind(
-        "rewards",
-        "project_id * updated_at",
-        ("project_id",),
-        Reward,
-        ("limit", "claimed"),
-        ("id", MAX_REWARDS),
-    ),
+    Kind("projects", "* last_dated_at", record=Project, distinctive=_OF_PROJECTS),
+    Kind("rewards", "project_id * updated_at", ("project_id",), Reward, ("limit", "claimed"), _MOST_REWARDS),
     Kind("backers", "*", record=Backer, distinctive=("location", "social")),
     Kind("groups", "*", record=Group, distinctive=("members",)),
-    Kind(
-        "memberships",
-        "group_id backer_id updated_at",
-        ("group_id",),
-        distinctive=("group_id",),
-        most=("backer_id", MAX_GROUP_SIZE),
-    ),
+    Kind("memberships", "group_id backer_id updated_at", ("group_id",), None, ("group_id",), _MOST_MEMBERS),
     Kind("pledges", "* last_dated_at counted_at", ("id", "backer_id", "group_id"), Pledge, ("project_id",)),
     Kind("opt_outs", "backer_id", ("backer_id",)),
     Kind("dismissals", "backer_id project_id", ("backer_id",)),

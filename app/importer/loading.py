@@ -27,11 +27,10 @@ def prepare(database: Database, kind: Kind, columns: Columns, given: Collection[
     """Do all that needs no lock, and give the step that writes. `given` are the fields that the file has."""
     table = tables.metadata.tables[kind.name]
     known = {name: columns.pop(name) for name in DUMP_TIMES if name in columns}
-    put = (
-        _prepare_records(table, kind.record, columns, given)
-        if kind.record
-        else _prepare(database, table, columns)
-    )
+    if kind.record:
+        put = _prepare_records(table, kind.record, columns, given)
+    else:
+        put = _prepare(database, table, columns)
     for name in known.keys() & given:
         times = {key: at for key, at in zip(columns["id"], known[name], strict=True) if at is not None}
         put = partial(_put_with_times, put, table.c[name], times)
@@ -91,15 +90,12 @@ def _put_with_times(put: Put, column: Any, times: dict[str, int], write: Write) 
     if times:
         record, stored_as = column.table.c, hashed_ids(write.secret, times if write.any_erasures else ())
         ids = or_(record.id == bindparam("key"), record.id == bindparam("hashed"))
-        write.connection.execute(
-            update(column.table)
-            .where(ids, record.revision + 0 == write.revision)
-            .values({column: bindparam("time")}),
-            [
-                {"key": key, "hashed": stored_as.get(key, key), "time": min(at, write.now)}
-                for key, at in times.items()
-            ],
-        )
+        written = update(column.table).where(ids, record.revision + 0 == write.revision)
+        values = [
+            {"key": key, "hashed": stored_as.get(key, key), "time": min(at, write.now)}
+            for key, at in times.items()
+        ]
+        write.connection.execute(written.values({column: bindparam("time")}), values)
     return outcomes
 
 
@@ -151,9 +147,5 @@ def _add_missing(table: Table, rows: Sequence[Row], write: Write) -> Sequence[Ou
         write.rewrite("backer", set(added))
     elif added and table in (tables.api_keys, tables.experiments):
         write.set_head(controls_revision=write.revision)
-    counts = {
-        Outcome.CREATED: len(added),
-        Outcome.DUPLICATE: len(fresh) - len(added),
-        Outcome.ERASED: len(rows) - len(fresh),
-    }
-    return list(Counter(counts).elements())
+    known, dropped = len(fresh) - len(added), len(rows) - len(fresh)
+    return [Outcome.CREATED] * len(added) + [Outcome.DUPLICATE] * known + [Outcome.ERASED] * dropped

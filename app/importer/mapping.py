@@ -43,10 +43,7 @@ def count_known(rows: Sequence[Sequence[str]], options: ImportOptions) -> list[i
     """How many column names each row holds."""
     known = {name for kind in KINDS.values() for field in kind.fields for name in _names_for(kind, field)}
     known |= {plain_name(name) for pair in options.columns.items() for name in pair} - {""}
-    return [
-        sum(not known.isdisjoint((plain_name(cell), _without_unit(cell))) for cell in set(row))
-        for row in rows
-    ]
+    return [sum(plain_name(cell) in known or _without_unit(cell) in known for cell in {*row}) for row in rows]
 
 
 def explicit_mappings(
@@ -104,12 +101,9 @@ def kind_of(path: Path, columns: Sequence[str], options: ImportOptions) -> Kind:
     def lacking(kind: Kind) -> list[tuple[str, ...]]:
         return [fields for fields in kind.required() if mapped[kind.name].isdisjoint(fields)]
 
-    possible = named or [
-        kind for kind in KINDS.values() if not mapped[kind.name].isdisjoint(kind.distinctive)
-    ]
-    fitting = sorted(
-        (kind for kind in possible if not lacking(kind)), key=lambda kind: -len(mapped[kind.name])
-    )
+    resembled = [kind for kind in KINDS.values() if not mapped[kind.name].isdisjoint(kind.distinctive)]
+    fitting = [kind for kind in named or resembled if not lacking(kind)]
+    fitting.sort(key=lambda kind: -len(mapped[kind.name]))
     listed = ", ".join(repr(column[:40]) for column in columns[:40])
     if named and not fitting:
         fields = lacking(named[0])[0]

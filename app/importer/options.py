@@ -40,6 +40,5 @@ class ImportOptions:
                 return datetime.strptime(self.timezone, "%z").tzinfo or UTC
             return UTC if self.timezone.upper() == "UTC" else ZoneInfo(self.timezone)
         except (KeyError, ValueError, OSError):
-            raise InvalidError(
-                f"--timezone: {self.timezone!r} is unknown; give a name such as Europe/Paris, or +01:00"
-            ) from None
+            advice = "give a name such as Europe/Paris, or +01:00"
+            raise InvalidError(f"--timezone: {self.timezone!r} is unknown; {advice}") from None

@@ -8,7 +8,7 @@ from app.domain.records import Project
 from app.domain.rows import Outcome, ProjectRow
 from app.domain.values import EARLIEST
 from app.store.sql import tables
-from app.store.sql.database import among
+from app.store.sql.database import among, any_row
 from app.store.sql.records import put_projects
 from app.store.sql.writes import Write
 
@@ -19,12 +19,8 @@ _project = tables.projects.c
 _IS_PLACEHOLDER = _project.updated_at == PLACEHOLDER_TIME
 
 
-def has_real_projects(connection: Connection) -> bool:
-    return bool(connection.scalar(select(select(_project.id).where(~_IS_PLACEHOLDER).exists())))
-
-
 def has_placeholders(connection: Connection) -> bool:
-    return bool(connection.scalar(select(select(_project.id).where(_IS_PLACEHOLDER).exists())))
+    return any_row(connection, _IS_PLACEHOLDER)
 
 
 def unrecorded(connection: Connection, project_ids: Collection[str]) -> set[str]:
@@ -34,14 +30,12 @@ def unrecorded(connection: Connection, project_ids: Collection[str]) -> set[str]
 
 def add_placeholders(write: Write, project_ids: Collection[str]) -> int:
     """There are none beside real records: a project that those leave out has most likely ended."""
-    if has_real_projects(write.connection):
+    if any_row(write.connection, ~_IS_PLACEHOLDER):
         return 0
     blank = ProjectRow(**{name: getattr(Project(), name) for name in ProjectRow._fields})
     # With no title, a real record that has only an id would pass for a repeat of its placeholder.
-    rows = [
-        blank._replace(id=key, title=f"{key} (placeholder)", updated_at=PLACEHOLDER_TIME)
-        for key in sorted(project_ids)
-    ]
+    dated = blank._replace(updated_at=PLACEHOLDER_TIME)
+    rows = [dated._replace(id=key, title=f"{key} (placeholder)") for key in sorted(project_ids)]
     return put_projects(write, rows).count(Outcome.CREATED)
 
 

@@ -111,9 +111,8 @@ def _check_options(options: ImportOptions, files: Iterable[Path]) -> None:
     if options.rejects:
         ending_of(options.rejects)
         if options.rejects.resolve() in map(Path.resolve, files):
-            raise InvalidError(
-                f"--rejects would overwrite {options.rejects}, which is among the files to import"
-            )
+            cause = f"--rejects would overwrite {options.rejects}, which is among the files to import"
+            raise InvalidError(cause)
     known = state_spellings("projects", {}) | state_spellings("pledges", {})
     for state in options.states.values():
         if plain_name(state) not in known:
@@ -135,9 +134,8 @@ class _Import:
         for number, (path, named) in enumerate(found.items()):
             self.progress(f"reading {path.name}", number / len(found))
             try:
-                files.append(
-                    stage(self.engine, self.rejects, path, f"file{number}", self.options, for_sqlite)
-                )
+                table = f"file{number}"
+                files.append(stage(self.engine, self.rejects, path, table, self.options, for_sqlite))
             except UnknownKindError as error:
                 if named:
                     raise
@@ -158,14 +156,11 @@ class _Import:
         pledged: set[str] = set()
         recorded: set[str] = set()
         has_placeholders = False
-        dumps = set.intersection(
-            *({f.path.parent for f in files if f.kind.name == kind} for kind in _DUMP_KINDS)
-        )
+        kinds = {(file.path.parent, file.kind.name) for file in files}
         for number, file in enumerate(files):
+            is_dump = all((file.path.parent, kind) in kinds for kind in _DUMP_KINDS)
             # A microsecond apart, so that of two files' undated versions the later file's wins every time.
-            arrival = Arrival(
-                self.started_at - (len(files) - 1 - number), file.saved_at, file.path.parent in dumps
-            )
+            arrival = Arrival(self.started_at - (len(files) - 1 - number), file.saved_at, is_dump)
             outcomes.append(Counter())
             for done, batch in file.batches(self.engine, throttle.rows):
                 self.progress(f"loading {file.path.name}", done)
@@ -178,27 +173,19 @@ class _Import:
                 if rows := len(next(iter(columns.values()))):
                     put = prepare(database, file.kind, columns, file.mapping)
                     outcomes[-1].update(throttle.write(put, arrival, rows))
-        # A dump's placeholders are not real projects.
-        if recorded and not has_placeholders:
+        if recorded and not has_placeholders:  # a dump's placeholders are not real projects
             self._close_placeholders(throttle)
-        self._add_placeholders(
-            throttle, pledged - recorded, any(file.kind.name == "projects" for file in files)
-        )
+        self._add_placeholders(throttle, pledged - recorded, any(kind == "projects" for _, kind in kinds))
         return outcomes
 
     def _close_placeholders(self, throttle: Throttle) -> None:
-        with self.deployment.database.reading() as connection:
-            if self.options.dry_run or not placeholders.has_placeholders(connection):
-                return
-        closed = throttle.write(placeholders.close_placeholders, Arrival(self.started_at, self.started_at))
-        self.notes.append(
-            f"{closed:,} placeholder projects are not in the project file, and are no longer open."
-        )
+        if not self.options.dry_run and self.deployment.read(placeholders.has_placeholders):
+            count = throttle.write(placeholders.close_placeholders, Arrival(self.started_at, self.started_at))
+            note = f"{count:,} placeholder projects are not in the project file, and are no longer open."
+            self.notes.append(note)
 
     def _add_placeholders(self, throttle: Throttle, project_ids: set[str], has_project_file: bool) -> None:
-        with self.deployment.database.reading() as connection:
-            missing = placeholders.unrecorded(connection, project_ids)
-        if not missing:
+        if not (missing := self.deployment.read(placeholders.unrecorded, project_ids)):
             return
         add = partial(placeholders.add_placeholders, project_ids=missing)
         if not has_project_file and throttle.write(add, Arrival(self.started_at, self.started_at)):

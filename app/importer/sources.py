@@ -17,13 +17,7 @@ from app.importer.json_reader import DOCUMENTS, copy_json, parsed, pointer, read
 from app.importer.lines import lines_of, pieces_of
 from app.importer.options import ImportOptions
 from app.importer.rejects import Rejects
-from app.store.files.engine import (
-    Engine,
-    first_line,
-    identifier,
-    iso_text,
-    parquet_scan,
-)
+from app.store.files.engine import Engine, first_line, identifier, iso_text, parquet_scan
 from app.store.files.writer import DUMP_COLUMN, unescape_formula
 
 SAMPLE_ROWS = 500
@@ -98,9 +92,8 @@ def _open_parquet(engine: Engine, path: Path) -> Source:
             cell = rf"regexp_replace(CAST({cell} AS VARCHAR), '\.0$', '')"
         cells[name] = f"CAST({cell} AS VARCHAR)"
     renamed = ", ".join(f"{identifier(name)} AS c{index}" for index, name in enumerate(cells))
-    return Source(
-        f"(SELECT row_number() OVER () AS line, {renamed} FROM {scan})", list(cells), cells, "parquet"
-    )
+    relation = f"(SELECT row_number() OVER () AS line, {renamed} FROM {scan})"
+    return Source(relation, list(cells), cells, "parquet")
 
 
 def _open_text(engine: Engine, rejects: Rejects, path: Path, options: ImportOptions) -> Source:
@@ -133,9 +126,8 @@ def _as_dumped(source: Source) -> Source:
     columns = [column for column in source.columns if column != DUMP_COLUMN]
     if source.syntax != "table":
         return replace(source, columns=columns, verbatim=True)
-    return replace(
-        source, columns=columns, cells={name: unescape_formula(source.cells[name]) for name in columns}
-    )
+    cells = {name: unescape_formula(source.cells[name]) for name in columns}
+    return replace(source, columns=columns, cells=cells)
 
 
 def _with_inner_keys(engine: Engine, source: Source) -> Source:
@@ -153,14 +145,7 @@ def _with_inner_keys(engine: Engine, source: Source) -> Source:
         elif 2 * len(objects) > len(values):
             is_object = f"starts_with({cell}, '{{') AND json_valid({cell})"
             for key in dict.fromkeys(key for value in objects for key in value if "\0" not in key):
-                inner = (
-                    f"CASE WHEN {is_object} THEN json_extract_string({cell}, {pointer(key)}) ELSE {cell} END"
-                )
-                cells[f"{column}.{key}"], parents[f"{column}.{key}"] = inner, column
-    return replace(
-        source,
-        columns=[*source.columns, *parents],
-        cells=cells,
-        parents=parents,
-        not_json=frozenset(not_json),
-    )
+                name, inner = f"{column}.{key}", f"json_extract_string({cell}, {pointer(key)})"
+                cells[name], parents[name] = f"CASE WHEN {is_object} THEN {inner} ELSE {cell} END", column
+    columns = [*source.columns, *parents]
+    return replace(source, columns=columns, cells=cells, parents=parents, not_json=frozenset(not_json))

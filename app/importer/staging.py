@@ -21,10 +21,12 @@ from app.importer.sources import Source, open_source
 from app.importer.values import CURRENCY_SIGN
 from app.store.files.engine import Engine, first_line, identifier, literal
 
+_TEXTUAL, _NUMERIC = (Form.ID, Form.TEXT), (Form.MONEY, Form.COUNT, Form.NUMBER)
 _DATABASE_NULLS = r"('NULL', '\N')"
 _NULLS = r"('NULL', 'null', '\N', 'NA', 'None', '0000-00-00', '0000-00-00 00:00:00')"
 _JSON_FIELDS = {name for kind in KINDS.values() for name, form in kind.forms.items() if form is Form.JSON}
 _ROUNDED_ID = "a spreadsheet has rounded this id; export the column as text"
+_UNREADABLE = (duckdb.InvalidInputException, duckdb.ConversionException, duckdb.NotImplementedException)
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,10 @@ class Staged:
     table: str  # sorted by owner
     rows: int
 
-    def batches(
-        self, engine: Engine, size: Callable[[], int]
-    ) -> Iterator[tuple[float, dict[str, list[Any]]]]:
+    def batches(self, engine: Engine, size: Callable[[], int]) -> Iterator[tuple[float, dict[str, Any]]]:
         """The part that is done, and some rows by field, with `line`."""
-        return batches(
-            engine, self.table, self.rows, _owner(self.kind, self.mapping), ["line", *self.mapping], size
-        )
+        owner = _owner(self.kind, self.mapping)
+        return batches(engine, self.table, self.rows, owner, ["line", *self.mapping], size)
 
 
 def stage(
@@ -57,11 +56,7 @@ def stage(
         return _stage(engine, rejects, path, table, options, for_sqlite)
     except InvalidError as error:
         raise type(error)(f"{path}: {error}") from None
-    except (
-        duckdb.InvalidInputException,
-        duckdb.ConversionException,
-        duckdb.NotImplementedException,
-    ) as error:
+    except _UNREADABLE as error:
         raise InvalidError(f"{path}: it cannot be read: {first_line(error)}") from None
 
 
@@ -74,10 +69,9 @@ def _stage(
         return Staged(path, saved_at, named[0], {}, [], [], set(), {}, table, 0)
     columns = _usable(source)
     kind = naming.kind_of(path, columns, options)
-    mapping, explicit = (
-        naming.map_columns(kind, columns, options),
-        naming.explicit_mappings(kind, columns, options),
-    )
+    mapping = naming.map_columns(kind, columns, options)
+    explicit = naming.explicit_mappings(kind, columns, options)
+    forms = {field: kind.forms[field] for field in mapping}
     for field, column in mapping.items():
         alike = naming.lookalikes(column, [other for other in columns if other not in source.parents])
         if alike.count(column) > 1 or (len(alike) > 1 and (field, column) not in explicit.values()):
@@ -87,19 +81,15 @@ def _stage(
             )
 
     # Sorting puts the versions of a record in one batch, and fills the database's indexes in order.
-    cells = ", ".join(
-        f"{_cell(source, kind, field, column)} AS {identifier(field)}" for field, column in mapping.items()
-    )
-    unsorted = (
-        f"(SELECT line, {_wrong_type(source, kind, mapping)} AS problem, {cells} FROM {source.relation})"
-    )
+    cells = (f"{_cell(source, kind, name, column)} AS {identifier(name)}" for name, column in mapping.items())
+    problem = _wrong_type(source, [mapping[field] for field in mapping if forms[field] in _TEXTUAL])
+    unsorted = f"(SELECT line, {problem} AS problem, {', '.join(cells)} FROM {source.relation})"
     striped = {"id", "backer_id"} <= mapping.keys()
     order = [*(backer_stripes(engine, unsorted, for_sqlite) if striped else ()), _owner(kind, mapping)]
     engine.run(f"CREATE TABLE {table} AS FROM {unsorted} ORDER BY {', '.join(order)}")
     [(rows,)] = engine.run(f"SELECT count(*) FROM {table}")
     notes = []
     if not source.verbatim:
-        forms = {field: kind.forms[field] for field in mapping}
         notes = _drop_totals(engine, table, source, forms)
         fixed = _fix_float_ids(engine, table, source, forms)
         notes += [f"every id in {mapping[field]!r} ends in .0, which was dropped" for field in fixed]
@@ -139,18 +129,14 @@ def _cell(source: Source, kind: Kind, field: str, column: str) -> str:
         cell = f"""CASE WHEN {cell} LIKE '="_%"' THEN {cell}[3:-2] ELSE {cell} END"""
     if source.syntax == "table" and not kind.fields[field].is_required() and field != "title":
         # How databases and R write an empty cell. NA is also a place, and could be an id.
-        nulls = _DATABASE_NULLS if form in (Form.ID, Form.TEXT) else _NULLS
+        nulls = _DATABASE_NULLS if form in _TEXTUAL else _NULLS
         cell = f"CASE WHEN {source.cells[column]} NOT IN {nulls} THEN {cell} END"
     return cell
 
 
-def _wrong_type(source: Source, kind: Kind, mapping: Mapping[str, str]) -> str:
+def _wrong_type(source: Source, columns: list[str]) -> str:
     """SQL for what is wrong with a JSON record whose text alone would pass, such as an id of `true`."""
-    textual = [
-        c
-        for field, c in mapping.items()
-        if kind.forms[field] in (Form.ID, Form.TEXT) and c not in source.parents
-    ]
+    textual = [column for column in columns if column not in source.parents]
     if source.syntax != "json" or not textual:
         return "CAST(NULL AS VARCHAR)"
     types = f"json_type(doc, [{', '.join(map(pointer, textual))}])"
@@ -160,11 +146,7 @@ def _wrong_type(source: Source, kind: Kind, mapping: Mapping[str, str]) -> str:
 
 def _drop_totals(engine: Engine, table: str, source: Source, forms: Mapping[str, Form]) -> list[str]:
     """A spreadsheet's last row, if it says Total and has nothing else but sums."""
-    words = [
-        identifier(field)
-        for field, form in forms.items()
-        if form not in (Form.MONEY, Form.COUNT, Form.NUMBER)
-    ]
+    words = [identifier(field) for field, form in forms.items() if form not in _NUMERIC]
     if source.syntax != "table" or len(words) == len(forms):
         return []
     words = [word for word in words if word != identifier("currency")]
@@ -202,16 +184,12 @@ def _row_errors(
     if kind.most:
         owner, (field, most) = _owner(kind, mapping), kind.most
         too_many = f"SELECT {owner} FROM {table} GROUP BY ALL HAVING count(DISTINCT {field}) > {most}"
-        yield (
-            f"{owner} IN ({too_many})",
-            literal(f"one {kind.owner[0]} may have at most {most:,} {kind.name}"),
-        )
+        cause = f"one {kind.owner[0]} may have at most {most:,} {kind.name}"
+        yield f"{owner} IN ({too_many})", literal(cause)
     if "amount" in mapping and "currency" not in mapping:
         sign = f"regexp_extract(amount, {literal(CURRENCY_SIGN)})"
         signed = f"TRY_CAST(amount AS DOUBLE) IS NULL AND regexp_matches(amount, '\\d') AND {sign} <> ''"
-        found = engine.run(
-            f"SELECT {sign} AS s FROM {table} WHERE {signed} GROUP BY s ORDER BY count(*) DESC, s"
-        )
-        if len(found) > 1:
+        by_sign = f"SELECT {sign} AS s FROM {table} WHERE {signed} GROUP BY s ORDER BY count(*) DESC, s"
+        if len(found := engine.run(by_sign)) > 1:
             cause = f"{mapping['amount']}: most amounts are in {found[0][0]}; add a currency column"
             yield f"{signed} AND {sign} <> {literal(found[0][0])}", literal(cause)

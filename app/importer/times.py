@@ -28,9 +28,7 @@ _YEAR_FIRST = re.compile(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)\.?")
 # 24-01-31 could start with its year, so dashes need all four digits.
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|(?<!-)\d\d)")
 _DAY, _MONTH, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]+)\.?", r"(?P<year>\d{4}|\d\d)"
-_NAMED = [
-    re.compile(rf"{first}[- /]{second},?[- /]{_YEAR}") for first, second in ((_DAY, _MONTH), (_MONTH, _DAY))
-]
+_NAMED = [re.compile(rf"{start},?[- /]{_YEAR}") for start in (f"{_DAY}[- /]{_MONTH}", f"{_MONTH}[- /]{_DAY}")]
 _NOT_A_DATE = "not a date; write it like 2024-01-31 or 2024-01-31T18:30:00Z"
 
 
@@ -68,10 +66,8 @@ def _number_readings(text: str, zone: tzinfo) -> Readings:
         return {None: to_datetime(int(micros))}
     # Too large for a spreadsheet's day is no evidence for an epoch: it may be an amount in the wrong column.
     days = timedelta(seconds=round(min(number, Decimal(2_900_000)) * 86_400))
-    return {
-        "epoch": to_datetime(int(number * 10**6)),
-        "spreadsheet": (_SPREADSHEET_DAY_ZERO + days).replace(tzinfo=zone),
-    }
+    spreadsheet = (_SPREADSHEET_DAY_ZERO + days).replace(tzinfo=zone)
+    return {"epoch": to_datetime(int(number * 10**6)), "spreadsheet": spreadsheet}
 
 
 def _clock(match: re.Match[str], zone: tzinfo) -> time:
@@ -98,8 +94,7 @@ def _days(text: str) -> dict[str | None, date]:
     days: dict[str | None, date] = {}
     if match := _YEAR_LAST.fullmatch(text):
         first, second = int(match[1]), int(match[3])
-        orders = [("day-first", first, second), ("month-first", second, first)]
-        for style, day, month in orders:
+        for style, day, month in (("day-first", first, second), ("month-first", second, first)):
             with suppress(ValueError):
                 days[style] = date(_year(match[4]), month, day)
     for pattern in _NAMED:

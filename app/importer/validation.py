@@ -1,10 +1,10 @@
 """Checking a batch against the records' rules a column at a time, which is far quicker than row by row."""
 
 from collections import defaultdict
-from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import compress
+from operator import itemgetter
 from typing import Any
 
 import orjson
@@ -20,6 +20,7 @@ from app.importer.staging import Staged
 from app.store.sql.merge import Arrival
 
 Columns = dict[str, list[Any]]
+Causes = defaultdict[int, list[str]]  # of each row's rejection, by its index
 
 _SHIFTED = 3  # with this many bad cells, the row's cells are more likely in the wrong columns
 
@@ -60,13 +61,11 @@ def _check_column(
     return list(map(values.get, texts)), bad
 
 
-def check_batch(
-    staged: Staged, batch: Mapping[str, list[Any]], rejects: Rejects, arrival: Arrival
-) -> Columns:
+def check_batch(staged: Staged, batch: Columns, rejects: Rejects, arrival: Arrival) -> Columns:
     """Every field of the kind, for the rows that are valid. The others go to `rejects`."""
     kind, count = staged.kind, len(batch["line"])
     columns: Columns = {}
-    causes: defaultdict[int, list[str]] = defaultdict(list)
+    causes: Causes = defaultdict(list)
     for field, info in kind.fields.items():
         if field not in staged.mapping:
             columns[field] = [info.get_default()] * count
@@ -89,9 +88,7 @@ def check_batch(
     return {field: list(compress(values, valid)) for field, values in columns.items()}
 
 
-def _check_updates(
-    column: str, times: list[Any], arrival: Arrival, causes: defaultdict[int, list[str]]
-) -> None:
+def _check_updates(column: str, times: list[Any], arrival: Arrival, causes: Causes) -> None:
     """A dump must load whole, so there a time in the future is dropped instead of its row."""
     if future_update(max(filter(None, times), default=None), arrival.at):
         for index, time in enumerate(times):
@@ -101,19 +98,12 @@ def _check_updates(
                 causes[index].append(f"{column}: {cause}")
 
 
-def _finish_pledges(columns: Columns, causes: defaultdict[int, list[str]]) -> None:
+def _finish_pledges(columns: Columns, causes: Causes) -> None:
     if None in columns["backer_id"]:
-        for index, (backer_id, group_id) in enumerate(
-            zip(columns["backer_id"], columns["group_id"], strict=True)
-        ):
-            if backer_id is None and group_id is None and index not in causes:
+        for index, pledgers in enumerate(zip(columns["backer_id"], columns["group_id"], strict=True)):
+            if pledgers == (None, None) and index not in causes:
                 causes[index].append(NO_PLEDGER)
     if None in columns["id"]:
-        content = (
-            columns[name]
-            for name in ("project_id", "backer_id", "group_id", "amount", "reward_id", "created_at")
-        )
-        columns["id"] = [
-            own or derived
-            for own, derived in zip(columns["id"], map(derive_pledge_id, *content), strict=True)
-        ]
+        content = itemgetter("project_id", "backer_id", "group_id", "amount", "reward_id", "created_at")
+        derived_ids = map(derive_pledge_id, *content(columns))
+        columns["id"] = [own or derived for own, derived in zip(columns["id"], derived_ids, strict=True)]

@@ -95,11 +95,8 @@ def state_spellings(kind: str, extra: Mapping[str, str]) -> dict[str, str]:
     """Our state for each plain spelling, with those of the user's that name a state of this kind."""
     ours = _STATES[kind]
     usual = {plain_name(word): state for state, words in ours.items() for word in (state, *words.split())}
-    return usual | {
-        plain_name(word): usual[plain_name(state)]
-        for word, state in extra.items()
-        if plain_name(state) in usual
-    }
+    theirs = {word: usual.get(plain_name(state)) for word, state in extra.items()}
+    return usual | {plain_name(word): state for word, state in theirs.items() if state}
 
 
 def read_state(text: str, kind: str, spellings: Mapping[str, str]) -> str:

@@ -21,13 +21,7 @@ DUMP_COLUMN = "crowdrec_dump"
 
 # Apostrophes before a formula get one more too, so that `unescape_formula` knows which to take off.
 _FORMULA = literal(r"^'*(\s*[-=+@\x{FF0D}\x{FF1D}\x{FF0B}\x{FF20}]|[\t\r])")
-_SQL_TYPES = {
-    "text": "VARCHAR",
-    "integer": "BIGINT",
-    "number": "DOUBLE",
-    "boolean": "BOOLEAN",
-    "time": "BIGINT",
-}
+_SQL_TYPES = {"integer": "BIGINT", "number": "DOUBLE", "time": "BIGINT"}  # DuckDB knows the others' names
 _COPY_OPTIONS = {
     ".parquet": "FORMAT parquet, COMPRESSION zstd",
     ".csv": "FORMAT csv, HEADER",
@@ -66,18 +60,12 @@ def write_file(
 
 
 def create_table(engine: Engine, table: str, schema: Schema) -> None:
-    columns = ", ".join(f"{identifier(name)} {_SQL_TYPES[kind]}" for name, kind in schema.items())
+    columns = ", ".join(f"{identifier(name)} {_SQL_TYPES.get(kind, kind)}" for name, kind in schema.items())
     engine.run(f"CREATE TABLE {table} ({columns})")
 
 
 def copy_out(
-    engine: Engine,
-    source: str,
-    path: Path,
-    schema: Schema,
-    *,
-    formula_safe: bool = False,
-    private: bool = False,
+    engine: Engine, source: str, path: Path, schema: Schema, *, formula_safe: bool, private: bool = False
 ) -> int:
     """Write a table or subquery of the engine. Only its owner may read a `private` file."""
     ending = ending_of(path)

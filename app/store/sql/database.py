@@ -9,25 +9,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import orjson
-from sqlalchemy import (
-    JSON,
-    URL,
-    ColumnElement,
-    LargeBinary,
-    QueuePool,
-    Select,
-    Table,
-    Text,
-    bindparam,
-    cast,
-    create_engine,
-    event,
-    exc,
-    func,
-    literal,
-    make_url,
-    select,
-)
+import sqlalchemy as sa
+from sqlalchemy import URL, ColumnElement, QueuePool, Select, Table, event, exc, func, select
 from sqlalchemy import Connection as Connection  # services pass it on without importing SQLAlchemy
 from sqlalchemy.dialects import postgresql, sqlite
 
@@ -52,7 +35,7 @@ def _url(settings: Settings) -> URL:
     if settings.database_url is None:
         return URL.create("sqlite", database=str(settings.data_dir / SQLITE_FILE))
     try:
-        url = make_url(settings.database_url.get_secret_value())
+        url = sa.make_url(settings.database_url.get_secret_value())
     except (exc.ArgumentError, ValueError):
         raise InvalidError("CROWDREC_DATABASE_URL: is not a URL of the form scheme://host/database") from None
     if url.drivername == "sqlite" and (url.query or url.database in (None, "", ":memory:")):
@@ -75,7 +58,7 @@ class Database:
             from app.store.sql import postgres_backend
 
             self.backend = postgres_backend.PostgresBackend(url, WAIT_SECONDS)
-        self._engine = create_engine(
+        self._engine = sa.create_engine(
             "sqlite://" if self.is_sqlite else "postgresql+psycopg://",
             creator=self.backend.connect,
             poolclass=QueuePool,
@@ -155,20 +138,23 @@ def has_manual_clock(connection: Connection) -> bool:
 
 def among(connection: Connection, column: ColumnElement[Any], values: Collection[str]) -> ColumnElement[bool]:
     """`column IN values` as one bound parameter, however many values there are."""
-    listed = bindparam(None, orjson.dumps(list(values)).decode(), Text)
+    listed = sa.bindparam(None, orjson.dumps(list(values)).decode(), sa.Text)
     if connection.dialect.name == "sqlite":
         return column.in_(select(func.json_each(listed).table_valued("value").c.value))
-    return column == func.any(
-        func.array(select(func.json_array_elements_text(cast(listed, JSON))).scalar_subquery())
-    )
+    elements = select(func.json_array_elements_text(sa.cast(listed, sa.JSON)))
+    return column == func.any(func.array(elements.scalar_subquery()))
+
+
+def any_row(connection: Connection, condition: ColumnElement[bool]) -> bool:
+    return bool(connection.scalar(select(sa.exists().where(condition))))
 
 
 def joined_bytes(connection: Connection, text: ColumnElement[Any]) -> ColumnElement[bytes]:
     """An aggregate: every value in UTF-8, with SEPARATOR between."""
-    separator = literal(SEPARATOR, LargeBinary)
+    separator = sa.literal(SEPARATOR, sa.LargeBinary)
     if connection.dialect.name == "sqlite":
-        return cast(func.group_concat(text, separator), LargeBinary)
-    return func.string_agg(func.convert_to(text, "UTF8"), separator, type_=LargeBinary)
+        return sa.cast(func.group_concat(text, separator), sa.LargeBinary)
+    return func.string_agg(func.convert_to(text, "UTF8"), separator, type_=sa.LargeBinary)
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
