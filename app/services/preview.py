@@ -11,7 +11,7 @@ from app.numerics.arrays import DAY
 from app.services.deployment import Deployment
 from app.store.sql import status_queries
 from app.store.sql.database import Connection
-from app.store.sql.manual_clock import projects_ending_after
+from app.store.sql.status_queries import projects_ending_after
 
 ENOUGH_OPEN = 50  # for a preview
 
@@ -46,21 +46,15 @@ def open_in_preview(connection: Connection, now: Micros) -> set[str]:
 
 
 def count_open(deployment: Deployment) -> int:
-    now = deployment.now()
-    with deployment.database.reading() as connection:
-        if deployment.manual_clock:
-            return len(open_in_preview(connection, now))
-        return status_queries.count_open(connection, now)
+    open_at = open_in_preview if deployment.manual_clock else status_queries.open_projects
+    return len(deployment.read(open_at, deployment.now()))
 
 
 def why_none_is_open(deployment: Deployment) -> str | None:
     """With a time to preview, if there is one. None if a project is open, or none is stored."""
-    if count_open(deployment):
+    if count_open(deployment) or not (projects := deployment.read(projects_ending_after, None)):
         return None
-    with deployment.database.reading() as connection:
-        now, projects = deployment.now(), list(projects_ending_after(connection, None))
-    if not projects:
-        return None
+    now = deployment.now()
     cause = f"no project is open at {to_iso(now - now % 10**6)}, so every list is empty"
     if best := _time_to_preview(projects):
         cause += f". To preview a time at which {best[1]:,} were open, "

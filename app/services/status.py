@@ -60,10 +60,7 @@ def move_clock(deployment: Deployment, now: Micros | None) -> Slice:
     if (clock := deployment.manual_clock) is None:
         raise ConflictError("this server runs on the real clock: start it with CROWDREC_CLOCK to move time")
     with deployment.database.writing() as connection:
-        if now is None:
-            now = clock.lock(connection)
-        else:
-            clock.move(connection, now)
+        now = clock.lock(connection) if now is None else clock.move(connection, now)
         return slices.save_slice(connection, *_next_slice(deployment, connection, now))
 
 
@@ -167,9 +164,8 @@ def _advance(
         return {}, set()
 
     projects, tallies = _open_among(connection, ids, now, formula), slices.get_tallies(connection, ids)
-    followed = {
-        key for key in projects.keys() & tallies.keys() if tallies[key].currency == projects[key].currency
-    }
+    tallied = projects.keys() & tallies.keys()
+    followed = {key for key in tallied if tallies[key].currency == projects[key].currency}
     pairs = {(p.project_id, pledger(p)) for p in (*written, *replaced) if p.project_id in followed}
     backer_ids, group_ids = ({who[side] or "" for _, who in pairs} - {""} for side in (0, 1))
     of_pledgers = status_queries.of_pledgers(connection, backer_ids, group_ids)
@@ -177,9 +173,8 @@ def _advance(
     after = _by_project(stored)
     before = _by_project([*replaced, *(p for p in stored if p.revision <= last.revision)])
 
-    current = count_from_nothing(
-        connection, {key: projects[key] for key in projects.keys() - followed}, now, formula
-    )
+    unfollowed = {key: projects[key] for key in projects.keys() - followed}
+    current = count_from_nothing(connection, unfollowed, now, formula)
     rewards = get_rewards(connection, followed)
     for key in followed:
         tally = tallies[key].with_backers(before[key], after[key], now, formula.usual)

@@ -31,15 +31,9 @@ class RedisStore:
     def __init__(self, url: str, database_id: str) -> None:
         self._database_id = database_id
         self.is_suspect = False  # Redis may hold slices that SQL has lost, under versions that it uses again
+        options = {"socket_timeout": TIMEOUT, "socket_connect_timeout": TIMEOUT, "retry": None, "protocol": 2}
         try:
-            self._client: Any = redis.Redis.from_url(
-                url,
-                decode_responses=True,
-                socket_timeout=TIMEOUT,
-                socket_connect_timeout=TIMEOUT,
-                retry=None,
-                protocol=2,
-            )
+            self._client: Any = redis.Redis.from_url(url, decode_responses=True, **options)
         except ValueError as error:
             raise InvalidError(f"CROWDREC_REDIS_URL: {error}") from None
 
@@ -51,9 +45,8 @@ class RedisStore:
             # After a failover the address leads to the new primary, but only for a new connection.
             self._client.connection_pool.disconnect()
             if _is_from_cluster(error):
-                raise ClusterModeError(
-                    "CROWDREC_REDIS_URL: this Redis is in cluster mode; use one that is not, or unset it"
-                ) from error
+                advice = "this Redis is in cluster mode; use one that is not, or unset it"
+                raise ClusterModeError(f"CROWDREC_REDIS_URL: {advice}") from error
             raise UnavailableError(f"Redis is unavailable: {error}") from error
 
     def push(self, latest: Slice, read_all: Callable[[], tuple[Slice, Mapping[str, Status]]]) -> None:
@@ -63,12 +56,10 @@ class RedisStore:
             mark, size = pipeline.hgetall(MARK), pipeline.hlen(SIGMA)
             changes: Mapping[str, Status | None] = latest.changes
             follows = mark == self._mark(latest.version - 1, size) and not self.is_suspect
-            if follows:
-                size -= (
-                    sum(value is not None for value in pipeline.hmget(SIGMA, list(changes))) if changes else 0
-                )
-            else:
+            if not follows:
                 (latest, changes), size = read_all(), 0
+            elif changes:
+                size -= sum(value is not None for value in pipeline.hmget(SIGMA, list(changes)))
             sigmas = {project_id: f"{status.sigma:.15f}" for project_id, status in changes.items() if status}
             pipeline.multi()
             if not follows:

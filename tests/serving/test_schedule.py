@@ -2,7 +2,7 @@ from itertools import product
 
 from app.serving.campaigns import counted_status
 from app.store.sql.extract import read_extract
-from app.store.sql.status_queries import count_open
+from app.store.sql.status_queries import open_projects
 from tests.harness import HOUR, event, ids
 
 STATES = ("draft", "live", "successful", "suspended")
@@ -28,7 +28,7 @@ def test_every_part_agrees_on_what_is_open(service):
     assert service.updater.view.catalogue.statuses.keys() == expected
     assert {key for key in projects if counted_status(service.deployment, key)[0]} == expected
     with service.deployment.database.reading() as connection:
-        assert count_open(connection, service.deployment.now()) == len(expected)
+        assert open_projects(connection, service.deployment.now()) == expected
         extract = read_extract(connection)
     row = extract.names.projects.row
     assert {key for key in projects if extract.projects.is_open(row(key), service.now)} == expected

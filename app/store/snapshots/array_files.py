@@ -20,15 +20,8 @@ MANIFEST = "manifest.json"
 FILES_AT_ONCE = 4
 
 # These say nothing about the files: the process is short of something, or a network disk is away.
-_OUTAGES = (
-    errno.EMFILE,
-    errno.ENFILE,
-    errno.ENOMEM,
-    errno.ESTALE,
-    errno.ETIMEDOUT,
-    errno.ENOTCONN,
-    errno.EHOSTDOWN,
-)
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_OUTAGES = (*_SHORTAGES, errno.ESTALE, errno.ETIMEDOUT, errno.ENOTCONN, errno.EHOSTDOWN)
 
 Tree = TypeVar("Tree")
 
@@ -91,20 +84,16 @@ def save_tree(tree: Any, folder: Path) -> None:
         with ThreadPoolExecutor(FILES_AT_ONCE) as pool:
             written = pool.map(_write, (draft / name for name in arrays), arrays.values())
             content = {"tree": flattened, "files": dict(zip(arrays, written, strict=True))}
-        manifest = {
-            "format_version": FORMAT_VERSION,
-            "sha256": _content_checksum(content),
-            "content": content,
-        }
+        checksum = _content_checksum(content)
+        manifest = {"format_version": FORMAT_VERSION, "sha256": checksum, "content": content}
         (draft / MANIFEST).write_text(json.dumps(manifest), encoding="utf-8")
         for path in (draft / MANIFEST, draft):
             sync(path)
         draft.rename(folder)
         sync(folder.parent)
     except OSError as error:
-        raise UnavailableError(
-            f"cannot write a snapshot in {folder.parent}: {error.strerror or error}"
-        ) from error
+        cause = error.strerror or error
+        raise UnavailableError(f"cannot write a snapshot in {folder.parent}: {cause}") from error
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

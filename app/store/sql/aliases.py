@@ -50,12 +50,9 @@ def _rename(write: Write, renames: Sequence[tuple[Any, str, str | None]]) -> Non
     if renames:
         write.retire_pledges([old for old, _, _ in renames])
         values: dict[str, Any] = {"id": bindparam("new"), "backer_id": bindparam("backer"), **_EMPTIED}
-        write.connection.execute(
-            update(tables.pledges)
-            .where(_pledge.id == bindparam("old"))
-            .values(revision=write.revision, **values),
-            [{"old": old.id, "new": new, "backer": backer} for old, new, backer in renames],
-        )
+        renaming = update(tables.pledges).where(_pledge.id == bindparam("old"))
+        names = [{"old": old.id, "new": new, "backer": backer} for old, new, backer in renames]
+        write.connection.execute(renaming.values(revision=write.revision, **values), names)
 
 
 def _stored(write: Write, column: Any, values: Collection[str], *where: Any) -> Sequence[Any]:
@@ -120,9 +117,8 @@ def _matches(
 ) -> dict[str, Any]:
     """For each pledge, the closest stored one that may be the same under an id that cannot be compared."""
     # A row of a dump can also match a pledge that has gone back to its backer.
-    anonymous = (
-        () if any(is_alias(pledge.id) for pledge in pledges) else (_pledge.id.startswith(ERASED_PREFIX),)
-    )
+    from_dump = any(is_alias(pledge.id) for pledge in pledges)
+    anonymous = () if from_dump else (_pledge.id.startswith(ERASED_PREFIX),)
     candidates = _stored(write, _pledge.project_id, {pledge.project_id for pledge in pledges}, *anonymous)
     lifted = write.erased_among((old.backer_id for old in candidates), ever=True)
     by_content, matches = defaultdict(list), {}
@@ -131,11 +127,8 @@ def _matches(
             by_content[_content(old)].append(old)
     for pledge in {pledge.id: pledge for pledge in pledges}.values():
         alike, prefix = by_content[_content(pledge)], _prefix_of(hashed[pledge.id])
-        fitting = [
-            old
-            for old in alike
-            if (not old.id.startswith(prefix) if is_alias(old.id) else is_alias(pledge.id))
-        ]
+        is_dumped = is_alias(pledge.id)
+        fitting = [old for old in alike if (not old.id.startswith(prefix) if is_alias(old.id) else is_dumped)]
         if fitting:
             match = max(fitting, key=lambda old: (old.amount == pledge.amount, old.state == pledge.state))
             matches[pledge.id] = match

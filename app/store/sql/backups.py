@@ -14,17 +14,8 @@ from app.domain.errors import ConflictError, InvalidError, NotFoundError, Unavai
 from app.settings import Settings
 from app.store.scratch import scratch_folder
 from app.store.snapshots.array_files import sync
-from app.store.sql import tables
+from app.store.sql import schema, tables
 from app.store.sql.database import SQLITE_FILE, Database, chunks, insert_rows
-from app.store.sql.schema import (
-    VERSION_TABLE,
-    check_integrity,
-    foreign_tables,
-    migrate,
-    own_tables,
-    stored_version,
-    upgrade,
-)
 from app.store.sql.sqlite_backend import IN_USE, SqliteBackend
 
 WATCH_SECONDS = 1.5  # every running CrowdRec process reads the database more often than this
@@ -43,16 +34,16 @@ def write_backup(database: Database, path: Path) -> None:
         raise NotFoundError(f"there is no database at {database.backend.path}: check CROWDREC_DATA_DIR")
     with _draft(path.parent) as (draft, file):
         with database.reading() as source:
-            if (version := stored_version(source)) is None:
+            if (version := schema.stored_version(source)) is None:
                 raise NotFoundError("the database holds no CrowdRec data: check CROWDREC_DATABASE_URL")
             if isinstance(database.backend, SqliteBackend):
                 _copy_file(database.backend.path, file)
             else:
                 with draft.writing() as target:
-                    upgrade(draft, target, version)
+                    schema.upgrade(draft, target, version)
                     _copy_rows(source, target)
         with draft.reading() as connection:
-            check_integrity(connection)
+            schema.check_integrity(connection)
         _seal(draft, file)
         file.replace(path)
         sync(path.parent)
@@ -76,7 +67,7 @@ def restore_backup(database: Database, path: Path, data_dir: Path) -> None:
             return
         with database.writing(patient=True) as target, draft.reading() as source:
             _lock_out_others(target)
-            upgrade(database, target)
+            schema.upgrade(database, target)
             target.execute(text(f"TRUNCATE {', '.join(tables.metadata.tables)}"))
             _copy_rows(source, target)
             target.execute(text(f"ANALYZE {', '.join(tables.metadata.tables)}"))
@@ -112,12 +103,12 @@ def _prepare(backup: Path, draft: Database, file: Path) -> None:
     try:
         _copy_file(backup, file, immutable=not os.path.exists(f"{backup}-wal"))
         with draft.reading() as connection:
-            if stored_version(connection) is None:
+            if schema.stored_version(connection) is None:
                 raise InvalidError(f"{backup} cannot be restored: it holds no CrowdRec data")
-            check_integrity(connection)
+            schema.check_integrity(connection)
     except (sqlite3.DatabaseError, UnavailableError) as error:
         raise InvalidError(f"{backup} cannot be restored: {error}") from error
-    migrate(draft)
+    schema.migrate(draft)
     with draft.writing() as connection:
         connection.execute(delete(tables.leases))
         # Under a new id, the later slices that Redis holds are another database's.
@@ -127,7 +118,7 @@ def _prepare(backup: Path, draft: Database, file: Path) -> None:
 def _check_all_ours(database: Database) -> None:
     """SQLite's file is replaced whole. A damaged one cannot be asked."""
     with closing(database), suppress(UnavailableError), database.reading() as connection:
-        if theirs := foreign_tables(connection):
+        if theirs := schema.foreign_tables(connection):
             raise ConflictError(
                 f"a restore would lose the table {theirs[0]}, which is not CrowdRec's: restore to a new file"
             )
@@ -135,9 +126,9 @@ def _check_all_ours(database: Database) -> None:
 
 def _lock_out_others(connection: Connection) -> None:
     """A pooler hides who is connected, so lock our tables and see whether anyone comes to wait for them."""
-    if stored_version(connection) is None:
+    if schema.stored_version(connection) is None:
         return
-    present = sorted(own_tables().intersection(inspect(connection).get_table_names()))
+    present = sorted(schema.own_tables().intersection(inspect(connection).get_table_names()))
     connection.execute(text("SET LOCAL lock_timeout = '2s'"))
     try:
         connection.execute(text(f"LOCK TABLE {', '.join(present)}"))
@@ -158,7 +149,7 @@ def _copy_rows(source: Connection, target: Connection) -> None:
     if source.dialect.name == "sqlite":
         layout.reflect(source, only=list(tables.metadata.tables))
     else:
-        layout.reflect(target, only=lambda name, _: name != VERSION_TABLE)
+        layout.reflect(target, only=lambda name, _: name != schema.VERSION_TABLE)
     for table in layout.tables.values():
         target.execute(delete(table))  # what a migration seeds
         columns = (cast(column, Text) if isinstance(column.type, JSON) else column for column in table.c)

@@ -13,12 +13,8 @@ if TYPE_CHECKING:
 # A clock that steps back further is more likely wrong now than before, so nothing is moved.
 LONGEST_STEP = 31 * 86_400 * 10**6
 
-_OWN_TIMES = (
-    tables.erasures.c.erased_at,
-    tables.jobs.c.created_at,
-    tables.jobs.c.finished_at,
-    tables.snapshots.c.created_at,
-)
+_job = tables.jobs.c
+_OWN_TIMES = (tables.erasures.c.erased_at, _job.created_at, _job.finished_at, tables.snapshots.c.created_at)
 
 
 def move_back(write: "Write", step: Micros) -> None:
@@ -26,11 +22,8 @@ def move_back(write: "Write", step: Micros) -> None:
     connection, horizon, pledge = write.connection, write.now + CLOCK_SKEW, tables.pledges.c
     ahead = pledge.created_at.is_distinct_from(pledge.counted_at), pledge.counted_at > horizon
     write.retire_pledges(connection.execute(select(tables.pledges).where(*ahead)).all())
-    connection.execute(
-        update(tables.pledges)
-        .where(*ahead)
-        .values(counted_at=pledge.counted_at - step, revision=write.revision)
-    )
+    earlier = update(tables.pledges).values(counted_at=pledge.counted_at - step, revision=write.revision)
+    connection.execute(earlier.where(*ahead))
     for table in (tables.projects, tables.rewards):
         _undate(connection, table, horizon)
         ids = connection.scalars(select(table.c[0]).where(table.c.updated_at > horizon))
@@ -38,10 +31,8 @@ def move_back(write: "Write", step: Micros) -> None:
     for table in (tables.projects, tables.rewards, tables.pledges, tables.backers, tables.groups):
         record = table.c
         arrived = or_(record.last_dated_at.is_not(None), record.updated_at == record.received_at)
-        times = {
-            "updated_at": case((arrived, record.updated_at - step), else_=record.updated_at),
-            "received_at": record.received_at - step,
-        }
+        updated_at = case((arrived, record.updated_at - step), else_=record.updated_at)
+        times = {"updated_at": updated_at, "received_at": record.received_at - step}
         arrived_at = func.coalesce(record.received_at, record.updated_at)
         connection.execute(update(table).where(arrived_at > horizon).values(times))
     for column in _OWN_TIMES:

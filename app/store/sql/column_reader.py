@@ -23,23 +23,18 @@ def text_batches(
     connection: Connection, table: Table, columns: Sequence[Any], *where: Any
 ) -> Iterator[list[Bytes]]:
     """Many rows at a time, each column as one text: a tenth of the time that rows would take."""
-    joined = select(
-        func.count(), *(joined_bytes(connection, func.coalesce(column, "")) for column in columns)
-    )
+    joined = [joined_bytes(connection, func.coalesce(column, "")) for column in columns]
     revision = table.c.revision
     after: int | None = 0
     while after is not None:
         later = revision > after
-        after = connection.scalar(
-            select(revision).where(later).order_by(revision).offset(ROWS_AT_ONCE).limit(1)
-        )
+        in_order = select(revision).where(later).order_by(revision)
+        after = connection.scalar(in_order.offset(ROWS_AT_ONCE).limit(1))
         within = (later,) if after is None else (later, revision <= after)
-        count, *texts = connection.execute(joined.where(*where, *within)).one()
+        count, *texts = connection.execute(select(func.count(), *joined).where(*where, *within)).one()
         if count:
-            yield [
-                np.frombuffer(bytearray(text or b"").replace(SEPARATOR, b"\0") + b"\0", np.uint8)
-                for text in texts
-            ]
+            ended = (bytearray(text or b"").replace(SEPARATOR, b"\0") + b"\0" for text in texts)
+            yield [np.frombuffer(text, np.uint8) for text in ended]
 
 
 def decode_batches(batches: Iterator[list[Bytes]], decoders: Sequence[Callable[[Bytes], Any]]) -> list[Any]:

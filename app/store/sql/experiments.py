@@ -59,7 +59,5 @@ def conversions(connection: Connection, list_prefix: str) -> tuple[int, int]:
     """How many backers, and how many pledges, stand from lists whose ids start like this."""
     pledge = tables.pledges.c
     ours = pledge.list_id >= list_prefix, pledge.list_id < f"{list_prefix}~", pledge.state == "active"
-    backers, pledges = connection.execute(
-        select(func.count(distinct(pledge.backer_id)), func.count()).where(*ours)
-    ).one()
-    return backers, pledges
+    counts = select(func.count(distinct(pledge.backer_id)), func.count())
+    return connection.execute(counts.where(*ours)).one()._tuple()

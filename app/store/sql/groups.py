@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from app.domain.rows import GroupRow, Outcome
 from app.store.sql import tables
-from app.store.sql.database import insert_rows
+from app.store.sql.database import any_row, insert_rows
 from app.store.sql.merge import Row, Version, merge, outcome_of, version_of
 from app.store.sql.records import rows_with
 from app.store.sql.writes import Write
@@ -33,8 +33,8 @@ def get_group(connection: Connection, group_id: str) -> GroupRow | None:
     """A group that only a pledge names exists too, with no members."""
     if stored := _stored(connection, [group_id]):
         return GroupRow._make(stored[group_id].row)
-    named = select(tables.pledges).where(tables.pledges.c.group_id == group_id).exists()
-    return GroupRow(id=group_id, members=[]) if connection.scalar(select(named)) else None
+    named = any_row(connection, tables.pledges.c.group_id == group_id)
+    return GroupRow(id=group_id, members=[]) if named else None
 
 
 def put_groups(write: Write, rows: Sequence[Row]) -> list[Outcome]:

@@ -1,23 +1,17 @@
 """The clock of CROWDREC_CLOCK. It stands still until it is moved, and processes share its time in SQL."""
 
 import threading
-from collections.abc import Iterator
 
 from sqlalchemy import Connection, bindparam, func, select, update
 
 from app.domain.errors import ConflictError
-from app.domain.rows import ProjectRow
 from app.domain.values import CLOCK_SKEW, Micros, to_iso
 from app.store.sql import tables
 from app.store.sql.head import Head, read_head
 
-_project = tables.projects.c
-_LATEST_TIMES = select(
-    *(
-        select(func.max(time)).where(time.table.c.revision > bindparam("seen")).scalar_subquery()
-        for time in (_project.updated_at, tables.pledges.c.counted_at)
-    )
-)
+_TIMES = tables.projects.c.updated_at, tables.pledges.c.counted_at
+_LATEST = (select(func.max(time)).where(time.table.c.revision > bindparam("seen")) for time in _TIMES)
+_LATEST_TIMES = select(*(query.scalar_subquery() for query in _LATEST))
 
 
 class ManualClock:
@@ -43,25 +37,17 @@ class ManualClock:
         self.follow(read_head(connection))
         return self.now
 
-    def move(self, connection: Connection, now: Micros) -> None:
+    def move(self, connection: Connection, now: Micros) -> Micros:
         """Store a time, which processes follow once it is committed."""
         if now < self.lock(connection):
             raise ConflictError(f"the clock is at {to_iso(self.now)}, and does not go back")
         connection.execute(update(tables.head).values(clock_start=self._start, clock_now=now))
+        return now
 
     def is_before_records(self, connection: Connection, head: Head, now: Micros) -> bool:
         """Whether any stored project or pledge is from after that time."""
         seen, latest = self._latest_record
         if head.revision > seen:
-            latest = max(filter(None, connection.execute(_LATEST_TIMES, {"seen": seen}).one()), default=0)
-            latest = max(latest, self._latest_record[1])
+            latest = max([latest, *filter(None, connection.execute(_LATEST_TIMES, {"seen": seen}).one())])
             self._latest_record = head.revision, latest
         return latest > now + CLOCK_SKEW
-
-
-def projects_ending_after(connection: Connection, time: Micros | None) -> Iterator[ProjectRow]:
-    """Those whose deadline is later or missing. With None, all."""
-    query = select(*(_project[name] for name in ProjectRow._fields))
-    if time is not None:
-        query = query.where(func.coalesce(_project.deadline, time + 1) > time)
-    return map(ProjectRow._make, connection.execute(query).all())

@@ -39,10 +39,8 @@ def set_dismissed(write: Write, backer_id: str, project_id: str, dismissed: bool
 
 def _exposures_of(backer_id: str) -> list[Any]:
     # Naming the experiments lets the primary key find the rows.
-    return [
-        _exposure.experiment_id.in_(select(tables.experiments.c.id)),
-        _exposure.backer_digest == backer_digest(backer_id),
-    ]
+    in_any = _exposure.experiment_id.in_(select(tables.experiments.c.id))
+    return [in_any, _exposure.backer_digest == backer_digest(backer_id)]
 
 
 def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
@@ -107,12 +105,8 @@ def drop_rejected_rows(data_dir: Path, backer_ids: Collection[str]) -> None:
 def finish_scrub(write: Write, backer_ids: Collection[str]) -> None:
     """No snapshot holds them now, so the last rows that name them can go, and every view starts afresh."""
     connection, rewrite = write.connection, tables.rewrites.c
-    connection.execute(
-        update(tables.erasures)
-        .where(among(connection, _erasure.backer_id, backer_ids))
-        .values(backer_id=None)
-    )
-    connection.execute(
-        delete(tables.rewrites).where(rewrite.kind == "backer", among(connection, rewrite.id, backer_ids))
-    )
+    scrubbed = update(tables.erasures).where(among(connection, _erasure.backer_id, backer_ids))
+    connection.execute(scrubbed.values(backer_id=None))
+    theirs = rewrite.kind == "backer", among(connection, rewrite.id, backer_ids)
+    connection.execute(delete(tables.rewrites).where(*theirs))
     write.set_head(scrub_revision=write.revision)

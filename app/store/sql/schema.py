@@ -28,17 +28,15 @@ def stored_version(connection: Connection) -> str | None:
     if version := _recorded_version(connection):
         return version
     inspector = inspect(connection)
-    columns = (
-        {column["name"] for column in inspector.get_columns("head")} if inspector.has_table("head") else ()
-    )
-    return _FIRST_VERSION if {"database_id", "pledge_writes", "scrub_revision"}.issubset(columns) else None
+    columns = inspector.get_columns("head") if inspector.has_table("head") else []
+    names = {column["name"] for column in columns}
+    return _FIRST_VERSION if {"database_id", "pledge_writes", "scrub_revision"} <= names else None
 
 
 def check_not_newer(version: str | None) -> None:
     if version is not None and version > SCHEMA_VERSION:
-        raise ConflictError(
-            f"schema {version} is newer than this CrowdRec's {SCHEMA_VERSION}: upgrade CrowdRec"
-        )
+        cause = f"schema {version} is newer than this CrowdRec's {SCHEMA_VERSION}"
+        raise ConflictError(f"{cause}: upgrade CrowdRec")
 
 
 def check_encoding(connection: Connection) -> None:

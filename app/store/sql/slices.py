@@ -80,9 +80,8 @@ def save_slice(
     connection.execute(delete(tables.slices).where(_slice.version <= head.version - KEPT_SLICES))
     connection.execute(delete(tables.changes).where(tables.changes.c.replaced_in <= head.revision))
     if changes:
-        connection.execute(
-            delete(tables.statuses).where(among(connection, tables.statuses.c.project_id, changes))
-        )
+        changed = among(connection, tables.statuses.c.project_id, changes)
+        connection.execute(delete(tables.statuses).where(changed))
         same_moment = among(connection, _point.project_id, current), _point.as_of == head.as_of
         connection.execute(delete(tables.status_points).where(*same_moment))
         statuses, points = [], []
@@ -110,6 +109,5 @@ def _thin(connection: Connection, project_id: str) -> int:
 def drop_old_histories(connection: Connection, now: Micros) -> None:
     """Of projects that are no longer open, points go when they are a month old."""
     still_open = select(tables.statuses).where(tables.statuses.c.project_id == _point.project_id).exists()
-    connection.execute(
-        delete(tables.status_points).where(_point.as_of < now - HISTORY_AFTER_CLOSE, ~still_open)
-    )
+    old = _point.as_of < now - HISTORY_AFTER_CLOSE
+    connection.execute(delete(tables.status_points).where(old, ~still_open))

@@ -31,7 +31,7 @@ class SqliteBackend:
                 f"this Python has SQLite {sqlite3.sqlite_version}, and CrowdRec needs 3.35 or newer: "
                 "use a newer Python build, or set CROWDREC_DATABASE_URL to PostgreSQL"
             )
-        self.path, self._wait_seconds = path, wait_seconds
+        self.path, self._timeout = path, wait_seconds
 
     @contextmanager
     def folder_lock(self, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
@@ -52,9 +52,7 @@ class SqliteBackend:
     def connect(self) -> sqlite3.Connection:
         with self.folder_lock(fcntl.LOCK_SH):
             # The sqlite3 module opens no transaction for a SELECT, so we say BEGIN ourselves.
-            driver = sqlite3.connect(
-                self.path, self._wait_seconds, isolation_level=None, check_same_thread=False
-            )
+            driver = sqlite3.connect(self.path, self._timeout, isolation_level=None, check_same_thread=False)
             try:
                 driver.executescript(_SETUP)
             except BaseException:
@@ -75,11 +73,8 @@ class SqliteBackend:
         return UnavailableError(f"the database is unavailable: {cause}")
 
     def truncate_log(self) -> bool:
-        with (
-            suppress(sqlite3.DatabaseError),
-            closing(sqlite3.connect(self.path, CHECKPOINT_SECONDS)) as driver,
-        ):
-            return not driver.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(self.path, CHECKPOINT_SECONDS)) as own:
+            return not own.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
         return False
 
     def replace_with(self, draft: Path) -> None:

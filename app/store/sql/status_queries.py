@@ -25,13 +25,12 @@ _pledge, _project = tables.pledges.c, tables.projects.c
 def facts_of(table: Table) -> dict[str, ColumnElement[Any]]:
     """The fields of `PledgeFacts`, for the status job and for fits alike."""
     pledge = table.c
+    # The platform's own time compares best with its totals', unless it is far ahead of its arrival.
+    is_plausible = pledge.created_at <= pledge.counted_at + CLOCK_SKEW
     derived: dict[str, ColumnElement[Any]] = {
         "money": func.coalesce(pledge.converted_amount, pledge.amount),
         "currency": func.coalesce(case((pledge.converted_amount.is_(None), pledge.currency)), NO_CURRENCY),
-        # The platform's own time compares best with its totals', unless it is far ahead of its arrival.
-        "placed_at": case(
-            (pledge.created_at <= pledge.counted_at + CLOCK_SKEW, pledge.created_at), else_=pledge.counted_at
-        ),
+        "placed_at": case((is_plausible, pledge.created_at), else_=pledge.counted_at),
     }
     return {name: derived[name] if name in derived else pledge[name] for name in PledgeFacts._fields}
 
@@ -58,9 +57,8 @@ def current_usual_amounts(connection: Connection) -> dict[str, float]:
 def _measure_usual_amounts(connection: Connection) -> dict[str, float]:
     """From some pledges of the latest campaigns in each currency."""
     facts = _FACTS[tables.pledges]
-    with_money = select(facts["currency"], facts["money"]).where(
-        _pledge.state == "active", facts["money"].is_not(None)
-    )
+    has_money = _pledge.state == "active", facts["money"].is_not(None)
+    with_money = select(facts["currency"], facts["money"]).where(*has_money)
     latest_first = _project.launched_at.desc().nulls_last(), _project.id
     place = func.row_number().over(partition_by=_project.currency, order_by=latest_first).label("place")
     is_backed = select(_pledge.id).where(_pledge.project_id == _project.id).exists()
@@ -86,9 +84,8 @@ def written_since(connection: Connection, revision: int, most: int) -> list[Pled
 def replaced_since(connection: Connection, revision: int) -> list[PledgeFacts]:
     """The versions that were current at `revision` and have been replaced."""
     change = tables.changes.c
-    return _facts(
-        connection, _select(tables.changes, change.replaced_in > revision, change.revision <= revision)
-    )
+    query = _select(tables.changes, change.replaced_in > revision, change.revision <= revision)
+    return _facts(connection, query)
 
 
 def of_pledgers(
@@ -105,40 +102,35 @@ def of_projects(
     connection: Connection, project_ids: Collection[str], after: Micros | None = None
 ) -> list[PledgeFacts]:
     later = () if after is None else (_FACTS[tables.pledges]["placed_at"] > after,)
-    return _facts(
-        connection, _select(tables.pledges, among(connection, _pledge.project_id, project_ids), *later)
-    )
+    theirs = among(connection, _pledge.project_id, project_ids)
+    return _facts(connection, _select(tables.pledges, theirs, *later))
 
 
 def projects_pledged_since(connection: Connection, revision: int) -> set[str]:
     change = tables.changes.c
     written = select(_pledge.project_id).where(_pledge.revision > revision)
-    return set(
-        connection.scalars(union(written, select(change.project_id).where(change.replaced_in > revision)))
-    )
+    replaced = select(change.project_id).where(change.replaced_in > revision)
+    return set(connection.scalars(union(written, replaced)))
 
 
 def projects_changed_since(connection: Connection, revision: int, then: Micros, now: Micros) -> set[str]:
     """Those that were written, and those that the clock has launched or ended."""
-    reasons = (
-        _project.revision > revision,
-        _project.launched_at.between(then, now),
-        _project.deadline.between(then, now),
-    )
+    passed = (time.between(then, now) for time in (_project.launched_at, _project.deadline))
+    reasons = _project.revision > revision, *passed
     return set(connection.scalars(union(*(select(_project.id).where(reason) for reason in reasons))))
 
 
-def _open_projects(connection: Connection, now: Micros) -> set[str]:
+def projects_ending_after(connection: Connection, time: Micros | None) -> list[ProjectRow]:
+    """Those whose deadline is later or missing. With None, all."""
+    later = () if time is None else (func.coalesce(_project.deadline, time + 1) > time,)
+    return list(map(ProjectRow._make, connection.execute(SELECT_PROJECTS.where(*later))))
+
+
+def open_projects(connection: Connection, now: Micros) -> set[str]:
     # The deadline only spares reading most of the ended ones.
-    recent = SELECT_PROJECTS.where(func.coalesce(_project.deadline, now) >= now)
-    projects = map(ProjectRow._make, connection.execute(recent))
-    return {project.id for project in projects if is_project_open(project, now / 1e6)}
+    return {row.id for row in projects_ending_after(connection, now) if is_project_open(row, now / 1e6)}
 
 
 def projects_to_count(connection: Connection, now: Micros) -> set[str]:
     """For a count from nothing: all that are open, and all that have a status."""
-    return _open_projects(connection, now).union(connection.scalars(select(tables.statuses.c.project_id)))
-
-
-def count_open(connection: Connection, now: Micros) -> int:
-    return len(_open_projects(connection, now))
+    return open_projects(connection, now).union(connection.scalars(select(tables.statuses.c.project_id)))

@@ -98,14 +98,11 @@ def begin_write(database: Database, now: Micros, file: Arrival | None = None) ->
     with database.writing() as connection:
         revision, arrived_at, any_erasures, secret = connection.execute(_NEXT_REVISION, {"now": now}).one()
         step = arrived_at - now if arrived_at > now + CLOCK_SKEW else 0
-        write = Write(
-            connection, revision, now, file or Arrival(arrived_at - step), bool(any_erasures), secret
-        )
+        arrival = file or Arrival(arrived_at - step)
+        write = Write(connection, revision, now, arrival, bool(any_erasures), secret)
         if step:
             write.set_head(arrived_at=now)
-        if step and not has_manual_clock(
-            connection
-        ):  # which is set back on purpose, from times that are right
+        if step and not has_manual_clock(connection):  # that one is set back on purpose, and no time is wrong
             log.warning("the clock went back", seconds=step // 10**6)
             if step <= LONGEST_STEP:
                 move_back(write, step)
