@@ -1,7 +1,6 @@
 """Health and traffic in Prometheus's text format."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import accumulate
 from types import SimpleNamespace
 

@@ -16,6 +16,7 @@ from app.api.protocol import KEEP_ALIVE_SECONDS, BoundedProtocol
 from app.services.deployment import Deployment
 from app.serving.updater import ViewUpdater
 
+FIRST_SLICE_SECONDS = 60.0
 SHUTDOWN_SECONDS = 5
 SWITCH_SECONDS = 0.0005  # how long the event loop waits for a thread that is making a large list
 
@@ -37,16 +38,14 @@ def configured(app: FastAPI) -> uvicorn.Config:
 
 
 def run_api(
-    deployment: Deployment,
-    listener: socket.socket,
-    root_path: str,
-    prepare: Callable[[ViewUpdater], None],
-    on_ready: Callable[[], None],
+    deployment: Deployment, listener: socket.socket, root_path: str, on_ready: Callable[[], None], wait: bool
 ) -> None:
-    """Serve until a signal. /healthz answers while the first view is still loading."""
+    """Serve until a signal. /healthz answers while the first view loads, and may `wait` for a fresh slice."""
+    started = deployment.now()
 
     def loaded(updater: ViewUpdater) -> None:
-        prepare(updater)
+        if wait:
+            updater.wait_for_status(started, FIRST_SLICE_SECONDS)
         gc.freeze()  # or each full collection would walk all of numba, with requests waiting
 
     def announce() -> None:

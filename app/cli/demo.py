@@ -42,13 +42,9 @@ def platform() -> Iterator["Deployment"]:
 
 def introduce(url: str, generated_key: str | None) -> None:
     key = generated_key or "$CROWDREC_API_KEY"
-    request = (
-        f'curl -H "Authorization: Bearer {key}" "{url}/v1/backers/b1/recommendations?limit=3&reasons=true"'
-    )
-    print(
-        f"\nThe data is synthetic, and goes when you press Ctrl-C.\n\n  Key: {key}\n\n  {request}\n",
-        flush=True,
-    )
+    address = f"{url}/v1/backers/b1/recommendations?limit=3&reasons=true"
+    print(f"\nThe data is synthetic, and goes when you press Ctrl-C.\n\n  Key: {key}\n")
+    print(f'  curl -H "Authorization: Bearer {key}" "{address}"\n', flush=True)
 
 
 def keep_pledging(url: str, key: str) -> None:
@@ -65,10 +61,6 @@ def keep_pledging(url: str, key: str) -> None:
             with suppress(httpx.HTTPError):
                 listed = client.get(f"/v1/backers/{backer_id}/recommendations").raise_for_status().json()
                 if listed["items"] and rng.random() < PLEDGING_SHARE:
-                    pledge = {
-                        "project_id": rng.choice(listed["items"])["project_id"],
-                        "backer_id": backer_id,
-                        "amount": rng.choice((10, 25, 25, 50, 100)),
-                        "list_id": listed["list_id"],
-                    }
-                    client.put(f"/v1/pledges/live{visit}", json=pledge)
+                    item, amount = rng.choice(listed["items"]), rng.choice((10, 25, 25, 50, 100))
+                    pledge = {"project_id": item["project_id"], "backer_id": backer_id, "amount": amount}
+                    client.put(f"/v1/pledges/live{visit}", json=pledge | {"list_id": listed["list_id"]})

@@ -2,16 +2,19 @@
 
 from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_origin
+from typing import Annotated, Any, get_origin
 
-import typer
+from typer import Argument, Option, Typer
 
 from app.cli.console import open_deployment, progress_bar
 from app.domain.errors import InvalidError
-from app.domain.options import FILTERS, ListOptions
+from app.domain.options import FILTERS, ListOptions, ModelName
 from app.domain.values import Id, Time, checked
 
-commands = typer.Typer()
+commands = Typer()
+
+Model = Annotated[ModelName | None, Option(help="Left out: the default, or each backer's A/B arm.")]
+_VERBATIM = "In a CSV, put no apostrophe before an id that looks like a formula."
 
 
 def _with_filters(command: Any) -> Any:
@@ -20,7 +23,7 @@ def _with_filters(command: Any) -> Any:
     for name in FILTERS:
         field = ListOptions.model_fields[name]
         repeats = get_origin(field.annotation) is list
-        option = typer.Option(help=f"{field.description}{' May repeat.' if repeats else ''}")
+        option = Option(help=f"{field.description}{' May repeat.' if repeats else ''}")
         annotation: Any = Annotated[list[str] | None if repeats else str | None, option]
         parameters.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
     command.__signature__ = signature(command).replace(parameters=parameters)
@@ -31,27 +34,15 @@ def _with_filters(command: Any) -> Any:
 @commands.command()
 @_with_filters
 def export(
-    path: Annotated[Path, typer.Argument(help="Its ending picks the format: .parquet, .csv or .jsonl.")],
-    groups: Annotated[bool, typer.Option("--groups", help="Lists for stored groups, not backers.")] = False,
-    ids: Annotated[
-        list[str] | None, typer.Option("--id", help="Only this backer or group. May repeat.")
-    ] = None,
-    ids_file: Annotated[Path | None, typer.Option(help="Only those in this file, one id to a line.")] = None,
+    path: Annotated[Path, Argument(help="Its ending picks the format: .parquet, .csv or .jsonl.")],
+    groups: Annotated[bool, Option("--groups", help="Lists for stored groups, not backers.")] = False,
+    ids: Annotated[list[str] | None, Option("--id", help="Only this backer or group. May repeat.")] = None,
+    ids_file: Annotated[Path | None, Option(help="Only those in this file, one id to a line.")] = None,
     limit: int = 10,
-    model: Annotated[
-        Literal["default", "personalrank", "crowdrec", "trending"] | None,
-        typer.Option(help="Left out: the default, or each backer's A/B arm."),
-    ] = None,
-    send_at: Annotated[
-        str | None, typer.Option(help="List what is open at this ISO time. Default: now.")
-    ] = None,
-    snapshot: Annotated[str | None, typer.Option(help="Default: the active one.")] = None,
-    verbatim: Annotated[
-        bool,
-        typer.Option(
-            "--verbatim", help="In a CSV, put no apostrophe before an id that looks like a formula."
-        ),
-    ] = False,
+    model: Model = None,
+    send_at: Annotated[str | None, Option(help="List what is open at this ISO time. Default: now.")] = None,
+    snapshot: Annotated[str | None, Option(help="Default: the active one.")] = None,
+    verbatim: Annotated[bool, Option("--verbatim", help=_VERBATIM)] = False,
     **filters: list[str] | str | None,
 ) -> None:
     """Write a list for every backer or group. If it is stopped, the same command goes on from there."""

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from app.cli.console import open_deployment, progress_bar
 from app.domain.errors import ConflictError, InvalidError
+from app.importer.options import DateStyle, DecimalMark, ImportOptions
 
 if TYPE_CHECKING:
     from app.importer.run import FileSummary
@@ -19,41 +20,34 @@ SOME_REJECTED = 3
 commands = typer.Typer()
 
 Format = Annotated[Literal["parquet", "csv", "jsonl"], Option("--format", help="The format of the files.")]
+_KIND = Option(help="projects, pledges, rewards, backers or memberships, if it cannot be told.")
+_MAP = Option("--map", metavar="FIELD=COLUMN", help="Fill a field from a column. Repeatable.")
+_STATE = Option("--state", metavar="WORD=STATE", help="Read a word as a state. Repeatable.")
+_DRY_RUN = Option("--dry-run", help="Report what would happen, and store nothing.")
+_REJECTS = Option(help="Where to list rejected rows. Default: rejected-rows.csv in the data folder.")
+_SIZE = Option(help="24,000, 2.5 million or 22.5 million pledges.")
+_NOW = Option(help="The moment shown, in UTC. Default: the present. It only shifts the times.")
+_OVERWRITE = Option("--overwrite", help="Write even if the folder has data files.")
 
 
 @commands.command("import")
 def import_files(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files, or folders of files.")],
-    kind: Annotated[
-        str | None, Option(help="projects, pledges, rewards, backers or memberships, if it cannot be told.")
-    ] = None,
-    columns: Annotated[
-        list[str] | None,
-        Option("--map", metavar="FIELD=COLUMN", help="Fill a field from a column. Repeatable."),
-    ] = None,
-    states: Annotated[
-        list[str] | None, Option("--state", metavar="WORD=STATE", help="Read a word as a state. Repeatable.")
-    ] = None,
-    dates: Annotated[
-        Literal["day-first", "month-first", "epoch", "spreadsheet"] | None,
-        Option(help="How to read 03/04/2024, or 45385."),
-    ] = None,
-    decimal: Annotated[Literal["point", "comma"] | None, Option(help="The decimal mark.")] = None,
+    kind: Annotated[str | None, _KIND] = None,
+    columns: Annotated[list[str] | None, _MAP] = None,
+    states: Annotated[list[str] | None, _STATE] = None,
+    dates: Annotated[DateStyle | None, Option(help="How to read 03/04/2024, or 45385.")] = None,
+    decimal: Annotated[DecimalMark | None, Option(help="The decimal mark.")] = None,
     timezone: Annotated[str, Option(help="Of times with no offset, such as Europe/Paris.")] = "UTC",
     encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8",
-    dry_run: Annotated[
-        bool, Option("--dry-run", help="Report what would happen, and store nothing.")
-    ] = False,
-    rejects: Annotated[
-        Path | None,
-        Option(help="Where to list rejected rows. Default: rejected-rows.csv in the data folder."),
-    ] = None,
+    dry_run: Annotated[bool, _DRY_RUN] = False,
+    rejects: Annotated[Path | None, _REJECTS] = None,
 ) -> None:
     """Load CSV, TSV, JSON, JSON Lines or Parquet files, gzipped or not.
 
     Exit status: 0 all rows loaded, 3 some were rejected, 1 failure.
     """
-    from app.importer.run import ImportOptions, import_paths
+    from app.importer.run import import_paths
 
     mapped, state_words = _pairs("--map", columns), _pairs("--state", states)
     options = ImportOptions(kind, mapped, state_words, dates, decimal, timezone, encoding, dry_run, rejects)
@@ -95,36 +89,24 @@ def dump(
 @commands.command()
 def generate(
     folder: Annotated[Path, Argument(help="Where to write the files.")],
-    size: Annotated[
-        Literal["demo", "paper", "full"], Option(help="24,000, 2.5 million or 22.5 million pledges.")
-    ] = "demo",
+    size: Annotated[Literal["demo", "paper", "full"], _SIZE] = "demo",
     backers: Annotated[int | None, Option(min=1, help="Counts left out keep the size's proportions.")] = None,
     projects: Annotated[int | None, Option(min=1)] = None,
     open_projects: Annotated[int | None, Option(min=1)] = None,
     pledges: Annotated[int | None, Option(min=1)] = None,
     groups: Annotated[int | None, Option(min=0)] = None,
     seed: Annotated[int, Option(min=0)] = 0,
-    now: Annotated[
-        datetime | None,
-        Option(help="The moment shown, in UTC. Default: the present. It only shifts the times."),
-    ] = None,
+    now: Annotated[datetime | None, _NOW] = None,
     file_format: Format = "csv",
-    overwrite: Annotated[
-        bool, Option("--overwrite", help="Write even if the folder has data files.")
-    ] = False,
+    overwrite: Annotated[bool, _OVERWRITE] = False,
 ) -> None:
     """Write a seeded synthetic platform as files for `import`."""
     from app.domain.values import to_datetime
     from app.exporter import generate
     from app.settings import load_settings
 
-    counts = {
-        "backers": backers,
-        "projects": projects,
-        "open_projects": open_projects,
-        "pledges": pledges,
-        "groups": groups,
-    }
+    people = {"backers": backers, "pledges": pledges, "groups": groups}
+    counts = people | {"projects": projects, "open_projects": open_projects}
     chosen = generate.sized(size, {name: count for name, count in counts.items() if count is not None})
     if not overwrite and (present := generate.files_in_the_way(folder)):
         raise ConflictError(f"{present[0]} exists; choose another folder, or give --overwrite")
@@ -148,18 +130,15 @@ def _pairs(option: str, entries: list[str] | None) -> dict[str, str]:
 def _report(file: "FileSummary") -> Iterator[str]:
     yield f"{file.path}: {file.kind}"
     if file.mapping:
-        read = (
-            field if field == column else f"{field} <- {column}" for field, column in file.mapping.items()
-        )
+        read = (name if name == column else f"{name} <- {column}" for name, column in file.mapping.items())
         yield f"  columns: {', '.join(read)}"
     if file.ignored:
         yield f"  ignored: {', '.join(file.ignored)}"
     yield from (f"  note: {note}" for note in file.notes)
-    counts = ", ".join(
-        f"{getattr(file, name):,} {name}" for name in ("new", "updated", "unchanged", "rejected")
-    )
+    counts = f"{file.new:,} new, {file.updated:,} updated, {file.unchanged:,} unchanged"
     rare = {"outdated by a newer version": file.stale, "about erased backers": file.erased}
-    yield f"  {counts}" + "".join(f", {count:,} {what}" for what, count in rare.items() if count)
+    more = "".join(f", {count:,} {what}" for what, count in rare.items() if count)
+    yield f"  {counts}, {file.rejected:,} rejected{more}"
 
 
 def _say(line: str, err: bool = False) -> None:

@@ -16,6 +16,7 @@ NEW_HOURS = 72
 ModelName = Literal["default", "personalrank", "crowdrec", "trending"]
 Hours = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
 Cap = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
+SoftCap = Annotated[Cap | None, Field(description="Exceeded only when the list would otherwise be short.")]
 Label = Annotated[str, Field(min_length=1, max_length=2_000)]
 Labels = Annotated[list[Label], Field(max_length=MAX_FILTER_VALUES)]
 
@@ -67,12 +68,8 @@ FILTERS = {
 
 class ListOptions(Filters):
     limit: int = Field(10, ge=1, le=MAX_LIMIT)
-    max_per_creator: Cap | None = Field(
-        None, description="Exceeded only when the list would otherwise be short."
-    )
-    max_per_category: Cap | None = Field(
-        None, description="Exceeded only when the list would otherwise be short."
-    )
+    max_per_creator: SoftCap = None
+    max_per_category: SoftCap = None
     new_share: float = Field(
         0.0,
         ge=0,

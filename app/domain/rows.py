@@ -32,9 +32,8 @@ def _row_type(name: str, fields: Sequence[str]) -> type:
     return namedtuple(name, fields, defaults=[None] * len(fields))
 
 
-if (
-    TYPE_CHECKING
-):  # A type checker cannot follow `_row_type`, so it is told that a row has its record's fields.
+# A type checker cannot follow `_row_type`, so it is told that a row has its record's fields.
+if TYPE_CHECKING:
 
     class NamedRow(tuple[Any, ...]):
         _fields: ClassVar[tuple[str, ...]]

@@ -40,11 +40,9 @@ def is_open_or_scheduled(opens: Any, closes: Any, now: float) -> Any:
 def why_not_open(opens: float, closes: float, now: float) -> list[NotOpen]:
     if closes == -inf:
         return ["not_live"]
-    halves: dict[NotOpen, tuple[float, float]] = {
-        "not_launched": (opens, inf),
-        "past_deadline": (-inf, closes),
-    }
-    return [cause for cause, interval in halves.items() if not is_open(*interval, now)]
+    launched, running = is_open(opens, inf, now), is_open(-inf, closes, now)
+    halves: dict[NotOpen, bool] = {"not_launched": launched, "past_deadline": running}
+    return [cause for cause, holds in halves.items() if not holds]
 
 
 def is_project_open(project: ProjectRow, now: float) -> bool:

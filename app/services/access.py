@@ -7,7 +7,6 @@ from typing import get_args
 
 from app.domain.errors import InvalidError, found
 from app.domain.values import Clock, Micros, micros_at
-from app.services.deployment import Deployment
 from app.settings import Settings
 from app.store.sql import keys
 from app.store.sql.database import Connection

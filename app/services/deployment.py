@@ -31,9 +31,8 @@ def _extra(setting: str, name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise InvalidError(
-            f"{setting} needs {error.name}: install CrowdRec with its [{name}] extra"
-        ) from None
+        advice = f"install CrowdRec with its [{name}] extra"
+        raise InvalidError(f"{setting} needs {error.name}: {advice}") from None
 
 
 class Deployment:
@@ -102,8 +101,7 @@ class Deployment:
 
         if self.settings.redis_url is None:
             return None
-        with self.database.reading() as connection:
-            return RedisStore(self.settings.redis_url.get_secret_value(), read_head(connection).database_id)
+        return RedisStore(self.settings.redis_url.get_secret_value(), self.read(read_head).database_id)
 
     def runner(self) -> Runner:
         if self.settings.ray_address is None:
@@ -115,13 +113,8 @@ class Deployment:
     def status_params(self) -> "StatusParams":
         from app.data.status import StatusParams
 
-        settings = self.settings
-        return StatusParams(
-            settings.sigma_floor,
-            settings.sigma_sold_out_penalty,
-            settings.sigma_neutral_funding,
-            settings.sigma_share,
-        )
+        names = "floor", "sold_out_penalty", "neutral_funding", "share"
+        return StatusParams(*(getattr(self.settings, f"sigma_{name}") for name in names))
 
     def model_params(self) -> "ModelParams":
         from app.models.registry import ModelParams

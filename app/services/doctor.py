@@ -105,8 +105,7 @@ def _snapshot(deployment: Deployment) -> Verdict:
 def _worker(deployment: Deployment) -> Verdict:
     worker = worker_health(deployment)
     age = worker.heartbeat_age_seconds
-    with deployment.database.reading() as connection:
-        running = deployment.is_leased(connection, "status")
+    running = deployment.read(deployment.is_leased, "status")
     if not running or age is None or age > QUIET_SLICES * max(deployment.settings.slice_seconds, 1.0):
         return "warning", "none is making slices: run `crowdrec serve` or `crowdrec worker`"
     if worker.last_refit_state not in (None, "succeeded"):

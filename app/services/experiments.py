@@ -11,8 +11,8 @@ from typing import NamedTuple
 from pydantic import BaseModel, Field
 
 from app.domain.errors import ConflictError, found
-from app.domain.values import StoredTime
 from app.domain.rows import backer_digest
+from app.domain.values import StoredTime
 from app.services.deployment import Deployment
 from app.store.sql import experiments
 from app.store.sql.database import Connection

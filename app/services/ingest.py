@@ -12,7 +12,7 @@ from app.store.sql.tables import TABLE_OF
 from app.store.sql.writers import writer_of
 from app.store.sql.writes import Write
 
-AnyRecord = Project | Pledge | Backer | Group
+AnyRecord = Pledge | Project | Backer | Group
 
 
 def put_records(write: Write, records: Sequence[tuple[str, Record]]) -> list[Outcome]:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from app.domain.errors import ConflictError, NotFoundError
+from app.domain.errors import ConflictError, NotFoundError, found
 from app.services.deployment import Deployment
 from app.store.snapshots.array_files import DamagedError, OutdatedError
 from app.store.sql.head import Head, read_head
@@ -45,9 +45,7 @@ def earlier_than(rows: list[SnapshotRow], snapshot_id: str | None) -> list[Snaps
 
 def activate(deployment: Deployment, snapshot_id: str, *, pin: bool) -> None:
     """An operator's choice: it overrides a refusal, and replaces any earlier pin."""
-    row = next((row for row in stored_snapshots(deployment)[1] if row.id == snapshot_id), None)
-    if row is None:
-        raise NotFoundError("no snapshot has this id")
+    row = found({row.id: row for row in deployment.read(list_snapshots)}.get(snapshot_id), "snapshot")
     deployment.snapshot_store.load(row.folder)
     with deployment.write() as write:
         if all(row.id != snapshot_id for row in list_snapshots(write.connection)):

@@ -30,13 +30,8 @@ def live_status(view: View, project_id: str, now: float) -> Status | None:
     catalogue = view.catalogue
     status, as_of = catalogue.statuses.get(project_id), catalogue.as_of
     row, projects = catalogue.ids.row(project_id), catalogue.state.candidates.projects
-    if (
-        not status
-        or as_of is None
-        or row == UNKNOWN
-        or row >= len(projects)
-        or not projects.is_open(row, now)
-    ):
+    is_open = row != UNKNOWN and row < len(projects) and projects.is_open(row, now)
+    if status is None or as_of is None or not is_open:
         return None
     momentum = decayed(status.momentum, status.as_of, as_of)
     return replace(status, momentum=momentum, as_of=max(as_of, status.as_of))

@@ -34,9 +34,8 @@ def diagnose(scored: Scored, backer_id: str, project_id: str) -> Diagnosis:
     if project_id in ids:
         at = ids.index(project_id)
         one = ranked._replace(indices=ranked.indices[at : at + 1], placed=int(at < ranked.placed))
-        return found._replace(
-            rank=at + 1, score=ranked.scores[at], source=ranked.sources()[at], reasons=one.reasons()[0]
-        )
+        score, source = ranked.scores[at], ranked.sources()[at]
+        return found._replace(rank=at + 1, score=score, source=source, reasons=one.reasons()[0])
     checks: dict[Obstacle, object] = {
         "already_backed": row in profile.backed_rows,
         "own_project": profile.creator >= 0 and profile.creator == projects.creator[row],

@@ -5,7 +5,8 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from app.domain.errors import CrowdRecError
 from app.services.deployment import Deployment
@@ -14,6 +15,7 @@ from app.settings import load_settings
 from app.telemetry import configure_logging, log
 
 GRACE_SECONDS = 4.0
+RESTART_SECONDS = 1.0
 
 
 class Child:
@@ -36,6 +38,29 @@ class Child:
             self._process.wait()
 
 
+@contextmanager
+def supervised_worker() -> Iterator[None]:
+    stop = threading.Event()
+
+    def supervise() -> None:
+        while not stop.is_set():
+            child = Child("app.workers.worker")
+            while child.exit_code() is None and not stop.wait(0.2):
+                pass
+            child.stop()
+            if not stop.is_set():
+                log.error("the worker stopped, and will be restarted", exit_code=child.exit_code())
+                stop.wait(RESTART_SECONDS)
+
+    supervisor = threading.Thread(target=supervise)
+    supervisor.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        supervisor.join()
+
+
 def _end_with_parent() -> None:
     os.read(sys.stdin.fileno(), 1)  # the parent writes nothing, so this returns when its end closes
     os.kill(os.getpid(), signal.SIGTERM)
@@ -53,7 +78,6 @@ def run_as_child(work: Callable[[Deployment], None]) -> None:
     except KeyboardInterrupt:
         pass
     except Exception as error:
-        log.error(
-            "stopped", part=work.__name__, cause=str(error), exc_info=not isinstance(error, CrowdRecError)
-        )
+        expected = isinstance(error, CrowdRecError)
+        log.error("stopped", part=work.__name__, cause=str(error), exc_info=not expected)
         sys.exit(1)

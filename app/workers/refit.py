@@ -29,9 +29,8 @@ def run_task(deployment: Deployment, watching_since: int) -> None:
             log.info("scrubbed")
         elif task is not None:
             job = run_refit(deployment, lease, task)
-            log.info(
-                "refitted", trigger=job.trigger, state=job.state, snapshot=job.snapshot_id, detail=job.detail
-            )
+            ending = {"state": job.state, "snapshot": job.snapshot_id, "detail": job.detail}
+            log.info("refitted", trigger=job.trigger, **ending)
 
 
 def refit(deployment: Deployment) -> None:

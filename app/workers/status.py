@@ -36,8 +36,7 @@ class StatusJob:
         """A scrub cannot do it while a long reader, such as a dump, uses the log."""
         database = self._deployment.database
         if database.is_sqlite:
-            with database.reading() as connection:
-                scrubbed = read_head(connection).scrub_revision
+            scrubbed = self._deployment.read(read_head).scrub_revision
             if scrubbed != self._log_emptied_for and database.truncate_log():
                 self._log_emptied_for = scrubbed
 

@@ -33,9 +33,8 @@ class Scheduler:
 
     def _poll(self) -> None:
         deployment, now = self._deployment, time.monotonic()
-        with deployment.database.reading() as connection:
-            if busy := deployment.is_leased(connection, "refit"):
-                self._leased_at = now
+        if busy := deployment.read(deployment.is_leased, "refit"):
+            self._leased_at = now
         if self._child:
             if (code := self._child.exit_code()) is None and now - self._leased_at < START_SECONDS:
                 return

@@ -10,9 +10,8 @@ from app.api.schemas.ids import ExperimentId
 from app.api.schemas.requests import example
 from app.domain.options import ModelName
 from app.domain.values import Text
-from app.services.experiments import Experiment
 from app.services import experiments
-from app.serving.updater import ViewUpdater
+from app.services.experiments import Experiment
 
 router = new_router("Experiments")
 

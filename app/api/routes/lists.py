@@ -13,7 +13,7 @@ from app.api.schemas.lists import BackerLists, ProjectList, list_body
 from app.api.state import AppState
 from app.domain.options import Filters, ListOptions
 from app.serving.postprocess import FALLBACK, RankedList, rerank, top_n
-from app.serving.scoring import for_backer, for_group, for_project, for_visitor
+from app.serving.scoring import Scored, for_backer, for_group, for_project, for_visitor
 from app.serving.view import RequestContext
 
 SMALL_GROUP = 50
@@ -23,6 +23,10 @@ Maker = Callable[[RequestContext], RankedList]
 
 router = new_router("Lists")
 _LIST: dict[str, Any] = {"response_model": ProjectList, "dependencies": [READ]}
+
+
+def _top(options: ListOptions, score: Callable[..., Scored], *arguments: Any) -> Maker:
+    return lambda context: top_n(score(context, *arguments), options)
 
 
 async def _response(
@@ -48,18 +52,14 @@ async def recommend_to_backer(
 ) -> Response:
     """Open campaigns for one backer. An unknown backer gets the trending list, labelled as such."""
     model, prefix = state.updater.model_for(backer_id, query.model)
-    return await _response(
-        state, lambda context: top_n(for_backer(context, model, backer_id), query), query, id_prefix=prefix
-    )
+    return await _response(state, _top(query, for_backer, model, backer_id), query, id_prefix=prefix)
 
 
 async def _group_response(
     state: AppState, group: str | list[str], size: int, options: requests.GroupListQuery
 ) -> Response:
     how = options.model or "default", group, options.aggregation, options.exclude_backed
-    return await _response(
-        state, lambda context: top_n(for_group(context, *how), options), options, large=size > SMALL_GROUP
-    )
+    return await _response(state, _top(options, for_group, *how), options, large=size > SMALL_GROUP)
 
 
 @router.post("/v1/groups/recommendations", **_LIST)
@@ -98,18 +98,14 @@ async def rerank_projects(state: StateDep, body: requests.Rerank) -> Response:
 @router.get("/v1/trending", **_LIST)
 async def list_trending(state: StateDep, query: Annotated[ListOptions, Query()]) -> Response:
     """Open campaigns by recent backers and status: the same list for everyone."""
-    return await _response(
-        state, lambda context: top_n(for_visitor(context, FALLBACK, (), None), query), query
-    )
+    return await _response(state, _top(query, for_visitor, FALLBACK, (), None), query)
 
 
 @router.post("/v1/visitors/recommendations", **_LIST)
 async def recommend_to_visitor(state: StateDep, body: requests.Visitor) -> Response:
     """Open campaigns for someone who is not signed in. Nothing about them is stored."""
-    model = body.model or "default"
-    return await _response(
-        state, lambda context: top_n(for_visitor(context, model, body.viewed, body.home), body), body
-    )
+    make = _top(body, for_visitor, body.model or "default", body.viewed, body.home)
+    return await _response(state, make, body)
 
 
 @router.get("/v1/projects/{project_id}/similar", **_LIST)
@@ -117,9 +113,7 @@ async def list_similar(
     state: StateDep, project_id: ProjectId, query: Annotated[requests.SimilarQuery, Query()]
 ) -> Response:
     """Open campaigns like this project, which may have ended or be brand new."""
-    return await _response(
-        state, lambda context: top_n(for_project(context, project_id, query.viewer_id), query), query
-    )
+    return await _response(state, _top(query, for_project, project_id, query.viewer_id), query)
 
 
 @router.post("/v1/backers/recommendations", response_model=BackerLists, dependencies=[READ])

@@ -3,10 +3,9 @@
 from pydantic import BaseModel, Field
 
 from app.api.dependencies import ADMIN, WRITE, UpdaterDep
-from app.api.routes.records import found
 from app.api.routing import new_router
 from app.api.schemas.ids import BackerId, ErasedId, ProjectId
-from app.domain.errors import NotFoundError
+from app.domain.errors import NotFoundError, found
 from app.domain.records import Backer, Pledge
 from app.domain.rows import BackerRow
 from app.store.sql import privacy, records

@@ -1,17 +1,19 @@
 """Writing and reading projects, pledges, backers and groups."""
 
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar
+from functools import reduce
+from operator import or_
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from fastapi import Response
-from pydantic import BaseModel, Field, ValidationError, WrapValidator
+from pydantic import BaseModel, Field, ValidationError, WrapValidator, create_model
 
 from app.api.dependencies import READ, WRITE, UpdaterDep
 from app.api.routing import json_response, new_router
 from app.api.schemas.ids import BackerId, GroupId, PledgeId, ProjectId
 from app.api.schemas.requests import example
-from app.domain.errors import InvalidError, NotFoundError
-from app.domain.records import Backer, Group, Pledge, Project, Reward
+from app.domain.errors import InvalidError, found
+from app.domain.records import Backer, Group, Pledge, Project, Record, Reward
 from app.domain.rows import Outcome
 from app.domain.values import causes, future_update
 from app.services.ingest import AnyRecord, put_records, set_member
@@ -19,8 +21,6 @@ from app.serving.updater import ViewUpdater
 from app.store.sql import groups, records
 
 MAX_EVENTS = 5_000
-
-Row = TypeVar("Row")
 
 router = new_router("Records")
 
@@ -41,12 +41,6 @@ def _put(updater: ViewUpdater, record_id: str, record: AnyRecord) -> Written:
     with updater.write() as write:
         (outcome,) = put_records(write, [(record_id, record)])
     return Written(id=record_id, outcome=outcome)
-
-
-def found(row: Row | None, kind: str) -> Row:
-    if row is None:
-        raise NotFoundError(f"no {kind} has this id")
-    return row
 
 
 @router.put("/v1/pledges/{pledge_id}", dependencies=[WRITE])
@@ -75,8 +69,8 @@ def put_group(updater: UpdaterDep, group_id: GroupId, body: Group) -> Written:
 
 @router.get("/v1/pledges/{pledge_id}", dependencies=[READ])
 def get_pledge(updater: UpdaterDep, pledge_id: PledgeId) -> Pledge:
-    with updater.deployment.database.reading() as connection:
-        return Pledge.model_construct(**found(records.get_pledge(connection, pledge_id), "pledge")._asdict())
+    row = found(updater.deployment.read(records.get_pledge, pledge_id), "pledge")
+    return Pledge.model_construct(**row._asdict())
 
 
 @router.get("/v1/projects/{project_id}", dependencies=[READ])
@@ -90,14 +84,13 @@ def get_project(updater: UpdaterDep, project_id: ProjectId) -> Project:
 
 @router.get("/v1/backers/{backer_id}", dependencies=[READ])
 def get_backer(updater: UpdaterDep, backer_id: BackerId) -> Backer:
-    with updater.deployment.database.reading() as connection:
-        return Backer.model_construct(**found(records.get_backer(connection, backer_id), "backer")._asdict())
+    row = found(updater.deployment.read(records.get_backer, backer_id), "backer")
+    return Backer.model_construct(**row._asdict())
 
 
 @router.get("/v1/groups/{group_id}", dependencies=[READ])
 def get_group(updater: UpdaterDep, group_id: GroupId) -> Group:
-    with updater.deployment.database.reading() as connection:
-        row = found(groups.get_group(connection, group_id), "group")
+    row = found(updater.deployment.read(groups.get_group, group_id), "group")
     return Group.model_construct(id=row.id, members=list(row.members), updated_at=row.updated_at)
 
 
@@ -113,24 +106,9 @@ def remove_member(updater: UpdaterDep, group_id: GroupId, backer_id: BackerId) -
         return Written(id=group_id, outcome=set_member(write, group_id, backer_id, False))
 
 
-class PledgeEvent(BaseModel, extra="forbid"):
-    type: Literal["pledge"]
-    data: Pledge
-
-
-class ProjectEvent(BaseModel, extra="forbid"):
-    type: Literal["project"]
-    data: Project
-
-
-class BackerEvent(BaseModel, extra="forbid"):
-    type: Literal["backer"]
-    data: Backer
-
-
-class GroupEvent(BaseModel, extra="forbid"):
-    type: Literal["group"]
-    data: Group
+def _event_model(record: type[BaseModel]) -> type[BaseModel]:
+    fields: dict[str, Any] = {"type": Literal[record.__name__.lower()], "data": record}
+    return create_model(f"{record.__name__}Event", __config__=Record.model_config, **fields)
 
 
 class _Rejected(NamedTuple):
@@ -146,11 +124,8 @@ def _one_by_one(value: Any, check: Callable[[Any], Any]) -> Any:
     return _Rejected("data.id: Field required") if event.data.id is None and event.type != "pledge" else event
 
 
-Event = Annotated[
-    PledgeEvent | ProjectEvent | BackerEvent | GroupEvent,
-    Field(discriminator="type"),
-    WrapValidator(_one_by_one),
-]
+_ANY_EVENT: Any = reduce(or_, map(_event_model, get_args(AnyRecord)))
+Event = Annotated[_ANY_EVENT, Field(discriminator="type"), WrapValidator(_one_by_one)]
 
 
 class Events(BaseModel):
@@ -179,7 +154,7 @@ class EventResults(BaseModel):
 def post_events(updater: UpdaterDep, body: Events) -> Response:
     """Many writes in one transaction. A rejected one does not affect the others, so check `rejected`."""
     now, valid, errors = updater.deployment.now(), [], {}
-    for index, event in enumerate(list[Any](body.events)):
+    for index, event in enumerate(body.events):
         if type(event) is _Rejected:
             errors[index] = event.cause
         elif cause := future_update(event.data.updated_at, now):

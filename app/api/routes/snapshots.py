@@ -6,10 +6,10 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
 from app.api.dependencies import ADMIN, READ, UpdaterDep
-from app.api.routes.records import found
 from app.api.routing import new_router
 from app.api.schemas.ids import JobId, SnapshotId
 from app.api.schemas.requests import example
+from app.domain.errors import found
 from app.domain.values import StoredTime
 from app.services import snapshots
 from app.serving.updater import ViewUpdater
