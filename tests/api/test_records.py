@@ -2,6 +2,7 @@ from decimal import Decimal
 
 import pytest
 
+from app.store.sql.records import get_projects
 from tests.harness import DAY, event, ids, path
 
 ODD_IDS = [
@@ -136,3 +137,10 @@ def test_odd_ids_work_in_every_route_and_never_collide(either_service, fitted):
         service.get("backers", name)
         service.delete("backers", name)
         service.call("GET", path("backers", name), 404)
+
+
+def test_a_description_is_read_only_with_its_own_record(service):
+    service.put("projects", "p", title="Lamp", description="It shines.")
+    assert service.get("projects", "p")["description"] == "It shines."
+    brief = service.deployment.read(get_projects, ["p"])["p"]
+    assert (brief.title, brief.description) == ("Lamp", None)

@@ -76,7 +76,7 @@ def get_pledge(updater: UpdaterDep, pledge_id: PledgeId) -> Pledge:
 @router.get("/v1/projects/{project_id}", dependencies=[READ])
 def get_project(updater: UpdaterDep, project_id: ProjectId) -> Project:
     with updater.deployment.database.reading() as connection:
-        row = found(records.get_projects(connection, [project_id]).get(project_id), "project")
+        row = found(records.get_project(connection, project_id), "project")
         tiers = records.get_rewards(connection, [project_id])[project_id]
     rewards = [Reward.model_construct(**tier._asdict()) for tier in tiers]
     return Project.model_construct(**row._asdict(), rewards=rewards)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Table, bindparam, delete, select
+from sqlalchemy import Connection, Table, bindparam, delete, null, select
 
 from app.domain.rows import (
     BackerRow,
@@ -26,7 +26,9 @@ from app.store.sql.writes import Write
 _BACKER, _CREATED_AT = map(PledgeRow._fields.index, ("backer_id", "created_at"))
 _CREATOR = ProjectRow._fields.index("creator_id")
 
-SELECT_PROJECTS = select(*tables.projects.c[ProjectRow._fields])
+# Descriptions can outweigh all else, and fits, views and the status job read many projects at a time.
+_BRIEF = (null() if name == "description" else tables.projects.c[name] for name in ProjectRow._fields)
+SELECT_PROJECTS = select(*_BRIEF)
 
 Named = TypeVar("Named", bound=NamedRow)
 
@@ -44,7 +46,13 @@ def get_rows(
 
 
 def get_projects(connection: Connection, ids: Collection[str]) -> dict[str, ProjectRow]:
-    return {row.id: row for row in get_rows(connection, ProjectRow, tables.projects.c.id, ids)}
+    """Without their descriptions."""
+    rows = connection.execute(SELECT_PROJECTS.where(among(connection, tables.projects.c.id, ids)))
+    return {row[0]: ProjectRow._make(row) for row in rows}
+
+
+def get_project(connection: Connection, project_id: str) -> ProjectRow | None:
+    return next(iter(get_rows(connection, ProjectRow, tables.projects.c.id, [project_id])), None)
 
 
 def get_rewards(connection: Connection, project_ids: Collection[str]) -> dict[str, list[RewardRow]]:
