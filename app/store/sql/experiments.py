@@ -60,4 +60,4 @@ def conversions(connection: Connection, list_prefix: str) -> tuple[int, int]:
     pledge = tables.pledges.c
     ours = pledge.list_id >= list_prefix, pledge.list_id < f"{list_prefix}~", pledge.state == "active"
     counts = select(func.count(distinct(pledge.backer_id)), func.count())
-    return connection.execute(counts.where(*ours)).one()._tuple()
+    return connection.execute(counts.where(*ours)).one()
