@@ -70,10 +70,10 @@ class IdEncoder:
         self._text, self._indptr = np.empty(0, np.uint8), np.zeros(1, np.int64)
         self._slots, self._size = np.full(1, UNKNOWN, np.int32), 0
 
-    def code(self, names: Iterable[str | None]) -> Rows:
-        return self.code_text(as_text(names))
+    def encode(self, names: Iterable[str | None]) -> Rows:
+        return self.encode_text(as_text(names))
 
-    def code_text(self, source: Bytes) -> Rows:
+    def encode_text(self, source: Bytes) -> Rows:
         bounds = bounds_of(source)
         if (needed := self._indptr[self._size] + len(source)) > len(self._text):
             self._text = np.append(self._text, np.empty(needed, np.uint8))

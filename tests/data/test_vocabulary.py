@@ -25,7 +25,7 @@ def test_the_encoder_numbers_names_as_a_sorted_list_would(seed):
         [generator.choice(stems) + str(generator.randrange(size + 1))[1:] for _ in range(size)]
         for size in (0, 1, 900, 30)
     ]
-    codes = [encoder.code(batch) for batch in batches]
+    codes = [encoder.encode(batch) for batch in batches]
     vocabulary, rows = encoder.finish()
     expected = sorted({name for batch in batches for name in batch} - {""})
     assert vocabulary.ids() == expected

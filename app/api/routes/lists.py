@@ -50,7 +50,7 @@ async def _response(
 async def recommend_to_backer(
     state: StateDep, backer_id: BackerId, query: Annotated[requests.BackerQuery, Query()]
 ) -> Response:
-    """Open campaigns for one backer. An unknown backer gets the trending list, labelled as such."""
+    """Open campaigns for one backer. An unknown backer gets the list for first visits, labelled trending."""
     model, prefix = state.updater.model_for(backer_id, query.model)
     return await _response(state, _top(query, for_backer, model, backer_id), query, id_prefix=prefix)
 

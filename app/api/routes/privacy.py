@@ -38,7 +38,7 @@ def undo_dismissal(updater: UpdaterDep, backer_id: BackerId, project_id: Project
 
 @router.put("/v1/backers/{backer_id}/opt-out", status_code=204, dependencies=[WRITE])
 def opt_out(updater: UpdaterDep, backer_id: BackerId) -> None:
-    """They get the trending list, are in no audience, digest or A/B arm, and no fit learns from them."""
+    """They get no personal list, are in no audience, digest or A/B arm, and no fit learns from them."""
     with updater.write() as write:
         privacy.set_opt_out(write, backer_id, True)
 

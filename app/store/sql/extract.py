@@ -57,7 +57,7 @@ def _read_pledges(connection: Connection, encoders: Sequence[IdEncoder]) -> list
     numbers = amount, cast(counted_at, Text), cast(func.nullif(facts["placed_at"], counted_at), Text)
     batches = text_batches(connection, tables.pledges, (*names, *numbers), facts["state"] != "canceled")
     *codes, amounts, times, placed = decode_batches(
-        batches, [*(encoder.code_text for encoder in encoders), *[decimals] * 3]
+        batches, [*(encoder.encode_text for encoder in encoders), *[decimals] * 3]
     )
     np.fmax(placed, times, out=placed)
     return [*codes, amounts, np.divide(times, 1e6, out=times), placed]
@@ -69,7 +69,9 @@ def _read_backers(connection: Connection, backers: IdEncoder, places: IdEncoder)
     batches = text_batches(
         connection, tables.backers, (backer.id, backer.location, case((backer.social, "y"), else_="n"))
     )
-    return decode_batches(batches, (backers.code_text, places.code_text, lambda text: text[::2] == ord("y")))
+    return decode_batches(
+        batches, (backers.encode_text, places.encode_text, lambda text: text[::2] == ord("y"))
+    )
 
 
 def _scatter(values: Any, rows: Rows, size: int, missing: Any) -> Any:
@@ -88,20 +90,20 @@ def read_extract(connection: Connection) -> Extract:
         connection, (projects, backers, groups, rewards, currencies)
     )
     records = list(map(ProjectRow._make, connection.execute(SELECT_PROJECTS)))
-    recorded = projects.code(record.id for record in records)
-    values = project_values(records, lambda vocabulary, texts: encoders[vocabulary].code(texts))
-    currency = currencies.code(record.currency for record in records)
+    recorded = projects.encode(record.id for record in records)
+    values = project_values(records, lambda vocabulary, texts: encoders[vocabulary].encode(texts))
+    currency = currencies.encode(record.currency for record in records)
 
     tier = tables.rewards.c
     tier_projects, tier_ids, *tier_counts = read_columns(
         connection, tier.project_id, tier.id, tier.limit, tier.claimed, tier.updated_at
     )
-    tier_project, tier_reward = projects.code(tier_projects), rewards.code(tier_ids)
+    tier_project, tier_reward = projects.encode(tier_projects), rewards.encode(tier_ids)
     profiled, home, social = _read_backers(connection, backers, places)
     group_ids, member_ids = read_columns(connection, *tables.memberships.c)
-    in_group, member = groups.code(group_ids), backers.code(member_ids)
-    groups.code(read_columns(connection, tables.groups.c.id)[0])
-    opted_out = backers.code(read_columns(connection, tables.opt_outs.c.backer_id)[0])
+    in_group, member = groups.encode(group_ids), backers.encode(member_ids)
+    groups.encode(read_columns(connection, tables.groups.c.id)[0])
+    opted_out = backers.encode(read_columns(connection, tables.opt_outs.c.backer_id)[0])
 
     finished = {name: encoder.finish() for name, encoder in encoders.items()}
     names = Names(*(vocabulary for vocabulary, _ in finished.values()))
