@@ -9,8 +9,10 @@ from typing import Annotated, Any
 import typer
 
 from app.cli.console import configure, open_deployment, progress_bar
+from app.cli.files import pairs_of
 from app.domain.errors import InvalidError
 from app.evaluation.options import Cohort, Options, ProtocolName
+from app.importer.options import DateStyle, DecimalMark, ImportOptions
 
 commands = typer.Typer()
 
@@ -51,7 +53,11 @@ def evaluate(
     last_day: Annotated[datetime | None, _day("--to", "The last UTC day of a replay.")] = None,
     folds: Annotated[int | None, _option(text="How many days, or random draws.")] = None,
     tasks: Annotated[
-        list[str] | None, _option(text="Some of backers,audience,groups,co-backers.", metavar="NAMES")
+        list[str] | None,
+        _option(
+            text="Some of first-visits, backers, next-pledges, audience, groups and co-backers.",
+            metavar="NAMES",
+        ),
     ] = None,
     methods: Annotated[
         list[str] | None,
@@ -59,21 +65,33 @@ def evaluate(
     ] = None,
     against: Annotated[
         str | None,
-        _option(text="Show lifts over this method. Default: trending, else popularity.", metavar="NAME"),
+        _option(text="Compare with this method. Default: the best tuned peer.", metavar="NAME"),
     ] = None,
     limit: Annotated[int, _option(text="The length of a list.")] = Options.limit,
     negatives: Annotated[int | None, _option(text="Rank among this many sampled others, not all.")] = None,
     max_cases: Annotated[int, _option(text="The most cases of a task in a fold.")] = Options.max_cases,
-    neighbours: Annotated[int, _option(text="K of item-based CF; 0 keeps all.")] = Options.neighbours,
+    neighbours: Annotated[
+        int | None, _option(text="K of item-based CF; 0 keeps all. Default: tuned.")
+    ] = None,
     cohort: Annotated[Cohort | None, _option(text="Only these backers.")] = None,
     group_size: Annotated[int, _option(text="The members of a co-backer group.")] = Options.group_size,
     quorum: Annotated[int, _option(text="How many of them must back a project for a hit.")] = Options.quorum,
+    logged: Annotated[
+        Path | None, _option(text="The platform's own lists: a file of backer_id, time, project_id and rank.")
+    ] = None,
+    columns: Annotated[
+        list[str] | None, _option("--map", text="Name a column of that file.", metavar="FIELD=COLUMN")
+    ] = None,
+    dates: Annotated[DateStyle | None, _option(text="How that file writes 03/04/2024, or 45385.")] = None,
+    decimal: Annotated[DecimalMark | None, _option(text="Its decimal mark.")] = None,
+    timezone: Annotated[str, _option(text="Of its times that have no offset.")] = ImportOptions.timezone,
+    encoding: Annotated[str, _option(text="Its encoding, such as cp1252.")] = ImportOptions.encoding,
     json_path: Annotated[
         Path | None, _option("--json", text="Write every figure here; - prints it in place of the tables.")
     ] = None,
     html_path: Annotated[Path | None, _option("--html", text="Write a self-contained report here.")] = None,
 ) -> None:
-    """Hide some pledges, and measure how well each method finds them."""
+    """Replay past visits, and measure how often each method listed what the backer then chose."""
     options = Options(
         protocol=protocol,
         tasks=_names(tasks),
@@ -90,6 +108,13 @@ def evaluate(
         group_size=group_size,
         quorum=quorum,
     )
+    reading = ImportOptions(
+        columns=pairs_of("--map", columns), dates=dates, decimal=decimal, timezone=timezone, encoding=encoding
+    )
+    if logged is None and reading != ImportOptions():
+        raise InvalidError(
+            "--map, --dates, --decimal, --timezone and --encoding are for the file of --logged"
+        )
     if json_path and html_path and json_path.resolve() == html_path.resolve():
         raise InvalidError("--json and --html name the same file")
     for path in (json_path, html_path):
@@ -100,12 +125,14 @@ def evaluate(
     from app.evaluation.report.json_report import as_json
     from app.evaluation.report.terminal import print_tables
     from app.evaluation.run import evaluate_files, evaluate_stored
+    from app.importer.logged_lists import read_logged_lists
 
+    logs = read_logged_lists(logged, reading) if logged else None
     with progress_bar() as progress:
         if folder is None:
-            evaluation = evaluate_stored(open_deployment(), options, progress)
+            evaluation = evaluate_stored(open_deployment(), options, progress, logs)
         else:
-            evaluation = evaluate_files(configure(), folder, options, progress)
+            evaluation = evaluate_files(configure(), folder, options, progress, logs)
     if STANDARD_OUTPUT not in (json_path, html_path):
         print_tables(evaluation)
     source = "Stored data" if folder is None else folder.resolve().name

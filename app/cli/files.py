@@ -49,7 +49,7 @@ def import_files(
     """
     from app.importer.run import import_paths
 
-    mapped, state_words = _pairs("--map", columns), _pairs("--state", states)
+    mapped, state_words = pairs_of("--map", columns), pairs_of("--state", states)
     options = ImportOptions(kind, mapped, state_words, dates, decimal, timezone, encoding, dry_run, rejects)
     deployment = open_deployment()
     with progress_bar() as progress:
@@ -117,7 +117,7 @@ def generate(
     _list(written)
 
 
-def _pairs(option: str, entries: list[str] | None) -> dict[str, str]:
+def pairs_of(option: str, entries: list[str] | None) -> dict[str, str]:
     pairs = {}
     for entry in entries or ():
         left, equals, right = entry.partition("=")

@@ -2,18 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from app.data.candidates import Candidates, backer_sums, funding_of, funds_of
-from app.data.dataset import Dataset
+from app.data.dataset import Dataset, Pledges
 from app.data.history import History
-from app.data.selection import Selector
 from app.data.splits import Split, split_at
 from app.data.status import StatusParams, decay, sigma
-from app.data.visits import RECENT_VISITS, recent_log, visits_of
-from app.numerics.arrays import UNKNOWN, Doubles, Mask, Rows
+from app.data.visits import RECENT_VISITS, PledgeLog, Visits, recent_log, visits_of
+from app.numerics.arrays import UNKNOWN, Doubles, Mask, Offsets, Rows, offsets_of, spans
 
 VisitKind = Literal["first", "returning", "next"]
 """The backer has never pledged; they have; or they have just made the first pledge of this visit."""
@@ -39,10 +39,16 @@ def _with_launch_times(dataset: Dataset) -> Dataset:
 
 
 class Replay:
-    """The latest `most` visits up to `now`, and those before them that their features need."""
+    """The latest `most` visits up to `now`, and those before them that their features need.
 
-    def __init__(self, dataset: Dataset, now: float, most: int, params: StatusParams) -> None:
-        self.dataset, self._params = _with_launch_times(dataset), params
+    The service also sees the start of other backers' unfinished visits. Only an `exact` replay does, as it
+    takes a new index of the visits each time.
+    """
+
+    def __init__(
+        self, dataset: Dataset, now: float, most: int, params: StatusParams, *, exact: bool = False
+    ) -> None:
+        self.dataset, self._params, self._exact = _with_launch_times(dataset), params, exact
         self._log = recent_log(dataset, now, most + RECENT_VISITS)
         self.visits = visits_of(self._log, most + RECENT_VISITS)
         self.start_times: Doubles = self._log.times[self.visits.log_offsets]
@@ -57,13 +63,35 @@ class Replay:
         rows = np.flatnonzero((projects.opens < until) & (projects.closes > start)).astype(np.int32)
         return split_at(self.dataset, rows, start, until, self._params)
 
-    def cases(self, split: Split, numbers: Iterable[int], random: np.random.Generator) -> Iterator[VisitCase]:
+    def of_kind(self, kind: VisitKind) -> Mask:
+        """The visits that can give such a case."""
+        return np.diff(self.visits.indptr) > 1 if kind == "next" else self.is_first == (kind == "first")
+
+    def candidates_before(self, split: Split, times: Iterable[float]) -> Iterator[Candidates]:
+        """The split's candidates just before each of these times, which ascend within its future."""
+        status = _Status(self.dataset, split)
+        return (replace(status.before(time), visits=self._visits_before(time)) for time in times)
+
+    def _visits_before(self, time: float) -> Visits:
+        ended, log = self.visits.before(time), self._log
+        if not self._exact or not len(begun := np.flatnonzero(self.start_times[ended.stop :] < time)):
+            return ended
+        recent = self.backer_rows[max(ended.stop - RECENT_VISITS, 0) : ended.stop]
+        is_recent = np.zeros(self.dataset.backer_count, bool)
+        is_recent[recent] = is_recent[self.backer_rows[ended.stop + begun]] = True
+        theirs = spans(self._log_indptr, np.flatnonzero(is_recent).astype(np.int32))
+        theirs = theirs[log.times[theirs] < time]
+        return visits_of(PledgeLog._make(column[theirs] for column in log))
+
+    @cached_property
+    def _log_indptr(self) -> Offsets:
+        return offsets_of(self._log.owners, self.dataset.backer_count)
+
+    def cases(self, split: Split, numbers: list[int], random: np.random.Generator) -> Iterator[VisitCase]:
         """Up to two for each of these visits, which begin within the split's future, in order of time."""
-        status, selector = _Status(self.dataset, split), Selector(split.candidates)
-        for visit in numbers:
-            start, offset = float(self.start_times[visit]), int(self.visits.log_offsets[visit])
-            candidates = replace(status.before(start), visits=self.visits.before(start))
-            backer_row = int(self.backer_rows[visit])
+        selector, states = split.selector, self.candidates_before(split, self.start_times[numbers].tolist())
+        for visit, candidates in zip(numbers, states, strict=True):
+            backer_row, offset = int(self.backer_rows[visit]), int(self.visits.log_offsets[visit])
             first = int(np.searchsorted(self._log.owners, backer_row))
             latest = dict(zip(*(column[first:offset].tolist() for column in self._log[1:3]), strict=True))
             backed = self.visits.project_rows[self.visits.indptr[visit] : self.visits.indptr[visit + 1]]
@@ -93,35 +121,59 @@ class Replay:
         return History(backer_row, np.array(rows, np.int32), times, home)
 
 
+def _backing_steps(pledges: Pledges, wanted: Mask) -> tuple[Mask, Doubles, Doubles]:
+    """Whether each wanted pledge starts a backing, the weight that it adds, and the backing's start.
+
+    `pledges` are in order of time. The steps add up to `Backings`, with no pledge's weight known before its time.
+    """
+    owners = np.where(pledges.backer_row >= 0, pledges.backer_row, -1 - pledges.group_row).astype(np.int64)
+    order = np.argsort(pairs := owners << 32 | pledges.project_row, kind="stable")
+    is_first = np.diff(pairs[order], prepend=-1) != 0
+    first, weights = np.flatnonzero(is_first)[np.cumsum(is_first) - 1], pledges.weight[order].astype(float)
+    earlier = np.cumsum(weights) - weights
+    added = np.clip(1.0 - (earlier - earlier[first]), 0.0, weights)
+    back = np.argsort(order)[wanted]
+    return is_first[back], added[back], pledges.time[order][first][back]
+
+
 class _Status:
     """A split's candidates, moved forward through its future."""
 
     def __init__(self, dataset: Dataset, split: Split) -> None:
         self._dataset, self._candidates = dataset, (candidates := split.candidates)
-        self._funds, pledges = funds_of(split.past), split.future.pledges
-        self._pledges = pledges.where(np.argsort(pledges.time, kind="stable"))
-        backings = dataset.backings(candidates.project_rows)
-        later = np.flatnonzero(backings.times >= candidates.now)
-        later = later[np.argsort(backings.times[later], kind="stable")]
-        self._backings = candidates.index_of[backings.project_rows[later]], backings.weights[later]
-        self._times, self._pledged, self._backed = backings.times[later], 0, 0
+        self._funds, self._done = funds_of(replace(split.past, reported=None)), 0
+        future, pledges = split.future.pledges, dataset.pledges
+        # Of the earlier pledges, only those of the same backers can be a backing's start.
+        is_active = np.zeros(dataset.backer_count + 1, bool)  # the last entry is for groups' own choices
+        is_active[future.backer_row] = True
+        pledges = pledges.where(
+            is_active[pledges.backer_row] & (candidates.index_of[pledges.project_row] >= 0)
+        )
+        pledges = pledges.where(np.argsort(np.nan_to_num(pledges.time, nan=-np.inf), kind="stable"))
+        later = pledges.time >= candidates.now
+        self._pledges, self._steps = pledges.where(later), _backing_steps(pledges, later)
 
     def before(self, time: float) -> Candidates:
-        """From the pledges before `time`, which never goes back. What launches just then is not yet open."""
-        then, now = self._candidates, float(np.nextafter(time, -np.inf))
-        new = slice(self._backed, int(np.searchsorted(self._times, time)))
-        sums = backer_sums(self._backings[0][new], self._backings[1][new], self._times[new], len(then), now)
-        paid = slice(self._pledged, int(np.searchsorted(self._pledges.time, time)))
-        (pledged, claimed), tiers = self._funds, self._pledges.reward_row[paid]
-        np.add.at(pledged, self._pledges.project_row[paid], self._pledges.amount[paid])
+        """From the pledges before `time`, which never goes back. What launches just then is not open."""
+        then, now, pledges = self._candidates, float(np.nextafter(time, -np.inf)), self._pledges
+        new = slice(self._done, int(np.searchsorted(pledges.time, time)))
+        rows, tiers, (is_first, weights, starts) = (
+            pledges.project_row[new],
+            pledges.reward_row[new],
+            self._steps,
+        )
+        indices, (pledged, claimed), self._done = then.index_of[rows], self._funds, new.stop
+        sums = backer_sums(indices, weights[new], starts[new], len(then), now)
+        np.add.at(pledged, rows, pledges.amount[new])
         np.add.at(claimed, tiers[tiers >= 0], 1.0)
-        self._backed, self._pledged = new.stop, paid.stop
-        funded, sold_out = funding_of(self._dataset, self._funds)
+        if reported := self._dataset.reported and self._dataset.reported.before(time):
+            pledged, claimed = pledged + reported.pledged, claimed + reported.claimed
+        funded, sold_out = funding_of(self._dataset, (pledged, claimed))
         self._candidates = replace(
             then,
             now=now,
             sigma=sigma(funded[then.project_rows], sold_out[then.project_rows], then.params),
-            backers=then.backers + sums[0],
+            backers=then.backers + np.bincount(indices, is_first[new], len(then)),
             weighted_backers=then.weighted_backers + sums[1],
             momentum=then.momentum * decay(np.array([then.now]), now) + sums[2:],
         )

@@ -19,14 +19,14 @@ class Options:
     protocol: ProtocolName | None = None  # None: the one that suits the data
     tasks: tuple[str, ...] = ()  # empty: all
     methods: tuple[str, ...] = ()  # empty: all but the slow ones; "all" adds those
-    against: str | None = None  # the method that lifts are shown over; None: trending, else popularity
+    against: str | None = None  # the method that lifts are shown over; None: the best peer
     limit: int = 10
     first_day: date | None = None
     last_day: date | None = None
     folds: int | None = None
     negatives: int | None = None  # rank among this many sampled negatives, not among all candidates
     max_cases: int = 2_000  # for each task in each fold
-    neighbours: int = 40
+    neighbours: int | None = None  # None: tuned
     cohort: Cohort | None = None
     group_size: int = 5
     quorum: int = 1  # the members of a co-backer group who must back a project for it to be a hit

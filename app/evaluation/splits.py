@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 from datetime import date, timedelta
+from typing import NamedTuple
 
 import numpy as np
 
 from app.data.dataset import Dataset
-from app.data.splits import Split, open_rows, split_at, split_off
+from app.data.replay import Replay
+from app.data.splits import Split, open_rows, split_off
+from app.data.visits import recent_log, visits_of
 from app.domain.errors import InvalidError
 from app.evaluation.options import Options, ProtocolName
 from app.models.registry import ModelParams
@@ -14,8 +17,10 @@ from app.numerics.arrays import DAY, Mask, Offsets
 
 EPOCH = date(1970, 1, 1)
 K_FOLDS = 5  # a random split holds out one of these
-DEFAULT_DAYS = 14
-REPLAYED_SHARE = 0.2  # with no days named, the latest pledges that a replay looks at
+# With no days named, a replay takes the busiest among those of the latest visits, until it has enough.
+REPLAYED_SHARE, ENOUGH_VISITS, MOST_DAYS = 0.35, 4_000, 30
+VALIDATION_VISITS, VALIDATION_DAYS = 3_000, 6
+MOST_VISITS = 1_000_000  # that are counted to choose the days
 TIMED_SHARE = 0.5  # a replay suits data in which more pledges than this have a time
 MIN_GROUPS = 30
 PLEDGE_BUDGET = 3_000_000  # each fold refits every model, so by default large data gets fewer folds
@@ -42,28 +47,53 @@ def protocol_for(dataset: Dataset, options: Options) -> ProtocolName:
     return "leave-one-out" if wants_groups and _repeat_choosers(dataset).sum() >= MIN_GROUPS else "random"
 
 
+def _visit_days(dataset: Dataset, last: int) -> Offsets:
+    """The day of each of the latest visits and groups' own choices up to the day `last`; ascending."""
+    log, pledges = recent_log(dataset, (last + 1) * DAY, MOST_VISITS), dataset.pledges
+    times = np.append(
+        log.times[visits_of(log, MOST_VISITS).log_offsets], pledges.time[pledges.backer_row < 0]
+    )
+    days = np.sort(times[np.isfinite(times)] // DAY).astype(np.int64)
+    return np.asarray(days[(_days(dataset)[0] <= days) & (days <= last)])
+
+
+def _busiest(days: Offsets, most: int, enough: float = np.inf) -> list[int]:
+    """At most `most` of the days, and no more than it takes to hold `enough` of the entries; ascending."""
+    distinct, counts = np.unique(days, return_counts=True)
+    order = np.lexsort((-distinct, -counts))[:most]
+    return sorted(distinct[order[np.cumsum(counts[order]) - counts[order] < enough]].tolist())
+
+
 def _replay_days(dataset: Dataset, options: Options, max_folds: int) -> list[int]:
     days = _days(dataset)
     if not len(days):
         raise InvalidError("a replay needs pledges whose created_at spans two days; try --protocol random")
     first = (options.first_day - EPOCH).days if options.first_day else days[0]
-    last = (options.last_day - EPOCH).days if options.last_day else days[-1]
-    chosen = days[(first <= days) & (days <= last)]
-    if not len(chosen):
+    chosen = _visit_days(dataset, (options.last_day - EPOCH).days if options.last_day else int(days[-1]))
+    if not len(chosen := chosen[first <= chosen]):
         span = " to ".join(label_of("replay", int(day)) for day in (days[0], days[-1]))
-        raise InvalidError(f"no pledge falls between --from and --to; a replay can cover {span}")
+        where = "between --from and --to" if options.has_date_range else "after the first day"
+        raise InvalidError(f"no pledge to a new project falls {where}; a replay can cover {span}")
     if options.first_day:
-        chosen = np.unique(chosen)
-        count = options.folds or len(chosen)
-    else:
-        chosen = np.unique(chosen[int(len(chosen) * (1 - REPLAYED_SHARE)) :])
-        count = options.folds or min(DEFAULT_DAYS, max_folds)
-    # The midpoints of equal intervals: the very last day is often incomplete.
-    return list(np.unique(chosen[((np.arange(count) + 0.5) * len(chosen) / count).astype(int)]).tolist())
+        return _busiest(chosen, options.folds or len(chosen))
+    latest = chosen[chosen >= chosen[int(len(chosen) * (1 - REPLAYED_SHARE))]]
+    if options.folds:
+        return _busiest(latest, options.folds)
+    return _busiest(latest, min(MOST_DAYS, max_folds), ENOUGH_VISITS)
+
+
+def _max_folds(dataset: Dataset) -> int:
+    return max(PLEDGE_BUDGET // len(dataset.pledges), 2)
+
+
+def validation_days(dataset: Dataset, first_test_day: int) -> list[int]:
+    """The busiest days of the latest visits before the test."""
+    days = _visit_days(dataset, first_test_day - 1)[-VALIDATION_VISITS:]
+    return _busiest(days, min(VALIDATION_DAYS, _max_folds(dataset)))
 
 
 def folds_of(dataset: Dataset, protocol: ProtocolName, options: Options) -> list[int]:
-    max_folds = max(PLEDGE_BUDGET // len(dataset.pledges), 2)
+    max_folds = _max_folds(dataset)
     if protocol == "replay":
         return _replay_days(dataset, options, max_folds)
     if protocol == "leave-one-out" and not _repeat_choosers(dataset).any():
@@ -105,10 +135,18 @@ def _leave_one_out_mask(dataset: Dataset, fold: int, seed: int) -> Mask:
     return np.asarray(held_out[pledges.group_row] == pledges.project_row)
 
 
-def split_of(dataset: Dataset, protocol: ProtocolName, fold: int, params: ModelParams) -> Split:
+class Fold(NamedTuple):
+    split: Split
+    replay: Replay | None = None  # of the split's future, where the protocol has times
+
+
+def fold_of(dataset: Dataset, protocol: ProtocolName, number: int, params: ModelParams) -> Fold:
     """For any protocol but a replay, `dataset` must come from `without_times`."""
     if protocol == "replay":
-        now = fold * DAY
-        return split_at(dataset, open_rows(dataset, now), now, now + DAY, params.status)
-    held = (_k_fold_mask if protocol == "random" else _leave_one_out_mask)(dataset, fold, params.seed)
-    return split_off(dataset, open_rows(dataset, 0.0), 0.0, held, params.status)
+        start, until = number * DAY, (number + 1) * DAY
+        known = dataset.where(~(dataset.pledges.time >= until))
+        most = max(int(np.count_nonzero(known.pledges.time >= start)), 1)
+        replay = Replay(known, until, most, params.status, exact=True)
+        return Fold(replay.split(start, until), replay)
+    held = (_k_fold_mask if protocol == "random" else _leave_one_out_mask)(dataset, number, params.seed)
+    return Fold(split_off(dataset, open_rows(dataset, 0.0), 0.0, held, params.status))

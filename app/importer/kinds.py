@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 
 from app.domain import records
 from app.domain.column_names import BACKER, GROUP, PROJECT
-from app.domain.fields import Form, aliases_of, form_of
+from app.domain.fields import Aliases, Form, aliases_of, form_of
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, UpdatedAt, plain_fields
 from app.domain.values import Id, Text, Time
 from app.store.sql.keys import Scope
@@ -20,7 +20,7 @@ DUMP_TIMES = ("last_dated_at", "counted_at")
 
 
 class _FileOnly(BaseModel):
-    """Fields that HTTP takes from the URL, or that only a dump has."""
+    """Fields that HTTP takes from the URL, or that only a dump or a log has."""
 
     id: Id
     project_id: Annotated[Id, PROJECT]
@@ -42,6 +42,8 @@ class _FileOnly(BaseModel):
     arms: Annotated[dict[Id, Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)]
     started_at: Time
     stopped_at: Time | None = None
+    time: Annotated[Time, Aliases("shown_at served_at timestamp created_at logged_at datetime date")]
+    rank: Annotated[int, Field(ge=0, le=10**6), Aliases("position slot")]
 
 
 @dataclass(frozen=True)
@@ -98,3 +100,6 @@ _KINDS = (
 )
 KINDS = {kind.name: kind for kind in _KINDS}
 """In the order of loading. Erasures come first, so that no other file brings those backers back."""
+
+LOGGED_LISTS = Kind("logged lists", "backer_id time project_id rank", ("backer_id",))
+"""What a platform showed. An evaluation reads it, and no import does."""

@@ -93,10 +93,10 @@ def named_kinds(path: Path, options: ImportOptions) -> list[Kind]:
     return [KINDS[name] for name in next(found, ())]
 
 
-def kind_of(path: Path, columns: Sequence[str], options: ImportOptions) -> Kind:
+def kind_of(path: Path, columns: Sequence[str], options: ImportOptions, given: Kind | None = None) -> Kind:
     """Among the kinds that the name allows, the one that takes the most columns."""
-    named = named_kinds(path, options)
-    mapped = {kind.name: map_columns(kind, columns, options).keys() for kind in KINDS.values()}
+    named = [given] if given else named_kinds(path, options)
+    mapped = {kind.name: map_columns(kind, columns, options).keys() for kind in (*KINDS.values(), *named)}
 
     def lacking(kind: Kind) -> list[tuple[str, ...]]:
         return [fields for fields in kind.required() if mapped[kind.name].isdisjoint(fields)]
@@ -109,7 +109,7 @@ def kind_of(path: Path, columns: Sequence[str], options: ImportOptions) -> Kind:
         fields = lacking(named[0])[0]
         raise InvalidError(
             f"{named[0].name} need a column for {' or '.join(fields)}, and the columns are {listed}; "
-            f"name it with --map {fields[0]}=COLUMN, or give another --kind"
+            f"name it with --map {fields[0]}=COLUMN{'' if given else ', or give another --kind'}"
         )
     # Pledges whose backer column has an unknown name still have an id and a date, as other kinds do.
     doubtful = not named and fitting and len(mapped["pledges"]) > len(mapped[fitting[0].name])

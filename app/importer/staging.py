@@ -49,11 +49,17 @@ class Staged:
 
 
 def stage(
-    engine: Engine, rejects: Rejects, path: Path, table: str, options: ImportOptions, for_sqlite: bool
+    engine: Engine,
+    rejects: Rejects,
+    path: Path,
+    table: str,
+    options: ImportOptions,
+    for_sqlite: bool,
+    kind: Kind | None = None,
 ) -> Staged:
-    """Raises InvalidError, naming the file, when it cannot be read as it is."""
+    """Raises InvalidError, naming the file, when it cannot be read as it is. By default it tells the kind."""
     try:
-        return _stage(engine, rejects, path, table, options, for_sqlite)
+        return _stage(engine, rejects, path, table, options, for_sqlite, kind)
     except InvalidError as error:
         raise type(error)(f"{path}: {error}") from None
     except _UNREADABLE as error:
@@ -61,14 +67,20 @@ def stage(
 
 
 def _stage(
-    engine: Engine, rejects: Rejects, path: Path, table: str, options: ImportOptions, for_sqlite: bool
+    engine: Engine,
+    rejects: Rejects,
+    path: Path,
+    table: str,
+    options: ImportOptions,
+    for_sqlite: bool,
+    kind: Kind | None,
 ) -> Staged:
     saved_at = path.stat().st_mtime_ns // 1000
     source = open_source(engine, rejects, path, options)
     if not source.columns and (named := naming.named_kinds(path, options)):  # JSON with no records
         return Staged(path, saved_at, named[0], {}, [], [], set(), {}, table, 0)
     columns = _usable(source)
-    kind = naming.kind_of(path, columns, options)
+    kind = naming.kind_of(path, columns, options, kind)
     mapping = naming.map_columns(kind, columns, options)
     explicit = naming.explicit_mappings(kind, columns, options)
     forms = {field: kind.forms[field] for field in mapping}

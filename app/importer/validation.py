@@ -14,7 +14,7 @@ from app.domain.fields import Form
 from app.domain.records import NO_PLEDGER, derive_pledge_id
 from app.domain.values import describe, future_update
 from app.importer.conventions import Parser
-from app.importer.kinds import KINDS
+from app.importer.kinds import Kind
 from app.importer.rejects import Rejects
 from app.importer.staging import Staged
 from app.store.sql.merge import Arrival
@@ -26,14 +26,14 @@ _SHIFTED = 3  # with this many bad cells, the row's cells are more likely in the
 
 
 @cache
-def _rule(kind: str, field: str, listed: bool = False) -> TypeAdapter[Any]:
-    info = KINDS[kind].fields[field]
+def _rule(kind: Kind, field: str, listed: bool = False) -> TypeAdapter[Any]:
+    info = kind.fields[field]
     annotation: Any = info.rebuild_annotation()
     return TypeAdapter(list[annotation] if listed else annotation)
 
 
-def _checked(kind: str, field: str, text: str | None, parse: Parser | None) -> Any:
-    info = KINDS[kind].fields[field]
+def _checked(kind: Kind, field: str, text: str | None, parse: Parser | None) -> Any:
+    info = kind.fields[field]
     if text is None:
         if info.is_required():
             raise ValueError("it is empty")
@@ -45,10 +45,10 @@ def _checked(kind: str, field: str, text: str | None, parse: Parser | None) -> A
 
 
 def _check_column(
-    kind: str, field: str, texts: list[Any], parse: Parser | None
+    kind: Kind, field: str, texts: list[Any], parse: Parser | None
 ) -> tuple[list[Any], dict[int, str]]:
     """The values, and the cause of each bad one by index."""
-    if parse is None and KINDS[kind].forms[field] in (Form.ID, Form.TIME):
+    if parse is None and kind.forms[field] in (Form.ID, Form.TIME):
         with suppress(ValidationError):
             return _rule(kind, field, listed=True).validate_python(texts), {}
     values, causes = {}, {}
@@ -70,7 +70,7 @@ def check_batch(staged: Staged, batch: Columns, rejects: Rejects, arrival: Arriv
         if field not in staged.mapping:
             columns[field] = [info.get_default()] * count
             continue
-        columns[field], bad = _check_column(kind.name, field, batch[field], staged.parsers.get(field))
+        columns[field], bad = _check_column(kind, field, batch[field], staged.parsers.get(field))
         for index, cause in bad.items():
             causes[index].append(f"{staged.mapping[field]}: {cause}")
     if "updated_at" in staged.mapping:

@@ -53,10 +53,10 @@ def evaluate(monkeypatch, capsys, tmp_path):
 
 
 def test_the_table_the_json_and_the_page_agree(evaluate, folder, tmp_path):
-    printed = evaluate(folder, "--json", "out.json", "--html", "out.html", "--folds", 3)
+    printed = evaluate(folder, "--json", "out.json", "--html", "out.html", "--folds", 5)
     result, page = json.loads((tmp_path / "out.json").read_text()), Page(tmp_path / "out.html")
     assert result["protocol"] == "replay"
-    assert {"backers", "audience", "co-backers"} <= set(result["tasks"])
+    assert {"first-visits", "backers", "next-pledges", "audience", "co-backers"} <= set(result["tasks"])
     for task in result["tasks"].values():
         for name, method in task["methods"].items():
             cell = "{value:.3f}".format(**method["metrics"]["ndcg@10"])
@@ -64,6 +64,17 @@ def test_the_table_the_json_and_the_page_agree(evaluate, folder, tmp_path):
             assert any(text.startswith(cell) for text in page.texts)
         assert sum(part["cases"] for part in task["slices"]["history"].values()) == task["cases"]
     assert result["tasks"]["backers"]["methods"]["personalrank"]["lift"]["random"]["low"] > 1
+
+    first = result["tasks"]["first-visits"]
+    ours, theirs = (
+        100 * first["methods"][name]["metrics"]["success@10"]["value"]
+        for name in ("default", first["against"])
+    )
+    sentence = f"then chose in {ours:.0f} visits of 100, against {theirs:.0f} for {first['against']}."
+    assert printed.startswith(f"First visits ({first['visits'] / result['visits']:.0%} of visits).")
+    assert sentence in printed.splitlines()[0]
+    assert any(sentence in text for text in page.texts)
+    assert "half-life" in printed
 
     assert page.tags.count("svg") >= 3 * len(result["tasks"])
     assert not {"script", "img", "link"} & set(page.tags)
@@ -96,6 +107,69 @@ def test_one_case_and_a_rejected_row_still_make_a_report(evaluate, tmp_path):
     assert "svg" in Page(tmp_path / "out.html").tags
 
 
+@pytest.fixture
+def four_visits(tmp_path):
+    """Newcomers back the less popular project at 12:00 on 13 March."""
+    rows = ["a,p,2024-03-01", "b,p,2024-03-01", "b,q,2024-03-01"]
+    rows += [f"{backer},q,2024-03-13T12:00:00Z" for backer in "wxyz"]
+    (tmp_path / "pledges.csv").write_text("\n".join(["backer_id,project_id,created_at", *rows]))
+    return (
+        "pledges.csv",
+        "--protocol",
+        "replay",
+        "--methods",
+        "popularity",
+        "--limit",
+        1,
+        "--logged",
+        "shown.csv",
+    )
+
+
+def test_a_visit_is_scored_with_the_latest_logged_list_before_it(evaluate, four_visits, tmp_path):
+    rows = [
+        "Shown in March",
+        "User ID;Shown at;Campaign;Position",
+        "w;13.03.2024 12:10;p;1",
+        "w;13.03.2024 12:50;p;2",
+        "w;13.03.2024 12:50;q;1",  # a hit
+        "x;13.03.2024 12:55;p;1",
+        "x;13.03.2024 12:55;q;2",  # second
+        "x;13.03.2024 13:00;q;1",  # shown with the receipt
+        "y;13.03.2024 11:59;q;1",  # too early
+        "z;13.03.2024 12:59;q;first",
+        "stranger;13.03.2024 12:59;unknown;1",
+    ]
+    (tmp_path / "shown.csv").write_text("\r\n".join(rows), "utf-8-sig")
+    printed = evaluate(*four_visits, "--timezone", "Europe/Paris", "--json", "out.json", "--html", "out.html")
+    result = json.loads((tmp_path / "out.json").read_text())
+    paired = result["logged"]["first-visits"]
+    assert (paired["cases"], paired["against"], result["tasks"]["first-visits"]["cases"]) == (2, "logged", 4)
+    assert {name: one["metrics"]["mrr"]["value"] for name, one in paired["methods"].items()} == {
+        "logged": 0.75,
+        "popularity": 0.5,
+    }
+    for text in (printed, " ".join(Page(tmp_path / "out.html").texts)):
+        assert "First visits with a logged list (2 of 4 cases)" in text
+        assert "in 0 visits of 100, against 50 for logged" in text
+        assert "favour the logged lists" in text
+        assert "Rows of shown.csv left out: 1. Line 10: Position" in text
+
+
+@pytest.mark.parametrize(
+    ("text", "outcome"),
+    [
+        ("backer_id,time,project_id\nw,2024-03-13,q", "need a column for rank"),
+        ("backer_id,time,project_id,rank", "no usable row"),
+        ("backer_id,time,project_id,rank\nw,03/04/2024,q,1", "give --dates"),
+        ("backer_id,time,project_id,rank\nw,2024-03-12,q,1", "No visit had a logged list"),
+    ],
+)
+def test_logs_that_cannot_be_used_say_why(evaluate, four_visits, tmp_path, text, outcome):
+    (tmp_path / "shown.csv").write_text(text)
+    assert outcome in evaluate(*four_visits)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -103,6 +177,8 @@ def test_one_case_and_a_rejected_row_still_make_a_report(evaluate, tmp_path):
         (("nowhere",), "no such file or folder"),
         (("--methods", "default,best"), "no method 'best'"),
         (("--html", "missing/out.html"), "the folder missing does not exist"),
+        (("--logged", "nowhere.csv"), "no such file"),
+        (("--timezone", "Asia/Tokyo"), "for the file of --logged"),
         (("--json", "."), "is a folder"),
         (("--json", "out", "--html", "out"), "the same file"),
     ],

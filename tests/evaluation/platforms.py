@@ -6,8 +6,12 @@ from app.data.candidates import candidates_of
 from app.data.dataset import Dataset, Members, Pledges, Projects, Rewards
 from app.data.splits import open_rows
 from app.evaluation.baselines.fit_context import FitContext
+from app.evaluation.options import Options
+from app.evaluation.plan import make_plan
+from app.evaluation.results import run_plan
 from app.models.registry import ModelParams
 from app.numerics.arrays import DAY, UNKNOWN, offsets_of
+from app.numerics.parallel import Threads
 
 START = 19_000 * DAY  # 2022-01-08
 
@@ -66,6 +70,10 @@ def noise(seed, backers=900, projects=80, pledges=4_500, groups=150, days=5):
     return Dataset(**{**vars(data), "rewards": tiers})
 
 
-def context_of(data, now=START + 5 * DAY, neighbours=40):
+def run(data, runner=None, logged=None, **options):
+    return run_plan(make_plan(data, ModelParams(), Options(**options), logged), runner or Threads(1))
+
+
+def context_of(data, now=START + 5 * DAY):
     params = ModelParams()
-    return FitContext(data, candidates_of(data, open_rows(data, now), now, params.status), params, neighbours)
+    return FitContext(data, candidates_of(data, open_rows(data, now), now, params.status), params)

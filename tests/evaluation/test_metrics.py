@@ -12,12 +12,13 @@ from app.numerics.arrays import DAY
 from tests.evaluation.platforms import rows
 
 
-def measured(scores, relevant, *, floor=0.0, excluded=(), days=None, limit=5, size=None):
+def measured(scores, relevant, *, floor=0.0, excluded=(), days=None, limit=5, size=None, fallback=None):
     size, options = size or len(scores), Options(limit=limit)
     ages = np.array(days or [np.inf] * len(relevant)) * DAY
-    case = EvalCase(0, 1, None, ~np.isin(range(size), excluded), rows(relevant), ages)
+    case = EvalCase(0, 1, None, ~np.isin(range(size), excluded), rows(relevant), ages, None)
     metrics = CaseMetrics(case, np.arange(size) * 10.0, options)
-    values, listed = metrics.measure(None if scores is None else np.array(scores, np.float32), floor)
+    scores, fallback = (None if one is None else np.array(one, np.float32) for one in (scores, fallback))
+    values, listed = metrics.measure(scores, floor, fallback)
     return dict(
         zip([*metric_names(options.cutoffs), *AGE_BANDS], values, strict=True), listed=listed.tolist()
     )
@@ -60,6 +61,12 @@ def test_float_noise_is_a_tie():
 def test_a_short_list_is_a_miss():
     found = measured([3, 0, 0], [0, 1])
     assert (found["recall@20"], found["precision@5"], found["filled"]) == (1 / 2, 1 / 5, 1 / 3)
+
+
+def test_a_fallback_completes_a_short_list():
+    found = measured([3, 0, 0, 2, 0], [1, 3], fallback=[1, 2, 3, 9, 1])
+    assert (found["listed"], found["filled"]) == ([0, 3, 2, 1, 4], 2 / 5)
+    assert found["dcg@5"] == pytest.approx(1 / log2(3) + 1 / log2(5))
 
 
 def test_no_scores_are_a_miss():

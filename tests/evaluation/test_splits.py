@@ -9,7 +9,7 @@ from app.evaluation.baselines import methods
 from app.evaluation.cases import cases_of, cohort_of
 from app.evaluation.options import Options
 from app.evaluation.plan import make_plan
-from app.evaluation.splits import label_of, split_of, without_times
+from app.evaluation.splits import fold_of, label_of, validation_days, without_times
 from app.models.registry import ModelParams
 from app.numerics.arrays import DAY, UNKNOWN
 from tests.evaluation.platforms import START, noise, platform
@@ -26,8 +26,8 @@ def pairs(edges):
     return set(zip(edges.owner_rows().tolist(), edges.project_rows.tolist(), strict=True))
 
 
-def cases_by_subject(split, task, **options):
-    cases = cases_of(split, task, Options(**options), np.random.default_rng(0))
+def cases_by_subject(fold, task, **options):
+    cases = (case for _, case in cases_of(fold, [task], Options(**options), [0]))
     return {one.subject: (np.flatnonzero(one.eligible).tolist(), one.relevant.tolist()) for one in cases}
 
 
@@ -38,18 +38,34 @@ def test_the_protocol_suits_the_data():
     assert plan(without_times(noise(0, groups=5))).protocol == "random"
 
 
-def test_a_replay_takes_the_days_named_or_else_the_latest():
-    def days(**options):
-        return [label_of("replay", day)[5:] for day in plan(noise(0, days=12), **options).folds]
+def test_a_replay_takes_the_days_named_or_else_the_busiest_of_the_latest(monkeypatch):
+    visits = [50, 40, 30, 20, 1, 20, 2, 10, 1]
+    times = START + DAY * np.repeat(range(len(visits)), visits)
+    data = platform([(backer, UNKNOWN, 0, time) for backer, time in enumerate(times)], len(times), 1)
 
-    assert days() == ["01-17", "01-18", "01-19"]
-    assert days(first_day=date(2021, 1, 1), last_day=date(2022, 1, 10)) == ["01-09", "01-10"]
-    assert days(first_day=date(2022, 1, 10), folds=2) == ["01-12", "01-17"]
+    def days(**options):
+        return [label_of("replay", day)[8:] for day in plan(data, **options).folds]
+
+    assert days() == ["11", "12", "13", "14", "15", "16"]
+    assert days(first_day=date(2021, 1, 1), last_day=date(2022, 1, 10)) == ["09", "10"]
+    assert days(first_day=date(2022, 1, 12), folds=2) == ["13", "15"]
+    monkeypatch.setattr("app.evaluation.splits.ENOUGH_VISITS", 45)
+    assert days() == ["11", "13", "15"]
+    assert validation_days(data, TODAY + 2) == [TODAY, TODAY + 1]
+
+
+def test_a_co_backer_group_is_asked_for_when_a_member_comes():
+    before = [(backer, UNKNOWN, project, START) for backer in range(3) for project in (0, 1)]
+    today = [(3, UNKNOWN, 2, LATER + 50), (1, UNKNOWN, 2, LATER + 60), (4, UNKNOWN, 2, LATER + 70)]
+    fold = fold_of(platform(before + today, 5, 4), "replay", TODAY, PARAMS)
+    [(_, case)] = cases_of(fold, ["co-backers"], Options(group_size=3), [0])
+    assert LATER + 59 < case.candidates.now < LATER + 60
+    assert case.candidates.backers.tolist() == [3, 3, 1]
 
 
 def test_random_folds_hold_out_each_pair_once_with_all_its_repeats():
     data = without_times(noise(0))
-    splits = [split_of(data, "random", fold, PARAMS) for fold in range(5)]
+    splits = [fold_of(data, "random", fold, PARAMS).split for fold in range(5)]
     for graph in ("backed", "chosen"):
         held_out = [pairs(getattr(split.future, graph)) for split in splits]
         assert sorted(pair for part in held_out for pair in part) == sorted(pairs(getattr(data, graph)))
@@ -62,13 +78,13 @@ def test_random_folds_hold_out_each_pair_once_with_all_its_repeats():
 def test_leave_one_out_holds_out_one_choice_of_each_group_that_has_two():
     credited = [(backer, 0, project, np.nan) for backer in (0, 1) for project in (0, 1)]
     data = platform([*credited, (UNKNOWN, 1, 2, np.nan), (2, UNKNOWN, 0, np.nan)], 3, 4, [(0, 1), (2,)])
-    held_out = [pairs(split_of(data, "leave-one-out", fold, PARAMS).future.backed) for fold in range(8)]
+    held_out = [pairs(fold_of(data, "leave-one-out", fold, PARAMS).split.future.backed) for fold in range(8)]
     assert set(map(frozenset, held_out)) == {frozenset({(0, 0), (1, 0)}), frozenset({(0, 1), (1, 1)})}
 
 
 def test_sampled_negatives_are_eligible_and_as_many_as_requested():
-    split = split_of(without_times(noise(0)), "leave-one-out", 0, PARAMS)
-    whole, sampled = cases_by_subject(split, "groups"), cases_by_subject(split, "groups", negatives=20)
+    fold = fold_of(without_times(noise(0)), "leave-one-out", 0, PARAMS)
+    whole, sampled = cases_by_subject(fold, "groups"), cases_by_subject(fold, "groups", negatives=20)
     assert len(whole) > 100
     for group, (eligible, relevant) in whole.items():
         assert len(sampled[group][0]) == 21
@@ -78,23 +94,29 @@ def test_sampled_negatives_are_eligible_and_as_many_as_requested():
 def test_a_replay_ranks_only_what_could_be_served_that_day():
     before = [(0, 0), (1, 0), (1, 1), (3, 1)]
     today = [(0, 0), (0, 1), (0, 2), (0, 3), (0, 4), (2, 1), (3, 0)]
-    timed = [(pair, START) for pair in before] + [(pair, LATER) for pair in today] + [((1, 5), LATER + DAY)]
+    timed = (
+        [(pair, START) for pair in before] + [(pair, LATER + 1) for pair in today] + [((1, 5), LATER + DAY)]
+    )
     data = platform([(backer, UNKNOWN, project, time) for (backer, project), time in timed], 4, 6)
-    data.projects.opens[2], data.projects.closes[3] = LATER + 1, LATER
+    data.projects.opens[2], data.projects.closes[3] = LATER + 2, LATER
+    data.projects.opens[[0, 1, 3, 4, 5]] = START
     data.projects.creator[4] = data.backer_creator[0] = 0
-    split = split_of(data, "replay", TODAY, PARAMS)
-    assert split.candidates.project_rows.tolist() == [0, 1, 4, 5]
-    assert cases_by_subject(split, "backers") == {0: ([1, 3], [1]), 3: ([0, 2, 3], [0])}
-    assert cases_by_subject(split, "audience") == {0: ([3], [3]), 1: ([0], [0])}
-    assert len(cases_by_subject(split, "backers", max_cases=1)) == 1
+    fold = fold_of(data, "replay", TODAY, PARAMS)
+    assert fold.split.candidates.project_rows.tolist() == [0, 1, 2, 4, 5]
+    assert cases_by_subject(fold, "first-visits") == {2: ([0, 1, 3, 4], [1])}
+    assert cases_by_subject(fold, "backers") == {0: ([1, 4], [1]), 3: ([0, 3, 4], [0])}
+    assert cases_by_subject(fold, "audience") == {0: ([3], [3]), 1: ([0], [0])}
+    assert len(cases_by_subject(fold, "backers", max_cases=1)) == 1
 
 
 def test_a_co_backer_groups_relevant_items_are_new_to_all_and_backed_by_a_quorum():
     before = [(backer, UNKNOWN, project, START) for backer in range(3) for project in (0, 1)]
     today = [(backer, UNKNOWN, project, LATER) for backer, project in [(0, 3), (1, 3), (2, 4), (1, 2)]]
-    split = split_of(platform([*before, (0, UNKNOWN, 2, START), *today], 3, 6), "replay", TODAY, PARAMS)
-    assert cases_by_subject(split, "co-backers", group_size=3) == {0: ([3, 4, 5], [3, 4])}
-    assert cases_by_subject(split, "co-backers", group_size=3, quorum=2) == {0: ([3, 4, 5], [3])}
+    data = platform([*before, (0, UNKNOWN, 2, START), *today], 3, 6)
+    data.projects.opens[:] = START
+    fold = fold_of(data, "replay", TODAY, PARAMS)
+    assert cases_by_subject(fold, "co-backers", group_size=3) == {0: ([3, 4, 5], [3, 4])}
+    assert cases_by_subject(fold, "co-backers", group_size=3, quorum=2) == {0: ([3, 4, 5], [3])}
 
 
 def test_cohorts():
@@ -109,15 +131,15 @@ def test_cohorts():
 
 @pytest.mark.parametrize("task", ["backers", "co-backers"])
 def test_only_the_cohort_has_cases(task):
-    split = split_of(without_times(noise(0)), "random", 0, PARAMS)
-    subjects = list(cases_by_subject(split, task, cohort="occasional-linked"))
+    fold = fold_of(without_times(noise(0)), "random", 0, PARAMS)
+    subjects = list(cases_by_subject(fold, task, cohort="occasional-linked"))
     assert subjects
-    assert cohort_of(split.past, "occasional-linked")[subjects].all()
+    assert cohort_of(fold.split.past, "occasional-linked")[subjects].all()
 
 
 def test_methods_that_the_data_cannot_support_are_left_out_with_a_reason():
     made = plan(platform([(0, UNKNOWN, 0, np.nan)], 1, 2))
-    assert set(made.skipped) == {"content", "trending", "crowdrec-static"}
+    assert set(made.skipped) == {"content", "trending", "tuned-trending", "recent-walk", "crowdrec-static"}
     assert not {"simrank", *made.skipped} & set(made.methods["backers"])
 
 
@@ -137,6 +159,8 @@ def test_als_says_how_to_install_its_package(monkeypatch):
         ({"against": "all"}, "no method 'all'"),
         ({"tasks": ("people",)}, "no task 'people'"),
         ({"tasks": ("backers",), "methods": ("cf-average",)}, "its tasks are groups, co-backers"),
+        ({"protocol": "random", "tasks": ("first-visits",)}, "needs the times"),
+        ({"against": "logged"}, "give --logged FILE"),
         ({"protocol": "leave-one-out"}, "needs a stored group"),
         ({"protocol": "random", "methods": ("trending",)}, "needs the times"),
         ({"protocol": "random", "last_day": date(2022, 1, 9)}, "days of a replay"),

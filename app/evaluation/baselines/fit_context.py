@@ -17,19 +17,29 @@ Fit = TypeVar("Fit")
 
 @dataclass(frozen=True)
 class FitContext:
-    """The training data and parameters of one fold. It is not thread-safe."""
+    """The training data and parameters of one fold, and its candidates at one moment. Not thread-safe."""
 
     past: Dataset
     candidates: Candidates
     params: ModelParams
-    neighbours: int  # K of the item-based methods; 0 keeps every neighbour
-    _fits: dict[object, Any] = field(default_factory=dict, init=False)
+    start: "FitContext | None" = None  # the context at the fold's start, if this one is later
+    _results: dict[object, Any] = field(default_factory=dict, init=False)
 
-    def cached(self, fit: Callable[["FitContext"], Fit]) -> Fit:
-        """`fit(self)`, computed at the first call."""
-        if fit not in self._fits:
-            self._fits[fit] = fit(self)
-        return cast(Fit, self._fits[fit])
+    def at(self, candidates: Candidates) -> "FitContext":
+        """The same fits, with the status of another moment."""
+        if candidates is self.candidates:
+            return self
+        return FitContext(self.past, candidates, self.params, self.start or self)
+
+    def cached(self, fit: Callable[..., Fit], **settings: Any) -> Fit:
+        """`fit(context, **settings)` at the fold's start, computed at the first call."""
+        return (self.start or self).live(fit, **settings)
+
+    def live(self, bind: Callable[..., Fit], **settings: Any) -> Fit:
+        """The same at this moment."""
+        if (key := (bind, *settings.items())) not in self._results:
+            self._results[key] = bind(self, **settings)
+        return cast(Fit, self._results[key])
 
 
 def served_models(context: FitContext) -> Models:

@@ -10,10 +10,13 @@ import scipy.sparse as sp
 
 from app.data.history import History
 from app.evaluation.baselines.aggregation import MemberAggregator
-from app.evaluation.baselines.fit_context import FitContext, interactions, served_models
+from app.evaluation.baselines.fit_context import FitContext, interactions
 from app.models.audience import history_sums
+from app.models.personalrank.walk import WalkMatrix, fit_walk
 from app.numerics.arrays import Floats, Rows, spans
+from app.numerics.parallel import Threads
 
+NEIGHBOURS = 40
 BLOCK_CELLS = 1 << 22
 
 Similarity = Callable[[Rows], Floats]
@@ -21,11 +24,12 @@ Similarity = Callable[[Rows], Floats]
 
 
 class ItemKNN(MemberAggregator):
-    def __init__(self, context: FitContext, similarity: Similarity) -> None:
+    def __init__(self, context: FitContext, similarity: Similarity, neighbours: int) -> None:
+        """With `neighbours` 0, all are kept."""
         self._backed, self._candidates = context.past.backed, context.candidates.project_rows
         rows = np.arange(len(context.past.projects), dtype=np.int32)
         blocks = np.array_split(rows, len(rows) * len(self._candidates) // BLOCK_CELLS + 1)
-        nearest = [self._nearest(block, similarity(block), context.neighbours) for block in blocks]
+        nearest = [self._nearest(block, similarity(block), neighbours) for block in blocks]
         self._matrix = sp.vstack(nearest, format="csr")
         self._indptr, self._columns = self._matrix.indptr.astype(np.int64), self._matrix.tocsc()
 
@@ -48,15 +52,20 @@ class ItemKNN(MemberAggregator):
         return history_sums(self._backed, affinity, int(self._candidates[index]))
 
 
-def cosine_cf(context: FitContext) -> ItemKNN:
+def cosine_cf(context: FitContext, neighbours: int = NEIGHBOURS) -> ItemKNN:
     """Similarity is shared backers over the geometric mean of the two projects' backers."""
     matrix = context.cached(interactions)
     unit = (matrix @ sp.diags_array(np.maximum(matrix.sum(axis=0), 1) ** -0.5)).tocsc()
     by_project, candidates = unit.T, unit[:, context.candidates.project_rows].tocsr()
-    return ItemKNN(context, lambda rows: (by_project[rows] @ candidates).toarray())
+    return ItemKNN(context, lambda rows: (by_project[rows] @ candidates).toarray(), neighbours)
 
 
-def graph_cf(context: FitContext) -> ItemKNN:
+def _walk(context: FitContext) -> WalkMatrix:
+    past, rows = context.past, context.candidates.project_rows
+    return fit_walk(past.backed, len(past.projects), rows, context.params.damping, runner=Threads(1))
+
+
+def graph_cf(context: FitContext, neighbours: int = NEIGHBOURS) -> ItemKNN:
     """Similarity is the walk from one project to the other. With no pruning to K, this is PersonalRank."""
-    walk, indices = context.cached(served_models).walk, np.arange(len(context.candidates), dtype=np.int32)
-    return ItemKNN(context, lambda rows: walk.entries(rows, indices) * np.float32(walk.damping))
+    walk, indices = context.cached(_walk), np.arange(len(context.candidates), dtype=np.int32)
+    return ItemKNN(context, lambda rows: walk.entries(rows, indices) * np.float32(walk.damping), neighbours)

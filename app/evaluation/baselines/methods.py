@@ -1,32 +1,40 @@
 """Every method by name, with its tasks and its requirements."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
+from itertools import product
 from typing import Literal
 
 import numpy as np
 
 from app.data.dataset import Dataset
+from app.data.status import TRENDING_HALF_LIVES
 from app.evaluation.baselines import served, simrank
 from app.evaluation.baselines.aggregation import least_misery, relevance_disagreement
 from app.evaluation.baselines.als import Als
 from app.evaluation.baselines.content import Content, features_of
+from app.evaluation.baselines.ease import Ease
 from app.evaluation.baselines.fit_context import FitContext
 from app.evaluation.baselines.item_cf import cosine_cf, graph_cf
-from app.evaluation.baselines.non_personalised import Popularity, RandomScorer
+from app.evaluation.baselines.non_personalised import HOUR, Popularity, RandomScorer, TunedTrending
+from app.evaluation.baselines.recent_walk import RecentWalk
 from app.evaluation.baselines.user_cf import UserKNN
 from app.evaluation.baselines.walks import ChoiceWalk, FilledChoiceWalk, PlaceWalk
 from app.models.scorer import Scorer
-from app.numerics.arrays import UNKNOWN
+from app.numerics.arrays import DAY, UNKNOWN
 
-Task = Literal["backers", "audience", "groups", "co-backers"]
+Task = Literal["first-visits", "backers", "next-pledges", "audience", "groups", "co-backers"]
+Setting = dict[str, float]
+"""Keyword arguments of a method's `fit`."""
 
-FOR_BACKERS: tuple[Task, ...] = ("backers",)
-WITH_AUDIENCE: tuple[Task, ...] = ("backers", "audience")
+FOR_BACKERS: tuple[Task, ...] = ("backers", "next-pledges")
+WITH_AUDIENCE: tuple[Task, ...] = (*FOR_BACKERS, "audience")
 FOR_GROUPS: tuple[Task, ...] = ("groups", "co-backers")
-ALL_TASKS = WITH_AUDIENCE + FOR_GROUPS
+WITH_HISTORY = WITH_AUDIENCE + FOR_GROUPS
+ALL_TASKS: tuple[Task, ...] = ("first-visits", *WITH_HISTORY)
+LOGGED = "logged"  # the platform's own lists, which come from a file
 
 
 @dataclass(frozen=True)
@@ -39,10 +47,24 @@ class Requirement:
 class Method:
     summary: str
     # For the "audience" task, its scorer also has `audience(index)`, which gives scores by backer row.
-    fit: Callable[[FitContext], Scorer]
+    fit: Callable[..., Scorer]
     tasks: tuple[Task, ...]
     requires: Requirement | None = None
     on_request: bool = False  # it takes a slow fit of its own
+    # The values to try on validation data. With no such data, the first of each stands.
+    grid: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    is_live: bool = False  # `fit` reads the status, and so is called at each moment
+    is_peer: bool = True  # a platform could run it without this product's models
+
+    def scorer(self, context: FitContext, setting: Setting) -> Scorer:
+        return (context.live if self.is_live else context.cached)(self.fit, **setting)
+
+    def settings(self, neighbours: int | None = None) -> list[Setting]:
+        """Every combination in the grid. `neighbours` fixes K of an item-based method."""
+        grid = dict(self.grid)
+        if neighbours is not None and "neighbours" in grid:
+            grid["neighbours"] = [neighbours]
+        return [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
 
     def skip_reason(self, dataset: Dataset) -> str | None:
         """Why it cannot run on this data, if it cannot."""
@@ -72,43 +94,78 @@ IMPLICIT = Requirement(
 )
 
 
+_served = partial(Method, is_live=True, is_peer=False)
+_item_based = partial(Method, grid={"neighbours": (40, 10, 200, 0)})
+_user_based = partial(Method, grid={"backers": (100, 30, 300, 1_000)})
+_HALF_LIVES = [one / HOUR for one in dict.fromkeys([DAY, *TRENDING_HALF_LIVES]) if one < np.inf]
+
 METHODS = {
-    "default": Method("What the API serves when no model is named", served.default, ALL_TASKS),
-    "personalrank": Method("The walk on the backer-project graph", served.personalrank, ALL_TASKS),
-    "crowdrec": Method("The topic model with live status", served.crowdrec, FOR_BACKERS + FOR_GROUPS),
-    "crowdrec-static": Method(
+    "default": _served("What the API serves when no model is named", served.default, ALL_TASKS),
+    "personalrank": _served("The walk on the backer-project graph", served.personalrank, WITH_HISTORY),
+    "crowdrec": _served("The topic model with live status", served.crowdrec, FOR_BACKERS + FOR_GROUPS),
+    "crowdrec-static": _served(
         "CrowdRec with psi from all-time counts", served.static_status, FOR_GROUPS, TIMES
     ),
-    "crowdrec-no-status": Method("CrowdRec without psi", served.no_status, FOR_GROUPS, on_request=True),
-    "crowdrec-no-priors": Method(
+    "crowdrec-no-status": _served("CrowdRec without psi", served.no_status, FOR_GROUPS, on_request=True),
+    "crowdrec-no-priors": _served(
         "CrowdRec without the category, creator and place priors",
         served.no_priors,
         FOR_GROUPS,
         METADATA,
         True,
     ),
-    "crowdrec-printed-sigma": Method(
+    "crowdrec-printed-sigma": _served(
         "CrowdRec with sigma as its paper prints it", served.printed_sigma, FOR_GROUPS, FUNDING, True
     ),
     "choice-walk": Method("Plain PersonalRank on the groups' own choices", ChoiceWalk, ("groups",)),
     "choice-walk-filled": Method("That walk, then popularity among groups", FilledChoiceWalk, ("groups",)),
-    "cf-average": Method("User-based CF, the members' mean", UserKNN, FOR_GROUPS),
-    "cf-least-misery": Method(
+    "cf-average": _user_based("User-based CF, the members' mean", UserKNN, FOR_GROUPS),
+    "cf-least-misery": _user_based(
         "User-based CF, the members' lowest score", partial(UserKNN, aggregate=least_misery), FOR_GROUPS
     ),
-    "cf-disagreement": Method(
+    "cf-disagreement": _user_based(
         "User-based CF, relevance less disagreement",
         partial(UserKNN, aggregate=relevance_disagreement),
         FOR_GROUPS,
     ),
-    "graph-cf": Method("Item-based CF with the walk as its similarity", graph_cf, WITH_AUDIENCE),
-    "cosine-cf": Method("Item-based CF with cosine similarity", cosine_cf, WITH_AUDIENCE),
-    "user-cf": Method("User-based CF with cosine similarity", UserKNN, FOR_BACKERS),
+    "graph-cf": _item_based("Item-based CF with the walk as its similarity", graph_cf, WITH_AUDIENCE),
+    "cosine-cf": _item_based("Item-based CF with cosine similarity", cosine_cf, WITH_AUDIENCE),
+    "user-cf": _user_based("User-based CF with cosine similarity", UserKNN, FOR_BACKERS),
     "content": Method("Shared category, creator, place and size of goal", Content, WITH_AUDIENCE, METADATA),
     "place-walk": Method("PersonalRank with locations in the graph", PlaceWalk, FOR_BACKERS, PLACES, True),
-    "simrank": Method("Item-based CF with SimRank", simrank.simrank_cf, WITH_AUDIENCE, FEW_PROJECTS, True),
-    "als": Method("Matrix factorisation from the implicit package", Als, ALL_TASKS, IMPLICIT, True),
-    "trending": Method("The most backing lately", served.trending, ALL_TASKS, TIMES),
-    "popularity": Method("The most backing ever", Popularity, ALL_TASKS),
-    "random": Method("A seeded shuffle: chance", RandomScorer, ALL_TASKS),
+    "simrank": _item_based(
+        "Item-based CF with SimRank", simrank.simrank_cf, WITH_AUDIENCE, FEW_PROJECTS, True
+    ),
+    "als": Method(
+        "Matrix factorisation from the implicit package",
+        Als,
+        WITH_HISTORY,
+        IMPLICIT,
+        True,
+        {"regularisation": (50, 10, 300), "confidence": (5, 40, 150)},
+    ),
+    "ease": Method(
+        "A linear model from project to project",
+        Ease,
+        FOR_BACKERS + FOR_GROUPS,
+        grid={"regularisation": (300, 10, 50, 2_000)},
+    ),
+    "recent-walk": Method(
+        "What the backers of the same projects backed lately",
+        RecentWalk,
+        FOR_BACKERS + FOR_GROUPS,
+        TIMES,
+        grid={"half_life_hours": (168, 6, 24, 1_440)},
+    ),
+    "trending": Method("The most backing lately, as served", served.trending, ALL_TASKS, TIMES, is_live=True),
+    "tuned-trending": Method(
+        "The most backing lately, with the best half-life for each task",
+        TunedTrending,
+        ALL_TASKS,
+        TIMES,
+        grid={"half_life_hours": _HALF_LIVES},
+        is_live=True,
+    ),
+    "popularity": Method("The most backing ever", Popularity, ALL_TASKS, is_live=True),
+    "random": Method("A seeded shuffle: chance", RandomScorer, ALL_TASKS, is_live=True),
 }

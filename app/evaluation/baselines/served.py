@@ -9,14 +9,16 @@ import numpy as np
 
 from app.data.candidates import Candidates, funding_of
 from app.data.history import GroupQuery, History
-from app.data.status import DAILY, decay
 from app.evaluation.baselines.fit_context import FitContext, served_models, served_scorers
+from app.evaluation.baselines.non_personalised import TunedTrending
 from app.models.audience import Affinity, history_sums
-from app.models.crowdrec.model import LEAST_SIGMA, fit_topics
+from app.models.crowdrec.model import LEAST_SIGMA, TopicModel, fit_topics
 from app.models.scorer import Scorer
 from app.numerics.arrays import Floats
 
 MIN_STATUS = 1e-3  # the betas must be positive
+
+Status = Callable[[FitContext], Candidates]
 
 
 @dataclass(frozen=True)
@@ -53,24 +55,22 @@ def _walk_audience(context: FitContext, index: int) -> Floats:
 
 def default(context: FitContext) -> Served:
     """Where trending validated better, the default gives no answer and so leaves the list to it."""
-    scorers = context.cached(served_scorers)
+    scorers = context.live(served_scorers)
     return Served(scorers["default"], partial(_audience, context), scorers.fallback("default"))
 
 
 def personalrank(context: FitContext) -> Served:
-    scorer = context.cached(served_scorers)["personalrank"]
+    scorer = context.live(served_scorers)["personalrank"]
     return Served(scorer, partial(_walk_audience, context))
 
 
 def trending(context: FitContext) -> Served:
     """Its audience is the backers with the most recent pledges."""
-    backed, now = context.past.backed, context.candidates.now
-    activity = np.bincount(backed.owner_rows(), decay(backed.times, now)[DAILY], len(backed))
-    return Served(context.cached(served_scorers)["trending"], lambda index: activity.astype(np.float32))
+    return Served(context.live(served_scorers)["trending"], TunedTrending(context).audience)
 
 
 def crowdrec(context: FitContext) -> Scorer:
-    return context.cached(served_scorers)["crowdrec"]
+    return context.live(served_scorers)["crowdrec"]
 
 
 def static_status(context: FitContext) -> Scorer:
@@ -78,30 +78,42 @@ def static_status(context: FitContext) -> Scorer:
     return topics.bind(topics.with_static_psi(context.candidates))
 
 
-def _refitted(context: FitContext, candidates: Candidates, **changes: Any) -> Scorer:
-    """With the settings that the served model chose, but for `changes`."""
+def _refit(context: FitContext, status: Status, **changes: Any) -> TopicModel:
+    """With the settings of the served model, but for `changes`."""
     params = replace(context.cached(served_models).topics.params, **changes)
-    return fit_topics(context.past, candidates, params).bind(candidates)
+    return fit_topics(context.past, status(context), params)
+
+
+def _refitted(context: FitContext, status: Status, **changes: Any) -> Scorer:
+    """Fitted once in a fold, and bound at each moment."""
+    return context.cached(_refit, status=status, **changes).bind(status(context))
+
+
+def _served_status(context: FitContext) -> Candidates:
+    return context.live(served_scorers).candidates
+
+
+def _without_status(context: FitContext) -> Candidates:
+    """A lift times the fit's own psi is the topic's ratio alone."""
+    return context.cached(served_models).topics.with_static_psi(context.candidates)
 
 
 def no_status(context: FitContext) -> Scorer:
-    """A lift times the fit's own psi is the topic's ratio alone."""
-    candidates = context.cached(served_models).topics.with_static_psi(context.candidates)
     betas = dict.fromkeys(("group_status", "personal_status", "scoring_status"), MIN_STATUS)
-    return _refitted(context, candidates, status_weight=0.0, **betas)
+    return _refitted(context, _without_status, status_weight=0.0, **betas)
 
 
 def no_priors(context: FitContext) -> Scorer:
-    return _refitted(context, context.candidates, user_priors=False)
+    return _refitted(context, _served_status, user_priors=False)
 
 
 def with_printed_sigma(context: FitContext) -> Candidates:
     """With sigma of Eq. 5.16: the sold-out share times pledged/goal, and 0 where either is undefined."""
-    candidates = context.candidates
+    candidates = _served_status(context)
     funded, sold_out = funding_of(context.past)
     sigmas = np.fmax(funded * sold_out, LEAST_SIGMA)[candidates.project_rows]
     return replace(candidates, sigma=sigmas)
 
 
 def printed_sigma(context: FitContext) -> Scorer:
-    return _refitted(context, with_printed_sigma(context))
+    return _refitted(context, with_printed_sigma)

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from app.evaluation.baselines.fit_context import FitContext, interactions
-from app.evaluation.baselines.item_cf import ItemKNN
+from app.evaluation.baselines.item_cf import NEIGHBOURS, ItemKNN
 from app.numerics.arrays import Floats, Offsets, Rows, kernel
 
 DECAY = 0.8  # c
@@ -45,6 +45,8 @@ def simrank_of(context: FitContext) -> Floats:
     return similarity
 
 
-def simrank_cf(context: FitContext) -> ItemKNN:
-    similarity = simrank_of(context)
-    return ItemKNN(context, lambda rows: similarity[np.ix_(rows, context.candidates.project_rows)])
+def simrank_cf(context: FitContext, neighbours: int = NEIGHBOURS) -> ItemKNN:
+    similarity = context.cached(simrank_of)
+    return ItemKNN(
+        context, lambda rows: similarity[np.ix_(rows, context.candidates.project_rows)], neighbours
+    )

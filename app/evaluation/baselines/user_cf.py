@@ -7,16 +7,14 @@ from app.evaluation.baselines.aggregation import Aggregate, MemberAggregator, av
 from app.evaluation.baselines.fit_context import FitContext, interactions
 from app.numerics.arrays import Floats, spans
 
-NEIGHBOURS = 100  # on validation days, accuracy is level from 50 to 1,000
-
 
 class UserKNN(MemberAggregator):
     """A project scores the share of the nearest backers who backed it, each weighted by their cosine."""
 
-    def __init__(self, context: FitContext, k: int = NEIGHBOURS, aggregate: Aggregate = average) -> None:
+    def __init__(self, context: FitContext, backers: int = 100, aggregate: Aggregate = average) -> None:
         by_project = context.cached(interactions).tocsc()
         self._indptr, self._backer_rows = by_project.indptr.astype(np.int64), by_project.indices
-        self._backed, self._k, self.aggregate = context.past.backed, k, aggregate
+        self._backed, self._k, self.aggregate = context.past.backed, backers, aggregate
         self._lengths = np.diff(self._backed.indptr)
         self._candidates, self._projects = context.candidates.project_rows, len(context.past.projects)
 

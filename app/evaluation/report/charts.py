@@ -13,9 +13,9 @@ from app.evaluation.results import Estimate, Slice, TaskResult
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
 OTHERS = "#b6bfc9"
 INK = "#1f2933"
-WIDTH, HEIGHT = 560, 300
+WIDTH, HEIGHT = 360, 240
 HEADROOM = 1.05
-MAX_LABELS = 5
+MAX_LABELS = 3
 LEADING = ("default", "crowdrec", "personalrank")
 
 
@@ -39,7 +39,7 @@ def _chart(kind: Any, colours: Sequence[str], stroke_width: float = 1, **options
         ci_colors=(INK,),
         **{f"{part}_font_size": 12 for part in ("label", "major_label", "legend", "title")},
     )
-    shared = {"width": WIDTH, "height": HEIGHT, "margin": 10, "margin_right": 24, "max_scale": 6}
+    shared = {"width": WIDTH, "height": HEIGHT, "margin": 10, "margin_right": 24, "max_scale": 4}
     labels = {"show_legend": False, "truncate_label": -1, "x_label_rotation": 0, "include_x_axis": True}
     return kind(style=style, js=[], value_formatter="{:.3g}".format, **{**shared, **labels, **options})
 
@@ -74,7 +74,7 @@ def ranking_chart(result: TaskResult, metric: str, name: str) -> str:
     colours = featured(result)
     estimates = {method: found.metrics[metric] for method, found in reversed(result.methods.items())}
     span = _span(one.high or one.value for one in estimates.values())
-    chart = _chart(pygal.HorizontalBar, [OTHERS], height=max(24 * len(estimates) + 50, HEIGHT), range=span)
+    chart = _chart(pygal.HorizontalBar, [OTHERS], height=max(20 * len(estimates) + 50, HEIGHT), range=span)
     chart.x_labels = list(estimates)
     chart.add(metric, [_bar(one, colours.get(method, OTHERS)) for method, one in estimates.items()])
     return _svg(chart, name)
@@ -86,7 +86,7 @@ def band_chart(result: TaskResult, slices: dict[str, Slice], name: str) -> str:
     bars = {method: [part.ndcg[method] for part in slices.values()] for method in colours}
     span = _span(one.value for row in bars.values() for one in row)
     chart = _chart(pygal.Bar, list(colours.values()), range=span)
-    chart.x_labels = list(slices)
+    chart.x_labels = [band.replace(" to ", "-").replace("under ", "<") for band in slices]
     for method, row in bars.items():
         chart.add(method, [one.value for one in row])
     return _svg(chart, name)

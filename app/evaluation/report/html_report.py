@@ -4,20 +4,21 @@ from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
 
-from app.evaluation.baselines.methods import METHODS
+from app.evaluation.baselines.methods import LOGGED, METHODS
 from app.evaluation.options import Options
 from app.evaluation.report import charts, summary
-from app.evaluation.report.summary import TASK_TITLES, TextTable, format_estimate, plural
+from app.evaluation.report.summary import Section, TextTable, format_estimate, plural
 from app.evaluation.results import Evaluation, Slice, TaskResult
 
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 GLOSSARY = {
-    "Case": "One backer, group or project, and its pledges that were held out from every method.",
+    "Visit": "One backer's pledges with gaps under 30 minutes. A list is made just before the first.",
+    "Case": "One visit, backer, group or project, and its pledges that were held out from every method.",
     "NDCG": "Hits weighted by how high they rank, as a share of the best possible list.",
     "Lift": "NDCG as a multiple of another method's, on the same cases.",
     "P, R, S": "The share of a list that hit, of the held-out items listed, and of lists with a hit.",
     "MRR": "The mean of one over the rank of the first hit.",
-    "Filled": "The share of a list's places that the method had evidence for. The rest count as misses.",
+    "Filled": "The share of a list's places that the method had evidence for. A replay fills the rest.",
     "Coverage": "The share of the candidates that appear in some list.",
     "Popularity": "The mean backers of a listed project, or the mean projects of a listed backer.",
     "Brackets": "95% intervals. A hit ranks behind everything else that ties with it.",
@@ -28,10 +29,16 @@ def _tag(name: str, text: str) -> str:
     return f"<{name}>{escape(text)}</{name}>"
 
 
+def _cell(text: str) -> str:
+    """On a narrow screen, an interval goes under its value."""
+    value, bracket, interval = text.partition("(")
+    return f"<td>{escape(value)}{_tag('small', bracket + interval) if bracket else ''}</td>"
+
+
 def _table(table: TextTable) -> str:
     head = "".join(_tag("th", cell) for cell in table.header)
     rows = (
-        ('<tr class="served">' if row[0] == "default" else "<tr>") + "".join(_tag("td", cell) for cell in row)
+        ('<tr class="served">' if row[0] == "default" else "<tr>") + "".join(map(_cell, row))
         for row in table.rows
     )
     return f'<div class="wide"><table><thead><tr>{head}<tbody>{"".join(rows)}</table></div>'
@@ -45,17 +52,14 @@ def _figure(caption: str, svg: str, legend: str = "") -> str:
     return f"<figure>{_tag('figcaption', caption)}{svg}{legend}</figure>"
 
 
-def _verdict(result: TaskResult) -> str:
-    """How the default compares with the best of the others."""
-    default = result.methods.get("default")
-    rival = next((name for name in result.methods if name != "default"), "")
-    lift = default.lift.get(rival) if default else None
-    if lift is None or lift.low is None or lift.high is None:
-        return ""
-    comparison = "is ahead of" if lift.low > 1 else "is behind" if lift.high < 1 else "cannot be told from"
-    times = format_estimate(lift, ".2f", interval=True)
-    text = f"The default {comparison} {rival}, the best other method: {times} times its NDCG."
-    return f'<p class="verdict">{escape(text)}</p>'
+def _findings(evaluation: Evaluation, sections: list[Section]) -> str:
+    items = (
+        f'<li><a href="#{section.key}">{escape(label)}</a>{escape(text)}'
+        for section in sections
+        for label, text in [summary.finding(evaluation, section)]
+    )
+    limits = "".join(_tag("p", line) for line in summary.limits(evaluation))
+    return f'<section><ul class="findings">{"".join(items)}</ul>{limits}</section>'
 
 
 def _slice_table(caption: str, result: TaskResult, slices: dict[str, Slice]) -> str:
@@ -68,7 +72,8 @@ def _slice_table(caption: str, result: TaskResult, slices: dict[str, Slice]) -> 
     return f"<details>{title}{_table(TextTable(header, rows))}</details>"
 
 
-def _section(task: str, result: TaskResult, options: Options) -> str:
+def _section(section: Section, options: Options) -> str:
+    key, title, task, result = section
     ndcg, cutoffs = f"NDCG@{options.limit}", options.cutoffs
     keys = (
         f'<span><i style="background:{colour}"></i>{name}</span>'
@@ -80,11 +85,11 @@ def _section(task: str, result: TaskResult, options: Options) -> str:
         for name, method in result.methods.items()
     }
     figures = [
-        _figure(f"{ndcg}, with 95% intervals", charts.ranking_chart(result, ndcg.lower(), f"{task}-ndcg")),
-        _figure("Coverage of the candidates", charts.ranking_chart(result, "coverage", f"{task}-coverage")),
+        _figure(f"{ndcg}, with 95% intervals", charts.ranking_chart(result, ndcg.lower(), f"{key}-ndcg")),
+        _figure("Coverage of the candidates", charts.ranking_chart(result, "coverage", f"{key}-coverage")),
         _figure(
             "Share of lists with a hit, by length of list",
-            charts.line_chart(result, list(map(str, cutoffs)), successes, f"{task}-success"),
+            charts.line_chart(result, list(map(str, cutoffs)), successes, f"{key}-success"),
             legend,
         ),
     ]
@@ -99,19 +104,24 @@ def _section(task: str, result: TaskResult, options: Options) -> str:
         if len(slices := result.slices[axis]) > 1:
             caption = f"{ndcg} by {words}"
             chart = charts.fold_chart if axis == "fold" else charts.band_chart
-            figures.append(_figure(caption, chart(result, slices, f"{task}-{axis}"), legend))
+            sizes = [part.cases for part in slices.values()]
+            counted = f"{caption} ({min(sizes):,} to {plural(max(sizes), 'case')} each)"
+            figures.append(_figure(counted, chart(result, slices, f"{key}-{axis}"), legend))
             tables.append(_slice_table(caption, result, slices))
     return (
-        f'<section id="{task}">{_tag("h2", TASK_TITLES[task])}{_tag("p", summary.cases_line(task, result))}'
-        f"{_verdict(result)}{_table(summary.main_table(result, options.limit))}"
+        f'<section id="{key}">{_tag("h2", title)}{_tag("p", summary.cases_line(task, result))}'
+        f"{_table(summary.main_table(result, options.limit))}{_tag('p', summary.settings_line(result))}"
         f'<div class="charts">{"".join(figures)}</div>{"".join(tables)}</section>'
     )
 
 
 def as_html(evaluation: Evaluation, source: str) -> bytes:
     """`source` says which data this is, and is shown as text."""
-    used = {name for result in evaluation.tasks.values() for name in result.methods}
-    links = "".join(f'<a href="#{task}">{TASK_TITLES[task]}</a>' for task in evaluation.tasks)
+    sections = summary.sections(evaluation)
+    used = {name for section in sections for name in section.result.methods}
+    summaries = {name: method.summary for name, method in METHODS.items()} | {
+        LOGGED: "What the platform showed"
+    }
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_SECURITY_POLICY}">',
@@ -119,10 +129,11 @@ def as_html(evaluation: Evaluation, source: str) -> bytes:
         _tag("title", f"CrowdRec evaluation: {source}"),
         f"<style>{files(__package__).joinpath('page.css').read_text('utf-8')}</style>",
         f"<header><h1>CrowdRec evaluation</h1>{_tag('p', f'{source}: {summary.data_line(evaluation)}')}",
-        f"{_tag('p', summary.protocol_line(evaluation))}<nav>{links}</nav></header>",
-        *(_section(task, result, evaluation.options) for task, result in evaluation.tasks.items()),
+        f"{_tag('p', summary.protocol_line(evaluation))}</header>",
+        _findings(evaluation, sections),
+        *(_section(section, evaluation.options) for section in sections),
         "<section><h2>Methods</h2>",
-        _terms((name, method.summary + ".") for name, method in METHODS.items() if name in used),
+        _terms((name, f"{text}.") for name, text in summaries.items() if name in used),
         *(_tag("p", note) for note in evaluation.notes),
         f"<h2>Terms</h2>{_terms(GLOSSARY.items())}</section></html>\n",
     ]

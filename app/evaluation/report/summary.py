@@ -1,17 +1,41 @@
 """The summary lines and the main table, shared by the terminal and HTML reports."""
 
+import re
 from typing import NamedTuple
 
+from app.evaluation.baselines.methods import LOGGED, Setting, Task
+from app.evaluation.logged import MAX_AGE
 from app.evaluation.results import Estimate, Evaluation, TaskResult
 
 MISSING = "-"
 MIN_SUBJECTS = 30
 TASK_TITLES = {
-    "backers": "Projects for a backer",
+    "first-visits": "First visits",
+    "backers": "Returning backers",
+    "next-pledges": "Next pledge in a visit",
     "audience": "Backers for a project",
     "groups": "Projects for a stored group",
     "co-backers": "Projects for a group of co-backers",
 }
+SUBJECTS = {"audience": "project", "groups": "group", "co-backers": "group"}
+HITS = {
+    "audience": "someone who then backed the project",
+    "groups": "what the group then chose",
+    "co-backers": "what a member then chose",
+}
+LOGS_CAVEAT = (
+    f"A visit is scored with its backer's latest list of the {MAX_AGE / 60:.0f} minutes before it. "
+    "Such logs favour the logged lists: backers saw those, and could not see the others."
+)
+
+
+class Section(NamedTuple):
+    """One table of a report."""
+
+    key: str
+    title: str
+    task: Task
+    result: TaskResult
 
 
 class TextTable(NamedTuple):
@@ -28,7 +52,7 @@ def protocol_line(evaluation: Evaluation) -> str:
     span = folds[0] if len(folds) == 1 else f"from {folds[0]} to {folds[-1]}"
     parts = [
         {
-            "replay": f"Next-day replay of {plural(len(folds), 'day')}, {span}",
+            "replay": f"Replay of the visits of {plural(len(folds), 'day')}, {span}",
             "random": f"Random 80/20 split, {plural(len(folds), 'fold')}",
             "leave-one-out": f"One choice left out for each group, {plural(len(folds), 'fold')}",
         }[evaluation.protocol]
@@ -40,12 +64,95 @@ def protocol_line(evaluation: Evaluation) -> str:
     return "; ".join(parts) + "."
 
 
+def sections(evaluation: Evaluation) -> list[Section]:
+    every = [Section(task, TASK_TITLES[task], task, result) for task, result in evaluation.tasks.items()]
+    return every + [
+        Section(f"{task}-{LOGGED}", f"{TASK_TITLES[task]} with a logged list", task, result)
+        for task, result in evaluation.logged.items()
+    ]
+
+
+def _scope(evaluation: Evaluation, section: Section) -> str:
+    result = section.result
+    if LOGGED in result.methods:
+        every = evaluation.tasks.get(section.task)
+        return (
+            f" ({result.cases:,} of {plural(every.cases, 'case')})"
+            if every
+            else f" ({plural(result.cases, 'case')})"
+        )
+    return (
+        f" ({result.visits / evaluation.visits:.0%} of visits)" if result.visits and evaluation.visits else ""
+    )
+
+
+def _verdict(result: TaskResult, name: str, against: str) -> str:
+    if result.subjects < MIN_SUBJECTS:
+        return "There are too few cases to tell them apart."
+    lift, inverse = (
+        result.methods[one].success_lift.get(other) for one, other in ((name, against), (against, name))
+    )
+    if lift is None:
+        return "That is more." if inverse else "Neither had a hit."
+    if lift.low is not None and lift.high is not None and not lift.low <= 1 <= lift.high:
+        return f"That is clearly {'more' if lift.low > 1 else 'fewer'}."
+    return "The difference could be chance."
+
+
+def finding(evaluation: Evaluation, section: Section) -> tuple[str, str]:
+    """A label, and plain sentences on how the default, or else the best method, did against the baseline."""
+    result, limit, against = section.result, evaluation.options.limit, section.result.against
+    name = min(result.methods, key=lambda one: (one == against, one != "default"))
+
+    def hits(method: str) -> str:
+        share = 100 * result.methods[method].metrics[f"success@{limit}"].value
+        return f"{share:.{1 if 0 < share < 10 else 0}f}"
+
+    unit = "cases" if result.visits is None else "visits"
+    held = HITS.get(section.task, "what the backer then chose")
+    text = f"The top {limit} of {name} held {held} in {hits(name)} {unit} of 100"
+    if against and against != name:
+        text += f", against {hits(against)} for {against}. {_verdict(result, name, against)}"
+    return section.title + _scope(evaluation, section), text.removesuffix(".") + "."
+
+
+def limits(evaluation: Evaluation) -> list[str]:
+    """Whom the figures leave out, and what else a reader must know to trust them."""
+    if evaluation.visits is None:
+        return [
+            "The figures leave out subjects with no other pledge to go by, and backers who opted out.",
+            "This protocol ignores time, so it does not measure what users would have seen.",
+        ]
+    lines = [
+        f"The days hold {plural(evaluation.visits, 'visit')} with a pledge to a project new to the backer. "
+        "The figures leave out visitors who pledged nothing, renewals, tiny pledges, "
+        "projects that could not be listed at that moment, and backers who opted out."
+    ]
+    if days := evaluation.validation_days:
+        lines.append(f"Baselines were tuned on {plural(len(days), 'earlier day')}, up to {days[-1]}.")
+    return [*lines, LOGS_CAVEAT] if evaluation.logged else lines
+
+
+def _setting_text(setting: Setting) -> str:
+    text = ", ".join(f"{name} {value:,g}" for name, value in setting.items())
+    return re.sub(r"half_life_hours (\S+)", r"half-life \1 h", text).replace("neighbours 0", "all neighbours")
+
+
+def settings_line(result: TaskResult) -> str:
+    chosen = [
+        f"{name}: {' or '.join(map(_setting_text, method.settings))}"
+        for name, method in result.methods.items()
+        if method.settings
+    ]
+    return f"Settings. {'; '.join(chosen)}." if chosen else ""
+
+
 def data_line(evaluation: Evaluation) -> str:
     return ", ".join(plural(count, name[:-1]) for name, count in evaluation.data.items() if count) + "."
 
 
 def cases_line(task: str, result: TaskResult) -> str:
-    subjects = plural(result.subjects, {"backers": "backer", "audience": "project"}.get(task, "group"))
+    subjects = plural(result.subjects, SUBJECTS.get(task, "backer"))
     line = f"{plural(result.cases, 'case')} from {subjects}, with about {result.candidates:,.0f} candidates."
     return line if result.subjects >= MIN_SUBJECTS else f"{line} That is too few to trust the intervals."
 

@@ -1,8 +1,11 @@
 """Tables for the terminal."""
 
+from functools import partial
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from app.evaluation.report import summary
 from app.evaluation.results import Evaluation
@@ -33,11 +36,17 @@ def print_tables(evaluation: Evaluation) -> None:
     width = console.width if console.is_terminal else None
     if width is None:
         console.width = 200  # a file or a pipe takes every column
-    console.print(summary.data_line(evaluation))
-    console.print(summary.protocol_line(evaluation), "Brackets hold 95% intervals.")
-    for task, result in evaluation.tasks.items():
-        console.print(f"\n{summary.TASK_TITLES[task]}", style="bold")
-        console.print(summary.cases_line(task, result))
+    say, sections = partial(console.print, soft_wrap=width is None), summary.sections(evaluation)
+    for label, text in (summary.finding(evaluation, section) for section in sections):
+        say(Text.assemble((f"{label}.", "bold"), " ", text))
+    say(f"\n{summary.data_line(evaluation)}")
+    say(summary.protocol_line(evaluation), "Brackets hold 95% intervals.")
+    say(*summary.limits(evaluation), sep="\n")
+    for _, title, task, result in sections:
+        say(f"\n{title}", style="bold")
+        say(summary.cases_line(task, result))
         console.print(_table(summary.main_table(result, evaluation.options.limit), width))
+        if settings := summary.settings_line(result):
+            say(settings)
     if evaluation.notes:
-        console.print("", *map(_printable, evaluation.notes), sep="\n")
+        say("", *map(_printable, evaluation.notes), sep="\n")

@@ -8,11 +8,11 @@ import pytest
 
 from app.data.dataset import Rewards
 from app.data.splits import group_query_of, history_of
-from app.evaluation.baselines import aggregation, item_cf, simrank
+from app.evaluation.baselines import aggregation, ease, item_cf, simrank
 from app.evaluation.baselines.methods import METHODS
 from app.evaluation.baselines.served import with_printed_sigma
 from app.evaluation.baselines.user_cf import UserKNN
-from app.numerics.arrays import UNKNOWN
+from app.numerics.arrays import DAY, UNKNOWN
 from tests.evaluation.platforms import START, context_of, noise, platform, rows
 
 
@@ -20,7 +20,7 @@ from tests.evaluation.platforms import START, context_of, noise, platform, rows
 def context():
     data = noise(1, backers=40, projects=18, pledges=110, groups=6)
     data.projects.closes[[2, 9]] = START
-    return context_of(data, neighbours=0)
+    return context_of(data)
 
 
 def dense(edges, projects):
@@ -60,35 +60,35 @@ def check_backers(scorer, context, expected):
             np.testing.assert_allclose(scores[new], expected(row, history)[candidates][new], 1e-3, 1e-6)
 
 
-def check_similarity(name, context, similarity):
-    scorer, matrix = METHODS[name].fit(context), graph(context)
+def check_similarity(name, context, similarity, **setting):
+    scorer, matrix = METHODS[name].fit(context, **setting), graph(context)
     check_backers(scorer, context, lambda row, history: history @ similarity / history.sum())
     for index, project in enumerate(context.candidates.project_rows):
         expected = matrix @ similarity[:, project] * (1 - matrix[:, project])
         np.testing.assert_allclose(scorer.audience(index), expected, 1e-3, 1e-6)
 
 
-def pruned(similarity, context):
+def pruned(similarity, context, neighbours):
     kept = (
         similarity
         * (1 - np.eye(len(similarity)))
         * np.isin(range(len(similarity)), context.candidates.project_rows)
     )
-    return np.array([nearest(row, context.neighbours) for row in kept])
+    return np.array([nearest(row, neighbours) for row in kept])
 
 
 @pytest.mark.parametrize("neighbours", [0, 3])
 def test_cosine_cf(context, neighbours, monkeypatch):
     monkeypatch.setattr(item_cf, "BLOCK_CELLS", 70)
-    context, columns = replace(context, neighbours=neighbours), graph(context).T
+    columns = graph(context).T
     similarity = np.array([[cosine(one, other) for other in columns] for one in columns])
-    check_similarity("cosine-cf", context, pruned(similarity, context))
+    check_similarity("cosine-cf", context, pruned(similarity, context, neighbours), neighbours=neighbours)
 
 
 def test_graph_cf_keeps_the_projects_that_the_walk_visits_most(context):
-    context, matrix = replace(context, neighbours=3), graph(context)
+    matrix = graph(context)
     similarity = np.array([0.8 * walk(matrix, len(matrix) + project) for project in range(matrix.shape[1])])
-    check_similarity("graph-cf", context, pruned(similarity, context))
+    check_similarity("graph-cf", context, pruned(similarity, context, 3), neighbours=3)
 
 
 @pytest.mark.parametrize("name", ["graph-cf", "personalrank"])
@@ -125,7 +125,44 @@ def test_simrank(context):
     similarity = np.eye(matrix.shape[1])
     for _ in range(simrank.ITERATIONS):
         similarity = step(matrix.T, step(matrix, similarity))
-    check_similarity("simrank", context, pruned(similarity, context))
+    check_similarity("simrank", context, pruned(similarity, context, 0), neighbours=0)
+
+
+@pytest.mark.parametrize("most", [18, 7])
+def test_ease_is_a_ridge_regression_of_each_project_on_the_others(context, most, monkeypatch):
+    monkeypatch.setattr(ease, "MAX_PROJECTS", most)
+    matrix, weights = graph(context), np.zeros((18, 18))
+    backers = matrix.sum(axis=0) * np.where(context.candidates.index_of >= 0, 1, ease.CLOSED_WEIGHT)
+    kept = sorted(range(18), key=lambda project: -backers[project])[:most]
+    for project in kept:
+        others = [one for one in kept if one != project]
+        inputs = matrix[:, others]
+        system = inputs.T @ inputs + 3 * np.eye(most - 1)
+        weights[others, project] = np.linalg.solve(system, inputs.T @ matrix[:, project])
+    scorer = ease.Ease(context_of(context.past), 3)
+    for row, history in enumerate(matrix):
+        scores = scorer.backer(history_of(context.past, row))
+        if history[kept].any():
+            np.testing.assert_allclose(
+                scores, (history @ weights)[context.candidates.project_rows], 1e-3, 1e-6
+            )
+        else:
+            assert scores is None
+
+
+def test_recent_walk(context):
+    matrix, backed = graph(context), context.past.backed
+
+    def expected(row, history):
+        scores = np.zeros(len(history))
+        for project in np.flatnonzero(history):
+            for backer in np.flatnonzero(matrix[:, project]):
+                for other, time in zip(*backed.row(backer), strict=True):
+                    chance = 1 / matrix[:, project].sum() / matrix[backer].sum()
+                    scores[other] += chance * 0.5 ** ((context.candidates.now - time) / DAY)
+        return scores
+
+    check_backers(METHODS["recent-walk"].fit(context, half_life_hours=24), context, expected)
 
 
 def test_content(context):

@@ -13,7 +13,7 @@ from app.numerics.arrays import DAY, UNKNOWN
 from tests.evaluation.platforms import START, context_of, platform, rows
 
 BACKERS, PROJECTS, CLOSED, UNBACKED = 400, 24, 5, 23
-NON_PERSONALISED = {"trending", "popularity", "random"}
+NON_PERSONALISED = {"trending", "tuned-trending", "popularity", "random"}
 NO_CHOICES = rows([]), np.empty(0)
 
 
@@ -120,8 +120,6 @@ def test_each_ablation_changes_crowdrec():
 
 def test_without_status_momentum_changes_nothing():
     context, query = shared_context(), group_query_of(shared_context().past, 0)
-    turned = replace(
-        context, candidates=replace(context.candidates, given_psi=context.candidates.psi[::-1].copy())
-    )
+    turned = context.at(replace(context.candidates, momentum=context.candidates.momentum[:, ::-1].copy()))
     scores = METHODS["crowdrec-no-status"].fit(turned).group(query)
     np.testing.assert_array_equal(scores, fitted("crowdrec-no-status").group(query))
