@@ -103,7 +103,8 @@ class Replay:
                 creator = int(self.dataset.backer_creator[backer_row])
                 eligible = selector.eligible(candidates.now, history.project_rows, creator)
                 indices = selector.index_of[backed]
-                if len(relevant := indices[(indices >= 0) & eligible[indices]]):
+                indices = indices[indices >= 0]
+                if len(relevant := indices[eligible[indices]]):
                     yield VisitCase(kind, visit, history, candidates, eligible, relevant)
 
     def _first_project(self, offset: int, random: np.random.Generator) -> int:
@@ -124,7 +125,7 @@ class Replay:
 def _backing_steps(pledges: Pledges, wanted: Mask) -> tuple[Mask, Doubles, Doubles]:
     """Whether each wanted pledge starts a backing, the weight that it adds, and the backing's start.
 
-    `pledges` are in order of time. The steps add up to `Backings`, with no pledge's weight known before its time.
+    `pledges` are in order of time. The steps add up to `Backings`, but no weight counts before its time.
     """
     owners = np.where(pledges.backer_row >= 0, pledges.backer_row, -1 - pledges.group_row).astype(np.int64)
     order = np.argsort(pairs := owners << 32 | pledges.project_row, kind="stable")
@@ -169,12 +170,15 @@ class _Status:
         if reported := self._dataset.reported and self._dataset.reported.before(time):
             pledged, claimed = pledged + reported.pledged, claimed + reported.claimed
         funded, sold_out = funding_of(self._dataset, (pledged, claimed))
+        kept = (
+            then.projects.closes[then.project_rows] > now
+        )  # the service drops the status of what has closed
         self._candidates = replace(
             then,
             now=now,
             sigma=sigma(funded[then.project_rows], sold_out[then.project_rows], then.params),
-            backers=then.backers + np.bincount(indices, is_first[new], len(then)),
-            weighted_backers=then.weighted_backers + sums[1],
-            momentum=then.momentum * decay(np.array([then.now]), now) + sums[2:],
+            backers=(then.backers + np.bincount(indices, is_first[new], len(then))) * kept,
+            weighted_backers=(then.weighted_backers + sums[1]) * kept,
+            momentum=(then.momentum * decay(np.array([then.now]), now) + sums[2:]) * kept,
         )
         return self._candidates

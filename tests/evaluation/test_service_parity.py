@@ -21,7 +21,7 @@ MODELS = ("default", "personalrank", "crowdrec", "trending")
 
 def visits(random, count, backers, start, end):
     """Of one to three pledges, minutes apart. Each backer leans to a third of the projects."""
-    for time in random.integers(start, end, count).tolist():
+    for time in random.choice(range(start, end, 3), count, replace=False).tolist():  # no two pledges at once
         backer = int(random.integers(backers))
         chances = np.where(np.arange(PROJECTS) % 3 == backer % 3, 6, 1) / np.arange(3, PROJECTS + 3)
         for step, project in enumerate(
