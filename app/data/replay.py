@@ -170,15 +170,14 @@ class _Status:
         if reported := self._dataset.reported and self._dataset.reported.before(time):
             pledged, claimed = pledged + reported.pledged, claimed + reported.claimed
         funded, sold_out = funding_of(self._dataset, (pledged, claimed))
-        kept = (
-            then.projects.closes[then.project_rows] > now
-        )  # the service drops the status of what has closed
-        self._candidates = replace(
+        self._candidates = moved = replace(
             then,
             now=now,
             sigma=sigma(funded[then.project_rows], sold_out[then.project_rows], then.params),
-            backers=(then.backers + np.bincount(indices, is_first[new], len(then))) * kept,
-            weighted_backers=(then.weighted_backers + sums[1]) * kept,
-            momentum=(then.momentum * decay(np.array([then.now]), now) + sums[2:]) * kept,
+            backers=then.backers + np.bincount(indices, is_first[new], len(then)),
+            weighted_backers=then.weighted_backers + sums[1],
+            momentum=then.momentum * decay(np.array([then.now]), now) + sums[2:],
         )
-        return self._candidates
+        # The service has a status only for what is open.
+        counts = "backers", "weighted_backers", "momentum"
+        return replace(moved, **{name: getattr(moved, name) * moved.is_open for name in counts})

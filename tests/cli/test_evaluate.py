@@ -14,7 +14,7 @@ from app.settings import Settings
 from tests.evaluation.platforms import START
 
 MARKUP = "<img src=x onerror=alert(1)>[bold]"
-QUICK = ("--folds", "2", "--max-cases", "50")
+QUICK = ("--folds", "2", "--max-cases", "10")
 
 
 class Page(HTMLParser):

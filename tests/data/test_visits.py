@@ -111,7 +111,8 @@ def test_a_replayed_case_is_what_the_earlier_pledges_imply():
         past = dataset.where(dataset.pledges.time < start)
         expected = candidates_of(past, ours.project_rows, ours.now, params)
         for part in ("sigma", "backers", "weighted_backers", "momentum", "psi"):
-            assert getattr(ours, part) == pytest.approx(getattr(expected, part), abs=1e-5)
+            theirs = getattr(expected, part) * (part == "sigma" or expected.is_open)
+            assert getattr(ours, part) == pytest.approx(theirs, abs=1e-5)
         assert ours.visits.stop == expected.visits.stop
         before, history = set(past.backed.row(case.history.backer_row)[0]), set(case.history.project_rows)
         assert before <= history and len(history - before) <= (case.kind == "next")

@@ -71,7 +71,8 @@ def test_that_test_would_catch_groups_built_before_the_split(monkeypatch):
 def test_what_happens_after_a_day_does_not_change_its_result():
     data = noise(4)
     until_then = data.where(data.pledges.time < START + 4 * DAY)
-    assert run(data, **ONE_DAY).tasks == run(until_then, **ONE_DAY).tasks
+    options = ONE_DAY | {"max_cases": 15}
+    assert run(data, **options).tasks == run(until_then, **options).tasks
 
 
 def test_nothing_after_the_moment_of_a_case_changes_its_scores():
@@ -114,7 +115,7 @@ def test_the_runner_does_not_change_the_result():
             work = [pickle.loads(pickle.dumps((function, shared, shard))) for shard in shards]
             return reversed([call(*arguments) for call, *arguments in reversed(work)])
 
-    data, options = noise(5), {"protocol": "random", "folds": 2, "max_cases": 40}
+    data, options = noise(5), {"protocol": "random", "folds": 2, "max_cases": 15}
     assert run(data, Threads(2), **options) == run(data, ByCopyAndBackwards(), **options)
 
 

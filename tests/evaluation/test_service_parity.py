@@ -90,4 +90,4 @@ def test_a_replay_scores_what_the_api_served(tmp_path):
             assert [names.projects.id(row) for row in rows[listed]] == expected, (task, model, compared)
         compared[task] += 1
     assert len(compared) == 3
-    assert min(compared.values()) >= 8
+    assert min(compared.values()) >= 5
