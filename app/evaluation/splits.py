@@ -9,7 +9,7 @@ import numpy as np
 from app.data.dataset import Dataset
 from app.data.replay import Replay
 from app.data.splits import Split, open_rows, split_off
-from app.data.visits import recent_log, visits_of
+from app.data.visits import LEAST_WEIGHT
 from app.domain.errors import InvalidError
 from app.evaluation.options import Options, ProtocolName
 from app.models.registry import ModelParams
@@ -20,7 +20,6 @@ K_FOLDS = 5  # a random split holds out one of these
 # With no days named, a replay takes the busiest among those of the latest visits, until it has enough.
 REPLAYED_SHARE, ENOUGH_VISITS, MOST_DAYS = 0.35, 4_000, 30
 VALIDATION_VISITS, VALIDATION_DAYS = 3_000, 6
-MOST_VISITS = 1_000_000  # that are counted to choose the days
 TIMED_SHARE = 0.5  # a replay suits data in which more pledges than this have a time
 MIN_GROUPS = 30
 PLEDGE_BUDGET = 3_000_000  # each fold refits every model, so by default large data gets fewer folds
@@ -48,13 +47,14 @@ def protocol_for(dataset: Dataset, options: Options) -> ProtocolName:
 
 
 def _visit_days(dataset: Dataset, last: int) -> Offsets:
-    """The day of each of the latest visits and groups' own choices up to the day `last`; ascending."""
-    log, pledges = recent_log(dataset, (last + 1) * DAY, MOST_VISITS), dataset.pledges
-    times = np.append(
-        log.times[visits_of(log, MOST_VISITS).log_offsets], pledges.time[pledges.backer_row < 0]
-    )
-    days = np.sort(times[np.isfinite(times)] // DAY).astype(np.int64)
-    return np.asarray(days[(_days(dataset)[0] <= days) & (days <= last)])
+    """Up to the day `last`, an entry for each backer who backs something new that day; ascending.
+
+    A group's own choice has an entry too.
+    """
+    backer_rows, _, times, weights = dataset.backings(np.arange(len(dataset.projects), dtype=np.int32))
+    kept = (_days(dataset)[0] * DAY <= times) & (times < (last + 1) * DAY) & (weights >= LEAST_WEIGHT)
+    owners = np.where(backer_rows >= 0, backer_rows, dataset.backer_count + np.arange(len(times)))
+    return np.asarray(np.unique((times[kept] // DAY).astype(np.int64) << 32 | owners[kept]) >> 32)
 
 
 def _busiest(days: Offsets, most: int, enough: float = np.inf) -> list[int]:

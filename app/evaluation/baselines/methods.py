@@ -142,7 +142,7 @@ METHODS = {
         WITH_HISTORY,
         IMPLICIT,
         True,
-        {"regularisation": (50, 10, 300), "confidence": (5, 40, 150)},
+        {"regularisation": (50, 10, 2, 300), "confidence": (5, 40, 150)},
     ),
     "ease": Method(
         "A linear model from project to project",

@@ -15,8 +15,7 @@ OTHERS = "#b6bfc9"
 INK = "#1f2933"
 WIDTH, HEIGHT = 360, 240
 HEADROOM = 1.05
-MAX_LABELS = 3
-LEADING = ("default", "crowdrec", "personalrank")
+MAX_LABELS = 3  # as long as dates
 
 
 def _chart(kind: Any, colours: Sequence[str], stroke_width: float = 1, **options: Any) -> Any:
@@ -55,8 +54,8 @@ def _svg(chart: Any, name: str) -> str:
 
 
 def featured(result: TaskResult) -> dict[str, str]:
-    """A colour for each of the few methods that a line chart can show: the served ones, then the best."""
-    wanted = dict.fromkeys([*LEADING, result.against, *result.methods])
+    """A colour for each of the few methods that a line chart can show: the two compared, then the best."""
+    wanted = dict.fromkeys(["default", result.against, *result.methods])
     return dict(zip((name for name in wanted if name and name in result.methods), PALETTE, strict=False))
 
 
@@ -97,7 +96,7 @@ def line_chart(result: TaskResult, labels: list[str], lines: dict[str, list[floa
     span = _span(value for method in colours for value in lines[method])
     chart = _chart(pygal.Line, list(colours.values()), stroke_width=2, margin_right=40, range=span)
     chart.x_labels = labels
-    if len(labels) > MAX_LABELS:
+    if len("".join(labels)) > MAX_LABELS * len("2024-01-31"):
         chart.x_labels_major, chart.show_minor_x_labels = labels[:: -(-len(labels) // MAX_LABELS)], False
     for method in colours:
         chart.add(method, lines[method])

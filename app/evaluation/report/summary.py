@@ -133,16 +133,18 @@ def limits(evaluation: Evaluation) -> list[str]:
     return [*lines, LOGS_CAVEAT] if evaluation.logged else lines
 
 
-def _setting_text(setting: Setting) -> str:
-    text = ", ".join(f"{name} {value:,g}" for name, value in setting.items())
-    return re.sub(r"half_life_hours (\S+)", r"half-life \1 h", text).replace("neighbours 0", "all neighbours")
+def _settings_text(settings: list[Setting]) -> str:
+    """Where the folds chose differently, the most frequent choice."""
+    text = ", ".join(f"{name} {value:,g}" for name, value in settings[0].items())
+    text = re.sub(r"half_life_hours ([\d.,]+)", r"half-life \1 h", text).replace(
+        "neighbours 0", "all neighbours"
+    )
+    return text if len(settings) == 1 else f"{text} (varies by fold)"
 
 
 def settings_line(result: TaskResult) -> str:
     chosen = [
-        f"{name}: {' or '.join(map(_setting_text, method.settings))}"
-        for name, method in result.methods.items()
-        if method.settings
+        f"{name}: {_settings_text(one.settings)}" for name, one in result.methods.items() if one.settings
     ]
     return f"Settings. {'; '.join(chosen)}." if chosen else ""
 
