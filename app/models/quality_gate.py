@@ -158,7 +158,7 @@ def regression(
     """
     ranker = models.ranker
     tables = models.walk, ranker.group_walk, ranker.fitted.cooccurrence, ranker.fitted.group_cooccurrence
-    weights = [sum(theirs.values()) for theirs in ranker.weights.values()]
+    weights = [sum(theirs.values()) for theirs in (*ranker.weights.values(), models.audience.weights)]
     if not np.isfinite([table.values.sum() for table in tables] + weights).all():
         return "its tables or weights have values that are not finite"
     if active is None:

@@ -7,6 +7,7 @@ from typing import Any
 from app.data.candidates import Candidates
 from app.data.dataset import Dataset, RowMaps
 from app.data.status import StatusParams
+from app.models.audience import AudienceModel, fit_audience
 from app.models.crowdrec.model import TopicModel, TopicParams, fit_topics
 from app.models.personalrank.scorer import PersonalRank
 from app.models.personalrank.walk import WalkMatrix, fit_walk
@@ -54,6 +55,7 @@ class Models:
     walk: WalkMatrix
     ranker: Ranker
     validation: dict[str, Any]
+    audience: AudienceModel = field(default_factory=AudienceModel)
 
     def bind(self, candidates: Candidates) -> Scorers:
         return Scorers(candidates, self.ranker, self.walk, self.topics)
@@ -83,7 +85,8 @@ def fit_models(
         topics = fit_topics(
             dataset, candidates, params.topics, previous=earlier, threads=threads, progress=progress
         )
-        return Models(topics, walk(), ranker, validation)
+        audience = fit_audience(dataset, candidates.now, params.seed)
+        return Models(topics, walk(), ranker, validation, audience)
 
 
 def unfitted(candidates: Candidates) -> Scorers:

@@ -9,7 +9,7 @@ import numpy as np
 
 from app.data.dataset import Edges
 from app.domain.rows import ERASED_PREFIX
-from app.models.audience import Affinity
+from app.models.audience import AudienceModel
 from app.numerics.arrays import UNKNOWN, Floats, joined
 from app.serving.history_store import NO_ROWS
 from app.serving.scoring import project_row
@@ -38,28 +38,32 @@ def audience(context: RequestContext, project_id: str, limit: int) -> tuple[str,
     """The source, and the best backers: none who backed, own or dismissed it, opted out or were erased."""
     view, state, _ = context
     row, backer_store, snapshot = project_row(context, project_id), view.backer_store, view.snapshot
-    affinity = Affinity.of(snapshot.walk, state.candidates.projects, row, int(state.selector.index_of[row]))
-    scores = fitted = affinity.scores(snapshot.backed, context.now)
-    if changed := sorted(backer_store.backed.changes.copy()):
-        changed_rows = np.array([snapshot.names.backers.row(backer_id) for backer_id in changed], np.int32)
-        fitted[changed_rows[changed_rows != UNKNOWN]] = 0.0
-        pairs = zip(changed, changed_rows.tolist(), strict=True)
-        rows, times = zip(
-            *(backer_store.backed.of(*pair, len(affinity.weights)) for pair in pairs), strict=True
-        )
-        scores = np.append(fitted, affinity.scores(Edges(*joined(rows), np.concatenate(times)), context.now))
+    projects, fitted = state.candidates.projects, len(snapshot.backed)
+    changed, opted_out = sorted(backer_store.backed.changes.copy()), backer_store.opted_out.copy()
+    changed_rows = [snapshot.names.backers.row(backer_id) for backer_id in changed]
+    # A changed history stands in for the snapshot's. One who opted out says nothing about others either.
+    hidden = np.zeros(fitted + 1, bool)  # the last entry is for UNKNOWN
+    hidden[[*changed_rows, *map(snapshot.names.backers.row, opted_out)]] = True
+    parts = [(snapshot.backed, hidden[:fitted])]
+    if changed:
+        pairs = zip(changed, changed_rows, strict=True)
+        rows, times = zip(*(backer_store.backed.of(*pair, len(projects)) for pair in pairs), strict=True)
+        refusals = np.array([backer_id in opted_out for backer_id in changed])
+        parts.append((Edges(*joined(rows), np.concatenate(times)), refusals))
+    model = snapshot.models.audience if snapshot.models else AudienceModel()
+    source, scores = model.scores(parts, projects, row, context.now)
 
     def is_eligible(backer_id: str) -> bool:
         creator = view.catalogue.creators.row(backer_id)
-        owns = creator != UNKNOWN and creator == state.candidates.projects.creator[row]
-        refuses = backer_id in backer_store.opted_out or row in backer_store.dismissed.get(backer_id, NO_ROWS)
-        return not (owns or refuses or backer_id.startswith(ERASED_PREFIX))
+        owns = creator != UNKNOWN and creator == projects.creator[row]
+        dismissed = row in backer_store.dismissed.get(backer_id, NO_ROWS)
+        return not (owns or dismissed or backer_id.startswith(ERASED_PREFIX))
 
     def id_at(index: int) -> str:
-        return snapshot.names.backers.id(index) if index < len(fitted) else changed[index - len(fitted)]
+        return snapshot.names.backers.id(index) if index < fitted else changed[index - fitted]
 
     ranked = (Prospect(id_at(index), float(scores[index])) for index in _best_first(scores))
-    return affinity.source, list(islice((one for one in ranked if is_eligible(one.backer_id)), limit))
+    return source, list(islice((one for one in ranked if is_eligible(one.backer_id)), limit))
 
 
 class AudienceSummary(NamedTuple):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from app.data.dataset import Edges
+from app.data.dataset import Edges, Projects
 from app.data.history import GroupQuery, History
 from app.domain.options import ListOptions
-from app.models.audience import Affinity
+from app.models.audience import AudienceModel
 from app.models.similar import SimilarProjects
 from app.numerics.arrays import UNKNOWN
 from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
@@ -32,5 +32,5 @@ def warm(view: View) -> None:
     for_group(view.at(now), "trending", [""])
     state.selector.exclude(eligible, NO_ROWS)
     SimilarProjects(snapshot.walk, state.candidates, 0)
-    nobody = Edges(np.zeros(1, np.int64), NO_ROWS, NO_TIMES)
-    Affinity.of(snapshot.walk, state.candidates.projects, 0, 0).scores(nobody, now)
+    somebody = Edges(np.arange(2), np.ones(1, np.int32), np.zeros(1)), np.zeros(1, bool)
+    AudienceModel().scores([somebody], Projects(np.zeros(2, np.int32)), 0, now)

@@ -23,8 +23,8 @@ class AudienceQuery(BaseModel, extra="forbid"):
 
 class AudienceItem(BaseModel):
     backer_id: str
-    score: float
-    source: str = Field(description="`walk`, or `priors` for a project that the walk does not know.")
+    score: float = Field(description="In proportion to the chance that they back it soon.")
+    source: str = Field(description="`walk`, or `priors` while none of its backers has backed another.")
 
 
 class Audience(BaseModel):

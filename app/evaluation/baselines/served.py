@@ -11,7 +11,7 @@ from app.data.candidates import Candidates, funding_of
 from app.data.history import GroupQuery, History
 from app.evaluation.baselines.fit_context import FitContext, served_models, served_scorers
 from app.evaluation.baselines.non_personalised import TunedTrending
-from app.models.audience import Affinity, history_sums
+from app.models.audience import history_sums
 from app.models.crowdrec.model import LEAST_SIGMA, TopicModel, fit_topics
 from app.models.scorer import Scorer
 from app.numerics.arrays import Floats
@@ -43,9 +43,9 @@ class Served:
 
 
 def _audience(context: FitContext, index: int) -> Floats:
-    candidates, walk = context.candidates, context.cached(served_models).walk
-    affinity = Affinity.of(walk, candidates.projects, int(candidates.project_rows[index]), index)
-    return affinity.scores(context.past.backed, candidates.now)
+    candidates, backed = context.candidates, context.past.backed
+    parts, row = [(backed, np.zeros(len(backed), bool))], int(candidates.project_rows[index])
+    return context.cached(served_models).audience.scores(parts, candidates.projects, row, candidates.now)[1]
 
 
 def _walk_audience(context: FitContext, index: int) -> Floats:
