@@ -77,7 +77,11 @@ async def summarise_audience(state: StateDep, project_id: ProjectId) -> Audience
     return AudienceProfile(**summary._asdict())
 
 
-@router.get("/v1/backers/{backer_id}/explanations/{project_id}", dependencies=[ADMIN])
+@router.get(
+    "/v1/backers/{backer_id}/explanations/{project_id}",
+    dependencies=[ADMIN],
+    response_model_exclude_unset=True,
+)
 async def explain(
     state: StateDep, backer_id: BackerId, project_id: ProjectId, query: Annotated[ExplanationQuery, Query()]
 ) -> Explanation:
