@@ -192,7 +192,7 @@ def test_refit_roll_back_unpin_and_activate(page, server):
     figures = first["figures"]
     sign_in(page, server.url, "models")
     ndcg = sorted(figures["validation"]["backers"]["ndcg"].values(), reverse=True)
-    gauges = rows(page, "Validation for backers").locator(".gauge")
+    gauges = rows(page, "Validation for returning backers").locator(".gauge")
     expect(gauges).to_have_count(len(ndcg))
     assert list(map(float, gauges.all_inner_texts())) == pytest.approx(ndcg, abs=1e-3)
     leader = call(server, "GET", "projects", figures["topics"][0]["project_ids"][0])
