@@ -11,7 +11,7 @@ from app.models.audience import AudienceModel, fit_audience
 from app.models.crowdrec.model import TopicModel, TopicParams, fit_topics
 from app.models.personalrank.scorer import PersonalRank
 from app.models.personalrank.walk import WalkMatrix, fit_walk
-from app.models.ranker.model import Ranker, fit_ranker
+from app.models.ranker.model import Ranker, fit_groups, fit_ranker
 from app.models.scorer import Explainer
 from app.models.trending import Trending
 from app.numerics.arrays import Rows
@@ -34,14 +34,15 @@ class Scorers(dict[str, Explainer]):
         self, candidates: Candidates, ranker: Ranker, walk: WalkMatrix, topics: TopicModel | None
     ) -> None:
         self.candidates = candidates = candidates.with_half_life(ranker.half_life)
-        default, trending = ranker.bind(walk, candidates), Trending(candidates.psi)
+        crowdrec, trending = topics.bind(candidates) if topics else None, Trending(candidates.psi)
+        default = ranker.bind(walk, candidates, crowdrec.lifts if crowdrec else None)
         personalrank, first_visit = PersonalRank(walk, candidates), default.first_visit()
         self._trending, self._first_visit = (
             trending,
             trending if first_visit is None else Trending(first_visit),
         )
         self["default"] = default if ranker.weights.keys() - {"first_visits"} else self._first_visit
-        self["crowdrec"] = topics.bind(candidates) if topics else personalrank
+        self["crowdrec"] = crowdrec or personalrank
         self.update(personalrank=personalrank, trending=trending)
 
     def fallback(self, model: str) -> Trending:
@@ -78,15 +79,23 @@ def fit_models(
     solve = partial(fit_walk, dataset.backed, len(dataset.projects), columns, params.damping, runner=runner)
     # The walk keeps every core busy while the others are in their serial parts.
     with in_background(solve, progress) as walk:
-        ranker, validation = fit_ranker(
-            dataset, candidates, params.damping, params.seed, runner=runner, progress=progress
-        )
+        ranker, validation = fit_ranker(dataset, candidates, params.damping, params.seed, progress=progress)
         candidates, threads = candidates.with_half_life(ranker.half_life), usable_cores()
         topics = fit_topics(
             dataset, candidates, params.topics, previous=earlier, threads=threads, progress=progress
         )
         audience = fit_audience(dataset, candidates.now, params.seed)
-        return Models(topics, walk(), ranker, validation, audience)
+        ranker, of_groups = fit_groups(
+            ranker,
+            dataset,
+            candidates,
+            params.damping,
+            topics.params,
+            params.seed,
+            runner=runner,
+            progress=progress,
+        )
+        return Models(topics, walk(), ranker, validation | of_groups, audience)
 
 
 def unfitted(candidates: Candidates) -> Scorers:

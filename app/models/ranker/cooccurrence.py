@@ -132,3 +132,16 @@ def member_edges(dataset: Dataset) -> Edges:
     picks = spans(chosen.indptr, group_rows)
     owners = np.repeat(backer_store[links], np.diff(chosen.indptr)[group_rows]).astype(np.int32)
     return Edges.of(owners, chosen.project_rows[picks], chosen.times[picks], len(memberships))
+
+
+def group_edges(dataset: Dataset) -> Edges:
+    """One graph of the groups' choices, `member_edges`, and the pledges of all who are in a group."""
+    backed, rows = dataset.backed, np.unique(dataset.members.backer_rows)
+    picks, lengths = spans(backed.indptr, rows), np.diff(backed.indptr)[rows]
+    pledged = Edges(np.append(0, np.cumsum(lengths)), backed.project_rows[picks], backed.times[picks])
+    parts = dataset.chosen, member_edges(dataset), pledged
+    return Edges(
+        np.append(0, np.cumsum(np.concatenate([np.diff(part.indptr) for part in parts]))),
+        np.concatenate([part.project_rows for part in parts]),
+        np.concatenate([part.times for part in parts]),
+    )

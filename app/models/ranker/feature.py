@@ -8,9 +8,11 @@ import numpy as np
 from app.models.scorer import ReasonKind
 from app.numerics.arrays import Doubles
 
-Audience = Literal["first_visits", "backers", "next_pledges", "groups"]
-"""People with no history; returning backers; backers who pledged within this visit; stored groups."""
+Audience = Literal["first_visits", "backers", "next_pledges", "groups", "unseen_groups"]
+"""People with no history; returning backers; backers who pledged within this visit; groups with choices of
+their own; and groups with none, stored or not."""
 AUDIENCES: tuple[Audience, ...] = get_args(Audience)
+GROUP_AUDIENCES = AUDIENCES[3:]
 
 Weights = dict[str, float]
 """By feature name."""
@@ -23,7 +25,7 @@ class Feature(NamedTuple):
     least: float = -np.inf  # whatever the data says
 
     def prior(self, audience: Audience) -> float:
-        return self.priors[1 if audience == "groups" else AUDIENCES.index(audience)]
+        return self.priors[AUDIENCES.index("backers" if audience in GROUP_AUDIENCES else audience)]
 
     def scaled(self, prefix: str, factor: float) -> "Feature":
         """The same feature of another history, such as a group's own choices."""

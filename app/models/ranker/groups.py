@@ -6,9 +6,11 @@ import numpy as np
 
 from app.data.history import Aggregation, Histories, History
 from app.models.own_projects import TOTAL, Sizes, add_member, cap_at_neutral, take_mean
+from app.models.ranker.ease import add_ease
 from app.models.ranker.feature import Feature
 from app.models.ranker.history_features import (
     COOCCURRENCE,
+    COUNT,
     HISTORY_FEATURES,
     WALK,
     Inputs,
@@ -18,25 +20,50 @@ from app.numerics.arrays import UNKNOWN, Doubles, Floats, Offsets, Rows, kernel
 
 MOST_LEFT_OUT = 8  # of a member's own open projects, the latest; each takes one more scoring
 
-MEMBER_FEATURES = [feature.scaled("member_", 0.3) for feature in HISTORY_FEATURES]
-CHOICE_FEATURES = [feature.scaled("choice_", 0.7) for feature in HISTORY_FEATURES]
-# What the choices of other groups say, given a group's own. They are history features on the groups' graph.
+# EASE fits a pledge too closely to be read from the choices: through them it would raise a member's project.
+MEMBER, EASE = "member_", Feature("ease", "backed", (0.0, 0.4, 0.0), 0.0)
+MEMBER_FEATURES = [feature.scaled(MEMBER, 0.8) for feature in (*HISTORY_FEATURES, EASE)]
+CHOICE_FEATURES = [feature.scaled("choice_", 1.0) for feature in HISTORY_FEATURES]
+# What other groups and their members say, given a group's choices; see `group_edges` and `member_edges`.
 PEER_FEATURES = {
     WALK: Feature("peer_walk", "group_taste", (0.0, 0.5, 0.0), 0.0),
     COOCCURRENCE: Feature("peer_cooccurrence", "group_taste", (0.0, 0.7, 0.0), 0.0),
 }
-CHOSEN = Feature("chosen", "group_taste", (0.0, 0.7, 0.0), 0.0)
+CHOSEN = Feature("chosen", "group_taste", (0.0, 0.4, 0.0), 0.0)  # by how many groups
+TOPICS = Feature("topics", "group_taste", (0.0, 0.5, 0.0), 0.0)  # the folded-in group's log lift
+
+Graph = tuple[Inputs, Floats, Rows]
+"""A backer's inputs, and the values and indices of EASE's matrix."""
+
+
+@kernel()
+def add_member_features(
+    graph: Graph,
+    weights: Floats,
+    history: Rows,
+    times: Doubles,
+    home: int,
+    walk_rows: Rows,
+    out: Floats,
+    counts: Rows,
+) -> bool:
+    """`add_history_features`, and then EASE, which has the last weight and the last row."""
+    inputs, values, indices = graph
+    known = add_history_features(inputs, weights, history, times, home, walk_rows, out, counts)
+    if weights[COUNT] and len(values):
+        known |= add_ease(out[-1], weights[COUNT], values, indices, history, inputs[-3])
+    return known
 
 
 @kernel()
 def _leave_own_out(
-    inputs: Inputs, weights: Floats, history: Rows, times: Doubles, home: int, scores: Floats, counts: Rows
+    graph: Graph, weights: Floats, history: Rows, times: Doubles, home: int, scores: Floats, counts: Rows
 ) -> int:
     """Score each of a member's own projects by the rest of their history; see `own_projects.py`.
 
     Returns the one without which nothing is known of them, if any.
     """
-    index_of, lone = inputs[-3], UNKNOWN
+    index_of, lone = graph[0][-3], UNKNOWN
     rest, rest_times = np.empty(len(history) - 1, np.int32), np.empty(len(history) - 1)
     for entry, row in enumerate(history):
         own = index_of[row]
@@ -55,8 +82,8 @@ def _leave_own_out(
                 break
         if later < MOST_LEFT_OUT:
             without = np.zeros((1, len(scores) if len(rest) else 0), np.float32)
-            if len(rest) and add_history_features(
-                inputs, weights, rest, rest_times, home, rest, without, counts
+            if len(rest) and add_member_features(
+                graph, weights, rest, rest_times, home, rest, without, counts
             ):
                 scores[own] = without[0, own]
             else:
@@ -66,7 +93,7 @@ def _leave_own_out(
 
 @kernel()
 def _add_members(
-    inputs: Inputs,
+    graph: Graph,
     weights: Floats,
     members: tuple[Offsets, Rows, Doubles, Rows],
     sizes: Sizes,
@@ -86,10 +113,10 @@ def _add_members(
         history, times = project_rows[edges], all_times[edges]
         for index in range(count):
             scores[index] = 0.0
-        if not add_history_features(inputs, weights, history, times, home, history, out, counts):
+        if not add_member_features(graph, weights, history, times, home, history, out, counts):
             continue
         lone = (
-            _leave_own_out(inputs, weights, history, times, home, scores, counts) if len(history) else UNKNOWN
+            _leave_own_out(graph, weights, history, times, home, scores, counts) if len(history) else UNKNOWN
         )
         cap_at_neutral(scores, history, sizes, backed)
         for index in range(count if average else 0):
@@ -100,7 +127,7 @@ def _add_members(
 
 
 def members_score(
-    inputs: Inputs, weights: Floats, members: Sequence[History], sizes: Sizes, aggregation: Aggregation
+    graph: Graph, weights: Floats, members: Sequence[History], sizes: Sizes, aggregation: Aggregation
 ) -> Floats | None:
     """The log of the geometric mean, the mean or the least of the known members' odds."""
     if not members:
@@ -110,7 +137,7 @@ def members_score(
         (block.indptr, block.project_rows, block.times, block.locations),
         aggregation == "least_misery",
     )
-    if not (count := _add_members(inputs, weights, arrays, sizes, aggregation == "average", least, sums)):
+    if not (count := _add_members(graph, weights, arrays, sizes, aggregation == "average", least, sums)):
         return None
     if not least:
         take_mean(sums, count)

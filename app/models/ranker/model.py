@@ -1,21 +1,26 @@
 """Fitting the ranker, and the fitted ranker."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from app.data.candidates import Candidates
 from app.data.dataset import Dataset
+from app.models.crowdrec.lifts import TopicLifts
+from app.models.crowdrec.params import TopicParams
 from app.models.personalrank.walk import fit_walk
-from app.models.ranker.cooccurrence import matrix_bytes
-from app.models.ranker.feature import AUDIENCES, Audience, Weights
+from app.models.ranker.cooccurrence import group_edges, matrix_bytes
+from app.models.ranker.ease import fit_ease
+from app.models.ranker.examples import Examples
+from app.models.ranker.feature import AUDIENCES, GROUP_AUDIENCES, Audience, Weights, in_order
 from app.models.ranker.fitted import Features, FittedFeatures, fit_features
-from app.models.ranker.group_examples import group_examples
+from app.models.ranker.group_examples import add_group_examples
+from app.models.ranker.group_scorer import GroupFeatures, GroupMatrices, GroupScorer
 from app.models.ranker.learning import best_half_life, choose
 from app.models.ranker.scorer import RankerScorer
-from app.models.ranker.training_windows import look_back
-from app.models.ranker.weights import prior_weights
+from app.models.ranker.training_windows import is_timed, look_back
+from app.models.ranker.weights import FEATURES, for_members, prior_weights
 from app.numerics.arrays import DAY
 from app.numerics.parallel import Progress, Runner, silent
 from app.numerics.similarity_matrix import SimilarityMatrix
@@ -24,9 +29,9 @@ from app.numerics.similarity_matrix import SimilarityMatrix
 @dataclass(frozen=True)
 class Ranker:
     fitted: FittedFeatures
-    group_walk: SimilarityMatrix  # PersonalRank's over the groups' choices
     weights: dict[Audience, Weights]  # an audience is missing where trending validated better
     half_life: float  # of the trending list, in seconds
+    groups: GroupMatrices = field(default_factory=GroupMatrices.empty)  # empty where no group has chosen
 
     @classmethod
     def unfitted(cls, candidates: Candidates) -> "Ranker":
@@ -34,26 +39,25 @@ class Ranker:
         weights = {
             audience: prior_weights(audience, bool(candidates.momentum.any())) for audience in AUDIENCES
         }
-        return cls(FittedFeatures.empty(), SimilarityMatrix.zeros(), weights, DAY)
+        return cls(FittedFeatures.empty(), weights | {"unseen_groups": for_members(weights["backers"])}, DAY)
 
-    def bind(self, walk: SimilarityMatrix, candidates: Candidates) -> RankerScorer:
-        return RankerScorer(Features(self.fitted, candidates), walk, self.group_walk, self.weights)
+    def bind(
+        self, walk: SimilarityMatrix, candidates: Candidates, topics: TopicLifts | None = None
+    ) -> RankerScorer:
+        features = Features(self.fitted, candidates)
+        groups = GroupScorer(GroupFeatures(features, walk, self.groups, topics), self.weights)
+        return RankerScorer(features, walk, groups, self.weights)
 
 
 def fit_ranker(
-    dataset: Dataset,
-    candidates: Candidates,
-    damping: float,
-    seed: int,
-    *,
-    runner: Runner | None = None,
-    progress: Progress = silent,
+    dataset: Dataset, candidates: Candidates, damping: float, seed: int, *, progress: Progress = silent
 ) -> tuple[Ranker, dict[str, Any]]:
-    """The ranker, and its validation figures by audience."""
-    random = np.random.default_rng(seed)
-    examples = look_back(dataset, candidates, damping, random, progress)
-    examples |= group_examples(dataset, candidates, damping, examples["backers"].timed, random)
-    half_life = best_half_life([examples["first_visits"], examples["backers"]])
+    """The ranker, and its validation figures by audience. Groups have their weights before any learning."""
+    examples = look_back(dataset, candidates, damping, np.random.default_rng(seed), progress)
+    half_life, timed = (
+        best_half_life([examples["first_visits"], examples["backers"]]),
+        examples["backers"].timed,
+    )
     chosen = {audience: choose(theirs, half_life) for audience, theirs in examples.items()}
     # An audience with too few cases follows the verdict on returning backers. With no times, a history has
     # no visits either, and a visitor's is read as a returning backer's.
@@ -62,19 +66,50 @@ def fit_ranker(
         for audience, (theirs, figures) in chosen.items()
         if theirs is not None and (figures or chosen["backers"][0] is not None)
     }
-    if not examples["backers"].timed and "backers" in weights:
-        weights["next_pledges"] = weights["backers"]
-
-    group_walk, count = SimilarityMatrix.zeros(), len(dataset.projects)
-    if len(dataset.chosen.times):
-        walk = fit_walk(
-            dataset.chosen,
-            count,
-            candidates.project_rows,
-            damping,
-            runner=runner,
-            max_bytes=matrix_bytes(count),
+    if "backers" in weights:
+        weights["groups"], weights["unseen_groups"] = (
+            prior_weights("groups", timed),
+            for_members(weights["backers"]),
         )
-        group_walk = SimilarityMatrix(walk.values, walk.indices, walk.width)
-    ranker = Ranker(fit_features(dataset, candidates), group_walk, weights, half_life)
+        if not timed:
+            weights["next_pledges"] = weights["backers"]
+    ranker = Ranker(fit_features(dataset, candidates), weights, half_life)
     return ranker, {audience: figures for audience, (_, figures) in chosen.items()}
+
+
+def fit_groups(
+    ranker: Ranker,
+    dataset: Dataset,
+    candidates: Candidates,
+    damping: float,
+    topics: TopicParams,
+    seed: int,
+    *,
+    runner: Runner | None = None,
+    progress: Progress = silent,
+) -> tuple[Ranker, dict[str, Any]]:
+    """The ranker with weights learned from groups' choices, and the figures of both kinds of group."""
+    validation: dict[str, Any] = {audience: {} for audience in GROUP_AUDIENCES}
+    if not len(dataset.chosen.times):
+        return ranker, validation
+    timed, weights = is_timed(dataset), dict(ranker.weights)
+    examples = {audience: Examples(audience, timed) for audience in GROUP_AUDIENCES}
+    priors = {audience: prior_weights(audience, timed) for audience in GROUP_AUDIENCES}
+    # Backers have far more cases than groups, so learning starts from what they showed.
+    priors["unseen_groups"] |= weights.get("unseen_groups", {})
+    examples["unseen_groups"].simpler[0] = in_order(FEATURES["unseen_groups"], priors["unseen_groups"])
+    add_group_examples(examples, dataset, candidates, damping, topics, np.random.default_rng(seed), progress)
+    for audience, theirs in examples.items():
+        chosen, figures = choose(theirs, ranker.half_life)
+        if not figures:
+            continue
+        validation[audience] = figures
+        if chosen is None:
+            weights.pop(audience, None)
+        else:
+            weights[audience] = priors[audience] if figures["chosen"] == "fixed" else chosen
+
+    count, columns, edges = len(dataset.projects), candidates.project_rows, group_edges(dataset)
+    walk = fit_walk(edges, count, columns, damping, runner=runner, max_bytes=matrix_bytes(count))
+    matrices = GroupMatrices.of(fit_ease(dataset.backed, count, columns), walk, edges, columns)
+    return replace(ranker, weights=weights, groups=matrices), validation

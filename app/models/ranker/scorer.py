@@ -6,16 +6,14 @@ from functools import cached_property
 import numpy as np
 
 from app.data.history import GroupQuery, History
-from app.models.own_projects import Sizes, hold_ranks
 from app.models.personalrank.scorer import backed_reasons, check_block
 from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
 from app.models.ranker.feature import AUDIENCES, Audience, Feature, Weights, in_order
 from app.models.ranker.fitted import Features, history_features
-from app.models.ranker.groups import CHOICE_FEATURES, CHOSEN, MEMBER_FEATURES, PEER_FEATURES, members_score
+from app.models.ranker.group_scorer import GroupScorer, audience_of
 from app.models.ranker.history_features import (
     COUNT,
     HISTORY_FEATURES,
-    Inputs,
     is_within_visit,
     score_backer,
     score_backers,
@@ -53,11 +51,11 @@ class RankerScorer:
         self,
         features: Features,
         walk: SimilarityMatrix,
-        group_walk: SimilarityMatrix,
+        groups: GroupScorer,
         weights: Mapping[Audience, Weights],
     ) -> None:
         """An audience with no weights is left to the trending list."""
-        self._features, self._group_walk, self._weights = features, group_walk, weights
+        self._features, self._groups, self._weights = features, groups, weights
         self._candidates, self._inputs = features.candidates, features.over_backers(walk)
         self._count = len(self._candidates)
         self._shared = {
@@ -90,45 +88,14 @@ class RankerScorer:
         check_block(indptr, project_rows, times, locations, out, self._count)
         return score_backers(self._inputs, self._blends, indptr, project_rows, times, locations, out)
 
-    @cached_property
-    def _sizes(self) -> Sizes:
-        return Sizes.of(self._candidates)
-
-    @cached_property
-    def _vectors(self) -> dict[str, Floats]:
-        """The weights of the history features, in each of their uses for groups."""
-        stored, peers = self._weights.get("groups", {}), np.zeros(COUNT, np.float32)
-        peers[list(PEER_FEATURES)] = _vector(list(PEER_FEATURES.values()), stored)
-        members = {"backers": self._blends[0, self._count :], "groups": _vector(MEMBER_FEATURES, stored)}
-        return members | {"choices": _vector(CHOICE_FEATURES, stored), "peers": peers}
-
-    @cached_property
-    def _group_inputs(self) -> Inputs:
-        return self._features.over_groups(self._group_walk)
-
-    def _of_choices(
-        self, inputs: Inputs, weights: Floats, query: GroupQuery, start: Floats
-    ) -> tuple[Floats, bool]:
-        scores, blend = np.empty(self._count, np.float32), np.concatenate((start, weights))[None]
-        return scores, score_backer(inputs, blend, query.project_rows, query.times, UNKNOWN, scores)
-
     def group(self, query: GroupQuery) -> Floats | None:
-        return hold_ranks(self._group, query, self._candidates, self._sizes)
-
-    def _group(self, query: GroupQuery) -> Floats | None:
-        """A group with no choices of its own is scored with the backers' weights."""
-        if (audience := _audience_of(query)) not in self._weights:
+        if (of_campaigns := self._shared.get(audience_of(query))) is None:
             return None
-        members = members_score(
-            self._inputs, self._vectors[audience], query.members, self._sizes, query.aggregation
-        )
-        known, scores = members is not None, self._shared[audience] + (0 if members is None else members)
-        if audience == "groups":
-            scores += np.float32(self._weights[audience].get(CHOSEN.name, 0.0)) * self._features.chosen
-            for inputs, use in (self._inputs, "choices"), (self._group_inputs, "peers"):
-                scores, is_personal = self._of_choices(inputs, self._vectors[use], query, scores)
-                known |= is_personal
-        return scores if known else None
+        return self._groups.scores(query, of_campaigns, self._fallback)
+
+    @cached_property
+    def _fallback(self) -> Floats | None:
+        return self.first_visit()
 
     def _rise(self, part: Floats, indices: Rows) -> Floats:
         """Over the mean open campaign."""
@@ -183,21 +150,13 @@ class RankerScorer:
     def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
         if (scores := self.group(query)) is None:
             return [[] for _ in indices]
-        audience, category = _audience_of(query), np.zeros(self._count, np.float32)
-        # Only its own choices name a category. In a member's, the one item without it would be theirs.
-        if audience == "groups":
-            category, _ = self._of_choices(
-                self._inputs, _only("category", self._vectors["choices"]), query, category
-            )
+        audience, category = audience_of(query), self._groups.category_part(query)
         totals = self._by_reason(_CAMPAIGN, self._campaign_parts(audience))
         totals["group_taste"] = scores - self._shared[audience] - category
         rises = {reason: self._rise(total, indices) for reason, total in totals.items()}
         rises["category"] = category[indices]
-        return [_best_first(_named(rises, at)) for at in range(len(indices))]
-
-
-def _audience_of(query: GroupQuery) -> Audience:
-    return "groups" if len(query.project_rows) else "backers"
+        lists = [_best_first(_named(rises, at)) for at in range(len(indices))]
+        return self._groups.detailed(query, indices, lists)
 
 
 def _named(rises: Mapping[ReasonKind, Floats], at: int) -> list[Reason]:

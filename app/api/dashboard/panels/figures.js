@@ -15,6 +15,7 @@ const AUDIENCES = {
   first_visits: "first visits",
   next_pledges: "next pledges in a visit",
   groups: "groups",
+  unseen_groups: "groups with no choices",
 };
 let allTopics = false;
 
