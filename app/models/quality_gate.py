@@ -157,7 +157,12 @@ def regression(
     `refused` is the latest snapshot if its pledges were refused. Later real pledges must not dilute them.
     """
     ranker = models.ranker
-    tables = models.walk, ranker.groups.walk, ranker.fitted.cooccurrence, ranker.fitted.group_cooccurrence
+    tables = (
+        models.walk,
+        ranker.groups.peer_walk,
+        ranker.fitted.cooccurrence,
+        ranker.fitted.group_cooccurrence,
+    )
     weights = [sum(theirs.values()) for theirs in (*ranker.weights.values(), models.audience.weights)]
     if not np.isfinite([table.values.sum() for table in tables] + weights).all():
         return "its tables or weights have values that are not finite"

@@ -134,7 +134,7 @@ def member_edges(dataset: Dataset) -> Edges:
     return Edges.of(owners, chosen.project_rows[picks], chosen.times[picks], len(memberships))
 
 
-def group_edges(dataset: Dataset) -> Edges:
+def joint_edges(dataset: Dataset) -> Edges:
     """One graph of the groups' choices, `member_edges`, and the pledges of all who are in a group."""
     backed, rows = dataset.backed, np.unique(dataset.members.backer_rows)
     picks, lengths = spans(backed.indptr, rows), np.diff(backed.indptr)[rows]

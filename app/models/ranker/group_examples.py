@@ -12,8 +12,6 @@ from app.data.splits import Split
 from app.data.status import TRENDING_HALF_LIVES
 from app.models.crowdrec.model import TopicParams, quick_fit
 from app.models.personalrank.walk import WalkSystem, sum_rows
-from app.models.ranker.cooccurrence import group_edges
-from app.models.ranker.ease import fit_ease
 from app.models.ranker.examples import Examples
 from app.models.ranker.feature import Audience
 from app.models.ranker.fitted import Features, Metadata, fit_features
@@ -46,11 +44,9 @@ def add_cases(
     past, candidates = split.past, split.candidates
     fitted, choices = fit_features(past, candidates), [choices_of(case.query) for case in cases]
     histories = [one for case, own in zip(cases, choices, strict=True) for one in (*case.query.members, own)]
-    edges, columns = group_edges(past), candidates.project_rows
-    ease = fit_ease(past.backed, len(past.projects), columns)
     tables = (
         _walks(split, past.backed, damping, histories),
-        GroupMatrices.of(ease, _walks(split, edges, damping, choices), edges, columns),
+        GroupMatrices.of(past, candidates.project_rows, lambda edges: _walks(split, edges, damping, choices)),
         quick_fit(past, candidates, topics).bind_lifts(candidates),
     )
     metadata, firsts = Metadata(fitted, candidates), accumulate(len(case.query.members) + 1 for case in cases)

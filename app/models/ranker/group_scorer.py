@@ -1,29 +1,31 @@
 """A group's score under the ranker, and the same features one by one for training."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from app.data.dataset import Edges
+from app.data.dataset import Dataset, Edges
 from app.data.history import GroupQuery, History
 from app.models.crowdrec.lifts import TopicLifts
 from app.models.own_projects import Sizes, hold_ranks
 from app.models.ranker.campaign_features import padded
-from app.models.ranker.feature import GROUP_AUDIENCES, Audience, Weights, in_order
+from app.models.ranker.cooccurrence import joint_edges
+from app.models.ranker.ease import fit_ease
+from app.models.ranker.feature import GROUP_AUDIENCES, Audience, Feature, Weights, in_order
 from app.models.ranker.fitted import Features, history_features
 from app.models.ranker.groups import (
     CHOICE_FEATURES,
+    CHOICE_USES,
     CHOSEN,
     MEMBER_FEATURES,
-    PEER_FEATURES,
     TOPICS,
     Graph,
     add_member_features,
     members_score,
 )
-from app.models.ranker.history_features import COUNT, WALK_SHARE, Inputs, add_history_features
+from app.models.ranker.history_features import WALK_SHARE, Inputs, add_history_features
 from app.models.scorer import Reason
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows
 from app.numerics.similarity_matrix import SimilarityMatrix
@@ -34,21 +36,24 @@ class GroupMatrices:
     """What only groups' features need from a fit."""
 
     ease: SimilarityMatrix
-    walk: SimilarityMatrix  # PersonalRank's over `group_edges`
-    shares: Doubles  # (fitted candidates,) of those edges
+    peer_walk: SimilarityMatrix  # PersonalRank's over the groups' choices
+    joint_walk: SimilarityMatrix  # and over `joint_edges`
+    joint_shares: Doubles  # (fitted candidates,) of those edges
 
     @classmethod
     def of(
-        cls, ease: SimilarityMatrix, walk: SimilarityMatrix, edges: Edges, columns: Rows
+        cls, dataset: Dataset, columns: Rows, walk_over: Callable[[Edges], SimilarityMatrix]
     ) -> "GroupMatrices":
-        degrees = np.bincount(edges.project_rows, minlength=columns.max(initial=0) + 1)[columns]
-        return cls(
-            ease, SimilarityMatrix(walk.values, walk.indices, walk.width), degrees / max(degrees.sum(), 1)
-        )
+        edges, count = joint_edges(dataset), len(dataset.projects)
+        degrees = np.bincount(edges.project_rows, minlength=count)[columns]
+        walks = (walk_over(graph) for graph in (dataset.chosen, edges))
+        peer, joint = (SimilarityMatrix(walk.values, walk.indices, walk.width) for walk in walks)
+        return cls(fit_ease(dataset.backed, count, columns), peer, joint, degrees / max(degrees.sum(), 1))
 
     @classmethod
     def empty(cls) -> "GroupMatrices":
-        return cls(SimilarityMatrix.zeros(), SimilarityMatrix.zeros(), np.zeros(0))
+        zeros = SimilarityMatrix.zeros()
+        return cls(zeros, zeros, zeros, np.zeros(0))
 
 
 def audience_of(query: GroupQuery) -> Audience:
@@ -59,15 +64,16 @@ def choices_of(query: GroupQuery) -> History:
     return History(UNKNOWN, query.project_rows, query.times, UNKNOWN)
 
 
+def _vector(features: Mapping[int, Feature], weights: Weights) -> Floats:
+    """For the kernels: the weights of these features at their indices, and 0 at the others."""
+    vector = np.zeros(len(MEMBER_FEATURES), np.float32)
+    vector[list(features)] = in_order(list(features.values()), weights)
+    return vector
+
+
 def _add_choices(inputs: Inputs, weights: Floats, query: GroupQuery, scores: Floats) -> bool:
     rows, scratch = query.project_rows, np.zeros(len(scores), np.int32)
     return add_history_features(inputs, weights, rows, query.times, UNKNOWN, rows, scores[None], scratch)
-
-
-def _peer_weights(weights: Weights) -> Floats:
-    vector = np.zeros(COUNT, np.float32)
-    vector[list(PEER_FEATURES)] = in_order(list(PEER_FEATURES.values()), weights)
-    return vector
 
 
 @dataclass(frozen=True)
@@ -84,10 +90,11 @@ class GroupFeatures:
         return self.features.over_backers(self.walk), self.matrices.ease.values, self.matrices.ease.indices
 
     @cached_property
-    def peers(self) -> Inputs:
-        inputs = self.features.over_groups(self.matrices.walk)
-        inputs[5][WALK_SHARE] = padded(self.matrices.shares, self.features.candidates)
-        return inputs
+    def for_choices(self) -> list[Inputs]:
+        """One for each of `CHOICE_USES`."""
+        peers, joint = map(self.features.over_groups, (self.matrices.peer_walk, self.matrices.joint_walk))
+        joint[5][WALK_SHARE] = padded(self.matrices.joint_shares, self.features.candidates)
+        return [self.backers[0], peers, joint]
 
     def topic_lift(self, query: GroupQuery) -> Floats | None:
         return self.topics.log_lift(query) if self.topics else None
@@ -97,7 +104,7 @@ class GroupFeatures:
 
         They give the served score under `product`, except at the projects that members backed. The walks
         hold solved histories: the backers' has the members from row `first` on and then the choices, which
-        are row `own` of the groups'.
+        are row `own` of the other two.
         """
         members, known = np.zeros((len(MEMBER_FEATURES), len(self.features.candidates)), np.float32), 0
         ones, scratch = np.ones(len(members), np.float32), np.zeros(members.shape[1], np.int32)
@@ -108,13 +115,12 @@ class GroupFeatures:
                 members, known = members + theirs, known + 1
         topics = np.zeros(len(scratch)) if (lift := self.topic_lift(query)) is None else lift
         parts = [self.features.of_campaigns, self.features.chosen, topics, members / max(known, 1)]
-        if len(query.project_rows):
-            history, weights = choices_of(query), {feature.name: 1.0 for feature in PEER_FEATURES.values()}
-            choices, by_backers = history_features(self.backers[0], history, None, walk_rows[-1])
-            peers, by_peers = history_features(
-                self.peers, history, _peer_weights(weights), np.full(1, own, np.int32)
-            )
-            parts, known = [*parts, choices, peers[list(PEER_FEATURES)]], known or by_backers or by_peers
+        own_row = np.full(1, own, np.int32)
+        uses = zip(CHOICE_USES, self.for_choices, (walk_rows[-1], own_row, own_row), strict=True)
+        for use, inputs, row in uses if len(query.project_rows) else ():
+            ones = _vector(use, {feature.name: 1.0 for feature in use.values()})
+            values, is_personal = history_features(inputs, choices_of(query), ones, row)
+            parts, known = [*parts, values[list(use)]], known or is_personal
         return np.vstack(parts, dtype=np.float32), bool(known)
 
 
@@ -127,16 +133,13 @@ class GroupScorer:
         return Sizes.of(self._candidates)
 
     @cached_property
-    def _vectors(self) -> dict[str, Floats]:
-        """The weights of a history's features: a member's by audience, and in both uses of the choices."""
-        stored = self._weights.get("groups", {})
-        vectors = {
-            "choices": in_order(CHOICE_FEATURES, stored).astype(np.float32),
-            "peers": _peer_weights(stored),
-        }
-        for audience in GROUP_AUDIENCES:
-            vectors[audience] = in_order(MEMBER_FEATURES, self._weights.get(audience, {})).astype(np.float32)
-        return vectors
+    def _for_members(self) -> dict[Audience, Floats]:
+        features = dict(enumerate(MEMBER_FEATURES))
+        return {name: _vector(features, self._weights.get(name, {})) for name in GROUP_AUDIENCES}
+
+    @cached_property
+    def _for_choices(self) -> list[Floats]:
+        return [_vector(use, self._weights.get("groups", {})) for use in CHOICE_USES]
 
     def scores(self, query: GroupQuery, of_campaigns: Floats, fallback: Floats | None) -> Floats | None:
         """`of_campaigns` is the campaign features' part. `fallback` ranks for a group with nobody known."""
@@ -146,8 +149,8 @@ class GroupScorer:
             + np.float32(self._weights[audience].get(CHOSEN.name, 0.0)) * self._of.features.chosen
         )
         if audience == "groups":
-            for inputs, use in (self._of.backers[0], "choices"), (self._of.peers, "peers"):
-                known |= _add_choices(inputs, self._vectors[use], query, start)
+            for inputs, weights in zip(self._of.for_choices, self._for_choices, strict=True):
+                known |= _add_choices(inputs, weights, query, start)
 
         def score(asked: GroupQuery) -> Floats | None:
             scores = self._with_members(start, known, asked)
@@ -159,7 +162,7 @@ class GroupScorer:
     def _with_members(self, start: Floats, known: bool, query: GroupQuery) -> Floats | None:
         audience, backers = audience_of(query), self._of.backers
         members = members_score(
-            backers, self._vectors[audience], query.members, self._sizes, query.aggregation
+            backers, self._for_members[audience], query.members, self._sizes, query.aggregation
         )
         if members is None and not known:
             return None
@@ -172,8 +175,8 @@ class GroupScorer:
     def category_part(self, query: GroupQuery) -> Floats:
         """Only its own choices name a category. In a member's, the one item without it would be theirs."""
         part = np.zeros(len(self._candidates), np.float32)
-        is_category = np.array([feature.reason == "category" for feature in CHOICE_FEATURES])
-        _add_choices(self._of.backers[0], self._vectors["choices"] * is_category, query, part)
+        use = {at: feature for at, feature in enumerate(CHOICE_FEATURES) if feature.reason == "category"}
+        _add_choices(self._of.backers[0], _vector(use, self._weights.get("groups", {})), query, part)
         return part
 
     def detailed(self, query: GroupQuery, indices: Rows, lists: list[list[Reason]]) -> list[list[Reason]]:

@@ -20,7 +20,8 @@ from app.data.splits import Split, history_of, split_off
 from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of, spans
 
 UNSEEN_SHARE, STORED_SHARE = 0.2, 0.4  # of the groups, in one split with no times
-REPLAYED_SHARE = 0.5  # of the choices; the earlier ones are only the first split's past
+# The latest choices are replayed: few enough that a split's fit stays fresh, but more where they are scarce.
+LEAST_SHARE, MOST_SHARE, ENOUGH_CHOICES = 0.25, 0.5, 300
 MOST_VISITS = 5_000  # that a split's cases can look back on
 MOST_MEMBERS = 24  # who stand for a larger group
 
@@ -109,17 +110,18 @@ def by_time(
 ) -> Iterator[tuple[Split, list[GroupCase]]]:
     """Windows of equally many choices. A case is a group at its first pledge of the window."""
     times = np.sort(dataset.chosen.times[dataset.chosen.times <= candidates.now])
-    times = times[-min(round(REPLAYED_SHARE * len(times)), 4 * most * windows) :]
+    replayed = np.clip(ENOUGH_CHOICES, LEAST_SHARE * len(times), MOST_SHARE * len(times))
+    times = times[-min(round(replayed), 4 * most * windows) :]
     starts = np.unique(times[np.arange(windows) * len(times) // windows]) if len(times) else times
     for start, until in pairwise([*starts, np.nextafter(candidates.now, np.inf)]):
         pledges, firsts = dataset.pledges, np.full(len(dataset.members) + 1, np.inf)
         within = (pledges.group_row >= 0) & (start <= pledges.time) & (pledges.time < until)
         np.minimum.at(firsts, pledges.group_row[within], pledges.time[within])
         rows = random.permutation(np.flatnonzero(firsts < np.inf))[: 2 * most]
-        # Those with no earlier choice are unseen as they are. More are made so, up to half of all.
+        # Those with no earlier choice are unseen as they are. More are made so, up to a third of all.
         is_earlier, unseen = ~(pledges.time >= start), np.zeros(len(firsts), np.bool_)
         is_new = ~np.isin(rows, pledges.group_row[is_earlier])
-        unseen[rows[np.argsort(~is_new, kind="stable")[: max(len(rows) // 2, is_new.sum())]]] = True
+        unseen[rows[np.argsort(~is_new, kind="stable")[: max(len(rows) // 3, is_new.sum())]]] = True
         held = _with_members_pledges(dataset, unseen[pledges.group_row] & is_earlier) & is_earlier
         replay = Replay(dataset.where(~held), until, MOST_VISITS, candidates.params)
         split = replay.split(start, until)

@@ -21,15 +21,20 @@ from app.numerics.arrays import UNKNOWN, Doubles, Floats, Offsets, Rows, kernel
 MOST_LEFT_OUT = 8  # of a member's own open projects, the latest; each takes one more scoring
 
 # EASE fits a pledge too closely to be read from the choices: through them it would raise a member's project.
-MEMBER, EASE = "member_", Feature("ease", "backed", (0.0, 0.4, 0.0), 0.0)
-MEMBER_FEATURES = [feature.scaled(MEMBER, 0.8) for feature in (*HISTORY_FEATURES, EASE)]
+MEMBER, EASE = "member_", Feature("ease", "backed", (0.0, 0.7, 0.0), 0.0)
+MEMBER_FEATURES = [feature.scaled(MEMBER, 0.5) for feature in (*HISTORY_FEATURES, EASE)]
 CHOICE_FEATURES = [feature.scaled("choice_", 1.0) for feature in HISTORY_FEATURES]
-# What other groups and their members say, given a group's choices; see `group_edges` and `member_edges`.
-PEER_FEATURES = {
-    WALK: Feature("peer_walk", "group_taste", (0.0, 0.5, 0.0), 0.0),
-    COOCCURRENCE: Feature("peer_cooccurrence", "group_taste", (0.0, 0.7, 0.0), 0.0),
-}
-CHOSEN = Feature("chosen", "group_taste", (0.0, 0.4, 0.0), 0.0)  # by how many groups
+# The choices are read on three graphs: the backers', the groups' and `joint_edges`. Each use names the
+# history features that it takes, by their index.
+CHOICE_USES = (
+    dict(enumerate(CHOICE_FEATURES)),
+    {
+        WALK: Feature("peer_walk", "group_taste", (0.0, 0.3, 0.0), 0.0),
+        COOCCURRENCE: Feature("peer_cooccurrence", "group_taste", (0.0, 0.7, 0.0), 0.0),
+    },
+    {WALK: Feature("joint_walk", "group_taste", (0.0, 0.4, 0.0), 0.0)},
+)
+CHOSEN = Feature("chosen", "group_taste", (0.0, 0.6, 0.0), 0.0)  # by how many groups
 TOPICS = Feature("topics", "group_taste", (0.0, 0.5, 0.0), 0.0)  # the folded-in group's log lift
 
 Graph = tuple[Inputs, Floats, Rows]

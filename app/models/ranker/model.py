@@ -10,8 +10,7 @@ from app.data.dataset import Dataset
 from app.models.crowdrec.lifts import TopicLifts
 from app.models.crowdrec.params import TopicParams
 from app.models.personalrank.walk import fit_walk
-from app.models.ranker.cooccurrence import group_edges, matrix_bytes
-from app.models.ranker.ease import fit_ease
+from app.models.ranker.cooccurrence import matrix_bytes
 from app.models.ranker.examples import Examples
 from app.models.ranker.feature import AUDIENCES, GROUP_AUDIENCES, Audience, Weights, in_order
 from app.models.ranker.fitted import Features, FittedFeatures, fit_features
@@ -109,7 +108,10 @@ def fit_groups(
         else:
             weights[audience] = priors[audience] if figures["chosen"] == "fixed" else chosen
 
-    count, columns, edges = len(dataset.projects), candidates.project_rows, group_edges(dataset)
-    walk = fit_walk(edges, count, columns, damping, runner=runner, max_bytes=matrix_bytes(count))
-    matrices = GroupMatrices.of(fit_ease(dataset.backed, count, columns), walk, edges, columns)
+    count, columns = len(dataset.projects), candidates.project_rows
+    matrices = GroupMatrices.of(
+        dataset,
+        columns,
+        lambda edges: fit_walk(edges, count, columns, damping, runner=runner, max_bytes=matrix_bytes(count)),
+    )
     return replace(ranker, weights=weights, groups=matrices), validation

@@ -2,7 +2,7 @@
 
 from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
 from app.models.ranker.feature import GROUP_AUDIENCES, Audience, Feature, Weights
-from app.models.ranker.groups import CHOICE_FEATURES, CHOSEN, MEMBER, MEMBER_FEATURES, PEER_FEATURES, TOPICS
+from app.models.ranker.groups import CHOICE_USES, CHOSEN, MEMBER, MEMBER_FEATURES, TOPICS
 from app.models.ranker.history_features import HISTORY_FEATURES
 
 _OF_ANY_GROUP = [*CAMPAIGN_FEATURES, CHOSEN, TOPICS, *MEMBER_FEATURES]
@@ -10,7 +10,7 @@ FEATURES: dict[Audience, list[Feature]] = {
     "first_visits": [*CAMPAIGN_FEATURES],
     "backers": [*CAMPAIGN_FEATURES, *HISTORY_FEATURES],
     "next_pledges": [*CAMPAIGN_FEATURES, *HISTORY_FEATURES],
-    "groups": [*_OF_ANY_GROUP, *CHOICE_FEATURES, *PEER_FEATURES.values()],
+    "groups": [*_OF_ANY_GROUP, *(feature for use in CHOICE_USES for feature in use.values())],
     "unseen_groups": _OF_ANY_GROUP,
 }
 

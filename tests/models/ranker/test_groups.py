@@ -12,7 +12,7 @@ from app.models.crowdrec.model import quick_fit
 from app.models.personalrank.walk import fit_walk
 from app.models.ranker import ease
 from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
-from app.models.ranker.cooccurrence import group_edges, member_edges
+from app.models.ranker.cooccurrence import joint_edges, member_edges
 from app.models.ranker.ease import fit_ease
 from app.models.ranker.feature import GROUP_AUDIENCES, in_order
 from app.models.ranker.fitted import Features, fit_features, history_features
@@ -49,10 +49,10 @@ def test_ease_is_a_ridge_regression_of_each_project_on_the_others(monkeypatch):
     assert not fit_ease(edges, 13, columns).values.size
 
 
-def test_the_groups_graph_has_their_choices_their_linking_members_and_their_members_pledges():
+def test_the_joint_graph_has_groups_choices_their_linking_members_and_their_members_pledges():
     pledges = [(-1, 0, 0), (-1, 1, 1), (-1, 2, 1), (-1, 3, 2), (0, 4), (0, 5), (101, 4)]
     dataset = dataset_of(pledges, 6, 102, [(0, 1), (1, 2), tuple(range(101))])
-    links, edges = member_edges(dataset), group_edges(dataset)
+    links, edges = member_edges(dataset), joint_edges(dataset)
     assert links.project_rows.tolist() == [0, 1, 2] and len(set(links.owner_rows())) == 1
     owned = [edges.row(owner)[0].tolist() for owner in range(len(edges))]
     assert [theirs for theirs in owned if theirs] == [[0], [1, 2], [3], [0, 1, 2], [4, 5]]
@@ -139,9 +139,8 @@ def test_examples_score_as_serving_does(held_out, models):
     (_, split, cases), recorded, params = held_out, Recorded(), models.topics.params
     add_cases(dict.fromkeys(GROUP_AUDIENCES, recorded), split, cases, 0.8, params, np.random.default_rng(0))
     past, columns, count = split.past, split.candidates.project_rows, len(split.past.projects)
-    edges, topics = group_edges(past), quick_fit(past, split.candidates, params)
-    walk, group_walk = (fit_walk(graph, count, columns, 0.8) for graph in (past.backed, edges))
-    matrices = GroupMatrices.of(fit_ease(past.backed, count, columns), group_walk, edges, columns)
+    walk, topics = fit_walk(past.backed, count, columns, 0.8), quick_fit(past, split.candidates, params)
+    matrices = GroupMatrices.of(past, columns, lambda edges: fit_walk(edges, count, columns, 0.8))
     ranker = Ranker(fit_features(past, split.candidates), EVERY_FEATURE, 0.0, matrices)
     for (_, query, candidates, eligible, _), features in zip(cases, recorded, strict=True):
         served = ranker.bind(walk, candidates, topics.bind_lifts(candidates)).group(query)
