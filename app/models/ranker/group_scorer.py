@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from app.data.dataset import Dataset, Edges
-from app.data.history import GroupQuery, History
+from app.data.history import GroupQuery, Histories, History
 from app.models.crowdrec.lifts import TopicLifts
 from app.models.own_projects import Sizes, hold_ranks
 from app.models.ranker.campaign_features import padded
@@ -23,6 +23,7 @@ from app.models.ranker.groups import (
     TOPICS,
     Graph,
     add_member_features,
+    cap_linked,
     members_score,
 )
 from app.models.ranker.history_features import WALK_SHARE, Inputs, add_history_features
@@ -149,8 +150,8 @@ class GroupScorer:
             + np.float32(self._weights[audience].get(CHOSEN.name, 0.0)) * self._of.features.chosen
         )
         if audience == "groups":
-            for inputs, weights in zip(self._of.for_choices, self._for_choices, strict=True):
-                known |= _add_choices(inputs, weights, query, start)
+            part, known = self._of_choices(query)
+            start += part
 
         def score(asked: GroupQuery) -> Floats | None:
             scores = self._with_members(start, known, asked)
@@ -158,6 +159,18 @@ class GroupScorer:
             return fallback if scores is None and asked is not query else scores
 
         return hold_ranks(score, query, self._candidates, self._sizes)
+
+    def _of_choices(self, query: GroupQuery) -> tuple[Floats, bool]:
+        """A member who backed a choice links it to their other projects in the fit, so those are capped."""
+        parts, known = np.zeros((len(CHOICE_USES), len(self._candidates)), np.float32), False
+        for inputs, weights, part in zip(self._of.for_choices, self._for_choices, parts, strict=True):
+            known |= _add_choices(inputs, weights, query, part)
+        of_backers, of_groups, joint = parts
+        of_backers += joint
+        if len(query.members):
+            members = Histories.of(query.members)
+            cap_linked(of_backers, members.indptr, members.project_rows, query.project_rows, self._sizes)
+        return of_backers + of_groups, known
 
     def _with_members(self, start: Floats, known: bool, query: GroupQuery) -> Floats | None:
         audience, backers = audience_of(query), self._of.backers

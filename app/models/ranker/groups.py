@@ -131,6 +131,19 @@ def _add_members(
     return known
 
 
+@kernel()
+def cap_linked(scores: Floats, indptr: Offsets, project_rows: Rows, choices: Rows, sizes: Sizes) -> None:
+    """Lower `scores` to neutral at the projects of each member who backed one of the group's choices."""
+    backed = np.zeros(len(scores), np.bool_)
+    for member in range(len(indptr) - 1):
+        history = project_rows[indptr[member] : indptr[member + 1]]
+        for row in history:
+            at = np.searchsorted(choices, row)
+            if at < len(choices) and choices[at] == row:
+                cap_at_neutral(scores, history, sizes, backed)
+                break
+
+
 def members_score(
     graph: Graph, weights: Floats, members: Sequence[History], sizes: Sizes, aggregation: Aggregation
 ) -> Floats | None:

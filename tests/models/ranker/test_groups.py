@@ -22,6 +22,7 @@ from app.models.ranker.group_splits import at_random, by_time
 from app.models.ranker.groups import MEMBER_FEATURES, MOST_LEFT_OUT
 from app.models.ranker.model import Ranker, fit_groups, fit_ranker
 from app.models.ranker.weights import FEATURES
+from app.models.registry import ModelParams, fit_models
 from tests.models.crowdrec.platforms import NOW, candidates_for, dataset_of, rows
 from tests.models.slow_groups import capped, log_score, own_indices, without
 
@@ -180,6 +181,30 @@ def test_a_members_new_pledge_does_not_raise_its_project(dataset, candidates, sc
         project_rows = np.insert(first.project_rows, at, candidates.project_rows[best])
         first = first._replace(project_rows=project_rows, times=np.insert(first.times, at, NOW))
         assert scorer.group(query._replace(members=[first, *others]))[best] <= before[best] + 1e-3
+
+
+def test_a_members_pledge_in_the_fit_does_not_raise_its_project_through_the_groups_choices(
+    dataset, candidates, models, scorer
+):
+    cases = []
+    for row in range(0, 300, 6):
+        query = group_query_of(dataset, row)
+        linked = [one for one in query.members if np.isin(one.project_rows, query.project_rows).any()]
+        taken = np.concatenate([query.project_rows, *(member.project_rows for member in query.members)])
+        if linked:
+            scores = np.where(np.isin(candidates.project_rows, taken), -np.inf, scorer.group(query))
+            cases.append((row, linked[0].backer_row, np.argsort(-scores)[15]))
+    new = dataset_of([(backer, candidates.project_rows[index]) for _, backer, index in cases], 1, 1).pledges
+    both = {name: np.append(column, getattr(new, name)) for name, column in vars(dataset.pledges).items()}
+    later = replace(dataset, pledges=replace(new, **both))
+    refitted = fit_models(later, candidates, ModelParams(topics=models.topics.params)).bind(candidates)
+
+    def ranks(scorer, dataset):
+        lists = ((scorer.group(group_query_of(dataset, row)), index) for row, _, index in cases)
+        return np.array([(scores > scores[index]).sum() for scores, index in lists])
+
+    before, after = ranks(scorer, dataset), ranks(refitted["default"], later)
+    assert len(cases) > 20 and after.mean() >= before.mean() and (after < 10).sum() <= 1
 
 
 def test_a_groups_reasons_say_how_many_it_fits_and_name_nothing_that_a_member_backed(
