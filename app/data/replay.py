@@ -69,7 +69,7 @@ class Replay:
 
     def candidates_before(self, split: Split, times: Iterable[float]) -> Iterator[Candidates]:
         """The split's candidates just before each of these times, which ascend within its future."""
-        status = _Status(self.dataset, split)
+        status = MovingStatus(self.dataset, split)
         return (replace(status.before(time), visits=self._visits_before(time)) for time in times)
 
     def _visits_before(self, time: float) -> Visits:
@@ -137,7 +137,7 @@ def _backing_steps(pledges: Pledges, wanted: Mask) -> tuple[Mask, Doubles, Doubl
     return is_first[back], added[back], pledges.time[order][first][back]
 
 
-class _Status:
+class MovingStatus:
     """A split's candidates, moved forward through its future."""
 
     def __init__(self, dataset: Dataset, split: Split) -> None:

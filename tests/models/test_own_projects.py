@@ -8,18 +8,18 @@ from tests.models.crowdrec.platforms import candidates_for, dataset_of, newcomer
 from tests.models.slow_groups import capped
 
 
-def board_of_size(count, random):
+def candidates_of_size(count, random):
     candidates = candidates_for(dataset_of([(0, 0)], count, 1))
-    return replace(
-        candidates, backers=random.integers(9, size=count) * 1.0, is_open=random.random(count) < 0.8
-    )
+    closes = np.where(random.random(count) < 0.8, np.inf, candidates.now - 1)
+    projects = replace(candidates.projects, closes=closes)
+    return replace(candidates, projects=projects, backers=random.integers(9, size=count) * 1.0)
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 12, 60])
-def test_neutral_matches_its_definition_on_boards_of_any_size(count):
+def test_neutral_matches_its_definition_for_any_number_of_candidates(count):
     random = np.random.default_rng(count)
     for _ in range(30):
-        candidates, backed = board_of_size(count, random), np.zeros(count, bool)
+        candidates, backed = candidates_of_size(count, random), np.zeros(count, bool)
         history = newcomer(*random.choice(count, random.integers(1, count + 1), False))
         scores = random.normal(size=count).astype(np.float32)
         expected = capped(candidates, history, scores)
@@ -38,7 +38,7 @@ def test_ranks_are_held_whatever_the_model_and_nothing_else_moves(count):
 
     random = np.random.default_rng(count)
     for _ in range(40):
-        candidates = board_of_size(count, random)
+        candidates = candidates_of_size(count, random)
         own = sorted(random.choice(count, min(random.integers(1, 4), count), False))
         held = hold_ranks(score, query([newcomer(*own)]), candidates, Sizes.of(candidates))
         plain, others = score(query([newcomer(*own)])), np.delete(np.arange(count), own)

@@ -9,7 +9,7 @@ from scipy.linalg import inv
 
 from app.data.dataset import Edges
 from app.models.ranker.cooccurrence import matrix_bytes
-from app.models.ranker.history_features import _log_ratio
+from app.models.ranker.history_features import log_ratio
 from app.numerics.arrays import UNKNOWN, Floats, Offsets, Rows, inverse_index, kernel
 from app.numerics.similarity_matrix import SimilarityMatrix, add_row
 
@@ -75,5 +75,5 @@ def add_ease(
         return False
     floor, factor = np.float32(np.sqrt(squares / len(sums))), np.float32(GAIN * weight)
     for index in range(len(sums)):
-        out[index] += factor * _log_ratio(sums[index] + floor, floor)
+        out[index] += factor * log_ratio(sums[index] + floor, floor)
     return True

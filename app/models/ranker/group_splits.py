@@ -14,7 +14,7 @@ from numpy.random import Generator
 from app.data.candidates import Candidates
 from app.data.dataset import Dataset, Members
 from app.data.history import GroupQuery, History
-from app.data.replay import Replay, _Status
+from app.data.replay import MovingStatus, Replay
 from app.data.selection import Exclusions
 from app.data.splits import Split, history_of, split_off
 from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of, spans
@@ -126,7 +126,7 @@ def by_time(
         replay = Replay(dataset.where(~held), until, MOST_VISITS, candidates.params)
         split = replay.split(start, until)
         split = replace(split, past=_without_members(split.past, unseen))
-        status, cases = _Status(replay.dataset, split), list[GroupCase]()
+        status, cases = MovingStatus(replay.dataset, split), list[GroupCase]()
         for row in rows[np.argsort(firsts[rows], kind="stable")].tolist():
             live = replace(status.before(firsts[row]), visits=replay.visits.before(firsts[row]))
             cases += _case(split, row, live, firsts[row])

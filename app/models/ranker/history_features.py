@@ -58,7 +58,7 @@ quickest to pass to a kernel."""
 
 
 @kernel(inline="always")
-def _log_ratio(above: np.float32, below: np.float32) -> np.float32:
+def log_ratio(above: np.float32, below: np.float32) -> np.float32:
     """log(above / below) to 1e-5, with one division and in a form that vectorises."""
     bits = np.float32(below).view(np.int32)
     twos = np.int32(np.int32(np.float32(above).view(np.int32) - bits + (1 << 22)) >> 23)
@@ -100,7 +100,7 @@ def _add_lift(
     scale, factor = max(usual, np.float32(1e-3)) / total, np.float32(weight)
     floor = np.float32(pseudo * scale + 1e-12 if pseudo else LEAST_SHARE / len(sums))
     for index in range(len(sums)):
-        out[index] += factor * _log_ratio(sums[index] * scale + floor, shares[index] + floor)
+        out[index] += factor * log_ratio(sums[index] * scale + floor, shares[index] + floor)
     return True
 
 
@@ -113,7 +113,7 @@ def _add_votes(out: Floats, weight: float, indices: Rows, votes: Floats, kind: i
     per_share = np.float32(PSEUDO_VOTES * EVEN_CANDIDATES) + total
     for slot, index in enumerate(indices):
         chance = np.float32(PSEUDO_VOTES) + per_share * shares[index]
-        out[index] += np.float32(weight) * _log_ratio(votes[slot, kind] + chance, chance)
+        out[index] += np.float32(weight) * log_ratio(votes[slot, kind] + chance, chance)
     return bool(total > 0)
 
 
