@@ -1,7 +1,7 @@
 """The latest visits of a view. They follow from the stored pledges alone, so every replica has the same."""
 
-from collections import defaultdict
 from collections.abc import Collection
+from itertools import pairwise
 
 import numpy as np
 
@@ -10,11 +10,12 @@ from app.data.visits import MOST_PLEDGES, RECENT_VISITS, PledgeLog, Visits, visi
 from app.data.vocabulary import GrowingVocabulary
 from app.domain.values import CLOCK_SKEW
 from app.models.snapshot import Snapshot
+from app.numerics.arrays import offsets_of
 from app.store.sql import feed
 from app.store.sql.database import Connection
 
 KEPT_VISITS = RECENT_VISITS * 5 // 4  # so that refunds and erasures leave enough
-MOST_BATCHES = 16  # of RECENT_VISITS backers, however many of them only renewed
+MOST_BATCHES = 16  # of KEPT_VISITS backers, however many of them only renewed
 
 
 class VisitStore:
@@ -44,17 +45,15 @@ class VisitStore:
         if ours:
             self._read(connection, ours, usual, now)
         fitted = self._latest_in(self._snapshot, now) if self._snapshot else []
-        for backers in (
-            fitted,
-            [(name, self._changed[name]) for name in waiting[: MOST_BATCHES * RECENT_VISITS]],
-        ):
-            for first in range(0, len(backers), RECENT_VISITS):
+        others = [(name, self._changed[name]) for name in waiting[: MOST_BATCHES * KEPT_VISITS]]
+        for backers in fitted, others:
+            for first in range(0, len(backers), KEPT_VISITS):
                 if first:
                     self._build()
-                if names := [
-                    name for name, time in backers[first : first + RECENT_VISITS] if time >= self._oldest
-                ]:
-                    self._read(connection, names, usual, now)
+                batch = backers[first : first + KEPT_VISITS]
+                if not (names := [name for name, time in batch if time >= self._oldest]):
+                    break
+                self._read(connection, names, usual, now)
         if changed := bool(ours or fitted or waiting):
             self.visits = self._build()
         self._usual, self._snapshot, self._changed = usual, None, {}
@@ -62,7 +61,7 @@ class VisitStore:
 
     @staticmethod
     def _latest_in(snapshot: Snapshot, now: float) -> list[tuple[str, float]]:
-        backed, most = snapshot.backed, MOST_BATCHES * RECENT_VISITS
+        backed, most = snapshot.backed, MOST_BATCHES * KEPT_VISITS
         edges = np.flatnonzero(backed.times <= now + CLOCK_SKEW / 1e6)
         if len(edges) > most:
             edges = edges[np.argpartition(backed.times[edges], -most)[-most:]]
@@ -89,14 +88,14 @@ class VisitStore:
             active, bool
         )
         table = np.column_stack(([rows[key] for key in project_ids], np.array(micros, float) / 1e6, weights))
-        by_backer = defaultdict(list)
-        for owner, pledge, is_later in zip(owners, table, table[:, 1] > now + CLOCK_SKEW / 1e6, strict=True):
-            if not is_later:
-                by_backer[owner].append(pledge)
-        for backer_id in backer_ids:
-            if len(theirs := by_backer[backer_id]) > MOST_PLEDGES:
+        numbers = {backer_id: number for number, backer_id in enumerate(backer_ids)}
+        is_past = ~(table[:, 1] > now + CLOCK_SKEW / 1e6)
+        theirs = np.fromiter(map(numbers.__getitem__, owners), np.int64, len(owners))[is_past]
+        table, indptr = table[is_past][np.argsort(theirs, kind="stable")], offsets_of(theirs, len(numbers))
+        for backer_id, (start, stop) in zip(numbers, pairwise(indptr.tolist()), strict=True):
+            if stop - start > MOST_PLEDGES:
                 self._shared_ids.add(backer_id)
-            self._pledges[backer_id] = b"" if backer_id in self._shared_ids else b"".join(theirs)
+            self._pledges[backer_id] = b"" if backer_id in self._shared_ids else table[start:stop].tobytes()
 
     def _build(self) -> Visits:
         """Backers with no visit among the latest are dropped."""

@@ -79,7 +79,6 @@ def visits(service):
 def test_a_replica_that_followed_and_one_that_has_just_started_agree_in_bounded_memory(
     either_service, monkeypatch
 ):
-    monkeypatch.setattr(visit_store, "RECENT_VISITS", 20)
     monkeypatch.setattr(visit_store, "KEPT_VISITS", 30)
     service, chance = either_service, random.Random(0)
     service.send(event("project", id=f"p{n}") for n in range(15))
