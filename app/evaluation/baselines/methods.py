@@ -97,7 +97,7 @@ IMPLICIT = Requirement(
 _served = partial(Method, is_live=True, is_peer=False)
 _item_based = partial(Method, grid={"neighbours": (40, 10, 200, 0)})
 _user_based = partial(Method, grid={"backers": (100, 30, 300, 1_000)})
-_HALF_LIVES = [one / HOUR for one in dict.fromkeys([DAY, *TRENDING_HALF_LIVES, 14 * DAY]) if one < np.inf]
+_HALF_LIVES = [one / HOUR for one in dict.fromkeys([DAY, *TRENDING_HALF_LIVES]) if one < np.inf]
 
 METHODS = {
     "default": _served("What the API serves when no model is named", served.default, ALL_TASKS),
