@@ -6,31 +6,21 @@ from itertools import accumulate
 import numpy as np
 
 from app.data.candidates import Candidates
-from app.data.dataset import Dataset, Edges
-from app.data.history import Histories, History
+from app.data.dataset import Dataset
 from app.data.splits import Split
 from app.data.status import TRENDING_HALF_LIVES
 from app.models.crowdrec.model import TopicParams, quick_fit
-from app.models.personalrank.walk import WalkSystem, sum_rows
 from app.models.ranker.examples import Examples
 from app.models.ranker.feature import Audience
 from app.models.ranker.fitted import Features, Metadata, fit_features
 from app.models.ranker.group_scorer import GroupFeatures, GroupMatrices, audience_of, choices_of
 from app.models.ranker.group_splits import GroupCase, at_random, by_time
-from app.models.ranker.training_windows import WALK_TOLERANCE
+from app.models.ranker.training_windows import solve_walks
 from app.numerics.parallel import Progress
-from app.numerics.similarity_matrix import SimilarityMatrix
 
 # Each split costs several passes over the pledges, and each history a share of one.
 MOST_WINDOWS, WINDOW_PLEDGES = 3, 600_000
 MOST_CASES, LEAST_CASES, CASE_PLEDGES = 2_000, 60, 500_000_000  # groups held out for each audience
-
-
-def _walks(split: Split, edges: Edges, damping: float, histories: Sequence[History]) -> SimilarityMatrix:
-    """A row for each history."""
-    system = WalkSystem.of(edges, len(split.past.projects), damping, WALK_TOLERANCE)
-    sums = sum_rows(system, Histories.of(histories), rows := split.candidates.project_rows)
-    return SimilarityMatrix(sums, np.zeros((0, len(rows)), np.int32), len(rows))
 
 
 def add_cases(
@@ -45,8 +35,10 @@ def add_cases(
     fitted, choices = fit_features(past, candidates), [choices_of(case.query) for case in cases]
     histories = [one for case, own in zip(cases, choices, strict=True) for one in (*case.query.members, own)]
     tables = (
-        _walks(split, past.backed, damping, histories),
-        GroupMatrices.of(past, candidates.project_rows, lambda edges: _walks(split, edges, damping, choices)),
+        solve_walks(split, past.backed, damping, histories),
+        GroupMatrices.of(
+            past, candidates.project_rows, lambda edges: solve_walks(split, edges, damping, choices)
+        ),
         quick_fit(past, candidates, topics).bind_lifts(candidates),
     )
     metadata, firsts = Metadata(fitted, candidates), accumulate(len(case.query.members) + 1 for case in cases)

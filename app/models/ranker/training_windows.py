@@ -4,7 +4,6 @@ In each window the fitted features are as of its start, as if a refit had just r
 """
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import islice
 
 import numpy as np
@@ -48,6 +47,13 @@ def is_timed(dataset: Dataset) -> bool:
     return len(times) >= max(min(len(dataset.pledges) / 2, ENOUGH_TIMED), 1) and bool(np.ptp(times) > 0)
 
 
+def solve_walks(split: Split, edges: Edges, damping: float, histories: Sequence[History]) -> SimilarityMatrix:
+    """A row for each history."""
+    system = WalkSystem.of(edges, len(split.past.projects), damping, WALK_TOLERANCE)
+    sums = sum_rows(system, Histories.of(histories), rows := split.candidates.project_rows)
+    return SimilarityMatrix(sums, np.zeros((0, len(rows)), np.int32), len(rows))
+
+
 class Window:
     """Walks are solved for the cases' histories, with no matrix."""
 
@@ -66,21 +72,11 @@ class Window:
             )
         return self._state
 
-    def _system(self, edges: Edges) -> WalkSystem:
-        return WalkSystem.of(edges, len(self.split.past.projects), self._damping, WALK_TOLERANCE)
-
-    @cached_property
-    def _backer_system(self) -> WalkSystem:
-        return self._system(self.split.past.backed)
-
-    def _walks(self, system: WalkSystem, histories: Sequence[History]) -> SimilarityMatrix:
-        """A row for each history."""
-        sums = sum_rows(system, Histories.of(histories), rows := self.split.candidates.project_rows)
-        return SimilarityMatrix(sums, np.zeros((0, len(rows)), np.int32), len(rows))
-
     def add_backers(self, cases: list[VisitCase], examples: dict[Audience, Examples]) -> None:
         histories = [case.history for case in cases if case.kind != "first"]
-        walks = self._walks(self._backer_system, histories) if histories else SimilarityMatrix.zeros()
+        walks = SimilarityMatrix.zeros()
+        if histories:
+            walks = solve_walks(self.split, self.split.past.backed, self._damping, histories)
         numbers = iter(np.arange(len(histories), dtype=np.int32)[:, None])
         for case in cases:
             features, psi = self._features(case.candidates)
