@@ -90,7 +90,7 @@ class Rewards:
 class Pledges:
     """One entry for each pledge that is not canceled. A pair may repeat."""
 
-    backer_row: Rows  # UNKNOWN: the group's own choice
+    backer_row: Rows  # UNKNOWN: the group's own choice, or anonymous where that is UNKNOWN too
     group_row: Rows  # UNKNOWN: credited to no group
     project_row: Rows
     reward_row: Rows  # UNKNOWN: no limited tier, or refunded
@@ -120,10 +120,16 @@ class Reported:
         return replace(self, pledged=pledged, claimed=claimed)
 
 
+def backing_keys(backer_rows: Rows, group_rows: Rows, project_rows: Rows) -> Offsets:
+    """Equal for pledges that make one backing. Each anonymous pledge is a backing of its own."""
+    others = np.where(group_rows >= 0, -2 - group_rows, np.arange(len(group_rows)) - 2**31)
+    return np.asarray(np.where(backer_rows >= 0, backer_rows, others) << 32 | project_rows)
+
+
 class Backings(NamedTuple):
     """One entry for each project and backer, or group that chose it, whatever the number of pledges."""
 
-    backer_rows: Rows  # UNKNOWN: a group
+    backer_rows: Rows  # UNKNOWN: a group, or anonymous
     project_rows: Rows
     times: Doubles  # of the first pledge, so a renewal is no new backer; NaN if any has no time
     weights: Doubles  # at most 1
@@ -132,8 +138,7 @@ class Backings(NamedTuple):
     def of(
         cls, backer_rows: Rows, group_rows: Rows, project_rows: Rows, times: Doubles, weights: Doubles
     ) -> "Backings":
-        owners = np.where(backer_rows >= 0, backer_rows, -1 - group_rows).astype(np.int64)
-        order = np.argsort(pairs := owners << 32 | project_rows, kind="stable")
+        order = np.argsort(pairs := backing_keys(backer_rows, group_rows, project_rows), kind="stable")
         firsts = np.flatnonzero(np.diff(pairs[order], prepend=-1))
         earliest, total = np.minimum.reduceat(times[order], firsts), np.add.reduceat(weights[order], firsts)
         return cls(backer_rows[order[firsts]], project_rows[order[firsts]], earliest, np.minimum(total, 1.0))

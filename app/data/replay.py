@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from app.data.candidates import Candidates, backer_sums, funding_of, funds_of
-from app.data.dataset import Dataset, Pledges
+from app.data.dataset import Dataset, Pledges, backing_keys
 from app.data.history import History
 from app.data.splits import Split, split_at
 from app.data.status import StatusParams, decay, sigma
@@ -127,8 +127,8 @@ def _backing_steps(pledges: Pledges, wanted: Mask) -> tuple[Mask, Doubles, Doubl
 
     `pledges` are in order of time. The steps add up to `Backings`, but no weight counts before its time.
     """
-    owners = np.where(pledges.backer_row >= 0, pledges.backer_row, -1 - pledges.group_row).astype(np.int64)
-    order = np.argsort(pairs := owners << 32 | pledges.project_row, kind="stable")
+    pairs = backing_keys(pledges.backer_row, pledges.group_row, pledges.project_row)
+    order = np.argsort(pairs, kind="stable")
     is_first = np.diff(pairs[order], prepend=-1) != 0
     first, weights = np.flatnonzero(is_first)[np.cumsum(is_first) - 1], pledges.weight[order].astype(float)
     earlier = np.cumsum(weights) - weights

@@ -35,8 +35,12 @@ class PledgeFacts(NamedTuple):
     revision: int
 
 
+ANONYMOUS = None, None
+"""The pledger of an anonymous pledge. Each of those counts as a backer of its own."""
+
+
 def pledger(pledge: PledgeFacts) -> tuple[str | None, str | None]:
-    """Who counts as one backer: the backer, or a group for its own choice."""
+    """Who counts as one backer: the backer, or a group for its own choice. See also ANONYMOUS."""
     return (pledge.backer_id, None) if pledge.backer_id is not None else (None, pledge.group_id)
 
 
@@ -92,7 +96,8 @@ class Tally:
         if not (kept := [pledge for pledge in pledges if pledge.state != "canceled"]):
             return np.zeros(2 + len(HALF_LIVES))
         numbers: dict[object, int] = {}
-        owners = np.array([numbers.setdefault(pledger(pledge), len(numbers)) for pledge in kept], np.int32)
+        keys = (at if who == ANONYMOUS else who for at, who in enumerate(map(pledger, kept)))
+        owners = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int32)
         amounts = np.array([pledge.money for pledge in kept], float)
         currencies = [pledge.currency or self.currency or NO_CURRENCY for pledge in kept]
         active = [pledge.state == "active" for pledge in kept]

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from hashlib import blake2b
 from operator import attrgetter
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
 from app.domain.column_names import BACKER, CURRENCY, GROUP, PLACE, PROJECT, REWARD, UPDATED, ids
+from app.domain.content import Attributes, Embedding, Tags
 from app.domain.fields import Aliases, Personal
 from app.domain.values import (
     Count,
@@ -28,7 +29,7 @@ from app.domain.values import (
 
 MAX_REWARDS = 1_000
 MAX_GROUP_SIZE = 5_000
-NO_PLEDGER = "a pledge needs a backer_id, a group_id or both"
+NO_PLEDGER = "a pledge with no backer_id and no group_id needs an id or a created_at, to tell it from others"
 
 OwnId = Annotated[Id | None, Field(description="May be left out where the URL gives it.")]
 UpdatedAt = Annotated[
@@ -104,7 +105,10 @@ class Project(Record):
 
     id: Annotated[OwnId, PROJECT] = None
     title: Annotated[Text, Aliases("name project_title project_name campaign_title campaign_name")] = None
-    description: LongText = Field(None, description="Stored and returned. No model reads it.")
+    description: LongText = Field(None, description="Plain text or HTML, in any language.")
+    tags: Tags = None
+    attributes: Attributes = Field(None, description="For `where`: text, numbers, booleans, lists of text.")
+    embedding: Embedding = Field(None, description="The platform's own vector for the project's content.")
     category: Annotated[Text, Aliases("category.name main_category sector category_id genre")] = None
     creator_id: Annotated[Id | None, ids("creator", "owner", "organizer", "organiser", "author", "user")] = (
         None
@@ -145,7 +149,9 @@ class Pledge(Record):
 
     id: Annotated[OwnId, Aliases("pledge_id donation_id contribution_id backing_id transaction_id")] = None
     project_id: Annotated[Id, PROJECT, Aliases("item_id")]
-    backer_id: Annotated[Id | None, BACKER] = None
+    backer_id: Annotated[Id | None, BACKER] = Field(
+        None, description="With neither this nor a group it is anonymous: it counts, and links nothing."
+    )
     group_id: Annotated[Id | None, GROUP] = Field(
         None, description="Alone: the group's own choice. With a backer: credited to it."
     )
@@ -171,13 +177,9 @@ class Pledge(Record):
     ] = None
     updated_at: UpdatedAt = None
 
-    @model_validator(mode="after")
-    def _has_a_pledger(self) -> Self:
-        if self.backer_id is None and self.group_id is None:
-            raise ValueError(NO_PLEDGER)
-        return self
-
     def derived_id(self) -> str:
+        if self.backer_id is None and self.group_id is None and self.created_at is None:
+            raise ValueError(NO_PLEDGER)
         return derive_pledge_id(
             self.project_id, self.backer_id, self.group_id, self.amount, self.reward_id, self.created_at
         )

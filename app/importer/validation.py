@@ -100,8 +100,9 @@ def _check_updates(column: str, times: list[Any], arrival: Arrival, causes: Caus
 
 def _finish_pledges(columns: Columns, causes: Causes) -> None:
     if None in columns["backer_id"]:
-        for index, pledgers in enumerate(zip(columns["backer_id"], columns["group_id"], strict=True)):
-            if pledgers == (None, None) and index not in causes:
+        telling = itemgetter("id", "backer_id", "group_id", "created_at")(columns)
+        for index, cells in enumerate(zip(*telling, strict=True)):
+            if cells == (None,) * 4 and index not in causes:
                 causes[index].append(NO_PLEDGER)
     if None in columns["id"]:
         content = itemgetter("project_id", "backer_id", "group_id", "amount", "reward_id", "created_at")

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from app.data.amounts import UsualAmounts
 from app.data.status import StatusParams
-from app.data.tally import Basis, PledgeFacts, Tally, pledger
+from app.data.tally import ANONYMOUS, Basis, PledgeFacts, Tally, pledger
 from app.domain.errors import ConflictError
 from app.domain.rows import ProjectRow
 from app.domain.schedule import is_project_open
@@ -169,6 +169,7 @@ def _advance(
     pairs = {(p.project_id, pledger(p)) for p in (*written, *replaced) if p.project_id in followed}
     backer_ids, group_ids = ({who[side] or "" for _, who in pairs} - {""} for side in (0, 1))
     of_pledgers = status_queries.of_pledgers(connection, backer_ids, group_ids)
+    of_pledgers += [pledge for pledge in written if pledger(pledge) == ANONYMOUS]
     stored = [p for p in of_pledgers if (p.project_id, pledger(p)) in pairs]
     after = _by_project(stored)
     before = _by_project([*replaced, *(p for p in stored if p.revision <= last.revision)])

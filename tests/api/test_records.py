@@ -1,7 +1,10 @@
 from decimal import Decimal
 
 import pytest
+from pydantic import ValidationError
 
+from app.domain.records import Project
+from app.domain.values import causes
 from app.store.sql.records import get_projects
 from tests.harness import DAY, event, ids, path
 
@@ -25,6 +28,15 @@ def test_a_record_reads_back_as_it_was_written_and_can_be_written_again(either_s
     records = {
         "projects": {
             "title": "<b>Lamp</b>",
+            "tags": ["light", "灯"],
+            "attributes": {
+                "adult": False,
+                "language": "fr",
+                "ships_to": ["FR", "BE"],
+                "watts": 4.5,
+                "year": 2031,
+            },
+            "embedding": [0.25, -1.0],
             "goal": "1200.125",
             "currency": "KWD",
             "deadline": service.time(DAY),
@@ -144,3 +156,43 @@ def test_a_description_is_read_only_with_its_own_record(service):
     assert service.get("projects", "p")["description"] == "It shines."
     brief = service.deployment.read(get_projects, ["p"])["p"]
     assert (brief.title, brief.description) == ("Lamp", None)
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ({"tags": ["x"] * 101}, "at most 100 items"),
+        ({"tags": ["x" * 201]}, "at most 200 characters"),
+        ({"tags": "a, b"}, "tags: Input should be a valid list"),
+        ({"attributes": {f"a{n}": 1 for n in range(101)}}, "at most 100 attributes"),
+        ({"attributes": {f"a{n}": "x" * 400 for n in range(50)}}, "at most 16,000 bytes"),
+        ({"attributes": {"a": {"b": 1}}}, "a: expected text, a number, a boolean or a list of text"),
+        ({"attributes": {"a": [1]}}, "a: a list holds only text"),
+        ({"attributes": {"a": 2**60}}, "send a long id as text"),
+        ({"attributes": {"a>b": 1}}, "reads as an operator"),
+        ({"attributes": {"goal": 1}}, "`where` already has this name"),
+        ({"embedding": [0.5] * 4097}, "at most 4096 items"),
+    ],
+)
+def test_content_past_a_limit_is_refused_with_its_cause(body, cause):
+    with pytest.raises(ValidationError) as failure:
+        Project.model_validate(body)
+    assert cause in causes(failure.value)
+
+
+def test_an_anonymous_pledge_counts_as_money_and_links_nothing(service):
+    service.send(event("project", id=name, goal="100") for name in "abc")
+    service.pledge("ann", "a")
+    service.slice()
+    service.send(event("pledge", id=f"x{n}", project_id=name, amount="10") for n, name in enumerate("aab"))
+    for step in service.slice, service.train:
+        step()
+        status = service.get("projects", "a", "status")
+        assert (status["pledged"], status["backers"]) == ("20", 3)
+        listed = service.list_for("ann", model="personalrank")["items"]
+        assert [(item["project_id"], item["source"]) for item in listed] == [
+            ("b", "trending"),
+            ("c", "trending"),
+        ]
+    untold = service.post("events", events=[event("pledge", project_id="a", amount="10")])
+    assert "needs an id or a created_at" in untold["results"][0]["error"]

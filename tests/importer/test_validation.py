@@ -4,7 +4,6 @@ import json
 import random
 
 import pytest
-from pydantic import ValidationError
 
 from app.domain.records import Backer, Group, Pledge, Project, plain_fields
 from app.domain.rows import MAX_GROUP_SIZE
@@ -53,9 +52,9 @@ def test_a_file_stores_just_what_the_record_accepts(importer, record):
     for body in bodies:
         try:
             valid = record(**body)
-        except ValidationError:
+            row = valid.row(valid.id or valid.derived_id())
+        except ValueError:
             continue
-        row = valid.row(valid.id or valid.derived_id())
         fields = row[: len(plain_fields(record)) - 1]
         expected[row[0]] = max(fields, expected.get(row[0], fields), key=repr)
     importer.load(f"{table}.jsonl", "\n".join(map(json.dumps, bodies)))
@@ -66,7 +65,7 @@ def test_a_file_stores_just_what_the_record_accepts(importer, record):
 def test_every_rule_about_a_whole_record_is_known_to_the_import():
     """Files are checked field by field, so `validation.py` must be told of each of these."""
     rules = {name for record in (*FIELDS, Group) for name in record.__pydantic_decorators__.model_validators}
-    assert rules == {"_has_a_pledger"}
+    assert not rules
 
 
 def test_a_group_in_a_file_is_no_larger_than_over_http(importer):

@@ -39,7 +39,7 @@ def random_event(chance, service):
         }
         return event(kind, id=pick(PROJECTS), updated_at=when, **about)
     number = chance.randrange(len(PLEDGES))
-    backer, group = pick([(pick(BACKERS), None)] * 3 + [(None, pick(GROUPS)), (pick(BACKERS), pick(GROUPS))])
+    backer, group = pick([pick(BACKERS)] * 2 + [None]), pick([None] * 2 + [pick(GROUPS)])
     about = {
         "project_id": pick(PROJECTS),
         "amount": pick(["0.1", "25", None]),

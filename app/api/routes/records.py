@@ -116,12 +116,17 @@ class _Rejected(NamedTuple):
 
 
 def _one_by_one(value: Any, check: Callable[[Any], Any]) -> Any:
-    """A bad event must not take the rest of its batch with it."""
+    """Its id and record. A bad event must not take the rest of its batch with it."""
     try:
         event = check(value)
     except ValidationError as failure:
         return _Rejected(causes(failure))
-    return _Rejected("data.id: Field required") if event.data.id is None and event.type != "pledge" else event
+    if event.data.id is None and event.type != "pledge":
+        return _Rejected("data.id: Field required")
+    try:
+        return event.data.id or event.data.derived_id(), event.data
+    except ValueError as error:
+        return _Rejected(f"data: {error}")
 
 
 _ANY_EVENT: Any = reduce(or_, map(_event_model, get_args(AnyRecord)))
@@ -157,10 +162,10 @@ def post_events(updater: UpdaterDep, body: Events) -> Response:
     for index, event in enumerate(body.events):
         if type(event) is _Rejected:
             errors[index] = event.cause
-        elif cause := future_update(event.data.updated_at, now):
+        elif cause := future_update(event[1].updated_at, now):
             errors[index] = f"data.updated_at: {cause}"
         else:
-            valid.append((event.data.id or event.data.derived_id(), event.data))
+            valid.append(event)
     with updater.write() as write:
         outcomes = put_records(write, valid)
     results: list[Any] = [{"id": key, "outcome": got} for (key, _), got in zip(valid, outcomes, strict=True)]

@@ -26,8 +26,9 @@ from app.store.sql.writes import Write
 _BACKER, _CREATED_AT = map(PledgeRow._fields.index, ("backer_id", "created_at"))
 _CREATOR = ProjectRow._fields.index("creator_id")
 
-# Descriptions can outweigh all else, and fits, views and the status job read many projects at a time.
-_BRIEF = (null() if name == "description" else tables.projects.c[name] for name in ProjectRow._fields)
+# These can outweigh all else, and fits, views and the status job read many projects at a time.
+_LONG = "description", "embedding"
+_BRIEF = (null() if name in _LONG else tables.projects.c[name] for name in ProjectRow._fields)
 SELECT_PROJECTS = select(*_BRIEF)
 
 Named = TypeVar("Named", bound=NamedRow)
@@ -46,7 +47,7 @@ def get_rows(
 
 
 def get_projects(connection: Connection, ids: Collection[str]) -> dict[str, ProjectRow]:
-    """Without their descriptions."""
+    """Without their descriptions and embeddings."""
     rows = connection.execute(SELECT_PROJECTS.where(among(connection, tables.projects.c.id, ids)))
     return {row[0]: ProjectRow._make(row) for row in rows}
 
