@@ -67,6 +67,7 @@ class Settings(BaseSettings):
     refit_seconds: Positive = 3600.0
     refit_pledges: int = Field(1000, ge=1)
     keep_snapshots: int = Field(3, ge=2)
+    interaction_days: float = Field(90.0, gt=0, le=36_500)
     erasure_seconds: Positive = 60.0
 
     log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -33,7 +33,7 @@ def ids(listed):
     return [item["project_id"] for item in listed["items"]]
 
 
-def event(kind, **data):
+def event(kind, /, **data):
     return {"type": kind, "data": data}
 
 

@@ -16,7 +16,7 @@ from app.settings import Settings
 
 MAX_WAITING = 128  # requests that wait for a thread or for the database
 MAX_BODY_BYTES_HELD = 32 << 20
-CPU_THREADS = 2
+CPU_THREADS, INTERACTION_THREADS = 2, 32
 
 Result = TypeVar("Result")
 
@@ -51,6 +51,8 @@ class AppState:
         self.settings, self.loader, self.traffic = settings, ViewLoader(settings), Traffic()
         # Separate, so that writes stuck behind a slow database never keep a list from being served.
         self._sql_waiting, self._cpu_waiting = Budget(MAX_WAITING), Budget(MAX_WAITING)
+        self._interactions_waiting = Budget(MAX_WAITING)
+        self._interaction_threads = CapacityLimiter(INTERACTION_THREADS)
         self._cpu_threads, self.health_threads = CapacityLimiter(CPU_THREADS), CapacityLimiter(1)
         self.body_bytes = Budget(MAX_BODY_BYTES_HELD)
         self._process, self._requests = token_hex(6), count()
@@ -67,6 +69,11 @@ class AppState:
     async def run_sql(self, work: Callable[[], Result]) -> Result:
         with self._sql_waiting.taking():
             return await to_thread.run_sync(work)
+
+    async def run_interactions(self, work: Callable[[], Result]) -> Result:
+        """With threads and a budget of their own, so that a flood of them takes none from pledges."""
+        with self._interactions_waiting.taking():
+            return await to_thread.run_sync(work, limiter=self._interaction_threads)
 
     async def run_cpu(self, work: Callable[[], Result]) -> Result:
         """Run long in-memory work off the event loop."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from hashlib import blake2b
 from operator import attrgetter
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -201,6 +201,30 @@ class Group(Record):
     id: Annotated[OwnId, GROUP] = None
     members: list[Id] = Field(max_length=MAX_GROUP_SIZE)
     updated_at: UpdatedAt = None
+
+
+InteractionKind = Literal["view", "click", "follow", "unfollow", "checkout", "impression"]
+INTERACTION_KINDS: tuple[InteractionKind, ...] = get_args(InteractionKind)
+"""SQL holds a kind as its place here, so a new one goes last."""
+
+
+class Interaction(Record):
+    """It has no id and no versions: all of its fields together tell it from another."""
+
+    backer_id: Annotated[Id, BACKER, Aliases("visitor_id session_id")] = Field(
+        description="A backer's id, or any id that stands for a visitor."
+    )
+    project_id: Annotated[Id, PROJECT, Aliases("item_id")]
+    kind: Annotated[InteractionKind, Aliases("event event_type type action")] = Field(
+        description="`checkout`: begun, and not paid. `impression`: shown in a list."
+    )
+    created_at: Annotated[Time | None, Aliases("timestamp datetime time date occurred_at event_time")] = (
+        Field(
+            None,
+            description="At most 5 minutes ahead. Without it, a repeat within 30 minutes is a duplicate.",
+        )
+    )
+    list_id: Id | None = Field(None, description="The list that showed the project.")
 
 
 def derive_pledge_id(

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from decimal import Decimal
 from enum import StrEnum
 from hashlib import sha256
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from app.domain.records import MAX_GROUP_SIZE as MAX_GROUP_SIZE
-from app.domain.records import Backer, Group, Pledge, Project, Reward, plain_fields
+from app.domain.records import Backer, Group, InteractionKind, Pledge, Project, Reward, plain_fields
 from app.domain.values import Micros
 
 ERASED_PREFIX = "~erased~"
@@ -66,6 +66,14 @@ else:
     BackerRow = _row_type("BackerRow", plain_fields(Backer))
     GroupRow = _row_type("GroupRow", [*plain_fields(Group)[:-1], *Group.nested, "updated_at"])
     RewardRow = _row_type("RewardRow", ["project_id", *plain_fields(Reward), "updated_at"])
+
+
+class InteractionRow(NamedTuple):
+    backer_id: str
+    project_id: str
+    kind: InteractionKind
+    created_at: Micros | None
+    list_id: str | None
 
 
 def project_progress(row: Sequence[Any]) -> tuple[int, Decimal]:

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Select, Text, case, cast, func, literal, sele
 
 from app.domain.errors import ConflictError
 from app.domain.fields import Form
+from app.domain.records import INTERACTION_KINDS
 from app.importer.kinds import KINDS
 from app.numerics.parallel import Progress, silent
 from app.services.deployment import Deployment
@@ -42,8 +43,11 @@ def _query(kind: str) -> Select[*tuple[Any, ...]]:
     else:
         special: dict[str, Any] = {
             "counted_at": func.nullif(pledge.counted_at, func.coalesce(pledge.created_at, -(2**62))),
+            "kind": case(dict(enumerate(INTERACTION_KINDS)), value=tables.interactions.c.kind),
             "arms": cast(tables.experiments.c.arms, Text),
         }
+        if kind == "interactions":
+            special["list_id"] = func.nullif(table.c.list_id, "")
         if "last_dated_at" in schema_of(kind):
             # It says that a row came undated from a file. That matters little for an active pledge.
             told = table.c.received_at.is_(None) & (table.c.state != "active")

@@ -11,7 +11,17 @@ from pydantic.fields import FieldInfo
 from app.domain import records
 from app.domain.column_names import BACKER, GROUP, PROJECT
 from app.domain.fields import Aliases, Form, aliases_of, form_of
-from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, UpdatedAt, plain_fields
+from app.domain.records import (
+    Backer,
+    Group,
+    Interaction,
+    Pledge,
+    Project,
+    Record,
+    Reward,
+    UpdatedAt,
+    plain_fields,
+)
 from app.domain.values import Id, Text, Time
 from app.store.sql.keys import Scope
 
@@ -92,6 +102,7 @@ _KINDS = (
     Kind("groups", "*", record=Group, distinctive=("members",)),
     Kind("memberships", "group_id backer_id updated_at", ("group_id",), None, ("group_id",), _MOST_MEMBERS),
     Kind("pledges", "* last_dated_at counted_at", ("id", "backer_id", "group_id"), Pledge, ("project_id",)),
+    Kind("interactions", "*", ("backer_id",), Interaction, ("kind",)),
     Kind("opt_outs", "backer_id", ("backer_id",)),
     Kind("dismissals", "backer_id project_id", ("backer_id",)),
     Kind("api_keys", "id name scope digest created_at expires_at"),

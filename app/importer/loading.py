@@ -16,6 +16,7 @@ from app.store.sql import keys, privacy, records, tables
 from app.store.sql.aliases import hashed_ids
 from app.store.sql.database import Database, chunks, upsert
 from app.store.sql.groups import add_memberships
+from app.store.sql.interactions import put_interactions
 from app.store.sql.merge import Row, precedence
 from app.store.sql.writers import Writer, writer_of
 from app.store.sql.writes import Write, erased_digests
@@ -27,7 +28,9 @@ def prepare(database: Database, kind: Kind, columns: Columns, given: Collection[
     """Do all that needs no lock, and give the step that writes. `given` are the fields that the file has."""
     table = tables.metadata.tables[kind.name]
     known = {name: columns.pop(name) for name in DUMP_TIMES if name in columns}
-    if kind.record:
+    if table is tables.interactions:
+        put: Put = partial(_put_interactions, _rows(columns))
+    elif kind.record:
         put = _prepare_records(table, kind.record, columns, given)
     else:
         put = _prepare(database, table, columns)
@@ -61,6 +64,11 @@ def _prepare(database: Database, table: Table, columns: Columns) -> Put:
 
 def _rows(columns: Columns) -> list[Row]:
     return list(zip(*columns.values(), strict=True))
+
+
+def _put_interactions(rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
+    """Those with no time get the file's, so that importing it again changes nothing."""
+    return put_interactions(write.connection, rows, min(write.arrival.saved_at or write.now, write.now))
 
 
 def _put_many(table: Table, writer: Writer, columns: Columns, write: Write) -> Sequence[Outcome]:
@@ -107,7 +115,7 @@ def _still_named(connection: Connection, erasures: Sequence[Row]) -> dict[str, i
             del times[stored.digest]
     if not times:
         return {}
-    naming = (table.c.backer_id for table in tables.NAMING_A_BACKER)
+    naming = (table.c.backer_id for table in (*tables.NAMING_A_BACKER, tables.interactions))
     columns = tables.backers.c.id, tables.projects.c.creator_id, *naming
     everyone = union(*map(select, columns)).subquery()
     ids = (backer_id for chunk in chunks(connection, select(everyone)) for (backer_id,) in chunk if backer_id)

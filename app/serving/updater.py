@@ -10,9 +10,11 @@ from app.domain.values import CLOCK_SKEW, Micros, micros_at
 from app.services.access import Keyring
 from app.services.deployment import Deployment
 from app.services.experiments import ActiveExperiment
+from app.services.interactions import InteractionWriter
 from app.services.preview import why_none_is_open
 from app.services.snapshots import Fault, active_row, fault_of, stored_snapshots
 from app.services.status import move_clock, push_slice
+from app.serving.interaction_store import InteractionStore
 from app.serving.view import RequestContext, View, load_serving_snapshot, open_view
 from app.store.sql.database import server_of
 from app.store.sql.head import Head, read_head
@@ -52,6 +54,9 @@ class ViewUpdater:
         self.snapshot_fault: Fault | None = None  # why the active snapshot does not serve
         self.view: View
         self.head: Head
+        self.interactions = InteractionStore(deployment)
+        self.interaction_writer = InteractionWriter(deployment, self.interactions.catch_up)
+        self.interactions.catch_up()
         self.adopt()
         self._redis_store = deployment.redis_store()
 
@@ -113,7 +118,9 @@ class ViewUpdater:
             self.snapshot_fault = active and (fault_of(self.deployment, active) or "damaged")
             if is_active or self._must_rebuild(head):  # otherwise, what is mapped already beats a fallback
                 is_interim = snapshot_id is None and not is_active
-                view = open_view(self.deployment, snapshot_id, snapshot, is_interim=is_interim)
+                view = open_view(
+                    self.deployment, snapshot_id, snapshot, self.interactions, is_interim=is_interim
+                )
                 view.diverged = view.server != server  # the snapshot was another server's choice
                 self._warm(view)
                 with self._changing:
@@ -144,15 +151,18 @@ class ViewUpdater:
                 self._write_failed_at = time.monotonic()
                 raise
         with _locked(self._changing):
-            if self.view is view and not view.diverged and self.head.revision >= write.revision:
-                return
-        self.refresh()
+            is_seen = self.view is view and not view.diverged and self.head.revision >= write.revision
+        if not is_seen:
+            self.refresh()
+        if self.head.interactions_rewritten_in >= write.revision:
+            self.interactions.catch_up()
 
     def move_clock(self, now: Micros | None) -> None:
         """Afterwards this process serves the active snapshot, and a slice of every write at that time."""
         with _locked(self._writing):
             latest = move_clock(self.deployment, now)
             push_slice(self.deployment, self._redis_store, latest, self._push_outage)
+        self.interactions.catch_up()
         self.refresh()
         if self._wants_swap(self.head):
             self.adopt()
@@ -162,7 +172,8 @@ class ViewUpdater:
             self.move_clock(None)
         if cause := why_none_is_open(self.deployment):
             log.warning("nothing to list", cause=cause)
-        self._threads = [threading.Thread(target=loop, daemon=True) for loop in (self._follow, self._swap)]
+        loops = self._follow, self._follow_interactions, self._swap
+        self._threads = [threading.Thread(target=loop, daemon=True) for loop in loops]
         for thread in self._threads:
             thread.start()
 
@@ -185,8 +196,18 @@ class ViewUpdater:
         if self._redis_store:
             self._redis_store.close()
 
+    def _pause(self) -> float:
+        return min(self.deployment.settings.slice_seconds / POLLS_PER_SLICE, 0.5)
+
+    def _follow_interactions(self) -> None:
+        """Apart from the view, since a large import of them must not hold up slices."""
+        outage = Outage("interactions")
+        while not self._stop.wait(self._pause()):
+            with outage.watching():
+                self.interactions.catch_up()
+
     def _follow(self) -> None:
-        pause = min(self.deployment.settings.slice_seconds / POLLS_PER_SLICE, 0.5)
+        pause = self._pause()
         while not self._stop.is_set():
             due = time.monotonic() + pause
             if not self._listen(pause):

@@ -18,6 +18,7 @@ from app.services.snapshots import earlier_than, stored_snapshots
 from app.serving.backer_store import BackerStore
 from app.serving.catalogue import Catalogue, ScoringState
 from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
+from app.serving.interaction_store import InteractionStore, ViewInteractions
 from app.store.snapshots.array_files import DamagedError, OutdatedError
 from app.store.sql import feed, slices
 from app.store.sql.database import Connection, server_of
@@ -34,6 +35,7 @@ class View:
         snapshot_id: str | None,
         snapshot: Snapshot,
         params: StatusParams,
+        interactions: InteractionStore,
         preview_at: Micros | None = None,
     ) -> None:
         self.snapshot_id, self.snapshot = snapshot_id, snapshot
@@ -46,6 +48,7 @@ class View:
         self._offered: Slice | None = None
         self._trusts_redis = False
         self.catalogue = Catalogue(snapshot, params)
+        self.interactions = ViewInteractions(interactions, self.catalogue.ids)
         self.backer_store = BackerStore(snapshot, self.catalogue)
 
     def keep_only_pledges(self, keeps: Callable[[int, Micros | None], bool]) -> None:
@@ -135,14 +138,21 @@ def _without_pledges(snapshot: Snapshot) -> Snapshot:
 
 
 def open_view(
-    deployment: Deployment, snapshot_id: str | None, snapshot: Snapshot, *, is_interim: bool = False
+    deployment: Deployment,
+    snapshot_id: str | None,
+    snapshot: Snapshot,
+    interactions: InteractionStore | None = None,
+    *,
+    is_interim: bool = False,
 ) -> View:
     """An interim view serves until a refit. Of very many pledges, it skips those of ended projects."""
+    if interactions is None:
+        (interactions := InteractionStore(deployment)).catch_up()
     with deployment.database.reading() as connection:
         head = read_head(connection)
         preview_at = deployment.preview_time(connection, head)
         snapshot = _without_pledges(snapshot) if preview_at else snapshot
-        view = View(snapshot_id, snapshot, deployment.status_params(), preview_at)
+        view = View(snapshot_id, snapshot, deployment.status_params(), interactions, preview_at)
         if preview_at:
             view.keep_only_pledges(lambda _, time: not is_later(time, preview_at))
         elif is_interim and head.pledge_writes > MOST_INTERIM_PLEDGES:

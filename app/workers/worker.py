@@ -4,6 +4,7 @@ import threading
 import time
 
 from app.services.deployment import Deployment
+from app.services.interactions import drop_expired
 from app.services.redis_checks import refuse_redis_cluster
 from app.services.scheduling import due_task
 from app.telemetry import Outage, log
@@ -51,12 +52,20 @@ class Scheduler:
             self._child, self._leased_at = Child("app.workers.refit", str(self._since)), now
 
 
+def expire_interactions(deployment: Deployment, stop: threading.Event) -> None:
+    outage = Outage("expiring interactions")
+    while not stop.wait(POLL_SECONDS if deployment.manual_clock else INSPECT_SECONDS):
+        with outage.watching():
+            drop_expired(deployment, stop)
+
+
 def worker(deployment: Deployment) -> None:
     """Until the main thread is interrupted."""
     refuse_redis_cluster(deployment)
     status, stop = StatusJob(deployment, deployment.redis_store()), threading.Event()
     scheduler = threading.Thread(target=Scheduler(deployment).run, args=[stop], daemon=True)
     scheduler.start()
+    threading.Thread(target=expire_interactions, args=[deployment, stop], daemon=True).start()
     try:
         status.run()
     finally:

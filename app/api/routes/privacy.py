@@ -6,7 +6,7 @@ from app.api.dependencies import ADMIN, WRITE, UpdaterDep
 from app.api.routing import new_router
 from app.api.schemas.ids import BackerId, ErasedId, ProjectId
 from app.domain.errors import NotFoundError, found
-from app.domain.records import Backer, Pledge
+from app.domain.records import Backer, Interaction, Pledge
 from app.domain.rows import BackerRow
 from app.store.sql import privacy, records
 
@@ -16,6 +16,7 @@ router = new_router("Privacy")
 class BackerData(BaseModel):
     backer: Backer
     pledges: list[Pledge]
+    interactions: list[Interaction]
     group_ids: list[str]
     dismissed_project_ids: list[str]
     created_project_ids: list[str]
@@ -57,6 +58,7 @@ def export_backer_data(updater: UpdaterDep, backer_id: BackerId) -> BackerData:
         row, data = records.get_backer(connection, backer_id), privacy.data_of(connection, backer_id)
     backer = found(row or (BackerRow(id=backer_id) if any(data.values()) else None), "backer")
     pledges = [Pledge.model_construct(**pledge) for pledge in data.pop("pledges")]
+    data["interactions"] = [Interaction.model_construct(**row) for row in data["interactions"]]
     return BackerData(backer=Backer.model_construct(**backer._asdict()), pledges=pledges, **data)
 
 

@@ -1,26 +1,27 @@
 """Writing and reading projects, pledges, backers and groups."""
 
 from collections.abc import Callable
-from functools import reduce
-from operator import or_
+from functools import partial, reduce
+from operator import attrgetter, or_
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from fastapi import Response
 from pydantic import BaseModel, Field, ValidationError, WrapValidator, create_model
 
-from app.api.dependencies import READ, WRITE, UpdaterDep
+from app.api.dependencies import READ, WRITE, StateDep, UpdaterDep
 from app.api.routing import json_response, new_router
 from app.api.schemas.ids import BackerId, GroupId, PledgeId, ProjectId
 from app.api.schemas.requests import example
 from app.domain.errors import InvalidError, found
-from app.domain.records import Backer, Group, Pledge, Project, Record, Reward
-from app.domain.rows import Outcome
-from app.domain.values import causes, future_update
+from app.domain.records import Backer, Group, Interaction, Pledge, Project, Record, Reward
+from app.domain.rows import InteractionRow, Outcome
+from app.domain.values import Micros, causes, future_update
 from app.services.ingest import AnyRecord, put_records, set_member
 from app.serving.updater import ViewUpdater
 from app.store.sql import groups, records
 
 MAX_EVENTS = 5_000
+_INTERACTION_ROW = attrgetter(*InteractionRow._fields)
 
 router = new_router("Records")
 
@@ -121,6 +122,8 @@ def _one_by_one(value: Any, check: Callable[[Any], Any]) -> Any:
         event = check(value)
     except ValidationError as failure:
         return _Rejected(causes(failure))
+    if event.type == "interaction":
+        return None, event.data
     if event.data.id is None and event.type != "pledge":
         return _Rejected("data.id: Field required")
     try:
@@ -129,7 +132,7 @@ def _one_by_one(value: Any, check: Callable[[Any], Any]) -> Any:
         return _Rejected(f"data: {error}")
 
 
-_ANY_EVENT: Any = reduce(or_, map(_event_model, get_args(AnyRecord)))
+_ANY_EVENT: Any = reduce(or_, map(_event_model, (*get_args(AnyRecord), Interaction)))
 Event = Annotated[_ANY_EVENT, Field(discriminator="type"), WrapValidator(_one_by_one)]
 
 
@@ -138,6 +141,7 @@ class Events(BaseModel):
         events=[
             {"type": "project", "data": {"id": "p1", "title": "A pocket synthesiser", "goal": "12000"}},
             {"type": "pledge", "data": {"id": "x1", "project_id": "p1", "backer_id": "b1", "amount": "25"}},
+            {"type": "interaction", "data": {"backer_id": "b2", "project_id": "p1", "kind": "view"}},
         ]
     )
 
@@ -145,7 +149,9 @@ class Events(BaseModel):
 
 
 class EventResult(BaseModel):
-    id: str | None = Field(description="For a pledge sent without one, the id derived from its content.")
+    id: str | None = Field(
+        description="For a pledge sent without one, derived from its content. An interaction has none."
+    )
     outcome: Outcome | Literal["rejected"]
     error: str | None = Field(None, description="Why it was rejected.")
 
@@ -156,19 +162,39 @@ class EventResults(BaseModel):
 
 
 @router.post("/v1/events", response_model=EventResults, dependencies=[WRITE])
-def post_events(updater: UpdaterDep, body: Events) -> Response:
-    """Many writes in one transaction. A rejected one does not affect the others, so check `rejected`."""
-    now, valid, errors = updater.deployment.now(), [], {}
-    for index, event in enumerate(body.events):
-        if type(event) is _Rejected:
-            errors[index] = event.cause
-        elif cause := future_update(event[1].updated_at, now):
-            errors[index] = f"data.updated_at: {cause}"
+async def post_events(state: StateDep, body: Events) -> Response:
+    """Many writes. A rejected one does not affect the others, so check `rejected`.
+
+    All but the interactions are one transaction.
+    """
+    updater, results = state.updater, list[dict[str, Any]]()
+    now, versions, interactions = updater.deployment.now(), [], []
+    of_versions, of_interactions = list[dict[str, Any]](), list[dict[str, Any]]()
+    for event in body.events:
+        result: dict[str, Any] = {"id": None}
+        if cause := event.cause if type(event) is _Rejected else _too_far_ahead(event[1], now):
+            result |= {"outcome": "rejected", "error": cause}
+        elif event[0] is None:
+            interactions.append(_INTERACTION_ROW(event[1]))
+            of_interactions.append(result)
         else:
-            valid.append(event)
-    with updater.write() as write:
-        outcomes = put_records(write, valid)
-    results: list[Any] = [{"id": key, "outcome": got} for (key, _), got in zip(valid, outcomes, strict=True)]
-    for index, error in errors.items():
-        results.insert(index, {"id": None, "outcome": "rejected", "error": error})
-    return json_response({"results": results, "rejected": len(errors)})
+            result["id"] = event[0]
+            versions.append(event)
+            of_versions.append(result)
+        results.append(result)
+
+    def put_versions() -> list[Outcome]:
+        with updater.write() as write:
+            return put_records(write, versions)
+
+    outcomes = await state.run_sql(put_versions) if versions else []
+    if interactions:
+        outcomes += await state.run_interactions(partial(updater.interaction_writer.put, interactions))
+    for result, outcome in zip(of_versions + of_interactions, outcomes, strict=True):
+        result["outcome"] = outcome
+    return json_response({"results": results, "rejected": len(results) - len(outcomes)})
+
+
+def _too_far_ahead(record: Any, now: Micros) -> str | None:
+    field = "created_at" if type(record) is Interaction else "updated_at"
+    return (cause := future_update(getattr(record, field), now)) and f"data.{field}: {cause}"

@@ -107,6 +107,12 @@ class Database:
         """A transaction that commits when the block ends."""
         return self._transaction(write=True, patient=patient)
 
+    def writing_last(self) -> AbstractContextManager[Connection]:
+        """The same for a write that can wait. SQLite has one writer and no queue, so others go first."""
+        if isinstance(self.backend, SqliteBackend):
+            self.backend.give_way()
+        return self.writing()
+
     def truncate_log(self) -> bool:
         """Empty SQLite's write-ahead log, where deleted rows stay readable. False if it is still in use."""
         return not isinstance(self.backend, SqliteBackend) or self.backend.truncate_log()
@@ -143,6 +149,24 @@ def among(connection: Connection, column: ColumnElement[Any], values: Collection
         return column.in_(select(func.json_each(listed).table_valued("value").c.value))
     elements = select(func.json_array_elements_text(sa.cast(listed, sa.JSON)))
     return column == func.any(func.array(elements.scalar_subquery()))
+
+
+def json_rows(connection: Connection, rows: Sequence[Sequence[Any]], like: Sequence[Any]) -> sa.Subquery:
+    """Rows to select from, as one bound parameter, with the names and types of the columns in `like`."""
+    listed = sa.bindparam(None, orjson.dumps(rows).decode(), sa.Text)
+    if connection.dialect.name == "sqlite":
+        row = func.json_each(listed).table_valued("value").c.value
+        cells: list[Any] = [
+            func.json_extract(row, sa.literal_column(f"'$[{at}]'")) for at in range(len(like))
+        ]
+    else:
+        row = func.jsonb_array_elements(sa.cast(listed, postgresql.JSONB)).table_valued("value").c.value
+        texts = (row.op("->>")(sa.literal_column(str(at))) for at in range(len(like)))
+        cells = [
+            text if isinstance(of.type, sa.Text) else sa.cast(text, of.type)
+            for text, of in zip(texts, like, strict=True)
+        ]
+    return select(*(cell.label(of.name) for cell, of in zip(cells, like, strict=True))).subquery()
 
 
 def any_row(connection: Connection, condition: ColumnElement[bool]) -> bool:

@@ -18,6 +18,7 @@ class Head(NamedTuple):
     pinned: bool
     clock_start: Micros | None
     clock_now: Micros | None
+    interactions_rewritten_in: int
     slice_version: int  # 0 before the first slice
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Table, delete, select, update
 
 from app.domain.rows import PledgeRow, backer_digest
 from app.domain.values import Micros
-from app.store.sql import aliases, tables
+from app.store.sql import aliases, interactions, tables
 from app.store.sql.database import among, upsert
 from app.store.sql.records import get_rows, rows_with
 from app.store.sql.writes import Write
@@ -31,6 +31,8 @@ def _set(write: Write, table: Table, present: bool, **key: str) -> None:
 
 def set_opt_out(write: Write, backer_id: str, opted_out: bool) -> None:
     _set(write, tables.opt_outs, opted_out, backer_id=backer_id)
+    if not write.erased_among([backer_id]):
+        interactions.rewrite_interactions(write, [backer_id])
 
 
 def set_dismissed(write: Write, backer_id: str, project_id: str, dismissed: bool) -> None:
@@ -54,6 +56,7 @@ def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
     pledges = get_rows(connection, PledgeRow, tables.pledges.c.backer_id, [backer_id])
     return {
         "pledges": [pledge._asdict() for pledge in sorted(pledges)],
+        "interactions": [row._asdict() for row in interactions.get_interactions(connection, backer_id)],
         "group_ids": [row.group_id for row in rows(tables.memberships)],
         "dismissed_project_ids": [row.project_id for row in rows(tables.dismissals)],
         "created_project_ids": sorted(connection.scalars(created)),
@@ -78,6 +81,7 @@ def erase(write: Write, backer_id: str, erased_at: Micros | None = None) -> None
     for table in tables.NAMING_A_BACKER:
         write.remove(table.c.backer_id, [backer_id])
     write.remove(tables.backers.c.id, [backer_id])
+    interactions.remove_interactions(write, backer_id)
     connection.execute(delete(tables.exposures).where(*_exposures_of(backer_id)))
     write.rewrite("backer", [backer_id])
 
@@ -109,4 +113,5 @@ def finish_scrub(write: Write, backer_ids: Collection[str]) -> None:
     connection.execute(scrubbed.values(backer_id=None))
     theirs = rewrite.kind == "backer", among(connection, rewrite.id, backer_ids)
     connection.execute(delete(tables.rewrites).where(*theirs))
+    interactions.forget_rewrites(connection, backer_ids)
     write.set_head(scrub_revision=write.revision)

@@ -3,8 +3,9 @@
 import fcntl
 import os
 import sqlite3
+import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -13,6 +14,7 @@ from app.domain.errors import ConflictError, CrowdRecError, InvalidError, Unavai
 
 OLDEST_VERSION = (3, 35)  # for RETURNING
 CHECKPOINT_SECONDS = 0.5  # that emptying the log waits for readers, while writers wait for it
+GIVE_WAY_SECONDS = 0.25
 IN_USE = "another process is using the database: stop it first"
 
 _SETUP = """
@@ -32,6 +34,7 @@ class SqliteBackend:
                 "use a newer Python build, or set CROWDREC_DATABASE_URL to PostgreSQL"
             )
         self.path, self._timeout = path, wait_seconds
+        self._queue = Path(f"{path}-queue")
 
     @contextmanager
     def folder_lock(self, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
@@ -61,7 +64,23 @@ class SqliteBackend:
         return driver
 
     def begin(self, connection: Connection, *, write: bool, patient: bool) -> None:
-        connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+        if not write:
+            connection.exec_driver_sql("BEGIN")
+            return
+        with ExitStack() as waiting:
+            with suppress(OSError):  # there is no such file until some writer has given way
+                fcntl.flock(waiting.enter_context(self._queue.open("rb")), fcntl.LOCK_SH | fcntl.LOCK_NB)
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def give_way(self) -> None:
+        """Let the waiting writers of every process go first. Each holds a shared lock on a file."""
+        give_up = time.monotonic() + GIVE_WAY_SECONDS
+        with suppress(OSError), self._queue.open("ab") as queue:
+            while time.monotonic() < give_up:
+                with suppress(BlockingIOError):
+                    fcntl.flock(queue, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    return
+                time.sleep(0.001)
 
     def explain(self, cause: BaseException) -> CrowdRecError | None:
         if type(cause) is sqlite3.DatabaseError:

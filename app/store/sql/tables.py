@@ -8,12 +8,12 @@ from collections.abc import Collection, Iterator, Sequence
 from types import NoneType
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, MetaData, Table, Text, text
+from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, text
 
 from app.domain.fields import Form, Personal, form_of, parts_of
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, plain_fields
 
-SCHEMA_VERSION = "0003"
+SCHEMA_VERSION = "0004"
 
 metadata = MetaData()
 
@@ -77,6 +77,14 @@ head = Table(
     Column("secret", Text),  # keys the ids of erased backers' pledges; see aliases.py
     Column("clock_start", BigInteger),  # the CROWDREC_CLOCK under which the manual clock was last moved
     Column("clock_now", BigInteger),  # and the time that it was moved to
+    Column("interactions_rewritten_in", BigInteger, nullable=False, server_default="0"),
+)
+
+interaction_head = Table(
+    "interaction_head",  # one row; whoever needs both locks `head` first
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("revision", BigInteger, nullable=False),
 )
 
 projects = _record_table(
@@ -110,6 +118,20 @@ memberships = Table(
     Column("group_id", Key, primary_key=True),
     Column("backer_id", Key, primary_key=True),
     Index("memberships_backer", "backer_id"),
+)
+
+interactions = Table(
+    "interactions",  # see interactions.py
+    metadata,
+    Column("day", Integer, primary_key=True),  # since 1970
+    Column("backer_id", Key, primary_key=True),
+    Column("created_at", BigInteger, primary_key=True),
+    Column("project_id", Key, primary_key=True),
+    Column("kind", Integer, primary_key=True),  # its place in INTERACTION_KINDS
+    Column("list_id", Key, primary_key=True),  # empty: none
+    Column("revision", BigInteger, nullable=False),  # of `interaction_head`
+    Index("interactions_revision", "revision"),
+    sqlite_with_rowid=False,
 )
 
 opt_outs = Table("opt_outs", metadata, Column("backer_id", Key, primary_key=True))
@@ -241,6 +263,8 @@ exposures = Table(
 )
 
 NAMING_A_BACKER = [
-    table for table in metadata.tables.values() if "backer_id" in table.c and table not in (erasures, changes)
+    table
+    for table in metadata.tables.values()
+    if "backer_id" in table.c and table not in (erasures, changes, interactions)
 ]
 """An erasure deletes the backer's rows from these, once their pledges have been given aliases."""

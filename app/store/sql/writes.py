@@ -61,7 +61,7 @@ class Write:
             chosen = among(self.connection, table.c.id, ids)
             self.connection.execute(update(table).where(chosen).values(revision=self.revision))
 
-    def rewrite(self, kind: Literal["backer", "group"], ids: Collection[str]) -> None:
+    def rewrite(self, kind: Literal["backer", "group", "interactions"], ids: Collection[str]) -> None:
         """Have every view load these backers or groups afresh."""
         if ids:
             rewrites = tables.rewrites
