@@ -51,8 +51,9 @@ class Load(NamedTuple):
     p99: float
 
 
-def load(folder: Path, target: Target, kind: str) -> Load:
-    (script := folder / "load.lua").write_text(f"{_REPORT}\nfunction request() {_REQUESTS[kind]} end")
+def load(folder: Path, target: Target, request: str) -> Load:
+    """`request` is the body of a Lua function that makes one."""
+    (script := folder / "load.lua").write_text(f"{_REPORT}\nfunction request() {request} end")
     command = [program("wrk"), "-t1", f"-c{CONNECTIONS}", f"-d{SECONDS}s", "-s", str(script), target.url]
     before = sum(target.process.cpu_times()[:2])
     each, p99, count, failed = map(float, subprocess.check_output(command).splitlines()[-1].split())
@@ -95,11 +96,13 @@ def large_groups(client: httpx.Client) -> Iterator[list[float]]:
     asker.join()
 
 
-def compare(work: str, rounds: list[list[Load]], measure: str, target: float) -> Ratio:
+def compare(
+    work: str, rounds: list[list[Load]], measure: str, target: float, against: str = "a constant route"
+) -> Ratio:
     """Medians of the rounds, each of which is ours and then theirs. The label has the ratio's range."""
     ours, theirs = ([getattr(load, measure) for load in side] for side in zip(*rounds, strict=True))
     ratios = [other / own for own, other in zip(ours, theirs, strict=True)]
-    peer = f"a constant route ({min(ratios):.2f}x to {max(ratios):.2f}x by round)"
+    peer = f"{against} ({min(ratios):.2f}x to {max(ratios):.2f}x by round)"
     return Ratio(work, median(ours), peer, median(theirs), target)
 
 
@@ -108,11 +111,11 @@ def main() -> None:
         server = product.start("serve").ready()
         ours = Target(server.url, psutil.Process(server.popen.pid))
         backer, group = (
-            [[load(product.folder, target, kind) for target in (ours, plain)] for _ in range(ROUNDS)]
-            for kind in _REQUESTS
+            [[load(product.folder, target, request) for target in (ours, plain)] for _ in range(ROUNDS)]
+            for request in _REQUESTS.values()
         )
         with large_groups(server.client) as taken:
-            beside = load(product.folder, ours, "backer")
+            beside = load(product.folder, ours, _REQUESTS["backer"])
     print_ratios(
         "HTTP",
         [

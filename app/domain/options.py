@@ -1,11 +1,11 @@
 """What a caller may ask of a list."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Protocol
+from functools import cached_property
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from app.domain.clauses import MAX_CLAUSE_LENGTH, MAX_CLAUSES, Clause, Operator, parse_clause, parse_clauses
 from app.domain.values import Id
 
 MAX_LIMIT = 1_000
@@ -21,52 +21,59 @@ Label = Annotated[str, Field(min_length=1, max_length=2_000)]
 Labels = Annotated[list[Label], Field(max_length=MAX_FILTER_VALUES)]
 
 
-class CandidateColumns(Protocol):
-    """What a filter may ask: arrays with an entry for each candidate. `name` is a field of `Projects`."""
-
-    def values(self, name: str) -> Any: ...
-    def hours_until(self, name: str) -> Any: ...
-    def is_any_of(self, name: str, labels: Sequence[str]) -> Any: ...
-    def has_id(self, project_ids: Sequence[str]) -> Any: ...
+def _well_formed(text: str) -> str:
+    parse_clause(text)
+    return text
 
 
-@dataclass(frozen=True)
-class Keep:
-    """Makes an option a filter. Given the option's value, `mask` tells which candidates stay."""
+ClauseText = Annotated[str, Field(max_length=MAX_CLAUSE_LENGTH), AfterValidator(_well_formed)]
 
-    mask: Callable[[CandidateColumns, Any], Any]
+_SHORTHANDS: dict[str, tuple[str, Operator]] = {
+    "category": ("category", "="),
+    "location": ("location", "="),
+    "ending_within_hours": ("hours_left", "<="),
+    "min_hours_left": ("hours_left", ">="),
+}
+"""The options that stand for a clause."""
 
 
 class Filters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    category: Annotated[Labels, Keep(lambda c, names: c.is_any_of("category", names))] = Field(
-        default_factory=list, description="Only these categories."
+    where: list[ClauseText] = Field(
+        default_factory=list,
+        max_length=MAX_CLAUSES,
+        description="Clauses that must all hold, such as `language=fr`, `adult!=true` or `funded>=0.8`.",
     )
-    location: Annotated[Labels, Keep(lambda c, names: c.is_any_of("location", names))] = Field(
-        default_factory=list, description="Only projects in these places."
-    )
-    ending_within_hours: Annotated[Hours | None, Keep(lambda c, hours: c.hours_until("closes") <= hours)] = (
-        Field(None, description="Only projects whose deadline is this close.")
-    )
-    min_hours_left: Annotated[Hours | None, Keep(lambda c, hours: c.hours_until("closes") >= hours)] = Field(
-        None, description="Only projects that stay open this long."
-    )
-    exclude: Annotated[list[Id], Keep(lambda c, ids: ~c.has_id(ids))] = Field(
+    category: Labels = Field(default_factory=list, description="Only these categories.")
+    location: Labels = Field(default_factory=list, description="Only projects in these places.")
+    ending_within_hours: Hours | None = Field(None, description="Only projects whose deadline is this close.")
+    min_hours_left: Hours | None = Field(None, description="Only projects that stay open this long.")
+    exclude: list[Id] = Field(
         default_factory=list, max_length=MAX_LIMIT, description="Project ids to leave out."
     )
+
+    @cached_property
+    def clauses(self) -> tuple[Clause, ...]:
+        """All that a project must meet, apart from `exclude`."""
+        clauses = parse_clauses(self.where) if self.where else []
+        for option, (name, operator) in _SHORTHANDS.items():
+            if (value := getattr(self, option)) not in (None, []):
+                values = tuple(value) if isinstance(value, list) else (repr(value),)
+                clauses.append(Clause(name, operator, values, option))
+        return tuple(clauses)
+
+
+FILTERS = dict(Filters.model_fields)
+
+
+class ItemOptions(Filters):
+    """What a list and a rerank have in common."""
+
     reasons: bool = Field(False, description="Say what contributed most to each score.")
 
 
-FILTERS = {
-    name: part
-    for name, field in Filters.model_fields.items()
-    for part in field.metadata
-    if isinstance(part, Keep)
-}
-
-
-class ListOptions(Filters):
+class ListOptions(ItemOptions):
     limit: int = Field(10, ge=1, le=MAX_LIMIT)
     max_per_creator: SoftCap = None
     max_per_category: SoftCap = None

@@ -19,6 +19,7 @@ from app.domain.errors import InvalidError, NotFoundError
 from app.domain.options import ListOptions, ModelName
 from app.exporter import recipients
 from app.exporter.list_file import Checkpoints, digest_file
+from app.numerics.arrays import Mask
 from app.numerics.parallel import Progress, silent
 from app.services.deployment import Deployment
 from app.services.experiments import ActiveExperiment
@@ -87,7 +88,11 @@ def _lists_unless_saved(shared: BatchContext, block: Block | None) -> Lists | No
 
 
 def _backer_lists(
-    deployment: Deployment, context: RequestContext, request: Request, checkpoints: Checkpoints
+    deployment: Deployment,
+    context: RequestContext,
+    request: Request,
+    base_mask: Mask,
+    checkpoints: Checkpoints,
 ) -> Iterator[tuple[_BlockInfo, Lists | None]]:
     experiment = ActiveExperiment(deployment)
     with deployment.database.reading() as connection:
@@ -99,8 +104,6 @@ def _backer_lists(
     chosen = None if request.ids is None else list(dict.fromkeys(request.ids))
     batches = recipients.all_backers(context, size) if chosen is None else recipients.in_batches(chosen, size)
 
-    base_mask = eligible_for(context)
-    apply_filters(context, base_mask, request.options)
     shared = BatchContext(context.state.scorers, context.state.selector, base_mask, request.options.limit)
     project_ids = context.state.index.ids
     common = _digest(context.view.snapshot_id, request.send_at, shared.limit, project_ids, base_mask)
@@ -119,10 +122,10 @@ def _backer_lists(
 
 
 def _group_lists(
-    context: RequestContext, request: Request, checkpoints: Checkpoints
+    context: RequestContext, request: Request, base_mask: Mask, checkpoints: Checkpoints
 ) -> Iterator[tuple[_BlockInfo, Lists | None]]:
     ids = recipients.all_groups(context) if request.ids is None else list(dict.fromkeys(request.ids))
-    model, view, base_mask = request.model or "default", context.view, eligible_for(context)
+    model, view = request.model or "default", context.view
     common = _digest(view.snapshot_id, view.revision, request.send_at, request.options, model, base_mask)
     for some in recipients.in_batches(ids, GROUPS_AT_ONCE):
         info = _BlockInfo(some, model, "", _digest(common, some))
@@ -145,12 +148,14 @@ def export(deployment: Deployment, request: Request, progress: Progress = silent
     slice_if_idle(deployment)
     context = _context_of(deployment, request, checkpoints.snapshot_id())
     snapshot_id, names = context.view.snapshot_id, context.view.snapshot.names
+    base_mask = eligible_for(context)
+    apply_filters(context, base_mask, request.options)
     checkpoints.begin(snapshot_id)
     owner, everyone = ("group_id", names.groups) if request.groups else ("backer_id", names.backers)
     if request.groups:
-        made = _group_lists(context, request, checkpoints)
+        made = _group_lists(context, request, base_mask, checkpoints)
     else:
-        made = _backer_lists(deployment, context, request, checkpoints)
+        made = _backer_lists(deployment, context, request, base_mask, checkpoints)
     run, count, reused, expected = token_hex(6), 0, 0, len(request.ids or everyone) or 1
     with digest_file(request.path, owner, context.state.index.ids, snapshot_id, request.formula_safe) as file:
         for info, lists in made:

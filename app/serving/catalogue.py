@@ -20,14 +20,16 @@ from app.domain.values import Micros, to_iso
 from app.models.registry import Scorers, unfitted
 from app.models.snapshot import Snapshot, candidate_rows
 from app.numerics.arrays import Doubles, Rows
+from app.serving.attribute_store import AttributeStore
+from app.serving.filters import Columns, FoldedVocabulary
 from app.serving.visit_store import VisitStore
 from app.store.sql.database import Connection
 
 ID_HASH = np.dtype("S5")  # a thousand fit in a URL, and those of open projects do not collide
 STATE_SECONDS = 1.0  # how far momentum may decay before the scoring state is rebuilt
 
-_SIGMA, _AS_OF, _BACKERS, _WEIGHTED, _MOMENTUM = 0, 1, 2, 3, slice(4, None)
-_NO_STATUS = (np.nan, 0.0, 0.0, 0.0, *[0.0] * len(HALF_LIVES))
+_SIGMA, _AS_OF, _BACKERS, _WEIGHTED, _FUNDED, _MOMENTUM = 0, 1, 2, 3, 4, slice(5, None)
+_NO_STATUS = (np.nan, 0.0, 0.0, 0.0, 0.0, *[0.0] * len(HALF_LIVES))
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class ScoringState:
     selector: Selector
     scorers: Scorers
     status_as_of: str | None
+    columns: Columns
 
 
 class Catalogue:
@@ -61,6 +64,11 @@ class Catalogue:
         # No id is empty, so this row is nobody's. It lets kernels be warmed on an empty database.
         self.spare_row = self.ids.add("")
         self.visit_store = VisitStore(snapshot, self.ids)
+        self.attribute_store = AttributeStore()
+        self._folded = {
+            "category": FoldedVocabulary(self.vocabularies["categories"]),
+            "location": FoldedVocabulary(self.places),
+        }
         self.statuses: dict[str, Status] = {}
         self._projects = snapshot.projects
         self._status = np.tile(_NO_STATUS, (len(self._projects), 1))
@@ -76,6 +84,7 @@ class Catalogue:
         values = project_values(records, lambda name, texts: list(map(self.vocabularies[name].add, texts)))
         # A copy, because requests in flight still read the old arrays.
         self._projects, self._changed = self._projects.updated(len(self.ids), rows, values), True
+        self.attribute_store.put(rows, records)
         self._grow_status()
 
     def put_statuses(self, changes: Mapping[str, Status | None], as_of: Micros) -> None:
@@ -88,7 +97,8 @@ class Catalogue:
             else:
                 self.statuses[project_id], seconds = status, status.as_of / 1e6
                 weighted = status.backers if status.weighted_backers is None else status.weighted_backers
-                self._status[row] = status.sigma, seconds, status.backers, weighted, *status.momentum
+                funded = status.funded or 0.0
+                self._status[row] = status.sigma, seconds, status.backers, weighted, funded, *status.momentum
         self.as_of = as_of
         self._changed |= bool(changes)
 
@@ -138,4 +148,12 @@ class Catalogue:
         )
         models = self._snapshot.models
         scorers = models.bind(candidates) if models else unfitted(candidates)
-        return ScoringState(index, scorers.candidates, Selector(scorers.candidates), scorers, as_of)
+        columns = self._columns_of(scorers.candidates, status[:, _FUNDED] + 0.0 * projects.goal[rows])
+        return ScoringState(index, scorers.candidates, Selector(scorers.candidates), scorers, as_of, columns)
+
+    def _columns_of(self, candidates: Candidates, funded: Doubles) -> Columns:
+        for vocabulary in self._folded.values():
+            vocabulary.update()
+        codes = {name: vocabulary.codes for name, vocabulary in self._folded.items()}
+        creators, attributes = self.creators, self.attribute_store.of(candidates.project_rows)
+        return Columns(candidates, funded, attributes, codes | {"creator": lambda name: [creators.row(name)]})

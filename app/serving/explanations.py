@@ -1,5 +1,6 @@
-"""Why a backer did or did not get a project."""
+"""Why a caller did or did not get a project."""
 
+from collections.abc import Collection, Iterator
 from typing import Literal, NamedTuple
 
 from app.domain.options import Filters
@@ -8,12 +9,78 @@ from app.models.scorer import Reason
 from app.serving.history_store import NO_ROWS
 from app.serving.postprocess import rerank
 from app.serving.scoring import Scored, project_row
+from app.serving.view import RequestContext
 
-Obstacle = Literal[NotOpen, "already_backed", "own_project", "dismissed"]
+Obstacle = Literal[NotOpen, "filtered", "already_backed", "own_project", "dismissed"]
+DropReason = Literal["unknown", Obstacle, "excluded_for_group"]
+
+
+class Obstacles:
+    """Names what keeps a project out of a list. The list itself decides what is in it."""
+
+    def __init__(self, context: RequestContext, filters: Filters, backer_id: str | None) -> None:
+        view, state, now = self._context = context
+        self._masks = [(clause.label, state.columns.mask((clause,), now)) for clause in filters.clauses]
+        self._excluded = set(filters.exclude)
+        self._backed: Collection[int] = ()
+        self._dismissed: Collection[int] = ()
+        self._creator = -1
+        if backer_id is not None:
+            profile = view.backer_store.profile(backer_id, state)
+            self._backed, self._creator = set(profile.backed_rows.tolist()), profile.creator
+            self._dismissed = set(view.backer_store.dismissed.get(backer_id, NO_ROWS).tolist())
+
+    def filters(self, project_id: str, row: int) -> list[str]:
+        """Those that reject it. Clauses are tested only on candidates."""
+        index = self._context.state.selector.index_of[row]
+        unmet = [label for label, mask in self._masks if index >= 0 and not mask[index]]
+        return [*unmet, "exclude"] if project_id in self._excluded else unmet
+
+    def of(self, project_id: str, row: int) -> Iterator[Obstacle]:
+        """Those that hold for everyone come first."""
+        projects = self._context.state.candidates.projects
+        yield from why_not_open(projects.opens[row], projects.closes[row], self._context.now)
+        if self.filters(project_id, row):
+            yield "filtered"
+        if row in self._backed:
+            yield "already_backed"
+        if self._creator >= 0 and self._creator == projects.creator[row]:
+            yield "own_project"
+        if row in self._dismissed:
+            yield "dismissed"
+
+
+class Dropped(NamedTuple):
+    project_id: str
+    reason: DropReason
+    filter: str | None = None
+
+
+def why_dropped(
+    context: RequestContext, project_ids: Collection[str], filters: Filters, backer_id: str | None
+) -> list[Dropped]:
+    """For the ids that a rerank left out. With no backer, it was for a group.
+
+    Each gets only its first obstacle, so the answer tells no more of anyone's history than the gap does.
+    """
+    obstacles, known = Obstacles(context, filters, backer_id), len(context.state.candidates.projects)
+    # A backer's obstacle is missing only if a write removed it during this request.
+    otherwise: DropReason = "excluded_for_group" if backer_id is None else "already_backed"
+
+    def explain(project_id: str) -> Dropped:
+        if not 0 <= (row := context.view.catalogue.ids.row(project_id)) < known:
+            return Dropped(project_id, "unknown")
+        reason = next(obstacles.of(project_id, row), otherwise)
+        return Dropped(
+            project_id, reason, obstacles.filters(project_id, row)[0] if reason == "filtered" else None
+        )
+
+    return list(map(explain, project_ids))
 
 
 class Diagnosis(NamedTuple):
     obstacles: list[Obstacle]
+    filters: list[str]
     opted_out: bool
     history: int
     candidates: int
@@ -23,23 +90,19 @@ class Diagnosis(NamedTuple):
     reasons: list[Reason] | None = None
 
 
-def diagnose(scored: Scored, backer_id: str, project_id: str) -> Diagnosis:
+def diagnose(scored: Scored, backer_id: str, project_id: str, filters: Filters) -> Diagnosis:
     """The rank comes from the real list. The obstacles only name why a project is missing from it."""
-    view, state, now = scored.context
-    row, projects = project_row(scored.context, project_id), state.candidates.projects
-    profile = view.backer_store.profile(backer_id, state)
-    ranked = rerank(scored, state.index.ids, Filters())
+    view, state, _ = scored.context
+    row, profile = project_row(scored.context, project_id), view.backer_store.profile(backer_id, state)
+    ranked = rerank(scored, state.index.ids, filters)
     ids = ranked.project_ids()
-    found = Diagnosis([], backer_id in view.backer_store.opted_out, len(profile.backed_rows), len(ids))
+    found = Diagnosis([], [], backer_id in view.backer_store.opted_out, len(profile.backed_rows), len(ids))
     if project_id in ids:
         at = ids.index(project_id)
         one = ranked._replace(indices=ranked.indices[at : at + 1], placed=int(at < ranked.placed))
         score, source = ranked.scores[at], ranked.sources()[at]
         return found._replace(rank=at + 1, score=score, source=source, reasons=one.reasons()[0])
-    checks: dict[Obstacle, object] = {
-        "already_backed": row in profile.backed_rows,
-        "own_project": profile.creator >= 0 and profile.creator == projects.creator[row],
-        "dismissed": row in view.backer_store.dismissed.get(backer_id, NO_ROWS),
-    }
-    closed = why_not_open(projects.opens[row], projects.closes[row], now)
-    return found._replace(obstacles=[*closed, *(name for name, applies in checks.items() if applies)])
+    obstacles = Obstacles(scored.context, filters, backer_id)
+    return found._replace(
+        obstacles=list(obstacles.of(project_id, row)), filters=obstacles.filters(project_id, row)
+    )

@@ -4,14 +4,14 @@ import binascii
 import math
 from base64 import b64decode, urlsafe_b64encode
 from collections import Counter
-from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import PROJECT_ARRAYS
+from app.domain.clauses import parse_clause
 from app.domain.errors import InvalidError
-from app.domain.options import FILTERS, MAX_LIMIT, NEW_HOURS, Filters, ListOptions
+from app.domain.options import MAX_LIMIT, NEW_HOURS, Filters, ListOptions
 from app.models.scorer import Reason
 from app.models.trending import Trending
 from app.numerics.arrays import UNKNOWN, Mask, Rows
@@ -21,7 +21,7 @@ from app.serving.scoring import Scored, rows_of
 from app.serving.view import RequestContext
 
 FALLBACK = "trending"
-HOUR = 3600.0
+IS_NEW = parse_clause(f"hours_open<={NEW_HOURS}")
 MOST_REASONS = 3
 
 
@@ -57,33 +57,12 @@ class RankedList(NamedTuple):
         return [reasons[:MOST_REASONS] for reasons in found]
 
 
-class _Columns(NamedTuple):
-    """The `CandidateColumns` of one request."""
-
-    context: RequestContext
-
-    def values(self, name: str) -> Any:
-        candidates = self.context.state.candidates
-        return getattr(candidates.projects, name)[candidates.project_rows]
-
-    def hours_until(self, name: str) -> Any:
-        return (self.values(name) - self.context.now) / HOUR
-
-    def is_any_of(self, name: str, labels: Sequence[str]) -> Mask:
-        names = self.context.view.catalogue.vocabularies[str(PROJECT_ARRAYS[name].vocabulary)]
-        return np.isin(self.values(name), list({names.row(label.strip()) for label in labels} - {UNKNOWN}))
-
-    def has_id(self, project_ids: Collection[str]) -> Mask:
-        others = np.ones(len(self.context.state.candidates), bool)
-        self.context.state.selector.exclude(others, rows_of(self.context, project_ids))
-        return ~others
-
-
 def apply_filters(context: RequestContext, eligible: Mask, filters: Filters) -> None:
     """Take what the filters reject out of `eligible`."""
-    for name, keep in FILTERS.items():
-        if (value := getattr(filters, name)) not in (None, []):
-            eligible &= keep.mask(_Columns(context), value)
+    if clauses := filters.clauses:
+        eligible &= context.state.columns.mask(clauses, context.now)
+    if filters.exclude:
+        context.state.selector.exclude(eligible, rows_of(context, filters.exclude))
 
 
 def top_n(scored: Scored, options: ListOptions) -> RankedList:
@@ -106,7 +85,9 @@ def top_n(scored: Scored, options: ListOptions) -> RankedList:
 
 def rerank(scored: Scored, project_ids: Collection[str], filters: Filters) -> RankedList:
     """All of these projects that are eligible, in the order that a list would have them."""
-    eligible = scored.eligible & _Columns(scored.context).has_id(project_ids)
+    others = np.ones(len(scored.eligible), bool)
+    scored.context.state.selector.exclude(others, rows_of(scored.context, project_ids))
+    eligible = scored.eligible & ~others
     apply_filters(scored.context, eligible, filters)
     indices, scores, placed = scored.best(eligible, len(project_ids))
     return RankedList(scored, indices, scores.tolist(), placed, None)
@@ -126,10 +107,12 @@ def _skip_shown(scored: Scored, cursor: str) -> bytes:
 
 def _with_caps_and_slots(scored: Scored, ranking: Rows, options: ListOptions, limit: int) -> Rows:
     """The ranks in a full ranking to keep, ascending."""
-    columns = _Columns(scored.context)
+    columns = scored.context.state.columns
     limits = {"creator": options.max_per_creator, "category": options.max_per_category}
     caps = [
-        (cap, columns.values(name)[ranking].tolist(), Counter[int]()) for name, cap in limits.items() if cap
+        (cap, columns.of_projects(name)[ranking].tolist(), Counter[int]())
+        for name, cap in limits.items()
+        if cap
     ]
     kept: set[int] = set()
 
@@ -147,7 +130,7 @@ def _with_caps_and_slots(scored: Scored, ranking: Rows, options: ListOptions, li
 
     everything = np.ones(len(ranking), bool)
     new_slots = math.ceil(round(options.new_share * limit, 6))
-    take(columns.hours_until("opens")[ranking] >= -NEW_HOURS, new_slots, capped=True)
+    take(columns.mask((IS_NEW,), scored.context.now)[ranking], new_slots, capped=True)
     take(everything, limit, capped=True)
     take(everything, limit, capped=False)
     return np.array(sorted(kept), np.int32)

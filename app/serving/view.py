@@ -21,6 +21,8 @@ from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
 from app.serving.interaction_store import InteractionStore, ViewInteractions
 from app.store.snapshots.array_files import DamagedError, OutdatedError
 from app.store.sql import feed, slices
+from app.store.sql.attributes import projects_with_attributes
+from app.store.sql.clocks import LONGEST_STEP
 from app.store.sql.database import Connection, server_of
 from app.store.sql.head import Head, read_head
 from app.store.sql.snapshots import ids_past_deadline
@@ -55,6 +57,13 @@ class View:
         """By project row and time, before the first `catch_up`."""
         self.backer_store.backed = _FilteredHistories(self.snapshot.backed, keeps)
         self.backer_store.chosen = _FilteredHistories(self.snapshot.chosen, keeps)
+
+    def load_attributes(self, connection: Connection, now: Micros) -> None:
+        """Those of the snapshot's projects, before the first `catch_up`."""
+        store, ids = self.catalogue.attribute_store, self.catalogue.ids
+        store.held_since = (now - LONGEST_STEP) / 1e6  # a clock that steps back reopens campaigns
+        for projects in projects_with_attributes(connection, self.revision):
+            store.put([ids.add(project.id) for project in projects], projects)
 
     def at(self, now: float) -> "RequestContext":
         return RequestContext(self, self.catalogue.state, now)
@@ -159,6 +168,7 @@ def open_view(
             ended = set(map(view.catalogue.ids.add, ids_past_deadline(connection, deployment.now())))
             view.keep_only_pledges(lambda project_row, _: project_row not in ended)
         view.backer_store.load_preferences(connection)
+        view.load_attributes(connection, deployment.now())
         view.catch_up(connection, head)
     view.catalogue.publish(deployment.clock())
     return view

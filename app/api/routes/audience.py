@@ -9,7 +9,7 @@ from app.api.dependencies import ADMIN, READ, StateDep
 from app.api.routing import new_router
 from app.api.schemas.ids import BackerId, ProjectId
 from app.api.schemas.lists import ItemReason, reason_bodies
-from app.domain.options import MAX_LIMIT, ModelName
+from app.domain.options import MAX_LIMIT, Filters, ModelName
 from app.serving.audience import SMALLEST_SEGMENT, SUMMARISED, audience, audience_summary
 from app.serving.explanations import Obstacle, diagnose
 from app.serving.scoring import for_backer
@@ -41,7 +41,7 @@ class AudienceProfile(BaseModel):
     locations: dict[str, int] = Field(description="Where they live, likewise.")
 
 
-class ExplanationQuery(BaseModel, extra="forbid"):
+class ExplanationQuery(Filters):
     model: ModelName | None = Field(None, description="Left out: the model that serves this backer.")
 
 
@@ -49,10 +49,11 @@ class Explanation(BaseModel):
     model: str
     snapshot: str | None
     obstacles: list[Obstacle] = Field(description="Why the project is not eligible; empty when it is.")
+    filters: list[str] = Field(description="The clauses and options that reject it.")
     opted_out: bool
     history: int = Field(description="How many projects the backer has backed.")
-    candidates: int = Field(description="How many projects are eligible for them.")
-    rank: int | None = Field(description="Its rank in their unfiltered list, from 1.")
+    candidates: int = Field(description="How many projects are eligible for them, after any filter.")
+    rank: int | None = Field(description="Its rank in their list, before any cap, from 1.")
     score: float | None
     source: str | None
     reasons: list[ItemReason]
@@ -89,7 +90,7 @@ async def explain(
     context = state.updater.context()
     model, _ = state.updater.model_for(backer_id, query.model, served=False)
     scored = for_backer(context, model, backer_id)
-    found = await state.run_cpu(lambda: diagnose(scored, backer_id, project_id))
+    found = await state.run_cpu(lambda: diagnose(scored, backer_id, project_id, query))
     about = {
         "model": model,
         "snapshot": context.view.snapshot_id,

@@ -9,9 +9,10 @@ from app.api.dependencies import READ, StateDep
 from app.api.routing import json_response, new_router
 from app.api.schemas import requests
 from app.api.schemas.ids import BackerId, GroupId, ProjectId
-from app.api.schemas.lists import BackerLists, ProjectList, list_body
+from app.api.schemas.lists import BackerLists, ProjectList, RerankedList, list_body
 from app.api.state import AppState
-from app.domain.options import Filters, ListOptions
+from app.domain.options import ItemOptions, ListOptions
+from app.serving.explanations import why_dropped
 from app.serving.postprocess import FALLBACK, RankedList, rerank, top_n
 from app.serving.scoring import Scored, for_backer, for_group, for_project, for_visitor
 from app.serving.view import RequestContext
@@ -30,13 +31,20 @@ def _top(options: ListOptions, score: Callable[..., Scored], *arguments: Any) ->
 
 
 async def _response(
-    state: AppState, make: Maker, options: Filters, *, large: bool = False, id_prefix: str = ""
+    state: AppState,
+    make: Maker,
+    options: ItemOptions,
+    *,
+    large: bool = False,
+    id_prefix: str = "",
+    more: Callable[[RankedList], dict[str, Any]] | None = None,
 ) -> Response:
     list_id = id_prefix + state.new_id()
 
     def answer() -> tuple[RankedList, Response]:
         ranked = make(state.updater.context())
-        return ranked, json_response(list_body(ranked, list_id, options.reasons))
+        body = list_body(ranked, list_id, options.reasons)
+        return ranked, json_response(body | more(ranked) if more else body)
 
     if large or (options.reasons and getattr(options, "limit", 0) > SMALL_EXPLAINED):
         ranked, response = await state.run_cpu(answer)
@@ -76,9 +84,12 @@ async def recommend_to_group(
     return await _group_response(state, group_id, state.updater.view.backer_store.group_size(group_id), query)
 
 
-@router.post("/v1/rerank", **_LIST)
+@router.post("/v1/rerank", response_model=RerankedList, dependencies=[READ])
 async def rerank_projects(state: StateDep, body: requests.Rerank) -> Response:
-    """All of these projects that are eligible, in the order that the caller's list would have them."""
+    """All of these projects that are eligible, in the order that the caller's list would have them.
+
+    `dropped` has the others, each with its reason.
+    """
     backer_id, group = body.backer_id, body.group_id or body.members or []
     updater = state.updater
     model, prefix = updater.model_for(backer_id, body.model) if backer_id else (body.model or "default", "")
@@ -91,8 +102,14 @@ async def rerank_projects(state: StateDep, body: requests.Rerank) -> Response:
             scored = for_group(context, model, group, body.aggregation, body.exclude_backed)
         return rerank(scored, body.project_ids, body)
 
+    def dropped(ranked: RankedList) -> dict[str, Any]:
+        kept = set(ranked.project_ids())
+        others = [project_id for project_id in dict.fromkeys(body.project_ids) if project_id not in kept]
+        found = why_dropped(ranked.scored.context, others, body, backer_id)
+        return {"dropped": [one._asdict() for one in found]}
+
     large = size > SMALL_GROUP or len(body.project_ids) > (SMALL_EXPLAINED if body.reasons else 1_000)
-    return await _response(state, make, body, large=large, id_prefix=prefix)
+    return await _response(state, make, body, large=large, id_prefix=prefix, more=dropped)
 
 
 @router.get("/v1/trending", **_LIST)

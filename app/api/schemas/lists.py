@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field
 
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN
+from app.serving.explanations import DropReason
 from app.serving.postprocess import RankedList
 from app.serving.view import View
 
@@ -44,6 +45,16 @@ class ProjectList(BaseModel):
     list_id: str = Field(description="Put it on a pledge that this list led to.", examples=["9d41c07be2a31f"])
     next_cursor: str | None = Field(description="Pass it as `cursor` for the next page.", examples=[None])
     members: MemberCount | None = Field(None, description="For a group.")
+
+
+class DroppedItem(BaseModel):
+    project_id: str
+    reason: DropReason = Field(description="The first that applies, in this order.")
+    filter: str | None = Field(description="For `filtered`: the clause or option that rejected it.")
+
+
+class RerankedList(ProjectList):
+    dropped: list[DroppedItem] = Field(description="The other ids, in the order in which they were sent.")
 
 
 class BackerList(ProjectList):

@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from app.data.history import Aggregation
 from app.data.selection import ExcludeBacked
-from app.domain.options import MAX_LIMIT, Filters, Label, ListOptions, ModelName
+from app.domain.options import MAX_LIMIT, ItemOptions, Label, ListOptions, ModelName
 from app.domain.rows import MAX_GROUP_SIZE
 from app.domain.values import Id
 
@@ -70,7 +70,7 @@ class Batch(BackerQuery):
         return self
 
 
-class Rerank(_ForGroup, Filters):
+class Rerank(_ForGroup, ItemOptions):
     model_config = example(project_ids=["p1", "p2", "p3"], backer_id="b1")
 
     project_ids: list[Id] = Field(max_length=MAX_RERANKED)
