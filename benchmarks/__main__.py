@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-DEFAULT = ("sampler", "lists", "fitting", "serving", "options", "writing", "importing", "routes")
+DEFAULT = (
+    "sampler",
+    "lists",
+    "fitting",
+    "serving",
+    "options",
+    "writing",
+    "interactions",
+    "importing",
+    "routes",
+)
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or DEFAULT:
