@@ -18,6 +18,7 @@ from app.serving.updater import ViewUpdater
 
 FIRST_SLICE_SECONDS = 60.0
 SHUTDOWN_SECONDS = 5
+GC_OBJECTS = 50_000  # at the default of 700, collecting takes twice as long as parsing a batch of events
 SWITCH_SECONDS = 0.0005  # how long the event loop waits for a thread that is making a large list
 
 
@@ -54,6 +55,7 @@ def run_api(
 
     app = create_app(deployment.settings, root_path=root_path)
     sys.setswitchinterval(SWITCH_SECONDS)
+    gc.set_threshold(GC_OBJECTS)
     loader = app.state.crowdrec.loader
     loader.start(deployment, loaded)
     threading.Thread(target=announce, daemon=True).start()

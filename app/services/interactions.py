@@ -41,7 +41,9 @@ class InteractionWriter:
         with self._writing:
             if not result.done():
                 self._write([self._waiting.pop(0) for _ in range(len(self._waiting))])
-        return result.result()
+        outcomes = result.result()
+        self._after_commit()  # while the next requests are being written
+        return outcomes
 
     def _write(self, requests: Sequence[tuple[Sequence[Any], Future[list[Outcome]]]]) -> None:
         rows, outcomes = [row for theirs, _ in requests for row in theirs], list[Outcome]()
@@ -52,7 +54,6 @@ class InteractionWriter:
                     outcomes += interactions.put_interactions(
                         connection, rows[first : first + ROWS_AT_ONCE], now
                     )
-            self._after_commit()
         except Exception as error:
             for _, result in requests:
                 result.set_exception(error)
