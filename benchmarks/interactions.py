@@ -37,9 +37,11 @@ def store(product: Product, millions: float) -> None:
     for revision, day in enumerate(range(today - DAYS, today), 1):
         with database.writing(patient=True) as connection:
             connection.exec_driver_sql(
-                f"WITH RECURSIVE n(i) AS (SELECT CAST(0 AS BIGINT) UNION ALL SELECT i + 1 FROM n WHERE i < {each}) "
+                "WITH RECURSIVE n(i) AS "
+                f"(SELECT CAST(0 AS BIGINT) UNION ALL SELECT i + 1 FROM n WHERE i < {each}) "
                 f"INSERT INTO interactions SELECT {day}, 'visitor-{day}-' || (1000000000 + i / {VISIT}), "
-                f"{day * DAY} + i * {DAY // (each + 1)}, 'p' || (1 + ((i * 7919) & 16383)), 0, '', {revision} FROM n"
+                f"{day * DAY} + i * {DAY // (each + 1)}, 'p' || (1 + ((i * 7919) & 16383)), "
+                f"0, '', {revision} FROM n"
             )
             connection.exec_driver_sql(f"UPDATE interaction_head SET revision = {revision}")
     database.close()
