@@ -7,6 +7,7 @@ import numpy as np
 
 from app.data.dataset import Dataset, Projects
 from app.data.status import FAST_HALF_LIVES, HALF_LIVES, StatusParams, live_psi, momentum_of, sigma
+from app.data.text.index import TextIndex
 from app.data.visits import Visits, recent_log, recent_momentum, visits_of
 from app.numerics.arrays import Doubles, Mask, Rows, inverse_index
 
@@ -33,6 +34,7 @@ class Candidates:
     visits: Visits
     params: StatusParams
     given_psi: Doubles | None = None  # in place of the live one, for ablations
+    texts: TextIndex | None = None  # in place of the fitted index, with the writes since
 
     def __len__(self) -> int:
         return len(self.project_rows)

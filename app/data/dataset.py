@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from app.data.text.encoder import Texts
 from app.domain.rows import ProjectRow
 from app.domain.schedule import is_open, open_interval
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, offsets_of
@@ -202,6 +203,7 @@ class Dataset:
     backer_creator: Rows  # (backers,) the creator code of a backer who also runs projects, else UNKNOWN
     backer_social: Mask  # (backers,) has linked a social profile
     reported: Reported | None = None
+    texts: Texts | None = None
 
     @property
     def backer_count(self) -> int:

@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from app.data.dataset import Dataset, Edges, Projects
+from app.data.text.index import TextIndex
 from app.data.visits import VISIT_GAP
 from app.models.audience_features import FEATURES, Affinity, audience_features, rough_scores
 from app.models.ranker.feature import Weights
@@ -38,13 +39,18 @@ class AudienceModel:
     weights: Weights = field(default_factory=lambda: _prior_weights(True))
 
     def scores(
-        self, parts: Sequence[tuple[Edges, Mask]], projects: Projects, project_row: int, now: float
+        self,
+        parts: Sequence[tuple[Edges, Mask]],
+        projects: Projects,
+        project_row: int,
+        now: float,
+        texts: TextIndex | None = None,
     ) -> tuple[Source, Floats]:
         """For the backers of all parts in turn. The hidden ones, and the project's own, score 0.
 
         The shortlist's scores sum to 1. The rest follow it in their rough order.
         """
-        affinity = Affinity.of(parts, projects, project_row)
+        affinity = Affinity.of(parts, projects, project_row, texts)
         rough = [rough_scores(edges, affinity.rough, project_row, now, self.time_scale) for edges, _ in parts]
         for theirs, (_, hidden) in zip(rough, parts, strict=True):
             theirs[hidden] = 0.0
@@ -115,7 +121,13 @@ def _windows(
 
 
 def _cases(
-    past: Edges, later: Edges, projects: Projects, now: float, time_scale: float, random: np.random.Generator
+    past: Edges,
+    later: Edges,
+    projects: Projects,
+    texts: TextIndex | None,
+    now: float,
+    time_scale: float,
+    random: np.random.Generator,
 ) -> Iterator[tuple[Floats, Floats, Floats, Rows]]:
     """For one project after another: its next backers' and some rivals' features, offsets, targets and rows.
 
@@ -129,7 +141,7 @@ def _cases(
         relevant = [one for one in backers[:SAMPLE_SIZE] if row not in past.row(one)[0]][:MOST_RELEVANT]
         if not relevant:
             continue
-        affinity = Affinity.of(parts, projects, row)
+        affinity = Affinity.of(parts, projects, row, texts)
         chances = rough_scores(theirs, affinity.rough + 1e-2, row, now, time_scale).astype(np.float64)
         chances[np.isin(pool, backers)] = 0.0
         if not chances.any():
@@ -142,7 +154,7 @@ def _cases(
         yield audience_features(past, sample, affinity, now, time_scale), offsets, targets, sample
 
 
-def fit_audience(dataset: Dataset, now: float, seed: int) -> AudienceModel:
+def fit_audience(dataset: Dataset, now: float, seed: int, texts: TextIndex | None = None) -> AudienceModel:
     """Softmax regression over backers, on who backed each project in the latest windows of pledges."""
     random, timed, size = np.random.default_rng(seed), is_timed(dataset), max(len(dataset.pledges), 1)
     time_scale, weights = _time_scale(dataset.backed, random), _prior_weights(timed)
@@ -152,7 +164,7 @@ def fit_audience(dataset: Dataset, now: float, seed: int) -> AudienceModel:
         case
         for start, before, within in _windows(dataset, now, timed, count, random)
         for past, later in [(dataset.where(before).backed, dataset.where(within).backed)]
-        for case in islice(_cases(past, later, dataset.projects, start, time_scale, random), most)
+        for case in islice(_cases(past, later, dataset.projects, texts, start, time_scale, random), most)
     ]
     if len(cases) >= LEAST_CASES:
         prior, least = np.array([*weights.values()]), np.array([feature.least for feature in FEATURES])

@@ -10,8 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from app.data.dataset import Edges, Projects
+from app.data.text.index import TextIndex
 from app.data.visits import VISIT_GAP
-from app.models.similar import METADATA_WEIGHTS, shared_metadata
+from app.models.ranker.text_features import CHANCE
+from app.models.similar import CLOSE_COSINE, METADATA_WEIGHTS, TEXT_WEIGHT, shared_metadata
+from app.models.text.similarity import to_projects
 from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel, spans
 
 
@@ -39,6 +42,7 @@ FEATURES = (
     AudienceFeature("recent_co_backing", 0.1, 0.0, 0.0),  # the same, with their latest projects counting most
     # The logs of the mean lifts by shared metadata.
     *(AudienceFeature(kind, 0.05, 0.3, 0.0) for kind in METADATA_WEIGHTS),
+    AudienceFeature("text", 0.2, 0.4, 0.1),  # and by the squared cosine of their content
 )
 HALF_LIVES = (1 / 8, 1.0, 16.0)  # in units of the platform's time scale
 SIZE_POWER = 0.6  # one huge visit promises less than as many pledges over several
@@ -78,19 +82,23 @@ class Affinity(NamedTuple):
 
     project_row: int
     has_walk: bool  # some backer of the project has backed another
-    table: (
-        Floats  # (projects, 5): the log of its backers; its lift by co-backing, and by each of the metadata
-    )
+    table: Floats  # (projects, 6): the log of its backers; its lift by co-backing, each metadata and text
     rough: Floats  # (projects,) one weight for all that, for choosing a shortlist
     times: Doubles  # ascending: when the project was backed
 
     @classmethod
-    def of(cls, parts: Sequence[tuple[Edges, Mask]], projects: Projects, project_row: int) -> "Affinity":
+    def of(
+        cls,
+        parts: Sequence[tuple[Edges, Mask]],
+        projects: Projects,
+        project_row: int,
+        texts: TextIndex | None = None,
+    ) -> "Affinity":
         """`parts` are the histories, each with a mask of the backers who are not to count."""
         backers, steps = counts = np.zeros((2, len(projects)))
         times = np.concatenate([_count_backers(*part, project_row, counts) for part in parts])
         steps[project_row], total = 0.0, max(backers.sum(), 1.0)
-        table, linked = np.empty((len(projects), 2 + len(METADATA_WEIGHTS)), np.float32), steps.sum()
+        table, linked = np.empty((len(projects), 3 + len(METADATA_WEIGHTS)), np.float32), steps.sum()
         table[:, 0] = np.log1p(backers)
         # With few links to go on, every lift is near 1.
         table[:, 1] = (steps * total / (backers + PSEUDO_BACKERS) + 0.5) / (linked + 0.5)
@@ -99,6 +107,12 @@ class Affinity(NamedTuple):
             share = backers[same := shared > 0].sum() / total
             table[:, column] = same / np.float32(max(share, 0.01)) if share else 1.0
             related += shared
+        table[:, -1], (cosines, is_compared) = 1.0, to_projects(texts, len(projects), project_row)
+        cosines[project_row] = 0.0
+        if usual := backers @ cosines**2 / max(float(backers @ is_compared), 1.0):
+            table[is_compared, -1] = (cosines[is_compared] ** 2 + CHANCE) / (usual + CHANCE)
+            nearest = cosines.max(initial=CLOSE_COSINE, where=backers > 0)
+            related += TEXT_WEIGHT * np.minimum(cosines / nearest, 1) ** 2
         if linked:
             rough = table[:, 1] + related + np.float32(0.3)
         else:  # only those who backed something like it, if anybody did

@@ -84,7 +84,7 @@ def fit_models(
         topics = fit_topics(
             dataset, candidates, params.topics, previous=earlier, threads=threads, progress=progress
         )
-        audience = fit_audience(dataset, candidates.now, params.seed)
+        audience = fit_audience(dataset, candidates.now, params.seed, ranker.fitted.text.index)
         ranker, of_groups = fit_groups(
             ranker,
             dataset,

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 from app.data.history import GroupQuery, History
 from app.numerics.arrays import Floats, Rows
 
-ReasonKind = Literal["backed", "category", "creator", "place", "momentum", "new", "group_taste"]
+ReasonKind = Literal["backed", "category", "creator", "place", "text", "momentum", "new", "group_taste"]
 
 
 class Reason(NamedTuple):

@@ -7,9 +7,11 @@ from app.data.dataset import Projects
 from app.models.personalrank.walk import WalkMatrix
 from app.models.ranker.neighbours import OVERLAP, neighbour_votes, neighbourhood_of
 from app.models.scorer import Reason, ReasonKind
+from app.models.text.similarity import to_candidates
 from app.numerics.arrays import UNKNOWN, Floats, Rows
 
 METADATA_WEIGHTS: dict[ReasonKind, float] = {"creator": 0.3, "category": 0.25, "place": 0.1}
+TEXT_WEIGHT, CLOSE_COSINE = 0.7, 0.25  # the nearest text gets the whole weight, if it is that close
 MOMENTUM_WEIGHT = 0.05  # enough to break ties, not enough to make a hit anyone's neighbour
 MIN_PRIOR_BACKERS = 5.0
 PSEUDO_VOTES = 20.0  # with this many, the latest visits weigh half as much as the fitted walk
@@ -44,10 +46,13 @@ class SimilarProjects:
     def __init__(self, walk: WalkMatrix | None, candidates: Candidates, project_row: int) -> None:
         self._project_row = project_row
         self._parts = shared_metadata(candidates.projects, project_row, candidates.project_rows)
+        is_other = (candidates.project_rows != project_row) & candidates.is_open
+        if (cosines := to_candidates(candidates, project_row) * is_other).any():
+            self._parts["text"] = cosines * np.float32(TEXT_WEIGHT / max(cosines.max(), CLOSE_COSINE))
         visits = np.zeros(len(candidates), np.float32)
         if walk is not None:
             walk.add_rows(np.array([project_row], np.int32), np.ones(1, np.float32), visits)
-        visits[(candidates.project_rows == project_row) | ~candidates.is_open] = 0.0
+        visits[~is_other] = 0.0
         visits = (
             visits / max(visits.sum(), 1e-30) + _recent_shares(candidates, project_row) * candidates.is_open
         )

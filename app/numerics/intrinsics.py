@@ -1,4 +1,4 @@
-"""LLVM intrinsics for kernels: SIMD operations on rows of BLOCK numbers, and software prefetch."""
+"""LLVM intrinsics for kernels: SIMD operations on rows of BLOCK numbers, prefetch and a fast logarithm."""
 
 from typing import Any, cast
 
@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from app.numerics.arrays import Floats
+from app.numerics.arrays import Floats, kernel
 
 BLOCK = 64  # columns solved together, so that each edge costs a few SIMD instructions
 
@@ -75,3 +75,15 @@ def _prefetch(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
 
 
 prefetch = intrinsic(_prefetch)
+
+
+@kernel(inline="always")
+def log_ratio(above: np.float32, below: np.float32) -> np.float32:
+    """log(above / below) to 1e-5, with one division and in a form that vectorises."""
+    bits = np.float32(below).view(np.int32)
+    twos = np.int32(np.int32(np.float32(above).view(np.int32) - bits + (1 << 22)) >> 23)
+    near = np.int32(bits + (twos << 23)).view(np.float32)
+    ratio = (above - near) / (above + near)
+    square = ratio * ratio
+    series = np.float32(2) + square * (np.float32(2 / 3) + square * np.float32(2 / 5))
+    return ratio * series + np.float32(twos) * np.float32(0.6931471805599453)

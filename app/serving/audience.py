@@ -51,7 +51,7 @@ def audience(context: RequestContext, project_id: str, limit: int) -> tuple[str,
         refusals = np.array([backer_id in opted_out for backer_id in changed])
         parts.append((Edges(*joined(rows), np.concatenate(times)), refusals))
     model = snapshot.models.audience if snapshot.models else AudienceModel()
-    source, scores = model.scores(parts, projects, row, context.now)
+    source, scores = model.scores(parts, projects, row, context.now, state.candidates.texts)
 
     def is_eligible(backer_id: str) -> bool:
         creator = view.catalogue.creators.row(backer_id)

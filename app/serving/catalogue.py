@@ -19,11 +19,14 @@ from app.domain.status import Status
 from app.domain.values import Micros, to_iso
 from app.models.registry import Scorers, unfitted
 from app.models.snapshot import Snapshot, candidate_rows
+from app.models.text.model import TextModel
 from app.numerics.arrays import Doubles, Rows
 from app.serving.attribute_store import AttributeStore
 from app.serving.filters import Columns, FoldedVocabulary
+from app.serving.text_store import TextStore
 from app.serving.visit_store import VisitStore
 from app.store.sql.database import Connection
+from app.store.sql.texts import texts_of
 
 ID_HASH = np.dtype("S5")  # a thousand fit in a URL, and those of open projects do not collide
 STATE_SECONDS = 1.0  # how far momentum may decay before the scoring state is rebuilt
@@ -64,6 +67,8 @@ class Catalogue:
         # No id is empty, so this row is nobody's. It lets kernels be warmed on an empty database.
         self.spare_row = self.ids.add("")
         self.visit_store = VisitStore(snapshot, self.ids)
+        models = snapshot.models
+        self.text_store = TextStore(models.ranker.fitted.text if models else TextModel(), snapshot.columns)
         self.attribute_store = AttributeStore()
         self._folded = {
             "category": FoldedVocabulary(self.vocabularies["categories"]),
@@ -86,6 +91,11 @@ class Catalogue:
         self._projects, self._changed = self._projects.updated(len(self.ids), rows, values), True
         self.attribute_store.put(rows, records)
         self._grow_status()
+
+    def read_texts(self, connection: Connection, project_ids: Iterable[str]) -> None:
+        """Of projects that were just put."""
+        ids = [one for one in project_ids if self.ids.row(one) not in self.text_store.skipped]
+        self.text_store.put(self._projects, list(map(self.ids.row, ids)), texts_of(connection, ids))
 
     def put_statuses(self, changes: Mapping[str, Status | None], as_of: Micros) -> None:
         rows = [self.ids.add(project_id) for project_id in changes]
@@ -143,8 +153,9 @@ class Catalogue:
         sigmas = np.where(np.isnan(status[:, _SIGMA]), unbacked, status[:, _SIGMA])
         momentum = np.ascontiguousarray(status[:, _MOMENTUM].T * decay(status[:, _AS_OF], now))
         backers = status[:, _BACKERS].copy(), status[:, _WEIGHTED].copy()
+        visits, texts = self.visit_store.visits, self.text_store.index
         candidates = Candidates(
-            now, projects, rows, index.id_order, sigmas, *backers, momentum, self.visit_store.visits, params
+            now, projects, rows, index.id_order, sigmas, *backers, momentum, visits, params, texts=texts
         )
         models = self._snapshot.models
         scorers = models.bind(candidates) if models else unfitted(candidates)

@@ -101,6 +101,7 @@ class View:
             for rows in changes.batches("projects"):
                 projects, at = map(ProjectRow._make, rows), self.preview_at
                 self.catalogue.put_projects((project_at(one, at) for one in projects) if at else projects)
+                self.catalogue.read_texts(connection, (row[0] for row in rows))
             self.backer_store.catch_up(changes)
         if 0 < self.slice_version < head.slice_version:
             self._take_slices(slices.slices_after(connection, self.slice_version))
@@ -167,6 +168,7 @@ def open_view(
         elif is_interim and head.pledge_writes > MOST_INTERIM_PLEDGES:
             ended = set(map(view.catalogue.ids.add, ids_past_deadline(connection, deployment.now())))
             view.keep_only_pledges(lambda project_row, _: project_row not in ended)
+            view.catalogue.text_store.skipped = ended
         view.backer_store.load_preferences(connection)
         view.load_attributes(connection, deployment.now())
         view.catch_up(connection, head)

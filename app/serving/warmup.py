@@ -4,13 +4,16 @@ import numpy as np
 
 from app.data.dataset import Edges, Projects
 from app.data.history import GroupQuery, History
+from app.data.text.tokenizer import ProjectText
 from app.domain.options import ListOptions
 from app.models.audience import AudienceModel
 from app.models.similar import SimilarProjects
+from app.models.text.model import TextModel
 from app.numerics.arrays import UNKNOWN
 from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
 from app.serving.postprocess import top_n
 from app.serving.scoring import for_group, for_history
+from app.serving.text_store import TextStore
 from app.serving.view import View
 
 
@@ -33,4 +36,9 @@ def warm(view: View) -> None:
     state.selector.exclude(eligible, NO_ROWS)
     SimilarProjects(snapshot.walk, state.candidates, 0)
     somebody = Edges(np.arange(2), np.ones(1, np.int32), np.zeros(1)), np.zeros(1, bool)
-    AudienceModel().scores([somebody], Projects(np.zeros(2, np.int32)), 0, now)
+    projects, texts = (
+        Projects(np.zeros(2, np.int32), closes=np.full(2, np.inf)),
+        TextStore(TextModel(usual=1.0), NO_ROWS),
+    )
+    texts.put(projects, [0, 1], [[ProjectText("word")] * 2])
+    AudienceModel().scores([somebody], projects, 0, now, texts.index)

@@ -77,6 +77,7 @@ def slow_features(rows, times, affinity):
         "creator": log_lift(2, ones),
         "category": log_lift(3, ones),
         "place": log_lift(4, ones),
+        "text": log_lift(5, ones),
     }
 
 

@@ -45,7 +45,10 @@ class Served:
 def _audience(context: FitContext, index: int) -> Floats:
     candidates, backed = context.candidates, context.past.backed
     parts, row = [(backed, np.zeros(len(backed), bool))], int(candidates.project_rows[index])
-    return context.cached(served_models).audience.scores(parts, candidates.projects, row, candidates.now)[1]
+    models = context.cached(served_models)
+    return models.audience.scores(
+        parts, candidates.projects, row, candidates.now, models.ranker.fitted.text.index
+    )[1]
 
 
 def _walk_audience(context: FitContext, index: int) -> Floats:

@@ -1,7 +1,7 @@
 """The features that are the same for everyone: a campaign's status, age and recent activity."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from app.data.dataset import Dataset
 from app.data.status import HALF_LIVES
 from app.models.ranker import activity
 from app.models.ranker.feature import Feature
+from app.models.ranker.track_record import TrackRecord, fit_track_record
 from app.numerics.arrays import DAY, Doubles, Floats
 
 LAUNCH_CREDIT = 0.5  # the part of the mean momentum that a campaign is credited with before its launch
 LEAST_SHARE = 0.05  # of the mean, added under the logarithm of a share
+COLD_BACKERS = 5.0  # with this many, what a campaign is about counts half as much as with none
 MONTH = 30 * DAY
 
 
@@ -26,6 +28,7 @@ class CampaignStats:
     backers: Doubles
     first_backed: Doubles  # -inf: never, or at no known time
     faded: Doubles  # its weighted backers, less their momentum with a half-life of a month
+    track_record: TrackRecord = field(default_factory=TrackRecord)
 
 
 def fit_campaign_stats(dataset: Dataset, candidates: Candidates) -> CampaignStats:
@@ -34,9 +37,10 @@ def fit_campaign_stats(dataset: Dataset, candidates: Candidates) -> CampaignStat
     np.fmin.at(first, indices, times)
     left = np.nan_to_num(np.exp2(-np.maximum(candidates.now - times, 0.0) / MONTH))
     faded = np.bincount(indices, weights * (1.0 - left), len(candidates)).astype(np.float64)
-    return CampaignStats(
-        float(candidates.now), candidates.backers.copy(), np.where(first < np.inf, first, -np.inf), faded
-    )
+    first[first == np.inf] = -np.inf
+    # Its weight is learned beside those of text, and from the same cases.
+    record = fit_track_record(dataset) if dataset.texts else TrackRecord()
+    return CampaignStats(float(candidates.now), candidates.backers.copy(), first, faded, record)
 
 
 def padded(fitted: Doubles, candidates: Candidates, value: float = 0.0) -> Doubles:
@@ -80,6 +84,13 @@ def _backers(of: Campaigns) -> Doubles:
     return log_share(of.candidates.weighted_backers)
 
 
+def _track_record(of: Campaigns) -> Doubles:
+    """It stands in for a campaign's own backers, and fades as they come."""
+    candidates = of.candidates
+    usual = of.stats.track_record.of(candidates.projects, candidates.project_rows)
+    return usual * (COLD_BACKERS / (COLD_BACKERS + candidates.backers))
+
+
 def _sigma(of: Campaigns) -> Doubles:
     return np.asarray(np.log(np.maximum(of.candidates.sigma, 1e-3)))
 
@@ -107,6 +118,7 @@ CAMPAIGN_FEATURES: dict[Feature, Callable[[Campaigns], Any]] = {
     },
     Feature("returning_visits", "momentum", (-0.1, 0.0, 0.0)): _log_activity(activity.RETURNING, 0.02),
     Feature("time_of_day", "momentum", (0.4, 0.25, 0.2), 0.0): _time_of_day,
+    Feature("track_record", "new", (0.5, 0.5, 0.5), 0.0): _track_record,
 }
 
 

@@ -9,8 +9,8 @@ from scipy.linalg import inv
 
 from app.data.dataset import Edges
 from app.models.ranker.cooccurrence import matrix_bytes
-from app.models.ranker.history_features import log_ratio
 from app.numerics.arrays import UNKNOWN, Floats, Offsets, Rows, inverse_index, kernel
+from app.numerics.intrinsics import log_ratio
 from app.numerics.similarity_matrix import SimilarityMatrix, add_row
 
 MOST_PROJECTS = 8_000  # that share a backer with another; the inverse then takes 256 MB and several seconds

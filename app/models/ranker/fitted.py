@@ -1,6 +1,6 @@
 """What the features need from a fit, and the same bound to the current candidates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,7 @@ from app.models.priors import Priors, fit_priors
 from app.models.ranker import activity
 from app.models.ranker import history_features as layout
 from app.models.ranker.campaign_features import (
+    COLD_BACKERS,
     Campaigns,
     CampaignStats,
     campaign_features,
@@ -23,11 +24,12 @@ from app.models.ranker.cooccurrence import Cooccurrence, fit_cooccurrence, membe
 from app.models.ranker.history_features import ABSENCES, Inputs, add_history_features
 from app.models.ranker.metadata import index_codes
 from app.models.ranker.neighbours import neighbourhood_of
+from app.models.text.model import TextModel, fit_text
 from app.numerics.arrays import Doubles, Floats, Rows
 from app.numerics.similarity_matrix import SimilarityMatrix
 
 PSEUDO_COUNT, GROUP_PSEUDO_COUNT = 1.0, 0.1  # added to both sides of a lift, so that chance is no evidence
-COLD_GAIN, COLD_BACKERS = 2.0, 5.0  # metadata counts this much more where walks have few backers to go on
+COLD_GAIN = 2.0  # metadata counts this much more where walks have few backers to go on
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class FittedFeatures:
     cooccurrence: Cooccurrence
     group_cooccurrence: Cooccurrence  # over the choices that members of several groups took part in
     chosen: Doubles  # (fitted candidates,) how many groups chose each
+    text: TextModel = field(default_factory=TextModel)
 
     @classmethod
     def empty(cls) -> "FittedFeatures":
@@ -57,11 +60,12 @@ def fit_features(dataset: Dataset, candidates: Candidates) -> FittedFeatures:
         fit_cooccurrence(dataset.backed, count, rows),
         fit_cooccurrence(members, count, rows) if len(members.times) else no_groups,
         np.bincount(dataset.chosen.project_rows, minlength=count)[rows].astype(np.float64),
+        fit_text(dataset, rows),
     )
 
 
 class Metadata:
-    """The candidates by category, creator and place. A change of status leaves it as it is."""
+    """The candidates by category, creator, place and text. A change of status leaves it as it is."""
 
     def __init__(self, fitted: FittedFeatures, candidates: Candidates) -> None:
         projects, rows, count = candidates.projects, candidates.project_rows, len(candidates)
@@ -69,6 +73,7 @@ class Metadata:
         self.columns = columns = np.zeros((layout.UNSEEN_SHARES + len(ABSENCES), count), np.float32)
         columns[layout.WALK_SHARE] = _shares(backers)
         columns[layout.COOCCURRENCE_SHARE] = _shares(padded(fitted.cooccurrence.sums, candidates))
+        columns[layout.COLDNESS] = COLD_BACKERS / (COLD_BACKERS + backers)
         columns[layout.COLD_GAIN] = 1.0 + COLD_GAIN * COLD_BACKERS / (COLD_BACKERS + backers)
         columns[layout.LOCAL_SHARE] = fitted.priors.local_share_of(projects.category[rows])
 
@@ -79,7 +84,7 @@ class Metadata:
         mass = backers + backers.sum() / max(count, 1) + 1.0
         for kind in range(layout.CODE_KINDS):
             index_codes(theirs[kind], mass, orders[kind], firsts[kind], columns[layout.CODE_SHARES + kind])
-        self.arrays = orders, firsts, *codes, candidates.index_of
+        self.arrays = orders, firsts, candidates.texts or fitted.text.index, *codes, candidates.index_of
 
 
 def _shares(totals: Doubles) -> Doubles:

@@ -27,7 +27,7 @@ from app.models.ranker.groups import (
     members_score,
 )
 from app.models.ranker.history_features import WALK_SHARE, Inputs, add_history_features
-from app.models.scorer import Reason
+from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows
 from app.numerics.similarity_matrix import SimilarityMatrix
 
@@ -185,10 +185,10 @@ class GroupScorer:
             scores += weight * lift
         return scores
 
-    def category_part(self, query: GroupQuery) -> Floats:
-        """Only its own choices name a category. In a member's, the one item without it would be theirs."""
+    def part_of_choices(self, query: GroupQuery, reason: ReasonKind) -> Floats:
+        """Only they name a category or text. In a member's, the one item without it would be theirs."""
         part = np.zeros(len(self._candidates), np.float32)
-        use = {at: feature for at, feature in enumerate(CHOICE_FEATURES) if feature.reason == "category"}
+        use = {at: feature for at, feature in enumerate(CHOICE_FEATURES) if feature.reason == reason}
         _add_choices(self._of.backers[0], _vector(use, self._weights.get("groups", {})), query, part)
         return part
 

@@ -3,12 +3,15 @@
 import numpy as np
 
 from app.data.status import HALF_LIVES
+from app.data.text.index import TextIndex, is_empty
 from app.data.visits import VISIT_GAP
 from app.models.ranker.campaign_features import LEAST_SHARE
 from app.models.ranker.feature import Feature
 from app.models.ranker.metadata import add_code_lift
 from app.models.ranker.neighbours import VOTES, Neighbourhood, neighbour_votes
+from app.models.ranker.text_features import TEXT_FEATURES, add_text_features
 from app.numerics.arrays import DAY, Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.numerics.intrinsics import log_ratio
 from app.numerics.similarity_matrix import add_row, fetch_rows
 
 HISTORY_FEATURES: list[Feature] = []
@@ -37,6 +40,8 @@ CODES = _declare(
     Feature("place", "place", (0.0, 0.15, 0.2), 0.02),
 )
 HOME = _declare(Feature("home", "place", (0.0, 1.0, 1.0), 0.1))
+TEXT = _declare(*TEXT_FEATURES)
+AFTER_TEXT = TEXT + len(TEXT_FEATURES)
 COUNT = len(HISTORY_FEATURES)
 
 CODE_KINDS = 3
@@ -46,27 +51,29 @@ ABSENCES = np.array([0.01 * DAY, *HALF_LIVES / np.log(2), 90 * DAY])
 LOG_ABSENCES = np.log(ABSENCES)
 
 # The rows of `columns`, which has a column for each candidate.
-WALK_SHARE, COOCCURRENCE_SHARE, VOTE_SHARE, COLD_GAIN, LOCAL_SHARE, CODE_SHARES = range(6)
+WALK_SHARE, COOCCURRENCE_SHARE, VOTE_SHARE, COLDNESS, COLD_GAIN, LOCAL_SHARE, CODE_SHARES = range(7)
 UNSEEN_SHARES = CODE_SHARES + CODE_KINDS
 
 Inputs = tuple[
-    Floats, Rows, Floats, Rows, float, Floats, Rows, Rows, Rows, Rows, Rows, Rows, Neighbourhood, float
+    Floats,
+    Rows,
+    Floats,
+    Rows,
+    float,
+    Floats,
+    Rows,
+    Rows,
+    TextIndex,
+    Rows,
+    Rows,
+    Rows,
+    Rows,
+    Neighbourhood,
+    float,
 ]
 """The walk's matrix, the co-occurrence matrix and its pseudo-count, `columns`, what `index_codes` fills, the
-three codes and the candidate index of each project row, the visits, and the time. A plain tuple is the
-quickest to pass to a kernel."""
-
-
-@kernel(inline="always")
-def log_ratio(above: np.float32, below: np.float32) -> np.float32:
-    """log(above / below) to 1e-5, with one division and in a form that vectorises."""
-    bits = np.float32(below).view(np.int32)
-    twos = np.int32(np.int32(np.float32(above).view(np.int32) - bits + (1 << 22)) >> 23)
-    near = np.int32(bits + (twos << 23)).view(np.float32)
-    ratio = (above - near) / (above + near)
-    square = ratio * ratio
-    series = np.float32(2) + square * (np.float32(2 / 3) + square * np.float32(2 / 5))
-    return ratio * series + np.float32(twos) * np.float32(0.6931471805599453)
+texts, the three codes and the candidate index of each project row, the visits, and the time. A plain tuple is
+the quickest to pass to a kernel."""
 
 
 @kernel(fastmath={"contract", "reassoc"})
@@ -152,7 +159,7 @@ def add_history_features(
     holds solved histories. `counts` is scratch over the candidates, all zeros before and after.
     """
     walk, walk_indices, matrix, matrix_indices, pseudo, columns, orders, firsts = inputs[:8]
-    categories, creators, places, index_of, visits, now = inputs[8:]
+    texts, categories, creators, places, index_of, visits, now = inputs[8:]
     step, sums, known = int(len(out) > 1), np.empty(out.shape[1], np.float32), False
     fetch_rows(walk, walk_indices, walk_rows)
     fetch_rows(matrix, matrix_indices, history)
@@ -194,6 +201,11 @@ def add_history_features(
         for index in orders[-1, firsts[-1, home] : firsts[-1, home + 1]]:
             out[HOME * step, index] += weights[HOME] * columns[LOCAL_SHARE, index] * columns[COLD_GAIN, index]
             known = True
+    if len(history) and not is_empty(texts) and weights[TEXT:AFTER_TEXT].any():
+        theirs, coldness = out[TEXT * step : AFTER_TEXT], columns[COLDNESS]
+        known |= add_text_features(
+            texts, weights[TEXT:AFTER_TEXT], history, times, index_of, coldness, theirs
+        )
     return known
 
 

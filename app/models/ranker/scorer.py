@@ -24,6 +24,7 @@ from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows
 from app.numerics.similarity_matrix import SimilarityMatrix
 
 LEAST_REASON = 1e-3
+_OF_CHOICES: tuple[ReasonKind, ...] = "category", "text"
 _CAMPAIGN = list(CAMPAIGN_FEATURES)
 
 
@@ -150,11 +151,14 @@ class RankerScorer:
     def group_reasons(self, query: GroupQuery, indices: Rows) -> list[list[Reason]]:
         if (scores := self.group(query)) is None:
             return [[] for _ in indices]
-        audience, category = audience_of(query), self._groups.category_part(query)
+        audience, own = (
+            audience_of(query),
+            {kind: self._groups.part_of_choices(query, kind) for kind in _OF_CHOICES},
+        )
         totals = self._by_reason(_CAMPAIGN, self._campaign_parts(audience))
-        totals["group_taste"] = scores - self._shared[audience] - category
+        totals["group_taste"] = scores - self._shared[audience] - own["category"] - own["text"]
         rises = {reason: self._rise(total, indices) for reason, total in totals.items()}
-        rises["category"] = category[indices]
+        rises |= {kind: part[indices] for kind, part in own.items()}
         lists = [_best_first(_named(rises, at)) for at in range(len(indices))]
         return self._groups.detailed(query, indices, lists)
 

@@ -4,7 +4,8 @@ In each window the fitted features are as of its start, as if a refit had just r
 """
 
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from dataclasses import replace
+from itertools import chain, islice
 
 import numpy as np
 
@@ -34,6 +35,7 @@ MOST_VISITS, REPLAYED_SHARE = 5_000, 0.6  # the earlier visits are only the firs
 ENOUGH_TIMED = 1_000
 WALK_TOLERANCE = 2e-3  # a few per cent of error in a walk does not move its weight
 HELD_OUT_OWNERS = 0.2  # with no times, the part of the owners who each give up one project in a window
+COLD_SHARE, MOST_COLD_WINDOWS = 0.2, 3  # and of the open projects, which give up all their pledges
 
 _AUDIENCE_OF: dict[VisitKind, Audience] = {
     "first": "first_visits",
@@ -142,6 +144,13 @@ def _held_out(
     return np.asarray(held[owner_rows] == dataset.pledges.project_row)
 
 
+def _backer_cases(split: Split, most: int, random: np.random.Generator) -> list[VisitCase]:
+    return [
+        VisitCase("returning", UNKNOWN, history_of(split.past, row), split.candidates, eligible, relevant)
+        for row, eligible, relevant in islice(split.backer_cases(random), most)
+    ]
+
+
 def _at_random(
     dataset: Dataset, candidates: Candidates, windows: int, most: int, random: np.random.Generator
 ) -> Iterator[tuple[Split, list[VisitCase]]]:
@@ -151,15 +160,22 @@ def _at_random(
     for _ in range(windows):
         held = _held_out(dataset.backed, pledges.backer_row, dataset, is_open, random)
         split = split_off(dataset, rows, candidates.now, held, candidates.params)
-        yield (
-            split,
-            [
-                VisitCase(
-                    "returning", UNKNOWN, history_of(split.past, row), split.candidates, eligible, relevant
-                )
-                for row, eligible, relevant in islice(split.backer_cases(random), most)
-            ],
+        yield split, _backer_cases(split, most, random)
+
+
+def _cold(
+    dataset: Dataset, candidates: Candidates, windows: int, most: int, random: np.random.Generator
+) -> Iterator[tuple[Split, list[VisitCase]]]:
+    """Each window holds out all the pledges to some projects, which are then ranked among themselves."""
+    rows, dataset = candidates.project_rows[candidates.is_open], replace(dataset, reported=None)
+    for cold in np.array_split(random.permutation(rows), round(1 / COLD_SHARE))[:windows]:
+        held = np.isin(dataset.pledges.project_row, cold)
+        split, is_cold = (
+            split_off(dataset, rows, candidates.now, held, candidates.params),
+            np.isin(rows, cold),
         )
+        cases = _backer_cases(split, most, random)
+        yield split, [case._replace(eligible=case.eligible & is_cold) for case in cases]
 
 
 def look_back(
@@ -171,10 +187,11 @@ def look_back(
     # With no times all cases share one state, which makes them cheap.
     most = max(min(affordable, MOST_CASES * (1 if timed else 3)), LEAST_CASES) // windows + 1
     examples = {audience: Examples(audience, timed) for audience in _AUDIENCE_OF.values()}
-    for done, (split, cases) in enumerate(
-        (_by_time if timed else _at_random)(dataset, candidates, windows, most, random)
-    ):
-        progress("ranker: validation", done / windows)
-        window = Window(split, damping, random)
-        window.add_backers(cases, examples)
+    splits = (_by_time if timed else _at_random)(dataset, candidates, windows, most, random)
+    # A replay meets new campaigns by itself. Random pledges are nearly all to projects with other backers.
+    cold = 0 if timed or dataset.texts is None else min(windows, MOST_COLD_WINDOWS)
+    for done, (split, cases) in enumerate(chain(splits, _cold(dataset, candidates, cold, most, random))):
+        progress("ranker: validation", done / (windows + cold))
+        if cases:
+            Window(split, damping, random).add_backers(cases, examples)
     return examples

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from app.domain.errors import ConflictError, CrowdRecError, UnavailableError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 FILES_AT_ONCE = 4
 

@@ -27,6 +27,7 @@ from app.store.sql import status_queries, tables
 from app.store.sql.column_reader import decode_batches, read_columns, text_batches
 from app.store.sql.head import Head, read_head
 from app.store.sql.records import SELECT_PROJECTS
+from app.store.sql.texts import read_texts
 
 _NO_CODE = np.int32(UNKNOWN)
 
@@ -159,5 +160,6 @@ def read_extract(connection: Connection) -> Extract:
         by_backer(np.flatnonzero(owners != UNKNOWN), owners[owners != UNKNOWN], _NO_CODE),
         by_backer(social, backer_row[profiled], False),
         reported,
+        read_texts(connection, names.projects),
     )
     return Extract(head, dataset, names, served, by_backer(True, backer_row[opted_out], False))

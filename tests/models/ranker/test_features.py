@@ -14,6 +14,7 @@ from app.models.ranker.cooccurrence import fit_cooccurrence
 from app.models.ranker.feature import in_order
 from app.models.ranker.fitted import Features, history_features
 from app.models.ranker.history_features import ABSENCES, HISTORY_FEATURES
+from app.models.ranker.text_features import TEXT_FEATURES
 from app.models.ranker.weights import walk_weights
 from app.numerics.arrays import DAY
 from tests.data.test_visits import random_pledges, slow_visits
@@ -136,6 +137,7 @@ def slow_features(models, candidates, history):
                 for codes in (projects.category, projects.creator, projects.location)
             ),
             at_home * gains * fitted.priors.local_share_of(projects.category[candidates.project_rows]),
+            *np.zeros((len(TEXT_FEATURES), count)),  # this platform has no text
         ]
     )
 

@@ -9,6 +9,7 @@ const REASONS = {
   category: "Its category suits them",
   creator: "A creator they backed",
   place: "Its place suits them",
+  text: "Its story suits them",
   momentum: "Funding and momentum",
   new: "Newly launched",
   group_taste: "The group’s taste",

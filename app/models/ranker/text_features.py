@@ -1,0 +1,98 @@
+"""The history features that come from content. A candidate with none gets 0, the mean of those with some."""
+
+import numpy as np
+
+from app.data.text.index import TextIndex
+from app.models.ranker.feature import Feature
+from app.models.text.matching import COVER, EMBEDDING, IS_COMPARABLE, TASTE, WORDS, latest_rows, match
+from app.numerics.arrays import Doubles, Floats, Rows, kernel
+from app.numerics.intrinsics import log_ratio
+
+# Whatever the data says, a new campaign reaches the backers of those like it.
+TEXT_FEATURES = (
+    Feature("words", "text", (0.0, 0.2, 0.2), 0.05),
+    Feature("cold_words", "text", (0.0, 0.6, 0.6), 0.15),
+    Feature("cold_taste", "text", (0.0, 0.4, 0.4), 0.0),
+    Feature("embedding", "text", (0.0, 0.1, 0.1), 0.02),
+    Feature("cold_embedding", "text", (0.0, 0.3, 0.3), 0.1),
+)
+_WORDS, _COLD_WORDS, _COLD_TASTE, _EMBEDDING, _COLD_EMBEDDING = range(len(TEXT_FEATURES))
+
+CHANCE = 1e-4  # a squared cosine that is no evidence
+PSEUDO_PLEDGES, TASTE_SCALE = 3.0, 6.0  # with the latter, a taste has a deviation of about 1
+LEAST_DEVIATION = 0.05  # of the embeddings' cosines
+
+
+@kernel(fastmath={"contract"})
+def _add(
+    out: Floats, weight: float, cold: Floats, cold_weight: float, values: Floats, coldness: Floats
+) -> None:
+    for index in range(len(out)):
+        out[index] += np.float32(weight) * values[index]
+    for index in range(len(out)):
+        cold[index] += np.float32(cold_weight) * coldness[index] * values[index]
+
+
+@kernel(fastmath={"contract", "reassoc"})
+def _to_log_lifts(words: Floats, cover: Floats) -> bool:
+    """The log of 1 plus each sum over the mean one, halved. What a text does not cover counts as the mean.
+
+    Over the platform's pledges, every text then has the same mean lift: no choice of words raises it.
+    """
+    total, covered = np.float32(0), np.float32(0)
+    for index in range(len(words)):
+        total, covered = total + words[index], covered + cover[index]
+    if not total > 0:
+        return False
+    mean = total / covered
+    usual = np.float32(2) * (mean + np.float32(CHANCE))
+    for index in range(len(words)):
+        words[index] = log_ratio(usual + words[index] - mean * cover[index], usual)
+    return True
+
+
+@kernel(fastmath={"contract", "reassoc"})
+def _standardise(cosines: Floats, is_comparable: Floats) -> bool:
+    count, total, squares = np.float32(0), np.float32(0), np.float32(0)
+    for index in range(len(cosines)):
+        count, total = count + is_comparable[index], total + cosines[index]
+        squares += cosines[index] * cosines[index]
+    if count < 2:
+        return False
+    mean = total / count
+    scale = np.float32((abs(squares / count - mean * mean) + LEAST_DEVIATION**2) ** -0.5)
+    for index in range(len(cosines)):
+        cosines[index] = (cosines[index] - mean) * scale * is_comparable[index]
+    return True
+
+
+@kernel()
+def add_text_features(
+    texts: TextIndex,
+    weights: Floats,
+    history: Rows,
+    times: Doubles,
+    index_of: Rows,
+    coldness: Floats,
+    out: Floats,
+) -> bool:
+    """As `add_history_features`, with the weights and any rows of `TEXT_FEATURES`."""
+    count, step, known = out.shape[1], int(len(out) > 1), False
+    found, tastes, embeddings = match(texts, latest_rows(history, times), index_of, count)
+    for row in history:  # a project is most like itself
+        for measure in range(len(found) if index_of[row] >= 0 else 0):
+            found[measure, index_of[row]] = 0.0
+    values = found[WORDS, :count]
+    if (weights[_WORDS] or weights[_COLD_WORDS]) and _to_log_lifts(values, found[COVER, :count]):
+        _add(out[0], weights[_WORDS], out[_COLD_WORDS * step], weights[_COLD_WORDS], values, coldness)
+        known = True
+    if tastes and weights[_COLD_TASTE]:
+        weight = np.float32(weights[_COLD_TASTE] * TASTE_SCALE / (tastes + PSEUDO_PLEDGES))
+        scores, values, known = out[_COLD_TASTE * step], found[TASTE], True
+        for index in range(count):
+            scores[index] += weight * coldness[index] * values[index]
+    values, plain, cold = found[EMBEDDING, :count], weights[_EMBEDDING], weights[_COLD_EMBEDDING]
+    if embeddings and (plain or cold) and _standardise(values, found[IS_COMPARABLE, :count]):
+        _add(out[_EMBEDDING * step], plain, out[_COLD_EMBEDDING * step], cold, values, coldness)
+        known = True
+    return known

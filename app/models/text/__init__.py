@@ -1,0 +1,1 @@
+"""What a fit learns about text, and the similarities that follow."""
