@@ -17,6 +17,7 @@ from app.store.files.writer import DUMP_COLUMN, Batch, ColumnType, FileFormat, S
 from app.store.scratch import scratch_folder
 from app.store.sql import tables
 from app.store.sql.database import chunks
+from app.store.sql.tombstones import in_force
 
 _TYPES: dict[Form, ColumnType] = {
     Form.TIME: "time",
@@ -40,6 +41,8 @@ def _query(kind: str) -> Select[*tuple[Any, ...]]:
     elif kind == "groups":  # only those that `memberships` cannot show
         has_members = select(member.group_id).where(member.group_id == group.id).exists()
         query = select(group.id, literal("[]", Text), group.updated_at).where(~has_members)
+    elif kind == "deletions":
+        query = select(table).where(in_force("project", "pledge", "group"))
     else:
         special: dict[str, Any] = {
             "counted_at": func.nullif(pledge.counted_at, func.coalesce(pledge.created_at, -(2**62))),

@@ -28,7 +28,8 @@ def all_backers(context: RequestContext, size: int) -> Iterator[Sequence[str]]:
 
 def all_groups(context: RequestContext) -> list[str]:
     store = context.view.backer_store
-    return sorted({*context.view.snapshot.names.groups.ids(), *store.members, *store.chosen.changes})
+    named = {*context.view.snapshot.names.groups.ids(), *store.members, *store.chosen.changes}
+    return sorted(named - store.deleted_groups)
 
 
 def backer_blocks(

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Table, func, select
 
 from app.domain.values import EARLIEST
 from app.store.files.engine import identifier
-from app.store.sql import aliases, tables
+from app.store.sql import records, tables
 from app.store.sql.database import among, any_row, insert_rows
 from app.store.sql.writes import Write
 
@@ -28,7 +28,7 @@ def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
     ids, are_pledges, connection = columns["id"], table is tables.pledges, write.connection
     if len(set(ids)) < len(ids) or _any_stored(connection, table, ids):
         return False
-    if aliases.may_apply(write, ids, columns["backer_id"]) if are_pledges else write.erased_among(ids):
+    if not records.may_be_inserted(write, table, ids, columns.get("backer_id", ())):
         return False
     arrived_at, now = write.arrival.at, write.now
     whole = {

@@ -24,6 +24,7 @@ from app.domain.records import (
 )
 from app.domain.values import Id, Text, Time
 from app.store.sql.keys import Scope
+from app.store.sql.tombstones import Deletable
 
 DUMP_TIMES = ("last_dated_at", "counted_at")
 """What a dump says of a record besides its fields."""
@@ -42,6 +43,11 @@ class _FileOnly(BaseModel):
     last_dated_at: Time | None = None
     digest: Annotated[str, Field(pattern=r"^[0-9a-f]{32,128}$")]
     backer_digest: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
+    record: Deletable
+    deleted_at: Time
+    person_id: Id | None = None
+    written_at: Time | None = None
+    content_digest: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")] | None = None
     erased_at: Time
     lifted_at: Time | None = None
     name: Text = None
@@ -96,6 +102,7 @@ _OF_PROJECTS = ("title", "goal", "pledged", "category", "launched_at", "deadline
 _MOST_REWARDS, _MOST_MEMBERS = ("id", records.MAX_REWARDS), ("backer_id", records.MAX_GROUP_SIZE)
 _KINDS = (
     Kind("erasures", "digest erased_at lifted_at", ("digest",)),
+    Kind("deletions", "record id deleted_at person_id written_at content_digest"),
     Kind("projects", "* last_dated_at", record=Project, distinctive=_OF_PROJECTS),
     Kind("rewards", "project_id * updated_at", ("project_id",), Reward, ("limit", "claimed"), _MOST_REWARDS),
     Kind("backers", "*", record=Backer, distinctive=("location", "social")),

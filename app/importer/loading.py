@@ -15,6 +15,7 @@ from app.importer.validation import Columns
 from app.store.sql import keys, privacy, records, tables
 from app.store.sql.aliases import hashed_ids
 from app.store.sql.database import Database, chunks, upsert
+from app.store.sql.deletions import put_tombstones
 from app.store.sql.groups import add_memberships
 from app.store.sql.interactions import put_interactions
 from app.store.sql.merge import Row, precedence
@@ -57,6 +58,8 @@ def _prepare(database: Database, table: Table, columns: Columns) -> Put:
     if table is tables.erasures:
         with database.reading() as connection:
             return partial(_put_erasures, rows, _still_named(connection, rows))
+    if table is tables.deletions:
+        return partial(put_tombstones, rows=rows)
     if table is tables.memberships:
         return partial(add_memberships, rows=rows)
     return partial(_put_keys, rows) if table is tables.api_keys else partial(_add_missing, table, rows)

@@ -7,8 +7,11 @@ from typing import Any
 from app.domain.errors import ConflictError
 from app.domain.records import Backer, Group, Pledge, Project, Record
 from app.domain.rows import MAX_GROUP_SIZE, GroupRow, Outcome
+from app.domain.values import Micros
+from app.store.sql.deletions import delete_records
 from app.store.sql.groups import get_group, put_groups
 from app.store.sql.tables import TABLE_OF
+from app.store.sql.tombstones import RETRY_MICROS, Deletable, Tombstone, tombstones_of
 from app.store.sql.writers import writer_of
 from app.store.sql.writes import Write
 
@@ -24,6 +27,11 @@ def put_records(write: Write, records: Sequence[tuple[str, Record]]) -> list[Out
     return [next(outcomes[type(record)]) for _, record in records]
 
 
+def delete_record(write: Write, record: Deletable, record_id: str, deleted_at: Micros | None) -> Outcome:
+    asked = None if deleted_at is None else Tombstone(record, record_id, deleted_at)
+    return delete_records(write, record, {record_id: asked})[record_id]
+
+
 def set_member(write: Write, group_id: str, backer_id: str, is_member: bool) -> Outcome:
     """A change of one member is newer than the group's record, whatever time that carries."""
     group = get_group(write.connection, group_id) or GroupRow(id=group_id, members=[])
@@ -32,6 +40,9 @@ def set_member(write: Write, group_id: str, backer_id: str, is_member: bool) -> 
         return Outcome.DUPLICATE
     if write.erased_among([backer_id]):
         return Outcome.ERASED
+    tombstone = tombstones_of(write, "group", [group_id]).get(group_id) if group.updated_at is None else None
+    if tombstone and write.now <= tombstone.deleted_at + RETRY_MICROS:  # it cannot be told from a retry
+        return Outcome.STALE
     if len(members) > MAX_GROUP_SIZE:
         raise ConflictError(f"a group has at most {MAX_GROUP_SIZE:,} members")
     return put_groups(write, [group._replace(members=tuple(sorted(members)), updated_at=None)])[0]

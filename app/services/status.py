@@ -155,10 +155,10 @@ def _advance(
 ) -> tuple[Counted, set[str]]:
     ids = status_queries.projects_changed_since(connection, last.revision, last.as_of + 1, now)
     written = status_queries.written_since(connection, last.revision, MOST_CHANGES)
-    if len(written) == MOST_CHANGES:
+    replaced = status_queries.replaced_since(connection, last.revision, MOST_CHANGES)
+    if MOST_CHANGES in (len(written), len(replaced)):
         ids |= status_queries.projects_pledged_since(connection, last.revision)
         return _recount(connection, ids, now, formula)
-    replaced = status_queries.replaced_since(connection, last.revision) if written else []
     ids |= {pledge.project_id for pledge in (*written, *replaced)}
     if not ids:
         return {}, set()

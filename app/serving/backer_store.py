@@ -17,6 +17,7 @@ from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
 from app.store.sql import feed
 from app.store.sql.database import Connection
 from app.store.sql.groups import get_members
+from app.store.sql.tombstones import deleted_ids
 
 NO_HISTORY = History(UNKNOWN, NO_ROWS, NO_TIMES, UNKNOWN)
 
@@ -41,6 +42,7 @@ class BackerStore:
         self.backed, self.chosen = HistoryStore(snapshot.backed), HistoryStore(snapshot.chosen)
         self.moved: dict[str, int] = {}
         self.members: dict[str, list[str]] = {}
+        self.deleted_groups: set[str] = set()
         self.opted_out: set[str] = set()
         self.dismissed: dict[str, Rows] = {}
 
@@ -82,6 +84,8 @@ class BackerStore:
 
     def group(self, group_id: str, state: ScoringState) -> tuple[Sequence[str], Rows, Doubles]:
         """Its members' ids, and its own choices with their times."""
+        if group_id in self.deleted_groups:
+            return (), NO_ROWS, NO_TIMES
         names = self._snapshot.names
         row, members = names.groups.row(group_id), self.members.get(group_id)
         if members is None:
@@ -111,16 +115,15 @@ class BackerStore:
         for places in changes.batches("places"):
             self.moved.update((backer_id, self._catalogue.places.add(place)) for backer_id, place in places)
         for groups in changes.batches("groups"):
-            ids = [group_id for (group_id,) in groups]
-            members = get_members(connection, ids)
-            self.members.update((group_id, members[group_id]) for group_id in ids)
-        for rewrites in changes.batches("rewrites"):
-            if ids := [owner_id for kind, owner_id in rewrites if kind == "backer"]:
-                self._reload_backers(connection, ids)
-            if ids := [owner_id for kind, owner_id in rewrites if kind == "group"]:
-                self._replace(
-                    self.chosen, ids, (edge[1:] for edge in feed.backings_of_groups(connection, ids))
-                )
+            self._reload_members(connection, ids := [group_id for (group_id,) in groups])
+            self.deleted_groups.difference_update(ids)
+        for ids in changes.rewritten("removed group"):
+            self.deleted_groups |= deleted_ids(connection, "group", ids)
+            self._reload_members(connection, ids)
+        for ids in changes.rewritten("backer"):
+            self._reload_backers(connection, ids)
+        for ids in changes.rewritten("group"):
+            self._replace(self.chosen, ids, (edge[1:] for edge in feed.backings_of_groups(connection, ids)))
 
     def load_preferences(self, connection: Connection, ids: Collection[str] | None = None) -> None:
         """Opt-outs and dismissals, which no snapshot holds: of these backers, or of all."""
@@ -137,6 +140,10 @@ class BackerStore:
 
     def _touch(self, backer_id: str, time: Micros | None) -> None:
         self._catalogue.visit_store.touch(backer_id, -np.inf if time is None else time / 1e6)
+
+    def _reload_members(self, connection: Connection, ids: list[str]) -> None:
+        members = get_members(connection, ids)
+        self.members.update((group_id, members[group_id]) for group_id in ids)
 
     def _reload_backers(self, connection: Connection, ids: list[str]) -> None:
         edges = [(edge[0], *edge[2:]) for edge in feed.backings_of_backers(connection, ids)]

@@ -68,7 +68,8 @@ def why_dropped(
     otherwise: DropReason = "excluded_for_group" if backer_id is None else "already_backed"
 
     def explain(project_id: str) -> Dropped:
-        if not 0 <= (row := context.view.catalogue.ids.row(project_id)) < known:
+        row = context.view.catalogue.ids.row(project_id)
+        if not 0 <= row < known or project_id in context.view.deleted_projects:
             return Dropped(project_id, "unknown")
         reason = next(obstacles.of(project_id, row), otherwise)
         return Dropped(

@@ -18,7 +18,7 @@ from app.numerics.arrays import UNKNOWN, Mask, Rows
 from app.serving.backer_store import NO_HISTORY
 from app.serving.catalogue import ID_HASH
 from app.serving.scoring import Scored, rows_of
-from app.serving.view import RequestContext
+from app.serving.view import RequestContext, View
 
 FALLBACK = "trending"
 IS_NEW = parse_clause(f"hours_open<={NEW_HOURS}")
@@ -54,7 +54,17 @@ class RankedList(NamedTuple):
         found += self.scored.context.state.scorers.fallback(self.scored.model).backer_reasons(
             NO_HISTORY, filled
         )
+        if (view := self.scored.context.view).deleted_projects:
+            found = [_without_deleted(view, reasons) for reasons in found]
         return [reasons[:MOST_REASONS] for reasons in found]
+
+
+def _without_deleted(view: View, reasons: list[Reason]) -> list[Reason]:
+    def may_name(row: int) -> bool:
+        return row == UNKNOWN or view.catalogue.ids.id(row) not in view.deleted_projects
+
+    kept = (reason for reason in reasons if may_name(reason.project_row))
+    return [reason._replace(typical_rows=tuple(filter(may_name, reason.typical_rows))) for reason in kept]
 
 
 def apply_filters(context: RequestContext, eligible: Mask, filters: Filters) -> None:

@@ -35,7 +35,7 @@ class Scored(NamedTuple):
 
 def rows_of(context: RequestContext, project_ids: Iterable[str]) -> Rows:
     """Of those that the request's state knows; distinct and ascending."""
-    rows = set(map(context.view.catalogue.ids.row, project_ids))
+    rows = set(map(context.view.catalogue.ids.row, set(project_ids) - context.view.deleted_projects))
     known = len(context.state.candidates.projects)
     return np.array(sorted(row for row in rows if 0 <= row < known), np.int32)
 

@@ -26,6 +26,7 @@ from app.store.sql.clocks import LONGEST_STEP
 from app.store.sql.database import Connection, server_of
 from app.store.sql.head import Head, read_head
 from app.store.sql.snapshots import ids_past_deadline
+from app.store.sql.tombstones import deleted_ids
 from app.telemetry import log
 
 MOST_INTERIM_PLEDGES = 500_000
@@ -52,6 +53,7 @@ class View:
         self.catalogue = Catalogue(snapshot, params)
         self.interactions = ViewInteractions(interactions, self.catalogue.ids)
         self.backer_store = BackerStore(snapshot, self.catalogue)
+        self.deleted_projects: set[str] = set()  # they keep their rows, since pledges may name them
 
     def keep_only_pledges(self, keeps: Callable[[int, Micros | None], bool]) -> None:
         """By project row and time, before the first `catch_up`."""
@@ -64,6 +66,11 @@ class View:
         store.held_since = (now - LONGEST_STEP) / 1e6  # a clock that steps back reopens campaigns
         for projects in projects_with_attributes(connection, self.revision):
             store.put([ids.add(project.id) for project in projects], projects)
+
+    def load_deletions(self, connection: Connection) -> None:
+        """Before the first `catch_up`."""
+        self.deleted_projects = deleted_ids(connection, "project")
+        self.backer_store.deleted_groups = deleted_ids(connection, "group")
 
     def at(self, now: float) -> "RequestContext":
         return RequestContext(self, self.catalogue.state, now)
@@ -102,6 +109,9 @@ class View:
                 projects, at = map(ProjectRow._make, rows), self.preview_at
                 self.catalogue.put_projects((project_at(one, at) for one in projects) if at else projects)
                 self.catalogue.read_texts(connection, (row[0] for row in rows))
+                self.deleted_projects.difference_update(row[0] for row in rows)
+            for ids in changes.rewritten("removed project"):
+                self._remove_projects(feed.unrecorded_projects(connection, ids))
             self.backer_store.catch_up(changes)
         if 0 < self.slice_version < head.slice_version:
             self._take_slices(slices.slices_after(connection, self.slice_version))
@@ -114,6 +124,11 @@ class View:
             self.catalogue.update_visits(connection, latest.usual_amounts, latest.as_of / 1e6)
             self._visits_version = self.slice_version
         self.revision = max(self.revision, head.revision)
+
+    def _remove_projects(self, ids: set[str]) -> None:
+        """A blank draft is what a fit makes of a project that only pledges name."""
+        self.deleted_projects |= ids
+        self.catalogue.put_projects(ProjectRow(id=project_id, state="draft") for project_id in sorted(ids))
 
 
 class RequestContext(NamedTuple):
@@ -170,6 +185,7 @@ def open_view(
             view.keep_only_pledges(lambda project_row, _: project_row not in ended)
             view.catalogue.text_store.skipped = ended
         view.backer_store.load_preferences(connection)
+        view.load_deletions(connection)
         view.load_attributes(connection, deployment.now())
         view.catch_up(connection, head)
     view.catalogue.publish(deployment.clock())

@@ -5,14 +5,17 @@ from app.domain.records import Backer, Group, Pledge, Project
 from app.domain.rows import backer_digest
 from app.exporter.dump import dump
 from app.importer.kinds import KINDS
+from app.services.ingest import delete_record
 from app.settings import Settings
 from app.store.sql import experiments, groups, keys, privacy, records, tables
+from app.store.sql.interactions import put_interactions
 from app.store.sql.writers import writer_of
 from tests.importing import opened
 
 ODD_IDS = ["007", "7", "a\\b", "it's", '"q"', "Zoë", "é", "*", "=1", "😀"]
 REBUILT = {
     "head",
+    "interaction_head",
     "rewrites",
     "changes",
     "statuses",
@@ -47,6 +50,7 @@ def fill(importer):
         ]
         records.put_pledges(write, pledges)
         groups.put_groups(write, [Group(members=[*ODD_IDS, "gone"]).row("g"), Group(members=[]).row("empty")])
+        put_interactions(write.connection, [("7", "*", "view", None, None)], write.now)
         privacy.set_opt_out(write, "007", True)
         privacy.set_dismissed(write, "7", "*", True)
         keys.add_key(write, keys.KeyRow("k1", "shop", "read", "ab" * 32, write.now, None))
@@ -56,6 +60,8 @@ def fill(importer):
         experiments.add_exposures(write.connection, {("e", backer_digest("7")): "default"})
     with importer.write() as write:
         privacy.erase(write, "gone")
+        for record, key in ("project", "*"), ("pledge", "=1"), ("group", "never sent"):
+            delete_record(write, record, key, None)
 
 
 def contents(folder):

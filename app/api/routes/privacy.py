@@ -20,6 +20,9 @@ class BackerData(BaseModel):
     group_ids: list[str]
     dismissed_project_ids: list[str]
     created_project_ids: list[str]
+    deleted_ids: dict[str, list[str]] = Field(
+        description="Of their deleted records, by `project` or `pledge`."
+    )
     opted_out: bool
     experiment_arms: dict[str, str] = Field(description="By experiment id.")
 

@@ -18,6 +18,7 @@ ProjectId = Annotated[PathId, _example("p1")]
 PledgeId = Annotated[PathId, _example("x1")]
 BackerId = Annotated[PathId, _example("b1")]
 ErasedId = Annotated[PathId, _example("b99")]  # not the backer whom the other examples need
+DeletedId = Annotated[PathId, _example("old1")]  # likewise
 GroupId = Annotated[PathId, _example("g1")]
 
 # The server makes these, so no fixed example could work.

@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 LONGEST_STEP = 31 * 86_400 * 10**6
 
 _job = tables.jobs.c
-_OWN_TIMES = (tables.erasures.c.erased_at, _job.created_at, _job.finished_at, tables.snapshots.c.created_at)
+_OWN_TIMES = (
+    tables.erasures.c.erased_at,
+    _job.created_at,
+    _job.finished_at,
+    tables.snapshots.c.created_at,
+    tables.deletions.c.deleted_at,
+    tables.deletions.c.written_at,
+)
 
 
 def move_back(write: "Write", step: Micros) -> None:

@@ -1,6 +1,6 @@
 """What changed after a revision, for the views that API processes keep in memory."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, func, select
@@ -11,6 +11,7 @@ from app.store.sql import tables
 from app.store.sql.database import among, chunks
 from app.store.sql.records import SELECT_PROJECTS
 from app.store.sql.status_queries import facts_of
+from app.store.sql.writes import Rewritten
 
 FEW_WRITES = 4  # each is bounded in size, so this many fit in memory at once
 
@@ -52,12 +53,20 @@ class Feed:
     def __init__(self, connection: Connection, seen: int) -> None:
         self.connection, self._seen = connection, seen
         self._latest = dict(zip(_SOURCES, connection.execute(_LATEST).one(), strict=True))
+        self._read: dict[Kind, Sequence[Any]] = {}
 
     def batches(self, kind: Kind) -> Iterable[Sequence[Any]]:
         writes = (self._latest[kind] or 0) - self._seen
         if writes > FEW_WRITES:
             return chunks(self.connection, _SINCE[kind], seen=self._seen)
-        return [self.connection.execute(_SINCE[kind], {"seen": self._seen}).all()] if writes > 0 else []
+        if writes > 0 and kind not in self._read:
+            self._read[kind] = self.connection.execute(_SINCE[kind], {"seen": self._seen}).all()
+        return [self._read[kind]] if writes > 0 else []
+
+    def rewritten(self, kind: Rewritten) -> Iterator[list[str]]:
+        for rows in self.batches("rewrites"):
+            if ids := [row[1] for row in rows if row[0] == kind]:
+                yield ids
 
 
 def _of(
@@ -81,6 +90,11 @@ def weighed_pledges(connection: Connection, backer_ids: Collection[str]) -> list
 
 def backings_of_groups(connection: Connection, ids: Collection[str]) -> list[Backing]:
     return _of(connection, _BACKINGS, _pledge.group_id, ids)
+
+
+def unrecorded_projects(connection: Connection, ids: Collection[str]) -> set[str]:
+    key = tables.projects.c.id
+    return set(ids).difference(row[0] for row in _of(connection, select(key), key, ids))
 
 
 def places_of(connection: Connection, ids: Collection[str]) -> dict[str, str | None]:

@@ -10,6 +10,7 @@ from app.store.sql import tables
 from app.store.sql.database import any_row, insert_rows
 from app.store.sql.merge import Row, Version, merge, outcome_of, version_of
 from app.store.sql.records import rows_with
+from app.store.sql.tombstones import deleted_ids, unless_deleted
 from app.store.sql.writes import Write
 
 
@@ -21,7 +22,7 @@ def get_members(connection: Connection, group_ids: Collection[str]) -> dict[str,
     return members
 
 
-def _stored(connection: Connection, ids: Collection[str]) -> dict[str, Version]:
+def stored_groups(connection: Connection, ids: Collection[str]) -> dict[str, Version]:
     members = get_members(connection, ids)
     return {
         row.id: Version((row.id, tuple(members[row.id]), row.updated_at), row.received_at, row.last_dated_at)
@@ -30,19 +31,27 @@ def _stored(connection: Connection, ids: Collection[str]) -> dict[str, Version]:
 
 
 def get_group(connection: Connection, group_id: str) -> GroupRow | None:
-    """A group that only a pledge names exists too, with no members."""
-    if stored := _stored(connection, [group_id]):
+    """A group that only a pledge names exists too, with no members, unless it was deleted."""
+    if stored := stored_groups(connection, [group_id]):
         return GroupRow._make(stored[group_id].row)
     named = any_row(connection, tables.pledges.c.group_id == group_id)
-    return GroupRow(id=group_id, members=[]) if named else None
+    return (
+        GroupRow(id=group_id, members=[])
+        if named and not deleted_ids(connection, "group", [group_id])
+        else None
+    )
 
 
 def put_groups(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """Each row is a group's whole membership. Erased backers are left out of it."""
     erased = write.erased_among(member for row in rows for member in row[1])
     rows = [(row[0], tuple(member for member in row[1] if member not in erased), row[2]) for row in rows]
+    return unless_deleted(write, "group", rows, _put_groups)
+
+
+def _put_groups(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     ids = [row[0] for row in rows]
-    outcomes, winners = merge(ids, rows, _stored(write.connection, ids), write.arrival)
+    outcomes, winners = merge(ids, rows, stored_groups(write.connection, ids), write.arrival)
     _date(write, winners)
     write.remove(tables.memberships.c.group_id, winners)
     pairs = [(group_id, member) for group_id, version in winners.items() for member in version.row[1]]
@@ -52,8 +61,12 @@ def put_groups(write: Write, rows: Sequence[Row]) -> list[Outcome]:
 
 def add_memberships(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """Rows of a file only add members, and not to a group whose record is newer than they are."""
+    return unless_deleted(write, "group", rows, _add_memberships)
+
+
+def _add_memberships(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     erased = write.erased_among(row[1] for row in rows)
-    stored = _stored(write.connection, {row[0] for row in rows})
+    stored = stored_groups(write.connection, {row[0] for row in rows})
     present = {(group_id, member) for group_id, group in stored.items() for member in group.row[1]}
     outcomes, added = [], []
     dated: dict[str, Version] = {}

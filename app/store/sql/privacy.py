@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Table, delete, select, update
 
 from app.domain.rows import PledgeRow, backer_digest
 from app.domain.values import Micros
-from app.store.sql import aliases, interactions, tables
+from app.store.sql import aliases, interactions, tables, tombstones
 from app.store.sql.database import among, upsert
 from app.store.sql.records import get_rows, rows_with
 from app.store.sql.writes import Write
@@ -60,6 +60,10 @@ def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
         "group_ids": [row.group_id for row in rows(tables.memberships)],
         "dismissed_project_ids": [row.project_id for row in rows(tables.dismissals)],
         "created_project_ids": sorted(connection.scalars(created)),
+        "deleted_ids": {
+            record: [row.id for row in rows(tables.deletions) if row.record == record]
+            for record in {row.record for row in rows(tables.deletions)}
+        },
         "opted_out": bool(rows(tables.opt_outs)),
         "experiment_arms": dict(arms.all()),
     }
@@ -74,6 +78,7 @@ def erase(write: Write, backer_id: str, erased_at: Micros | None = None) -> None
     adding = upsert(connection, tables.erasures).values(digest=backer_digest(backer_id), **tombstone)
     connection.execute(adding.on_conflict_do_update(index_elements=["digest"], set_=tombstone))
     aliases.anonymise(write, rows_with(connection, tables.pledges.c.backer_id, [backer_id]))
+    tombstones.anonymise(write, [backer_id])
     theirs = update(tables.projects).where(project.creator_id == backer_id)
     connection.execute(theirs.values(creator_id=None, revision=write.revision))
     memberships = rows_with(connection, tables.memberships.c.backer_id, [backer_id])

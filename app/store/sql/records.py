@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, delete, null, select
@@ -21,6 +22,7 @@ from app.domain.values import Micros
 from app.store.sql import aliases, tables
 from app.store.sql.database import among, insert_rows
 from app.store.sql.merge import Progress, Row, Version, merge, no_progress
+from app.store.sql.tombstones import tombstones_of, unless_deleted
 from app.store.sql.writes import Write
 
 _BACKER, _CREATED_AT = map(PledgeRow._fields.index, ("backer_id", "created_at"))
@@ -81,6 +83,27 @@ def _versions(table: Table, found: Collection[Any], key: int | slice = 0) -> dic
     return {row[key]: Version(row[:width], row[width], row[width + 1]) for row in found}
 
 
+def stored_pledges(connection: Connection, ids: Collection[str]) -> dict[str, Version]:
+    return _versions(tables.pledges, rows_with(connection, tables.pledges.c.id, ids))
+
+
+def stored_projects(connection: Connection, ids: Collection[str]) -> dict[str, Version]:
+    """As `Project.row` has them, with their rewards."""
+    stored = _versions(tables.projects, rows_with(connection, tables.projects.c.id, ids))
+    held = get_rewards(connection, stored)
+    return {
+        key: old._replace(row=(*old.row[:-1], tuple(tier[1:-1] for tier in held[key]), old.row[-1]))
+        for key, old in stored.items()
+    }
+
+
+def may_be_inserted(write: Write, table: Table, ids: Collection[str], backer_ids: Collection[str]) -> bool:
+    """Whether these pledges or backers, if none is stored, need no more than an insert."""
+    if table is tables.backers:
+        return not write.erased_among(ids)
+    return not (aliases.may_apply(write, ids, backer_ids) or tombstones_of(write, "pledge", ids))
+
+
 def _replace(write: Write, table: Table, stored: Collection[str], rows: Sequence[Row]) -> None:
     write.remove(table.c.id, [row[0] for row in rows if row[0] in stored] if stored else ())
     insert_rows(write.connection, table, rows)
@@ -109,7 +132,8 @@ def _without_erased_creators(write: Write, rows: Sequence[Row]) -> Sequence[Row]
 
 def put_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """Takes `ProjectRow`s. The projects' rewards stay as they are."""
-    return put_versions(write, _without_erased_creators(write, rows), tables.projects, project_progress)
+    put = partial(put_versions, table=tables.projects, progress=project_progress)
+    return unless_deleted(write, "project", _without_erased_creators(write, rows), put)
 
 
 def whole_project_progress(row: Row) -> tuple[Any, ...]:
@@ -119,11 +143,12 @@ def whole_project_progress(row: Row) -> tuple[Any, ...]:
 
 def put_whole_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """Takes the rows of `Project.row`, which hold the rewards too."""
-    ids, rows = [row[0] for row in rows], _without_erased_creators(write, rows)
-    stored = _versions(tables.projects, rows_with(write.connection, tables.projects.c.id, ids))
-    held = get_rewards(write.connection, stored)
-    for key, old in stored.items():
-        stored[key] = old._replace(row=(*old.row[:-1], tuple(tier[1:-1] for tier in held[key]), old.row[-1]))
+    return unless_deleted(write, "project", _without_erased_creators(write, rows), _put_whole_projects)
+
+
+def _put_whole_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
+    ids = [row[0] for row in rows]
+    stored = stored_projects(write.connection, ids)
     outcomes, winners = merge(ids, rows, stored, write.arrival, whole_project_progress)
     projects, rewards = [], []
     for key, version in winners.items():
@@ -136,14 +161,24 @@ def put_whole_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     return outcomes
 
 
+def remove_rewards(write: Write, keys: Collection[tuple[str, str]]) -> None:
+    if keys:
+        reward = tables.rewards.c
+        same_key = (reward.project_id == bindparam("project")) & (reward.id == bindparam("reward"))
+        pairs = [{"project": project_id, "reward": reward_id} for project_id, reward_id in keys]
+        write.connection.execute(delete(tables.rewards).where(same_key), pairs)
+
+
 def put_rewards(write: Write, rows: Sequence[Row]) -> list[Outcome]:
+    return unless_deleted(write, "project", rows, _put_rewards)
+
+
+def _put_rewards(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     table = tables.rewards
     found = rows_with(write.connection, table.c.project_id, {row[0] for row in rows})
     stored = _versions(table, found, key=slice(2))
     outcomes, winners = merge([row[:2] for row in rows], rows, stored, write.arrival, reward_progress)
-    if replaced := [{"project": key[0], "reward": key[1]} for key in winners if key in stored]:
-        same_key = (table.c.project_id == bindparam("project")) & (table.c.id == bindparam("reward"))
-        write.connection.execute(delete(table).where(same_key), replaced)
+    remove_rewards(write, winners.keys() & stored.keys())
     insert_rows(write.connection, table, list(map(write.stamped, winners.values())))
     write.touch(tables.projects, {project_id for project_id, _ in winners})
     return outcomes
@@ -151,6 +186,10 @@ def put_rewards(write: Write, rows: Sequence[Row]) -> list[Outcome]:
 
 def put_pledges(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """A pledge by an erased backer is kept under an alias: it counts in totals and names nobody."""
+    return unless_deleted(write, "pledge", rows, _put_pledges)
+
+
+def _put_pledges(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     if aliases.may_apply(write, [row[0] for row in rows], [row[_BACKER] for row in rows]):
         rows = aliases.resolve(write, rows)
     ids = [row[0] for row in rows]

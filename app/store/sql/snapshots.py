@@ -45,7 +45,10 @@ def remove_snapshots(write: Write, ids: Collection[str]) -> None:
     """With them go the notes of rewrites that every remaining snapshot already reflects."""
     write.remove(tables.snapshots.c.id, ids)
     oldest = select(func.min(tables.snapshots.c.revision)).scalar_subquery()
-    write.connection.execute(delete(tables.rewrites).where(tables.rewrites.c.revision <= oldest))
+    rewrite, sliced = tables.rewrites.c, select(func.max(tables.slices.c.revision)).scalar_subquery()
+    # The status job learns of removed projects from these notes too.
+    is_counted = (rewrite.kind != "removed project") | (rewrite.revision <= func.coalesce(sliced, oldest))
+    write.connection.execute(delete(tables.rewrites).where(rewrite.revision <= oldest, is_counted))
 
 
 def ids_past_deadline(connection: Connection, now: Micros) -> Sequence[str]:

@@ -81,11 +81,11 @@ def written_since(connection: Connection, revision: int, most: int) -> list[Pled
     return _facts(connection, query)
 
 
-def replaced_since(connection: Connection, revision: int) -> list[PledgeFacts]:
-    """The versions that were current at `revision` and have been replaced."""
+def replaced_since(connection: Connection, revision: int, most: int) -> list[PledgeFacts]:
+    """The versions that were current at `revision` and have been replaced or removed."""
     change = tables.changes.c
     query = _select(tables.changes, change.replaced_in > revision, change.revision <= revision)
-    return _facts(connection, query)
+    return _facts(connection, query.limit(most))
 
 
 def of_pledgers(
@@ -114,10 +114,14 @@ def projects_pledged_since(connection: Connection, revision: int) -> set[str]:
 
 
 def projects_changed_since(connection: Connection, revision: int, then: Micros, now: Micros) -> set[str]:
-    """Those that were written, and those that the clock has launched or ended."""
+    """Those that were written or removed, and those that the clock has launched or ended."""
     passed = (time.between(then, now) for time in (_project.launched_at, _project.deadline))
     reasons = _project.revision > revision, *passed
-    return set(connection.scalars(union(*(select(_project.id).where(reason) for reason in reasons))))
+    rewrite = tables.rewrites.c
+    removed = select(rewrite.id).where(
+        rewrite.kind.concat("") == "removed project", rewrite.revision > revision
+    )
+    return set(connection.scalars(union(removed, *(select(_project.id).where(reason) for reason in reasons))))
 
 
 def projects_ending_after(connection: Connection, time: Micros | None) -> list[ProjectRow]:

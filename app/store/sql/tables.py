@@ -8,12 +8,25 @@ from collections.abc import Collection, Iterator, Sequence
 from types import NoneType
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, Boolean, Column, Double, Index, Integer, MetaData, Table, Text, text
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    false,
+    text,
+)
 
 from app.domain.fields import Form, Personal, form_of, parts_of
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, plain_fields
 
-SCHEMA_VERSION = "0004"
+SCHEMA_VERSION = "0005"
 
 metadata = MetaData()
 
@@ -78,6 +91,7 @@ head = Table(
     Column("clock_start", BigInteger),  # the CROWDREC_CLOCK under which the manual clock was last moved
     Column("clock_now", BigInteger),  # and the time that it was moved to
     Column("interactions_rewritten_in", BigInteger, nullable=False, server_default="0"),
+    Column("any_deletions", Boolean, nullable=False, server_default=false()),
 )
 
 interaction_head = Table(
@@ -153,8 +167,20 @@ erasures = Table(
     _sparse_index("erasures_pending", "backer_id"),
 )
 
+deletions = Table(
+    "deletions",  # see tombstones.py
+    metadata,
+    Column("record", Key, primary_key=True),
+    Column("id", Key, primary_key=True),
+    Column("deleted_at", BigInteger, nullable=False),
+    Column("backer_id", Key),
+    Column("written_at", BigInteger),
+    Column("content_digest", Text),
+    _sparse_index("deletions_backer", "backer_id"),
+)
+
 rewrites = Table(
-    "rewrites",  # backers and groups whose state changed by more than a new pledge: views reload them
+    "rewrites",  # what changed in a way that no row's revision shows: views reload it
     metadata,
     Column("kind", Key, primary_key=True),
     Column("id", Key, primary_key=True),

@@ -8,6 +8,7 @@ it, and no write can commit late behind a reader's cursor.
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, Literal
 
 from sqlalchemy import Connection, Table, bindparam, case, delete, insert, literal, select, update
@@ -21,6 +22,8 @@ from app.store.sql.merge import Arrival, Row, Version
 from app.telemetry import log
 
 _head, _erasure = tables.head.c, tables.erasures.c
+# Flags in the locked row, so that a write looks into these tables only once they have rows.
+_USED = {tables.deletions: _head.any_deletions}
 _NEXT_REVISION = (
     update(tables.head)
     .values(
@@ -28,8 +31,13 @@ _NEXT_REVISION = (
         # Arrival times only go forward, even between replicas whose clocks differ a little.
         arrived_at=case((_head.arrived_at < bindparam("now"), bindparam("now")), else_=_head.arrived_at + 1),
     )
-    .returning(_head.revision, _head.arrived_at, select(_erasure.digest).exists(), _head.secret)
+    .returning(
+        _head.revision, _head.arrived_at, select(_erasure.digest).exists(), _head.secret, *_USED.values()
+    )
 )
+
+
+Rewritten = Literal["backer", "group", "interactions", "removed project", "removed group"]
 
 
 def erased_digests(connection: Connection, digests: Collection[str], *, ever: bool = False) -> set[str]:
@@ -46,6 +54,12 @@ class Write:
     arrival: Arrival
     any_erasures: bool  # lifted ones included
     secret: str
+    used: set[Table]  # those of `_USED` that have had rows
+
+    def start_using(self, table: Table) -> None:
+        if table not in self.used:
+            self.set_head(**{_USED[table].name: True})
+            self.used.add(table)
 
     def stamped(self, version: Version) -> Row:
         """The row followed by the columns that every record has."""
@@ -61,8 +75,8 @@ class Write:
             chosen = among(self.connection, table.c.id, ids)
             self.connection.execute(update(table).where(chosen).values(revision=self.revision))
 
-    def rewrite(self, kind: Literal["backer", "group", "interactions"], ids: Collection[str]) -> None:
-        """Have every view load these backers or groups afresh."""
+    def rewrite(self, kind: Rewritten, ids: Collection[str]) -> None:
+        """Have every view load these afresh."""
         if ids:
             rewrites = tables.rewrites
             chosen = among(self.connection, rewrites.c.id, ids)
@@ -96,10 +110,13 @@ class Write:
 def begin_write(database: Database, now: Micros, file: Arrival | None = None) -> Iterator[Write]:
     """`file` gives an import's start time and its file's age; without it, the write arrives now."""
     with database.writing() as connection:
-        revision, arrived_at, any_erasures, secret = connection.execute(_NEXT_REVISION, {"now": now}).one()
+        head = connection.execute(_NEXT_REVISION, {"now": now}).one()
+        revision, arrived_at, any_erasures, secret, *flags = head
         step = arrived_at - now if arrived_at > now + CLOCK_SKEW else 0
         arrival = file or Arrival(arrived_at - step)
-        write = Write(connection, revision, now, arrival, bool(any_erasures), secret)
+        write = Write(
+            connection, revision, now, arrival, bool(any_erasures), secret, set(compress(_USED, flags))
+        )
         if step:
             write.set_head(arrived_at=now)
         if step and not has_manual_clock(connection):  # that one is set back on purpose, and no time is wrong
