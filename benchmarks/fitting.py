@@ -13,9 +13,9 @@ from implicit.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
 
 from app.data.dataset import Dataset
-from app.exporter.recipients import all_backers, backer_blocks
+from app.exporter.recipients import all_backers
 from app.services.deployment import Deployment
-from app.serving.batch import BatchContext, lists_of
+from app.serving.batch import BatchContext, Block, lists_of
 from app.serving.history_store import NO_ROWS
 from app.serving.view import load_serving_snapshot, open_view
 from app.settings import Settings
@@ -51,12 +51,16 @@ def als_seconds(dataset: Dataset) -> tuple[float, float]:
 def lists_in_memory(deployment: Deployment, model: str) -> float:
     """The export's own work from a loaded snapshot to arrays of lists, which is all that ALS is timed for."""
     at = open_view(deployment, *load_serving_snapshot(deployment)).at(deployment.clock())
-    shared = BatchContext(
-        at.state.scorers, at.state.selector, at.state.selector.eligible(at.now, NO_ROWS), 10
+    shared, is_open = (
+        BatchContext(at.state.scorers, at.state.selector),
+        at.state.selector.eligible(at.now, NO_ROWS),
     )
 
     def run() -> None:
-        blocks = (block for *_, block in backer_blocks(at, all_backers(at, 30_000), set(), model))
+        found = (
+            at.view.backer_store.look_up(ids, at.state, dismissals=True) for ids in all_backers(at, 30_000)
+        )
+        blocks = (Block(model, *backers, is_open, 10) for backers in found)
         assert (
             sum(len(lists.placed) for lists in deployment.runner().map(lists_of, shared, blocks))
             >= PAPER.backers

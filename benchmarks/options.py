@@ -1,5 +1,6 @@
 """What a list's options cost, in process and over HTTP, on a synthetic platform of the paper's size."""
 
+import json
 import random
 from functools import partial
 from urllib.parse import urlencode
@@ -19,6 +20,21 @@ from benchmarks.serving import ROUNDS, Target, compare, load
 from tests.processes import Product
 
 WHERE = ["language=fr", "adult!=true", "hours_left>=24"]
+SHELVES: dict[str, dict[str, object]] = {
+    "for-you": {"where": WHERE},
+    "ending": {"where": ["adult!=true", "hours_left<=48"]},
+    "nearly-there": {"where": ["adult!=true", "funded>=0.8"]},
+    "in-german": {"where": ["adult!=true", "language=de"]},
+    "trending": {"where": ["adult!=true"], "model": "trending"},
+}
+_STEERING = [
+    {"max_per_category": 2, "rules": [{"type": "pin", "project_id": f"p{PAPER.projects}"}]},
+    {"max_per_creator": 1},
+    {"rules": [{"type": "boost", "factor": 2, "where": ["language=fr"]}]},
+    {"new_share": 0.2},
+    {},
+]
+STEERED = {f"{name}.2": shelf | more for (name, shelf), more in zip(SHELVES.items(), _STEERING, strict=True)}
 BACKERS = 1_000
 
 
@@ -56,17 +72,31 @@ def _get(**query: object) -> str:
     )
 
 
-def over_http(product: Product, target: Target) -> list[Ratio]:
-    def cpu(work: str, request: str, most: float) -> Ratio:
-        rounds = [[load(product.folder, target, one) for one in (request, _get())] for _ in range(ROUNDS)]
-        return compare(f"{work}, CPU per request", rounds, "cpu_seconds", round(1 / most, 2), "a plain list")
+def _page(shelves: list[str], **more: object) -> str:
+    rest = json.dumps({"shelves": shelves, **more})[1:]
+    return f"""return wrk.format("POST", "/v1/pages", nil, '{{"backer_id":"' .. backer() .. '",{rest}')"""
 
-    return [cpu("Three clauses", _get(where=WHERE), 1.2)]
+
+def over_http(product: Product, target: Target) -> list[Ratio]:
+    def cpu(work: str, request: str, most: float | None = None) -> Ratio:
+        rounds = [[load(product.folder, target, one) for one in (request, _get())] for _ in range(ROUNDS)]
+        return compare(
+            f"{work}, CPU per request", rounds, "cpu_seconds", most and round(1 / most, 2), "a plain list"
+        )
+
+    return [
+        cpu("Three clauses", _get(where=WHERE), 1.2),
+        cpu("A page of five shelves", _page(list(SHELVES)), 3),
+        cpu("The same with details", _page(list(SHELVES), details=True)),
+        cpu("A page of five with caps, rules and slots", _page(list(STEERED))),
+    ]
 
 
 def measure(product: Product) -> None:
     server = product.start("serve").ready()
     give_attributes(server.client)
+    for name, shelf in (SHELVES | STEERED).items():
+        server.client.put(f"/v1/shelves/{name}", json=shelf).raise_for_status()
     target = Target(server.url, psutil.Process(server.popen.pid))
     print_ratios("List options", in_process(product) + over_http(product, target))
 

@@ -1,13 +1,12 @@
 """What a backer or a group has backed: the query that a model scores."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, overload
+from typing import NamedTuple, overload
 
 import numpy as np
 
+from app.domain.options import Aggregation as Aggregation
 from app.numerics.arrays import Doubles, Offsets, Rows, joined
-
-Aggregation = Literal["product", "average", "least_misery"]
 
 
 class History(NamedTuple):

@@ -2,15 +2,14 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from app.data.candidates import Candidates
+from app.domain.options import ExcludeBacked
 from app.numerics.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, joined, kernel
 from app.numerics.topn import rounded, top
-
-ExcludeBacked = Literal["all", "any"]
 
 _NO_SCORES = np.empty(0, np.float32)
 
@@ -101,6 +100,13 @@ class Exclusions(NamedTuple):
         indptr, rows = joined([np.empty(0, np.int32), *(rows for rows, _ in exclusions)])
         return cls(indptr[1:], rows, np.array([creator for _, creator in exclusions], np.int32))
 
+    def with_more(self, indptr: Offsets, project_rows: Rows) -> "Exclusions":
+        """Takes more rows for each caller, in CSR form."""
+        if not len(project_rows):
+            return self
+        rows = np.insert(self.excluded_rows, np.repeat(self.indptr[1:], np.diff(indptr)), project_rows)
+        return Exclusions(self.indptr + indptr, rows, self.creators)
+
 
 @kernel()
 def _best_of_many(
@@ -164,6 +170,10 @@ class Selector:
     def exclude(self, mask: Mask, project_rows: Rows) -> None:
         """Take these projects out of a mask."""
         _exclude(mask, self.index_of, project_rows)
+
+    def mask_of(self, project_rows: Rows) -> Mask:
+        _exclude(others := np.ones(len(self._creators), bool), self.index_of, project_rows)
+        return ~others
 
     def best(
         self, scores: Floats | None, floor: float, fallback: Floats, mask: Mask, limit: int

@@ -13,6 +13,8 @@ MAX_CLAUSES = 100
 MAX_CLAUSE_LENGTH = MAX_TEXT_LENGTH + 100  # a name, an operator and any category or place
 QUOTED_LENGTH = 80  # of a clause in an error
 
+IDS = "=id"  # the name of a clause on projects' ids, which no caller can write
+
 Operator = Literal["=", "!=", ">=", "<=", ">", "<"]
 
 _CLAUSE = re.compile(r"([^=!<>]*)(!=|>=|<=|=|>|<)(.*)", re.DOTALL)

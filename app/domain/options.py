@@ -1,7 +1,7 @@
 """What a caller may ask of a list."""
 
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -11,9 +11,14 @@ from app.domain.values import Id
 MAX_LIMIT = 1_000
 MAX_FILTER_VALUES = 100
 MAX_CURSOR_LENGTH = 6_700  # the id hashes of MAX_LIMIT projects
+MAX_SHELF_NAME = 64
 NEW_HOURS = 72
 
 ModelName = Literal["default", "personalrank", "crowdrec", "trending"]
+Aggregation = Literal["product", "average", "least_misery"]
+ExcludeBacked = Literal["all", "any"]
+Share = Annotated[float, Field(ge=0, le=1)]
+ShelfName = Annotated[str, Field(max_length=MAX_SHELF_NAME, pattern=r"^\w[\w.:-]*$")]
 Hours = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
 Cap = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
 SoftCap = Annotated[Cap | None, Field(description="Exceeded only when the list would otherwise be short.")]
@@ -26,7 +31,10 @@ def _well_formed(text: str) -> str:
     return text
 
 
-ClauseText = Annotated[str, Field(max_length=MAX_CLAUSE_LENGTH), AfterValidator(_well_formed)]
+Clauses = Annotated[
+    list[Annotated[str, Field(max_length=MAX_CLAUSE_LENGTH), AfterValidator(_well_formed)]],
+    Field(max_length=MAX_CLAUSES),
+]
 
 _SHORTHANDS: dict[str, tuple[str, Operator]] = {
     "category": ("category", "="),
@@ -40,9 +48,8 @@ _SHORTHANDS: dict[str, tuple[str, Operator]] = {
 class Filters(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    where: list[ClauseText] = Field(
+    where: Clauses = Field(
         default_factory=list,
-        max_length=MAX_CLAUSES,
         description="Clauses that must all hold, such as `language=fr`, `adult!=true` or `funded>=0.8`.",
     )
     category: Labels = Field(default_factory=list, description="Only these categories.")
@@ -64,29 +71,52 @@ class Filters(BaseModel):
         return tuple(clauses)
 
 
-FILTERS = dict(Filters.model_fields)
+def _unless_shelf(default: object, description: str) -> Any:
+    """OpenAPI is told the default only in words. A generated client would send it, and overrule the shelf."""
+    told = f"{description} Default: the shelf's, or `{str(default).lower()}`."
+    return Field(default_factory=lambda: default, description=told)
 
 
-class ItemOptions(Filters):
+class ShelfFilters(Filters):
+    shelf: ShelfName | None = Field(None, description="A stored shelf, whose filters and caps hold as well.")
+
+
+class ItemOptions(ShelfFilters):
     """What a list and a rerank have in common."""
 
-    reasons: bool = Field(False, description="Say what contributed most to each score.")
+    reasons: bool = _unless_shelf(False, "Say what contributed most to each score.")
+    details: bool = _unless_shelf(False, "Give each item its title, attributes and status.")
 
 
 class ListOptions(ItemOptions):
-    limit: int = Field(10, ge=1, le=MAX_LIMIT)
+    limit: Cap = _unless_shelf(10, "The most items.")
     max_per_creator: SoftCap = None
     max_per_category: SoftCap = None
-    new_share: float = Field(
-        0.0,
-        ge=0,
-        le=1,
-        description=f"The share of slots kept for campaigns launched in the last {NEW_HOURS} hours.",
+    new_share: Share = _unless_shelf(
+        0.0, f"The share of slots kept for campaigns launched in the last {NEW_HOURS} hours."
+    )
+    seed: Label | None = Field(
+        None, description="Stands for the caller in the draw for those slots, as a session's id can."
     )
     cursor: str | None = Field(
         None, max_length=MAX_CURSOR_LENGTH, description="`next_cursor` of the page before."
     )
 
-    @property
-    def needs_full_ranking(self) -> bool:
-        return bool(self.max_per_creator or self.max_per_category or self.new_share)
+
+class WithModel(BaseModel):
+    model: ModelName | None = Field(None, description="Left out: the shelf's, the A/B arm's, or the default.")
+
+
+class ForGroup(WithModel):
+    aggregation: Aggregation = _unless_shelf("product", "How a group's members' scores combine.")
+    exclude_backed: ExcludeBacked = _unless_shelf(
+        "all", "Leave out what every member backed, or what any one did. The group's choices always go."
+    )
+
+
+class BackerOptions(WithModel, ListOptions):
+    pass
+
+
+class GroupOptions(ForGroup, ListOptions):
+    pass

@@ -16,23 +16,26 @@ import numpy as np
 
 from app.data.selection import Lists
 from app.domain.errors import InvalidError, NotFoundError
-from app.domain.options import ListOptions, ModelName
+from app.domain.options import GroupOptions, ListOptions, ModelName
 from app.exporter import recipients
+from app.exporter.items import DigestColumns, Items
 from app.exporter.list_file import Checkpoints, digest_file
-from app.numerics.arrays import Mask
+from app.numerics.arrays import DAY, Mask, Offsets, Rows
 from app.numerics.parallel import Progress, silent
 from app.services.deployment import Deployment
 from app.services.experiments import ActiveExperiment
 from app.services.snapshots import stored_snapshots
 from app.services.status import slice_if_idle
 from app.serving.batch import BatchContext, Block, lists_of
-from app.serving.postprocess import FALLBACK, apply_filters, source_of, top_n
-from app.serving.scoring import eligible_for, for_group
+from app.serving.plans import Plan, Planner
+from app.serving.postprocess import RankedList, apply_filters, needs_choosing, source_of, top_n
+from app.serving.scoring import ANYONE, FOLLOWED, Caller, eligible_for, for_follower
 from app.serving.view import RequestContext, load_serving_snapshot, open_view
 from app.store.sql import privacy
 
 ITEMS_AT_ONCE = 300_000
-GROUPS_AT_ONCE = 2_000
+LISTS_AT_ONCE = 2_000  # where they are made one by one
+REMINDER_HOURS = 48.0
 
 
 @dataclass(frozen=True)
@@ -40,11 +43,17 @@ class Request:
     path: Path
     groups: bool = False
     ids: Sequence[str] | None = None  # None: all
-    options: ListOptions = field(default_factory=ListOptions)  # its limit and filters
+    options: ListOptions = field(default_factory=ListOptions)
     model: ModelName | None = None
     send_at: float | None = None  # None: now
     snapshot_id: str | None = None
     formula_safe: bool = True
+    sent: Sequence[Path] = ()  # earlier digests, whose items are left out
+    ending_soon: bool = False  # only what each backer follows, by deadline
+
+    @property
+    def owner(self) -> str:
+        return "group_id" if self.groups else "backer_id"
 
 
 class Exported(NamedTuple):
@@ -54,13 +63,14 @@ class Exported(NamedTuple):
     rows: int
 
 
-class _BlockInfo(NamedTuple):
-    """Says whose lists a block holds, and names its checkpoint."""
+class _Job(NamedTuple):
+    """Some recipients who share a plan."""
 
     ids: Sequence[str]
-    model: str
-    id_prefix: str
-    digest: str
+    plan: Plan[GroupOptions]
+    sent: tuple[Offsets, Rows]
+    block: Block | None  # None: their lists are made one by one
+    digest: str  # names its checkpoint
 
 
 def _context_of(deployment: Deployment, request: Request, begun_with: str | None) -> RequestContext:
@@ -83,90 +93,172 @@ def _digest(*parts: object) -> str:
     return digest.hexdigest()[:32]
 
 
-def _lists_unless_saved(shared: BatchContext, block: Block | None) -> Lists | None:
+def _fits_a_block(plan: Plan[GroupOptions]) -> bool:
+    """Whether the best scores simply win, so that one kernel can make many lists."""
+    rules = plan.shelf and plan.shelf.rules
+    return not (needs_choosing(plan.options) or plan.options.reasons or rules or plan.model == FOLLOWED)
+
+
+class _Lists:
+    """Splits a request's recipients into jobs, and makes their lists."""
+
+    def __init__(self, deployment: Deployment, context: RequestContext, request: Request) -> None:
+        self._context, self._request = context, request
+        self._experiment = ActiveExperiment(deployment)
+        self._planner = Planner(self._experiment)
+        with deployment.database.reading() as connection:
+            self._planner.load(connection)
+            self._left_out = context.view.backer_store.opted_out | privacy.unscrubbed(connection).keys()
+        given = request.options.model_dump(exclude_unset=True) | (
+            {"model": request.model} if request.model else {}
+        )
+        shelf = request.options.shelf and self._planner.shelf(request.options.shelf)
+        if request.ending_soon and not (shelf and shelf.ending_within_hours is not None):
+            given.setdefault("ending_within_hours", REMINDER_HOURS)
+        self._options = GroupOptions(**given)
+        self.plan = self._plan_for(ANYONE)
+        self._sent = recipients.already_sent(context, request.sent, request.owner)
+        self._followed = None
+        if request.ending_soon:
+            self._followed = recipients.followers(deployment, context, self._base_mask(self.plan))
+
+    def _plan_for(self, caller: Caller) -> Plan[GroupOptions]:
+        """Nobody counts as served, since nothing says that the mail went out."""
+        model = FOLLOWED if self._request.ending_soon else None
+        return self._planner.plan(self._context, caller, self._options, model=model, served=False)
+
+    def _caller(self, owner_id: str) -> Caller:
+        return Caller(group=owner_id) if self._request.groups else Caller(owner_id)
+
+    def _base_mask(self, plan: Plan[GroupOptions]) -> Mask:
+        apply_filters(self._context, mask := eligible_for(self._context), plan.options, plan.shelf)
+        return mask
+
+    def _batches(self) -> Iterator[Sequence[str]]:
+        request, size = self._request, max(ITEMS_AT_ONCE // self.plan.options.limit, 1)
+        if request.groups or not _fits_a_block(self.plan):
+            size = min(size, LISTS_AT_ONCE)
+        ids = None if request.ids is None else list(dict.fromkeys(request.ids))
+        if request.groups:
+            return recipients.in_batches(recipients.all_groups(self._context) if ids is None else ids, size)
+        if self._followed:
+            owners = self._followed.owners
+            ids = owners.ids() if ids is None else [name for name in ids if owners.row(name) >= 0]
+        batches = (
+            recipients.all_backers(self._context, size) if ids is None else recipients.in_batches(ids, size)
+        )
+        return (recipients.reachable(batch, self._left_out) for batch in batches)
+
+    def jobs(self) -> Iterator[_Job]:
+        for ids in filter(None, self._batches()):
+            if not self._experiment.is_running:
+                yield self._job(ids, self.plan)
+                continue
+            by_arm: dict[object, tuple[list[str], Plan[GroupOptions]]] = {}
+            for owner_id in ids:
+                plan = self._plan_for(self._caller(owner_id))
+                by_arm.setdefault((plan.model, plan.options.shelf, plan.id_prefix), ([], plan))[0].append(
+                    owner_id
+                )
+            yield from (self._job(*arm) for arm in by_arm.values())
+
+    def _job(self, ids: Sequence[str], plan: Plan[GroupOptions]) -> _Job:
+        (view, state, now), request, block = self._context, self._request, None
+        base_mask, sent = self._base_mask(plan), self._sent.look_up(ids)
+        rules = plan.shelf and [rule for rule in plan.shelf.rules if rule.applies_at(now)]
+        parts: list[object] = [
+            view.snapshot_id,
+            request.send_at,
+            plan.model,
+            repr(plan.options),
+            rules,
+            state.index.ids,
+        ]
+        parts += base_mask, *sent, *(self._followed.look_up(ids) if self._followed else ())
+        if request.groups:
+            parts.append(view.revision)
+        else:
+            histories, exclusions = view.backer_store.look_up(ids, state, dismissals=True)
+            parts += *(getattr(histories, name) for name in histories.__slots__), *exclusions
+            if _fits_a_block(plan):
+                block = Block(
+                    plan.model, histories, exclusions.with_more(*sent), base_mask, plan.options.limit
+                )
+        if block is None:  # a draw goes by id and day, and a reason holds a project's row
+            parts += (
+                ids,
+                plan.options.new_share and now // DAY,
+                plan.options.reasons and view.catalogue.ids.added,
+            )
+        return _Job(ids, plan, sent, block, _digest(*parts))
+
+    def one_by_one(self, job: _Job) -> Iterator[RankedList]:
+        context, (indptr, sent_rows) = self._context, job.sent
+        followed = self._followed and self._followed.look_up(job.ids)
+        for at, owner_id in enumerate(job.ids):
+            plan = job.plan._replace(caller=self._caller(owner_id))
+            if followed:
+                scored = for_follower(context, owner_id, followed[1][followed[0][at] : followed[0][at + 1]])
+            else:
+                scored = plan.score(context)
+            context.state.selector.exclude(scored.eligible, sent_rows[indptr[at] : indptr[at + 1]])
+            yield top_n(scored, plan.options, plan.shelf, plan.caller)
+
+
+def _lists_of(shared: BatchContext, block: Block | None) -> Lists | None:
     return None if block is None else lists_of(shared, block)
 
 
-def _backer_lists(
-    deployment: Deployment,
-    context: RequestContext,
-    request: Request,
-    base_mask: Mask,
-    checkpoints: Checkpoints,
-) -> Iterator[tuple[_BlockInfo, Lists | None]]:
-    experiment = ActiveExperiment(deployment)
-    with deployment.database.reading() as connection:
-        experiment.load(connection)
-        left_out = context.view.backer_store.opted_out | privacy.unscrubbed(connection).keys()
-    in_arms = request.model is None and experiment.is_running
-    how: str | recipients.Assign = experiment.assign if in_arms else request.model or "default"
-    size = max(ITEMS_AT_ONCE // request.options.limit, 1)
-    chosen = None if request.ids is None else list(dict.fromkeys(request.ids))
-    batches = recipients.all_backers(context, size) if chosen is None else recipients.in_batches(chosen, size)
-
-    shared = BatchContext(context.state.scorers, context.state.selector, base_mask, request.options.limit)
-    project_ids = context.state.index.ids
-    common = _digest(context.view.snapshot_id, request.send_at, shared.limit, project_ids, base_mask)
-    pending: deque[_BlockInfo] = deque()
+def _made(
+    deployment: Deployment, context: RequestContext, lists: _Lists, checkpoints: Checkpoints
+) -> Iterator[tuple[_Job, Items, bool]]:
+    """Each job, its items, and whether an earlier run made them."""
+    pending: deque[tuple[_Job, bool]] = deque()
 
     def blocks() -> Iterator[Block | None]:
-        for ids, prefix, block in recipients.backer_blocks(context, batches, left_out, how):
-            model, histories, exclusions = block
-            held = (getattr(histories, name) for name in histories.__slots__)
-            pending.append(_BlockInfo(ids, model, prefix, _digest(common, model, *held, *exclusions)))
-            yield None if pending[-1].digest in checkpoints else block
+        for job in lists.jobs():
+            pending.append((job, is_saved := job.digest in checkpoints))
+            yield None if is_saved else job.block
 
-    for lists in deployment.runner().map(_lists_unless_saved, shared, blocks()):
-        experiment.flush()
-        yield pending.popleft(), lists
-
-
-def _group_lists(
-    context: RequestContext, request: Request, base_mask: Mask, checkpoints: Checkpoints
-) -> Iterator[tuple[_BlockInfo, Lists | None]]:
-    ids = recipients.all_groups(context) if request.ids is None else list(dict.fromkeys(request.ids))
-    model, view = request.model or "default", context.view
-    common = _digest(view.snapshot_id, view.revision, request.send_at, request.options, model, base_mask)
-    for some in recipients.in_batches(ids, GROUPS_AT_ONCE):
-        info = _BlockInfo(some, model, "", _digest(common, some))
-        if info.digest in checkpoints:
-            yield info, None
-            continue
-        lists = Lists.blank(len(some), request.options.limit)
-        for index, group_id in enumerate(some):
-            scored = for_group(context, model, group_id)
-            _, indices, scores, lists.placed[index], _ = top_n(scored, request.options)
-            lists.indices[index, : len(scores)], lists.scores[index, : len(scores)] = indices, scores
-        yield info, lists
+    shared = BatchContext(context.state.scorers, context.state.selector)
+    for of_block in deployment.runner().map(_lists_of, shared, blocks()):
+        job, is_saved = pending.popleft()
+        if is_saved:
+            items = checkpoints.load(job.digest)
+        else:
+            shape = len(job.ids), job.plan.options.limit, lists.plan.options.reasons
+            items = Items.of_block(of_block) if of_block else Items.of_lists(lists.one_by_one(job), *shape)
+            checkpoints.save(job.digest, items)
+        yield job, items, is_saved
 
 
 def export(deployment: Deployment, request: Request, progress: Progress = silent) -> Exported:
     if request.send_at is not None and request.send_at < deployment.clock() - 3600:
         raise InvalidError("the send time is in the past, so the lists would hold campaigns that have ended")
+    if request.ending_soon and (request.groups or request.model):
+        raise InvalidError("--ending-soon lists what backers follow, so it takes no --groups and no --model")
     checkpoints = Checkpoints(request.path)
     progress("loading the snapshot", 0.0)
     slice_if_idle(deployment)
     context = _context_of(deployment, request, checkpoints.snapshot_id())
-    snapshot_id, names = context.view.snapshot_id, context.view.snapshot.names
-    base_mask = eligible_for(context)
-    apply_filters(context, base_mask, request.options)
+    snapshot_id, names, lists = (
+        context.view.snapshot_id,
+        context.view.snapshot.names,
+        _Lists(deployment, context, request),
+    )
+    columns = DigestColumns(
+        deployment, context, request.owner, lists.plan.options.details, lists.plan.options.reasons
+    )
     checkpoints.begin(snapshot_id)
-    owner, everyone = ("group_id", names.groups) if request.groups else ("backer_id", names.backers)
-    if request.groups:
-        made = _group_lists(context, request, base_mask, checkpoints)
-    else:
-        made = _backer_lists(deployment, context, request, base_mask, checkpoints)
-    run, count, reused, expected = token_hex(6), 0, 0, len(request.ids or everyone) or 1
-    with digest_file(request.path, owner, context.state.index.ids, snapshot_id, request.formula_safe) as file:
-        for info, lists in made:
-            if lists is None:
-                lists, reused = checkpoints.load(info.digest), reused + len(info.ids)
-            else:
-                checkpoints.save(info.digest, lists)
-            start, first, count = f"{info.id_prefix}{run}-", count, count + len(info.ids)
-            list_ids = [f"{start}{number}" for number in range(first, count)]
-            file.add(info.ids, list_ids, lists, (source_of(context, info.model), FALLBACK))
-            progress("making lists", min(count / expected, 1.0))
+    expected = len(request.ids or (names.groups if request.groups else names.backers)) or 1
+    run, done, count, reused = token_hex(6), 0, 0, 0
+    with digest_file(request.path, columns.schema, request.formula_safe) as file:
+        for job, items, is_saved in _made(deployment, context, lists, checkpoints):
+            start, first, done = f"{job.plan.id_prefix}{run}-", done, done + len(job.ids)
+            list_ids = [f"{start}{number}" for number in range(first, done)]
+            file.add(columns.of(job.ids, list_ids, items, source_of(context, job.plan.model)))
+            count, reused = count + items.filled(), reused + is_saved * items.filled()
+            progress("making lists", min(done / expected, 1.0))
         progress("writing the file", 0.0)
     checkpoints.remove()
     return Exported(snapshot_id, count, reused, file.rows)

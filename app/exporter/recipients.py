@@ -1,15 +1,27 @@
-"""Who gets a list, split into blocks."""
+"""Who gets a list, and what is known of them from outside the view: what they were sent, and follow."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence, Set
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import compress
+from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from app.data.vocabulary import Vocabulary
+from app.domain.errors import InvalidError, NotFoundError
 from app.domain.rows import ERASED_PREFIX
-from app.numerics.arrays import UNKNOWN
-from app.serving.batch import Block
+from app.domain.values import CLOCK_SKEW
+from app.importer.options import ImportOptions
+from app.importer.rejects import Rejects
+from app.importer.sources import open_source
+from app.numerics.arrays import UNKNOWN, Mask, Offsets, Rows, spans
+from app.services.deployment import Deployment
+from app.services.interactions import retained_since
 from app.serving.view import RequestContext
-
-Assign = Callable[[str], tuple[str, str]]
-"""Gives a backer's model and the start of their list's id."""
+from app.store.files.engine import Engine, open_engine
+from app.store.files.writer import create_table, unescape_formula
+from app.store.sql.follows import follows_of
 
 
 def in_batches(ids: Sequence[str], size: int) -> Iterator[Sequence[str]]:
@@ -32,21 +44,81 @@ def all_groups(context: RequestContext) -> list[str]:
     return sorted(named - store.deleted_groups)
 
 
-def backer_blocks(
-    context: RequestContext, batches: Iterable[Sequence[str]], left_out: Set[str], how: str | Assign
-) -> Iterator[tuple[list[str], str, Block]]:
-    """For each model in each batch: the backers' ids, the start of their lists' ids, and their block.
+def reachable(backer_ids: Sequence[str], left_out: set[str]) -> list[str]:
+    """Erased backers, whose id in a snapshot is empty, and their aliases get no list."""
+    return [
+        name for name in backer_ids if name and name not in left_out and not name.startswith(ERASED_PREFIX)
+    ]
 
-    Erased backers, whose id in a snapshot is empty, and their aliases get no list.
-    """
-    for batch in batches:
-        ids = [name for name in batch if name and name not in left_out and not name.startswith(ERASED_PREFIX)]
-        by_model = defaultdict(list)
-        if not isinstance(how, str):
-            for backer_id in ids:
-                by_model[how(backer_id)].append(backer_id)
-        elif ids:
-            by_model[how, ""] = ids
-        for (model, prefix), chosen in by_model.items():
-            found = context.view.backer_store.look_up(chosen, context.state, dismissals=True)
-            yield chosen, prefix, Block(model, *found)
+
+class ProjectSets(NamedTuple):
+    """Some project rows for each of some backers or groups."""
+
+    owners: Vocabulary
+    indptr: Offsets  # (owners + 2,) the last run is empty, and stands for everyone else
+    project_rows: Rows
+
+    @classmethod
+    def of(cls, owner_ids: Sequence[str], counts: Sequence[int], project_rows: object) -> "ProjectSets":
+        return cls(Vocabulary.of(owner_ids), np.cumsum([0, *counts, 0]), np.array(project_rows, np.int32))
+
+    def look_up(self, owner_ids: Sequence[str]) -> tuple[Offsets, Rows]:
+        """Their sets in CSR form."""
+        if not len(self.project_rows):
+            return np.zeros(len(owner_ids) + 1, np.int64), self.project_rows
+        rows = Vocabulary.of(owner_ids).rows_in(self.owners)
+        rows[rows == UNKNOWN] = len(self.owners)
+        lengths = self.indptr[rows + 1] - self.indptr[rows]
+        return np.append(0, np.cumsum(lengths)), self.project_rows[spans(self.indptr, rows)]
+
+
+def followers(deployment: Deployment, context: RequestContext, among: Mask) -> ProjectSets:
+    """Of these candidates."""
+    project_ids, times = list(compress(context.state.index.ids, among)), retained_since(deployment)
+    follows = deployment.read(follows_of, project_ids, times, deployment.now() + CLOCK_SKEW)
+    counts, row_of = Counter(backer_id for backer_id, _ in follows), context.view.catalogue.ids.row
+    return ProjectSets.of(list(counts), list(counts.values()), [row_of(name) for _, name in follows])
+
+
+def already_sent(context: RequestContext, paths: Sequence[Path], owner: str) -> ProjectSets:
+    """The candidates that these files name for each `owner`, which is `backer_id` or `group_id`."""
+    if not paths:
+        return ProjectSets.of([], [], [])
+    with open_engine() as engine:
+        index = context.state.index
+        create_table(engine, "candidates", {"id": "text", "project_row": "integer"})
+        engine.append("candidates", {"id": index.ids, "project_row": index.project_rows})
+        create_table(engine, "sent", {"owner": "text", "project_row": "integer"})
+        for path in paths:
+            if not path.is_file():
+                raise NotFoundError(f"{path}: there is no such file")
+            try:
+                _add_sent(engine, path, owner)
+            except InvalidError as error:
+                raise InvalidError(f"{path}: {error}") from None
+        owner_ids, counts = engine.columns("SELECT owner, count(*) FROM sent GROUP BY owner ORDER BY owner")
+        rows = engine.connection.execute(
+            "SELECT project_row FROM sent ORDER BY owner, project_row"
+        ).fetchnumpy()
+        return ProjectSets.of(owner_ids, counts, rows["project_row"])
+
+
+def _add_sent(engine: Engine, path: Path, owner: str) -> None:
+    engine.run("DROP TABLE IF EXISTS rejects")
+    source = open_source(engine, rejects := Rejects(engine), path, ImportOptions())
+    for rejected in rejects.first(1):
+        raise InvalidError(f"line {rejected.line}: {rejected.cause}")
+    if not source.columns:  # JSON Lines with no rows
+        return
+    if not {owner, "project_id"} <= source.cells.keys():
+        raise InvalidError(f"a digest that was sent needs the columns {owner} and project_id")
+    readings = [(source.cells[owner], source.cells["project_id"])]
+    if source.syntax == "table":  # nothing tells whether it was written with --verbatim
+        readings.append((unescape_formula(readings[0][0]), unescape_formula(readings[0][1])))
+    pairs = " UNION ".join(
+        f"SELECT {who} AS owner, {what} AS id FROM {source.relation}" for who, what in readings
+    )
+    usable = "owner <> '' AND NOT contains(owner, chr(0))"
+    engine.run(
+        f"INSERT INTO sent SELECT owner, project_row FROM ({pairs}) JOIN candidates USING (id) WHERE {usable}"
+    )

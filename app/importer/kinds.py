@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field
 from pydantic.fields import FieldInfo
 
 from app.domain import records
 from app.domain.column_names import BACKER, GROUP, PROJECT
 from app.domain.fields import Aliases, Form, aliases_of, form_of
+from app.domain.options import ShelfName
 from app.domain.records import (
     Backer,
     Group,
@@ -22,6 +23,7 @@ from app.domain.records import (
     UpdatedAt,
     plain_fields,
 )
+from app.domain.shelves import Shelf
 from app.domain.values import Id, Text, Time
 from app.store.sql.keys import Scope
 from app.store.sql.tombstones import Deletable
@@ -54,6 +56,8 @@ class _FileOnly(BaseModel):
     scope: Scope
     created_at: Time
     expires_at: Time | None = None
+    shelf: ShelfName
+    definition: Annotated[Shelf, Form.JSON, AfterValidator(Shelf.definition)]
     arm: Id
     arms: Annotated[dict[Id, Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)]
     started_at: Time
@@ -113,6 +117,7 @@ _KINDS = (
     Kind("opt_outs", "backer_id", ("backer_id",)),
     Kind("dismissals", "backer_id project_id", ("backer_id",)),
     Kind("api_keys", "id name scope digest created_at expires_at"),
+    Kind("shelves", "shelf definition", ("shelf",)),
     Kind("experiments", "id name arms started_at stopped_at"),
     Kind("exposures", "experiment_id backer_digest arm", ("backer_digest",)),
 )

@@ -156,7 +156,7 @@ def _add_missing(table: Table, rows: Sequence[Row], write: Write) -> Sequence[Ou
     added = connection.scalars(adding, fresh).all() if fresh else []
     if table in tables.NAMING_A_BACKER:
         write.rewrite("backer", set(added))
-    elif added and table in (tables.api_keys, tables.experiments):
+    elif added and table in (tables.api_keys, tables.shelves, tables.experiments):
         write.set_head(controls_revision=write.revision)
     known, dropped = len(fresh) - len(added), len(rows) - len(fresh)
     return [Outcome.CREATED] * len(added) + [Outcome.DUPLICATE] * known + [Outcome.ERASED] * dropped

@@ -1,4 +1,4 @@
-"""The tags and attributes of a view's projects. No snapshot holds them: they come from SQL.
+"""The tags, attributes and details of a view's projects. No snapshot holds them: they come from SQL.
 
 Each version of a project's values is an *entry*, and each name has a log of its values by entry. Logs only
 grow, so a write costs what it holds, and a scoring state stays whole by keeping its candidates' entries.
@@ -18,12 +18,14 @@ from numpy.typing import NDArray
 from app.domain.clauses import folded, number_in, spelling
 from app.domain.rows import ProjectRow
 from app.domain.schedule import open_interval
+from app.domain.values import to_iso
 from app.numerics.arrays import Mask, Rows
 
 TAGS = "=tags"  # no attribute's name holds an operator
 NO_VALUES, NOT_HELD = 0, 1  # the entries of a project that has none, and of one that has ended
 LEAST_GARBAGE = 1_000  # replaced entries, before they are worth removing
 
+_PLAIN_DETAILS = "title", "category", "location", "creator_id", "goal", "currency"
 _VALUE = np.dtype([("entry", "<i4"), ("key", "<i8"), ("number", "<f8")])
 _pack = Struct("<iqd").pack
 
@@ -46,6 +48,15 @@ def _values_of(project: ProjectRow) -> Iterator[tuple[str, Any]]:
         yield TAGS, orjson.loads(project.tags)
     if project.attributes:
         yield from ((folded(name), value) for name, value in orjson.loads(project.attributes).items())
+
+
+def _details_of(project: ProjectRow) -> bytes:
+    details = {name: getattr(project, name) for name in _PLAIN_DETAILS}
+    for name, time in (("launched_at", project.launched_at), ("deadline", project.deadline)):
+        details[name] = None if time is None else to_iso(time)
+    details["tags"] = orjson.Fragment(project.tags or "[]")
+    details["attributes"] = orjson.Fragment(project.attributes or "{}")
+    return bytes(memoryview(orjson.dumps(details)))  # orjson's own bytes keep a buffer of kilobytes
 
 
 class Attributes(NamedTuple):
@@ -73,6 +84,7 @@ class AttributeStore:
 
     def __init__(self) -> None:
         self.held_since = -math.inf  # of a project that closed before this, only the names are kept
+        self.details: dict[int, bytes] = {}  # by project row: what an item shows of it, as JSON
         self._entries = np.zeros(0, np.int32)  # by project row
         self._digests = np.zeros(0, np.int64)  # by project row: most writes change no attribute
         self._logs: dict[str, bytearray] = defaultdict(bytearray)
@@ -85,6 +97,10 @@ class AttributeStore:
         self._grow(max(rows, default=-1) + 1)
         for row, project in zip(rows, projects, strict=True):
             is_held = open_interval(project)[1] > self.held_since
+            if is_held:
+                self.details[row] = _details_of(project)
+            else:
+                self.details.pop(row, None)
             digest = hash((project.tags, project.attributes, is_held))
             if digest != self._digests[row]:
                 values = list(_values_of(project))

@@ -24,16 +24,16 @@ class BatchContext(NamedTuple):
 
     scorers: Scorers
     selector: Selector
-    base_mask: Mask
-    limit: int
 
 
 class Block(NamedTuple):
-    """Some backers, and the model that serves them."""
+    """Some backers, and what they are served."""
 
     model: str
     histories: Histories
     exclusions: Exclusions
+    base_mask: Mask  # what a backer who has backed nothing is eligible for
+    limit: int
 
 
 def _one_by_one(scorer: Scorer, histories: Histories, out: Floats) -> Mask:
@@ -49,8 +49,8 @@ def lists_of(shared: BatchContext, block: Block) -> Lists:
     fallback = shared.scorers.fallback(block.model).scores
     many = scorer.many if isinstance(scorer, BlockScorer) else None
     lists, scores = (
-        Lists.blank(count, shared.limit),
-        np.empty((ROWS_AT_ONCE, len(shared.base_mask)), np.float32),
+        Lists.blank(count, block.limit),
+        np.empty((ROWS_AT_ONCE, len(block.base_mask)), np.float32),
     )
     for first in range(0, count, ROWS_AT_ONCE):
         some = block.histories[first : first + ROWS_AT_ONCE]
@@ -60,6 +60,6 @@ def lists_of(shared: BatchContext, block: Block) -> Lists:
         else:
             known = _one_by_one(scorer, some, out)
         shared.selector.best_of_many(
-            out, known, scorer.floor, fallback, shared.base_mask, block.exclusions, first, lists
+            out, known, scorer.floor, fallback, block.base_mask, block.exclusions, first, lists
         )
     return lists

@@ -1,6 +1,6 @@
 """The projects of a view with their status, and the immutable state that requests are scored against."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from hashlib import blake2b
 from operator import itemgetter
@@ -14,6 +14,7 @@ from app.data.dataset import project_values
 from app.data.selection import Selector
 from app.data.status import HALF_LIVES, StatusParams, decay, sigma
 from app.data.vocabulary import GrowingVocabulary
+from app.domain.clauses import IDS
 from app.domain.rows import ProjectRow
 from app.domain.status import Status
 from app.domain.values import Micros, to_iso
@@ -165,6 +166,9 @@ class Catalogue:
     def _columns_of(self, candidates: Candidates, funded: Doubles) -> Columns:
         for vocabulary in self._folded.values():
             vocabulary.update()
-        codes = {name: vocabulary.codes for name, vocabulary in self._folded.items()}
-        creators, attributes = self.creators, self.attribute_store.of(candidates.project_rows)
-        return Columns(candidates, funded, attributes, codes | {"creator": lambda name: [creators.row(name)]})
+        codes: dict[str, Callable[[str], list[int]]] = {
+            name: vocabulary.codes for name, vocabulary in self._folded.items()
+        }
+        ids, creators = self.ids, self.creators
+        codes |= {IDS: lambda name: [ids.row(name)], "creator": lambda name: [creators.row(name)]}
+        return Columns(candidates, funded, self.attribute_store.of(candidates.project_rows), codes)

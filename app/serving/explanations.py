@@ -1,14 +1,14 @@
 """Why a caller did or did not get a project."""
 
 from collections.abc import Collection, Iterator
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from app.domain.options import Filters
 from app.domain.schedule import NotOpen, why_not_open
 from app.models.scorer import Reason
 from app.serving.history_store import NO_ROWS
+from app.serving.plans import Plan
 from app.serving.postprocess import rerank
-from app.serving.scoring import Scored, project_row
+from app.serving.scoring import project_row
 from app.serving.view import RequestContext
 
 Obstacle = Literal[NotOpen, "filtered", "already_backed", "own_project", "dismissed"]
@@ -18,9 +18,11 @@ DropReason = Literal["unknown", Obstacle, "excluded_for_group"]
 class Obstacles:
     """Names what keeps a project out of a list. The list itself decides what is in it."""
 
-    def __init__(self, context: RequestContext, filters: Filters, backer_id: str | None) -> None:
+    def __init__(self, context: RequestContext, plan: Plan[Any]) -> None:
         view, state, now = self._context = context
-        self._masks = [(clause.label, state.columns.mask((clause,), now)) for clause in filters.clauses]
+        filters, backer_id = plan.options, plan.caller.backer_id
+        clauses = (*(plan.shelf.all_clauses if plan.shelf else ()), *filters.clauses)
+        self._masks = [(clause.label, state.columns.mask((clause,), now)) for clause in clauses]
         self._excluded = set(filters.exclude)
         self._backed: Collection[int] = ()
         self._dismissed: Collection[int] = ()
@@ -56,16 +58,14 @@ class Dropped(NamedTuple):
     filter: str | None = None
 
 
-def why_dropped(
-    context: RequestContext, project_ids: Collection[str], filters: Filters, backer_id: str | None
-) -> list[Dropped]:
+def why_dropped(context: RequestContext, project_ids: Collection[str], plan: Plan[Any]) -> list[Dropped]:
     """For the ids that a rerank left out. With no backer, it was for a group.
 
     Each gets only its first obstacle, so the answer tells no more of anyone's history than the gap does.
     """
-    obstacles, known = Obstacles(context, filters, backer_id), len(context.state.candidates.projects)
+    obstacles, known = Obstacles(context, plan), len(context.state.candidates.projects)
     # A backer's obstacle is missing only if a write removed it during this request.
-    otherwise: DropReason = "excluded_for_group" if backer_id is None else "already_backed"
+    otherwise: DropReason = "excluded_for_group" if plan.caller.backer_id is None else "already_backed"
 
     def explain(project_id: str) -> Dropped:
         row = context.view.catalogue.ids.row(project_id)
@@ -91,19 +91,19 @@ class Diagnosis(NamedTuple):
     reasons: list[Reason] | None = None
 
 
-def diagnose(scored: Scored, backer_id: str, project_id: str, filters: Filters) -> Diagnosis:
+def diagnose(context: RequestContext, plan: Plan[Any], project_id: str) -> Diagnosis:
     """The rank comes from the real list. The obstacles only name why a project is missing from it."""
-    view, state, _ = scored.context
-    row, profile = project_row(scored.context, project_id), view.backer_store.profile(backer_id, state)
-    ranked = rerank(scored, state.index.ids, filters)
+    (view, state, _), backer_id = context, plan.caller.backer_id or ""
+    row, profile = project_row(context, project_id), view.backer_store.profile(backer_id, state)
+    ranked = rerank(plan.score(context), state.index.ids, plan.options, plan.shelf)
     ids = ranked.project_ids()
     found = Diagnosis([], [], backer_id in view.backer_store.opted_out, len(profile.backed_rows), len(ids))
     if project_id in ids:
         at = ids.index(project_id)
-        one = ranked._replace(indices=ranked.indices[at : at + 1], placed=int(at < ranked.placed))
+        one = ranked._replace(indices=ranked.indices[at : at + 1], by_model=ranked.by_model[at : at + 1])
         score, source = ranked.scores[at], ranked.sources()[at]
         return found._replace(rank=at + 1, score=score, source=source, reasons=one.reasons()[0])
-    obstacles = Obstacles(scored.context, filters, backer_id)
+    obstacles = Obstacles(context, plan)
     return found._replace(
         obstacles=list(obstacles.of(project_id, row)), filters=obstacles.filters(project_id, row)
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from app.data.candidates import Candidates
 from app.data.vocabulary import GrowingVocabulary
-from app.domain.clauses import Clause, folded, number_in, quoted
+from app.domain.clauses import IDS, Clause, folded, number_in, quoted
 from app.domain.errors import InvalidError
 from app.numerics.arrays import UNKNOWN, Doubles, Mask
 from app.serving.attribute_store import TAGS, Attributes, key_of
@@ -73,7 +73,7 @@ class Columns:
         attributes: Attributes,
         codes: Mapping[str, Callable[[str], Iterable[int]]],
     ) -> None:
-        """`codes` gives, for each array of codes in `Projects`, those that a text stands for."""
+        """`codes` gives, for each array of codes in `Projects` and for IDS, those that a text stands for."""
         self.candidates, self.funded, self._attributes, self._codes = candidates, funded, attributes, codes
         self._kept: dict[tuple[Clause, ...], _Kept] = {}
         self._most_kept = min(MOST_MASKS, MOST_MASK_BYTES // max(len(candidates), 1))
@@ -111,6 +111,9 @@ class Columns:
             return _Kept(mask, now - seconds, now + seconds)
         if (name in _CODED or name == "tags") and clause.operator in _COMPARE:
             raise InvalidError(f"where: {quoted(clause.label)}: {name} is text, so it takes only = and !=")
+        if name == IDS:
+            rows = [row for value in clause.values for row in self._codes[IDS](value)]
+            return _Kept(np.isin(self.candidates.project_rows, rows, invert=negated))
         if name in _CODED:
             codes = {code for value in clause.values for code in self._codes[_CODED[name]](value)}
             return _Kept(np.isin(self.of_projects(_CODED[name]), list(codes - {UNKNOWN}), invert=negated))

@@ -1,27 +1,30 @@
-"""From scores to a list: filters, paging, caps, slots for new campaigns, and labels."""
+"""From scores to a list: filters, a shelf's rules, paging, and labels."""
 
 import binascii
-import math
 from base64 import b64decode, urlsafe_b64encode
-from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from itertools import compress
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
 
-from app.domain.clauses import parse_clause
 from app.domain.errors import InvalidError
-from app.domain.options import MAX_LIMIT, NEW_HOURS, Filters, ListOptions
+from app.domain.options import MAX_LIMIT, Filters, ListOptions
+from app.domain.shelves import Shelf
 from app.models.scorer import Reason
 from app.models.trending import Trending
-from app.numerics.arrays import UNKNOWN, Mask, Rows
+from app.numerics.arrays import UNKNOWN, Floats, Mask, Rows
 from app.serving.backer_store import NO_HISTORY
 from app.serving.catalogue import ID_HASH
-from app.serving.scoring import Scored, rows_of
+from app.serving.rotation import seed_of
+from app.serving.rules import adjusted, pinned
+from app.serving.scoring import ANYONE, Caller, Scored, rows_of
+from app.serving.slots import choose
 from app.serving.view import RequestContext, View
 
 FALLBACK = "trending"
-IS_NEW = parse_clause(f"hours_open<={NEW_HOURS}")
+PINNED, BOOSTED, NEW = PROMOTIONS = "pinned", "boosted", "new"
 MOST_REASONS = 3
 
 
@@ -34,27 +37,29 @@ class RankedList(NamedTuple):
     scored: Scored
     indices: Rows
     scores: list[float]
-    placed: int  # how many, from the front, the model placed; the fallback placed the rest
-    next_cursor: str | None
+    by_model: list[bool]  # whether the model ranked each one; the fallback ranked the rest
+    next_cursor: str | None = None
+    promoted: Mapping[int, str] = MappingProxyType({})  # by candidate index: what placed it instead
 
     def project_ids(self) -> list[str]:
         ids = self.scored.context.state.index.ids
         return [ids[index] for index in self.indices.tolist()]
 
     def sources(self) -> list[str]:
-        personal = 0 if self.is_fallback() else self.placed
-        return [self.scored.model] * personal + [FALLBACK] * (len(self.scores) - personal)
+        model = source_of(self.scored.context, self.scored.model)
+        sources = [model if by_model else FALLBACK for by_model in self.by_model]
+        return list(map(self.promoted.get, self.indices.tolist(), sources)) if self.promoted else sources
 
     def is_fallback(self) -> bool:
-        return not self.placed or source_of(self.scored.context, self.scored.model) == FALLBACK
+        return not any(self.by_model) or source_of(self.scored.context, self.scored.model) == FALLBACK
 
     def reasons(self) -> list[list[Reason]]:
-        placed, filled = self.indices[: self.placed], self.indices[self.placed :]
-        found = self.scored.explain(placed) if len(placed) else []
-        found += self.scored.context.state.scorers.fallback(self.scored.model).backer_reasons(
-            NO_HISTORY, filled
-        )
-        if (view := self.scored.context.view).deleted_projects:
+        scored, by_model = self.scored, np.array(self.by_model, bool)
+        fallback = scored.context.state.scorers.fallback(scored.model)
+        placed = iter(scored.explain(self.indices[by_model]) if by_model.any() else ())
+        filled = iter(fallback.backer_reasons(NO_HISTORY, self.indices[~by_model]))
+        found = [next(placed if is_placed else filled) for is_placed in self.by_model]
+        if (view := scored.context.view).deleted_projects:
             found = [_without_deleted(view, reasons) for reasons in found]
         return [reasons[:MOST_REASONS] for reasons in found]
 
@@ -67,40 +72,89 @@ def _without_deleted(view: View, reasons: list[Reason]) -> list[Reason]:
     return [reason._replace(typical_rows=tuple(filter(may_name, reason.typical_rows))) for reason in kept]
 
 
-def apply_filters(context: RequestContext, eligible: Mask, filters: Filters) -> None:
-    """Take what the filters reject out of `eligible`."""
+def apply_filters(
+    context: RequestContext, eligible: Mask, filters: Filters, shelf: Shelf | None = None
+) -> None:
+    """Take what the filters or the shelf reject out of `eligible`. Neither can undo the other."""
     if clauses := filters.clauses:
         eligible &= context.state.columns.mask(clauses, context.now)
     if filters.exclude:
         context.state.selector.exclude(eligible, rows_of(context, filters.exclude))
+    if shelf is not None and (clauses := shelf.all_clauses):
+        eligible &= context.state.columns.mask(clauses, context.now)
 
 
-def top_n(scored: Scored, options: ListOptions) -> RankedList:
+def needs_choosing(options: ListOptions) -> bool:
+    """Whether something other than the scores may decide what is in the list."""
+    return bool(options.max_per_creator or options.max_per_category or options.new_share)
+
+
+def top_n(
+    scored: Scored, options: ListOptions, shelf: Shelf | None = None, caller: Caller = ANYONE
+) -> RankedList:
     """Exactly min(limit, eligible) items, best first. The pages of one list end at MAX_LIMIT items."""
-    apply_filters(scored.context, scored.eligible, options)
+    context, eligible = scored.context, scored.eligible
+    apply_filters(context, eligible, options, shelf)
     # A cursor names what has been shown, not an offset, so pledges between pages cannot repeat or skip.
     shown = _skip_shown(scored, options.cursor) if options.cursor else b""
-    state, left = scored.context.state, MAX_LIMIT - len(shown) // ID_HASH.itemsize
-    limit = min(options.limit, left)
-    wanted = len(scored.eligible) if options.needs_full_ranking else limit
-    indices, scores, placed = scored.best(scored.eligible, wanted)
-    if options.needs_full_ranking:
-        kept = _with_caps_and_slots(scored, indices, options, limit)
-        indices, scores, placed = indices[kept], scores[kept], int(np.searchsorted(kept, placed))
-    shown += state.index.hashes.take(indices).tobytes()
+    left = MAX_LIMIT - len(shown) // ID_HASH.itemsize
+    limit, pins, drawn = min(options.limit, left), {}, set[int]()
+    if shelf is not None:
+        scored, pins = adjusted(scored, shelf), {} if shown else pinned(context, shelf, eligible, limit)
+    if pins or needs_choosing(options):
+        seed = seed_of(caller, options.seed, context.now) if options.new_share else 0
+        kept, drawn = choose(scored, options, limit, pins, seed)
+        eligible = np.zeros(len(eligible), bool)
+        eligible[kept] = True
+    indices, scores, placed = scored.best(eligible, limit)
     more = len(indices) == limit < left
-    next_cursor = urlsafe_b64encode(shown).rstrip(b"=").decode() if more else None
-    return RankedList(scored, indices, scores.tolist(), placed, next_cursor)
+    next_cursor = cursor_of(shown + context.state.index.hashes.take(indices).tobytes()) if more else None
+    return _labelled(scored, indices, scores, placed, next_cursor, pins, drawn)
 
 
-def rerank(scored: Scored, project_ids: Collection[str], filters: Filters) -> RankedList:
+def rerank(
+    scored: Scored, project_ids: Collection[str], filters: Filters, shelf: Shelf | None = None
+) -> RankedList:
     """All of these projects that are eligible, in the order that a list would have them."""
-    others = np.ones(len(scored.eligible), bool)
-    scored.context.state.selector.exclude(others, rows_of(scored.context, project_ids))
-    eligible = scored.eligible & ~others
-    apply_filters(scored.context, eligible, filters)
-    indices, scores, placed = scored.best(eligible, len(project_ids))
-    return RankedList(scored, indices, scores.tolist(), placed, None)
+    context, pins = scored.context, {}
+    eligible = scored.eligible & context.state.selector.mask_of(rows_of(context, project_ids))
+    apply_filters(context, eligible, filters, shelf)
+    if shelf is not None:
+        scored, pins = adjusted(scored, shelf), pinned(context, shelf, eligible, len(project_ids))
+    return _labelled(scored, *scored.best(eligible, len(project_ids)), None, pins, ())
+
+
+def _labelled(
+    scored: Scored,
+    indices: Rows,
+    scores: Floats,
+    placed: int,
+    next_cursor: str | None,
+    pins: Mapping[int, int],
+    drawn: Collection[int],
+) -> RankedList:
+    """Takes the items in the order of their scores, and moves the pinned ones to their places."""
+    by_model = [True] * placed + [False] * (len(indices) - placed)
+    if scored.boosted is None and not pins and not drawn:
+        return RankedList(scored, indices, scores.tolist(), by_model, next_cursor)
+    listed = indices.tolist()
+    boosted = () if scored.boosted is None else compress(listed, scored.boosted[indices].tolist())
+    promoted = dict.fromkeys(boosted, BOOSTED) | dict.fromkeys(drawn, NEW) | dict.fromkeys(pins, PINNED)
+    if pins:
+        order = [rank for rank, index in enumerate(listed) if index not in pins]
+        # A pinned item takes its neighbour's score, so that the scores of a list still never rise.
+        values = scores[order].tolist()
+        for index in sorted(pins, key=pins.__getitem__):
+            order.insert(place := pins[index], listed.index(index))
+            values.insert(place, values[min(place, len(values) - 1)] if values else scores.item(0))
+        return RankedList(
+            scored, indices[order], values, [by_model[at] for at in order], next_cursor, promoted
+        )
+    return RankedList(scored, indices, scores.tolist(), by_model, next_cursor, promoted)
+
+
+def cursor_of(id_hashes: bytes) -> str:
+    return urlsafe_b64encode(id_hashes).rstrip(b"=").decode()
 
 
 def _skip_shown(scored: Scored, cursor: str) -> bytes:
@@ -113,34 +167,3 @@ def _skip_shown(scored: Scored, cursor: str) -> bytes:
         raise InvalidError("cursor: it is not the next_cursor of a list")
     scored.eligible[np.isin(scored.context.state.index.hashes, hashes)] = False
     return shown
-
-
-def _with_caps_and_slots(scored: Scored, ranking: Rows, options: ListOptions, limit: int) -> Rows:
-    """The ranks in a full ranking to keep, ascending."""
-    columns = scored.context.state.columns
-    limits = {"creator": options.max_per_creator, "category": options.max_per_category}
-    caps = [
-        (cap, columns.of_projects(name)[ranking].tolist(), Counter[int]())
-        for name, cap in limits.items()
-        if cap
-    ]
-    kept: set[int] = set()
-
-    def take(allowed: Mask, up_to: int, capped: bool) -> None:
-        for rank in np.flatnonzero(allowed).tolist():
-            if len(kept) >= up_to:
-                return
-            full = capped and any(
-                codes[rank] != UNKNOWN and used[codes[rank]] >= cap for cap, codes, used in caps
-            )
-            if not full and rank not in kept:
-                kept.add(rank)
-                for _, codes, used in caps:
-                    used[codes[rank]] += 1
-
-    everything = np.ones(len(ranking), bool)
-    new_slots = math.ceil(round(options.new_share * limit, 6))
-    take(columns.mask((IS_NEW,), scored.context.now)[ranking], new_slots, capped=True)
-    take(everything, limit, capped=True)
-    take(everything, limit, capped=False)
-    return np.array(sorted(kept), np.int32)

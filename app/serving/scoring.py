@@ -7,14 +7,29 @@ from typing import NamedTuple
 import numpy as np
 
 from app.data.history import Aggregation, GroupQuery, History
-from app.data.selection import ExcludeBacked
 from app.domain.errors import NotFoundError
+from app.domain.options import ExcludeBacked
 from app.models.scorer import Reason
 from app.models.similar import SimilarProjects
-from app.numerics.arrays import UNKNOWN, Floats, Mask, Rows
+from app.numerics.arrays import DAY, UNKNOWN, Floats, Mask, Rows
 from app.serving.backer_store import NOBODY, BackerProfile
 from app.serving.history_store import NO_ROWS, NO_TIMES
 from app.serving.view import RequestContext
+
+FOLLOWED = "followed"
+
+
+class Caller(NamedTuple):
+    """Whom a list is for: a backer, a group, or else a visitor."""
+
+    backer_id: str | None = None
+    group: str | Collection[str] | None = None  # a stored group's id, or the members' ids
+    viewed: Collection[str] = ()
+    home: str | None = None
+    similar_to: str | None = None  # the project whose neighbours they want, in place of their own list
+
+
+ANYONE = Caller()
 
 
 class Scored(NamedTuple):
@@ -25,12 +40,18 @@ class Scored(NamedTuple):
     eligible: Mask  # the request's own copy
     explain: Callable[[Rows], list[list[Reason]]]
     members: tuple[int, int] | None = None  # how many there are, and how many had a history
+    adjusted_fallback: Floats | None = None
+    boosted: Mask | None = None
+
+    def fallback(self) -> Floats:
+        adjusted = self.adjusted_fallback
+        return self.context.state.scorers.fallback(self.model).scores if adjusted is None else adjusted
+
+    def among(self, mask: Mask) -> "Scored":
+        return self._replace(eligible=self.eligible & mask)
 
     def best(self, mask: Mask, limit: int) -> tuple[Rows, Floats, int]:
-        state = self.context.state
-        return state.selector.best(
-            self.scores, self.floor, state.scorers.fallback(self.model).scores, mask, limit
-        )
+        return self.context.state.selector.best(self.scores, self.floor, self.fallback(), mask, limit)
 
 
 def rows_of(context: RequestContext, project_ids: Iterable[str]) -> Rows:
@@ -59,6 +80,16 @@ def for_history(context: RequestContext, model: str, history: History, eligible:
 def for_backer(context: RequestContext, model: str, backer_id: str) -> Scored:
     profile = context.view.backer_store.profile(backer_id, context.state)
     return for_history(context, model, profile.history, eligible_for(context, profile))
+
+
+def for_follower(context: RequestContext, backer_id: str, followed_rows: Rows) -> Scored:
+    """Only what they follow, the nearest deadline first."""
+    view, state, now = context
+    eligible = eligible_for(context, view.backer_store.profile(backer_id, state))
+    indices = np.flatnonzero(eligible := eligible & state.selector.mask_of(followed_rows))
+    scores, closes = np.zeros(len(eligible), np.float32), state.candidates.projects.closes
+    scores[indices] = DAY / (DAY + closes[state.candidates.project_rows[indices]] - now)
+    return Scored(context, FOLLOWED, scores, 0.0, eligible, lambda indices: [[] for _ in indices])
 
 
 def for_visitor(context: RequestContext, model: str, viewed: Collection[str], place: str | None) -> Scored:

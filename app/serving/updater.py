@@ -15,6 +15,7 @@ from app.services.preview import why_none_is_open
 from app.services.snapshots import Fault, active_row, fault_of, stored_snapshots
 from app.services.status import move_clock, push_slice
 from app.serving.interaction_store import InteractionStore
+from app.serving.plans import Planner
 from app.serving.view import RequestContext, View, load_serving_snapshot, open_view
 from app.store.sql.database import server_of
 from app.store.sql.head import Head, read_head
@@ -40,6 +41,7 @@ class ViewUpdater:
     def __init__(self, deployment: Deployment, keyring: Keyring, warm: Callable[[View], None]) -> None:
         """Loads the first view. `warm` is given each view before it serves."""
         self.deployment, self.keyring, self.experiment = deployment, keyring, ActiveExperiment(deployment)
+        self.planner = Planner(self.experiment)
         self.database_outage, self.redis_outage = Outage("database"), Outage("redis")
         self._push_outage = Outage("redis push")
         self._warm = warm
@@ -63,12 +65,6 @@ class ViewUpdater:
     def context(self) -> RequestContext:
         return self.view.at(self.deployment.clock())
 
-    def model_for(self, backer_id: str, asked: str | None, *, served: bool = True) -> tuple[str, str]:
-        """The model for a backer's list, and the start of the list's id."""
-        if asked or backer_id in self.view.backer_store.opted_out:
-            return asked or "default", ""
-        return self.experiment.assign(backer_id, served=served)
-
     def refresh(self) -> None:
         """Catch up with SQL. If it may have lost writes that the view holds, build a new view."""
         with _locked(self._changing):
@@ -84,7 +80,7 @@ class ViewUpdater:
                 view.check_history(connection, head)
                 if view.diverged or head.controls_revision != self._controls_revision:
                     self.keyring.load(connection)
-                    self.experiment.load(connection)
+                    self.planner.load(connection)
                     self._controls_revision = -1 if view.diverged else head.controls_revision
                 if not view.diverged:
                     view.catch_up(connection, head)

@@ -21,7 +21,7 @@ from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
 from app.serving.interaction_store import InteractionStore, ViewInteractions
 from app.store.snapshots.array_files import DamagedError, OutdatedError
 from app.store.sql import feed, slices
-from app.store.sql.attributes import projects_with_attributes
+from app.store.sql.attributes import projects_to_hold
 from app.store.sql.clocks import LONGEST_STEP
 from app.store.sql.database import Connection, server_of
 from app.store.sql.head import Head, read_head
@@ -64,7 +64,7 @@ class View:
         """Those of the snapshot's projects, before the first `catch_up`."""
         store, ids = self.catalogue.attribute_store, self.catalogue.ids
         store.held_since = (now - LONGEST_STEP) / 1e6  # a clock that steps back reopens campaigns
-        for projects in projects_with_attributes(connection, self.revision):
+        for projects in projects_to_hold(connection, self.revision, now - LONGEST_STEP):
             store.put([ids.add(project.id) for project in projects], projects)
 
     def load_deletions(self, connection: Connection) -> None:

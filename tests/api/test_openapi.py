@@ -73,7 +73,7 @@ def test_names_are_unique_and_no_optional_property_has_a_default(service):
     for schema in schemas.values():
         assert all("default" not in field for field in schema.get("properties", {}).values())
     assert schemas["AdHocGroup"]["required"] == ["members"]
-    assert schemas["AdHocGroup"]["properties"]["limit"]["description"] == "Default: `10`."
+    assert schemas["Rotation"]["properties"]["grace_seconds"]["description"].endswith("Default: `3600`.")
 
 
 def test_a_generated_python_client_drives_the_service(trained, tmp_path, monkeypatch):

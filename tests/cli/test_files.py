@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from app.cli import export
 from app.cli.main import cli
 from app.domain.errors import ConflictError, InvalidError
-from app.domain.options import FILTERS
+from app.domain.options import GroupOptions
 from app.settings import Settings
 from tests.importing import opened
 
@@ -52,6 +52,6 @@ def test_a_failure_is_one_line_and_status_1(tmp_path):
     )
 
 
-def test_export_has_an_option_for_every_filter():
+def test_export_has_an_option_for_every_option_of_a_list():
     options = {parameter.name for parameter in get_command(export.commands).params}
-    assert options >= FILTERS.keys() and "filters" not in options
+    assert options >= GroupOptions.model_fields.keys() - {"cursor", "seed"} and "options" not in options

@@ -3,11 +3,12 @@ import pytest
 from app.domain.errors import ConflictError
 from app.domain.records import Backer, Group, Pledge, Project
 from app.domain.rows import backer_digest
+from app.domain.shelves import Shelf
 from app.exporter.dump import dump
 from app.importer.kinds import KINDS
 from app.services.ingest import delete_record
 from app.settings import Settings
-from app.store.sql import experiments, groups, keys, privacy, records, tables
+from app.store.sql import experiments, groups, keys, privacy, records, shelves, tables
 from app.store.sql.interactions import put_interactions
 from app.store.sql.writers import writer_of
 from tests.importing import opened
@@ -54,6 +55,11 @@ def fill(importer):
         privacy.set_opt_out(write, "007", True)
         privacy.set_dismissed(write, "7", "*", True)
         keys.add_key(write, keys.KeyRow("k1", "shop", "read", "ab" * 32, write.now, None))
+        rules = [{"type": "pin", "project_id": "=1", "ends_at": "2031-01-01"}]
+        shelves.put_shelf(
+            write, "accueil-é", Shelf(where=['tags="a", b'], new_share=1, rules=rules).definition()
+        )
+        shelves.put_shelf(write, "007", Shelf().definition())
         experiments.add_experiment(
             write, experiments.ExperimentRow("e", None, {"trending": 0.1, "default": 1.0}, write.now, None)
         )

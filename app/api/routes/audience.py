@@ -9,10 +9,10 @@ from app.api.dependencies import ADMIN, READ, StateDep
 from app.api.routing import new_router
 from app.api.schemas.ids import BackerId, ProjectId
 from app.api.schemas.lists import ItemReason, reason_bodies
-from app.domain.options import MAX_LIMIT, Filters, ModelName
+from app.domain.options import MAX_LIMIT, ModelName, ShelfFilters
 from app.serving.audience import SMALLEST_SEGMENT, SUMMARISED, audience, audience_summary
 from app.serving.explanations import Obstacle, diagnose
-from app.serving.scoring import for_backer
+from app.serving.scoring import Caller
 
 router = new_router("Audience")
 
@@ -41,7 +41,7 @@ class AudienceProfile(BaseModel):
     locations: dict[str, int] = Field(description="Where they live, likewise.")
 
 
-class ExplanationQuery(Filters):
+class ExplanationQuery(ShelfFilters):
     model: ModelName | None = Field(None, description="Left out: the model that serves this backer.")
 
 
@@ -88,11 +88,10 @@ async def explain(
 ) -> Explanation:
     """Why this backer does or does not get this project."""
     context = state.updater.context()
-    model, _ = state.updater.model_for(backer_id, query.model, served=False)
-    scored = for_backer(context, model, backer_id)
-    found = await state.run_cpu(lambda: diagnose(scored, backer_id, project_id, query))
+    plan = state.updater.planner.plan(context, Caller(backer_id), query, served=False)
+    found = await state.run_cpu(lambda: diagnose(context, plan, project_id))
     about = {
-        "model": model,
+        "model": plan.model,
         "snapshot": context.view.snapshot_id,
         "reasons": reason_bodies(context.view, found.reasons or []),
     }

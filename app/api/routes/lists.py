@@ -1,7 +1,7 @@
 """Lists of projects. All are answered from memory: small ones on the event loop, large ones in threads."""
 
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NamedTuple
 
 from fastapi import Query, Response
 
@@ -9,79 +9,87 @@ from app.api.dependencies import READ, StateDep
 from app.api.routing import json_response, new_router
 from app.api.schemas import requests
 from app.api.schemas.ids import BackerId, GroupId, ProjectId
-from app.api.schemas.lists import BackerLists, ProjectList, RerankedList, list_body
+from app.api.schemas.lists import BackerLists, PageLists, ProjectList, RerankedList, list_body
 from app.api.state import AppState
-from app.domain.options import ItemOptions, ListOptions
+from app.domain.errors import InvalidError
+from app.domain.options import BackerOptions, GroupOptions, ListOptions
 from app.serving.explanations import why_dropped
+from app.serving.pages import fill_page
+from app.serving.plans import Plan
 from app.serving.postprocess import FALLBACK, RankedList, rerank, top_n
-from app.serving.scoring import Scored, for_backer, for_group, for_project, for_visitor
+from app.serving.scoring import ANYONE, Caller
 from app.serving.view import RequestContext
 
 SMALL_GROUP = 50
-SMALL_EXPLAINED = 25
+SMALL_EXPLAINED, SMALL_DETAILED, SMALL_LIST = 25, 200, 1_000  # items
 
-Maker = Callable[[RequestContext], RankedList]
+
+class Made(NamedTuple):
+    """What is counted of a list. A batch cannot keep the lists themselves, which hold every score."""
+
+    plan: Plan[Any]
+    is_fallback: bool
+
+
+Answer = tuple[Sequence[Made], object]  # with the body
 
 router = new_router("Lists")
 _LIST: dict[str, Any] = {"response_model": ProjectList, "dependencies": [READ]}
 
 
-def _top(options: ListOptions, score: Callable[..., Scored], *arguments: Any) -> Maker:
-    return lambda context: top_n(score(context, *arguments), options)
+def _is_large(context: RequestContext, plan: Plan[Any], items: int) -> bool:
+    options, group = plan.options, plan.caller.group or ()
+    members = context.view.backer_store.group_size(group) if isinstance(group, str) else len(group)
+    most = SMALL_EXPLAINED if options.reasons else SMALL_DETAILED if options.details else SMALL_LIST
+    return members > SMALL_GROUP or items > most
 
 
-async def _response(
-    state: AppState,
-    make: Maker,
-    options: ItemOptions,
-    *,
-    large: bool = False,
-    id_prefix: str = "",
-    more: Callable[[RankedList], dict[str, Any]] | None = None,
-) -> Response:
-    list_id = id_prefix + state.new_id()
+def _body(state: AppState, plan: Plan[Any], ranked: RankedList) -> dict[str, Any]:
+    return list_body(ranked, plan.id_prefix + state.new_id(), plan.options.reasons, plan.options.details)
 
-    def answer() -> tuple[RankedList, Response]:
-        ranked = make(state.updater.context())
-        body = list_body(ranked, list_id, options.reasons)
-        return ranked, json_response(body | more(ranked) if more else body)
 
-    if large or (options.reasons and getattr(options, "limit", 0) > SMALL_EXPLAINED):
-        ranked, response = await state.run_cpu(answer)
-    else:
-        ranked, response = answer()
-    state.traffic.count_list(ranked.scored.model, ranked.is_fallback())
+async def _respond(state: AppState, make: Callable[[], Answer], large: bool) -> Response:
+    def answer() -> tuple[Sequence[Made], Response]:
+        made, body = make()
+        return made, json_response(body)
+
+    made, response = await state.run_cpu(answer) if large else answer()
+    for plan, is_fallback in made:
+        state.traffic.count_list(plan.model, is_fallback)
     return response
+
+
+async def _list(state: AppState, caller: Caller, options: ListOptions, model: str | None = None) -> Response:
+    context = state.updater.context()
+    plan = state.updater.planner.plan(context, caller, options, model=model)
+
+    def make() -> Answer:
+        ranked = top_n(plan.score(context), plan.options, plan.shelf, plan.caller)
+        return [Made(plan, ranked.is_fallback())], _body(state, plan, ranked)
+
+    return await _respond(state, make, _is_large(context, plan, plan.options.limit))
 
 
 @router.get("/v1/backers/{backer_id}/recommendations", **_LIST)
 async def recommend_to_backer(
-    state: StateDep, backer_id: BackerId, query: Annotated[requests.BackerQuery, Query()]
+    state: StateDep, backer_id: BackerId, query: Annotated[BackerOptions, Query()]
 ) -> Response:
     """Open campaigns for one backer. An unknown backer gets the list for first visits, labelled trending."""
-    model, prefix = state.updater.model_for(backer_id, query.model)
-    return await _response(state, _top(query, for_backer, model, backer_id), query, id_prefix=prefix)
-
-
-async def _group_response(
-    state: AppState, group: str | list[str], size: int, options: requests.GroupListQuery
-) -> Response:
-    how = options.model or "default", group, options.aggregation, options.exclude_backed
-    return await _response(state, _top(options, for_group, *how), options, large=size > SMALL_GROUP)
+    return await _list(state, Caller(backer_id), query)
 
 
 @router.post("/v1/groups/recommendations", **_LIST)
 async def recommend_to_members(state: StateDep, body: requests.AdHocGroup) -> Response:
     """Open campaigns for any set of backers. Their order and repeats change nothing."""
-    return await _group_response(state, body.members, len(body.members), body)
+    return await _list(state, Caller(group=body.members), body)
 
 
 @router.get("/v1/groups/{group_id}/recommendations", **_LIST)
 async def recommend_to_group(
-    state: StateDep, group_id: GroupId, query: Annotated[requests.GroupListQuery, Query()]
+    state: StateDep, group_id: GroupId, query: Annotated[GroupOptions, Query()]
 ) -> Response:
     """Open campaigns for a stored group, from its own choices and its members'."""
-    return await _group_response(state, group_id, state.updater.view.backer_store.group_size(group_id), query)
+    return await _list(state, Caller(group=group_id), query)
 
 
 @router.post("/v1/rerank", response_model=RerankedList, dependencies=[READ])
@@ -90,39 +98,29 @@ async def rerank_projects(state: StateDep, body: requests.Rerank) -> Response:
 
     `dropped` has the others, each with its reason.
     """
-    backer_id, group = body.backer_id, body.group_id or body.members or []
-    updater = state.updater
-    model, prefix = updater.model_for(backer_id, body.model) if backer_id else (body.model or "default", "")
-    size = updater.view.backer_store.group_size(group) if isinstance(group, str) else len(group)
+    context, caller = state.updater.context(), Caller(body.backer_id, body.group_id or body.members)
+    plan = state.updater.planner.plan(context, caller, body)
 
-    def make(context: RequestContext) -> RankedList:
-        if backer_id:
-            scored = for_backer(context, model, backer_id)
-        else:
-            scored = for_group(context, model, group, body.aggregation, body.exclude_backed)
-        return rerank(scored, body.project_ids, body)
-
-    def dropped(ranked: RankedList) -> dict[str, Any]:
+    def make() -> Answer:
+        ranked = rerank(plan.score(context), body.project_ids, plan.options, plan.shelf)
         kept = set(ranked.project_ids())
         others = [project_id for project_id in dict.fromkeys(body.project_ids) if project_id not in kept]
-        found = why_dropped(ranked.scored.context, others, body, backer_id)
-        return {"dropped": [one._asdict() for one in found]}
+        dropped = [one._asdict() for one in why_dropped(context, others, plan)]
+        return [Made(plan, ranked.is_fallback())], _body(state, plan, ranked) | {"dropped": dropped}
 
-    large = size > SMALL_GROUP or len(body.project_ids) > (SMALL_EXPLAINED if body.reasons else 1_000)
-    return await _response(state, make, body, large=large, id_prefix=prefix, more=dropped)
+    return await _respond(state, make, _is_large(context, plan, len(body.project_ids)))
 
 
 @router.get("/v1/trending", **_LIST)
 async def list_trending(state: StateDep, query: Annotated[ListOptions, Query()]) -> Response:
     """Open campaigns by recent backers and status: the same list for everyone."""
-    return await _response(state, _top(query, for_visitor, FALLBACK, (), None), query)
+    return await _list(state, ANYONE, query, FALLBACK)
 
 
 @router.post("/v1/visitors/recommendations", **_LIST)
 async def recommend_to_visitor(state: StateDep, body: requests.Visitor) -> Response:
     """Open campaigns for someone who is not signed in. Nothing about them is stored."""
-    make = _top(body, for_visitor, body.model or "default", body.viewed, body.home)
-    return await _response(state, make, body)
+    return await _list(state, Caller(viewed=body.viewed, home=body.home), body)
 
 
 @router.get("/v1/projects/{project_id}/similar", **_LIST)
@@ -130,23 +128,46 @@ async def list_similar(
     state: StateDep, project_id: ProjectId, query: Annotated[requests.SimilarQuery, Query()]
 ) -> Response:
     """Open campaigns like this project, which may have ended or be brand new."""
-    return await _response(state, _top(query, for_project, project_id, query.viewer_id), query)
+    return await _list(state, Caller(query.viewer_id, similar_to=project_id), query)
 
 
 @router.post("/v1/backers/recommendations", response_model=BackerLists, dependencies=[READ])
 async def recommend_to_backers(state: StateDep, body: requests.Batch) -> Response:
     """A list for each backer, in their order, all from one snapshot and one moment."""
+    context, planner = state.updater.context(), state.updater.planner
+    options = planner.plan(context, ANYONE, body, served=False).options
+    most = requests.MAX_DETAILED_ITEMS if options.details else requests.MAX_BATCH_ITEMS
+    if len(body.backer_ids) * options.limit > most:
+        raise InvalidError(f"backers times limit is at most {most:,}{' with details' * options.details}")
 
-    def answer() -> tuple[list[tuple[str, bool]], Response]:
-        context, made, lists = state.updater.context(), [], []
+    def make() -> Answer:
+        made, bodies = [], []
         for backer_id in body.backer_ids:
-            model, prefix = state.updater.model_for(backer_id, body.model)
-            ranked = top_n(for_backer(context, model, backer_id), body)
-            made.append((model, ranked.is_fallback()))
-            lists.append({"backer_id": backer_id} | list_body(ranked, prefix + state.new_id(), body.reasons))
-        return made, json_response({"lists": lists})
+            plan = planner.plan(context, Caller(backer_id), body)
+            ranked = top_n(plan.score(context), plan.options, plan.shelf, plan.caller)
+            bodies.append({"backer_id": backer_id} | _body(state, plan, ranked))
+            made.append(Made(plan, ranked.is_fallback()))
+        return made, {"lists": bodies}
 
-    made, response = await state.run_cpu(answer)
-    for facts in made:
-        state.traffic.count_list(*facts)
-    return response
+    return await _respond(state, make, large=True)
+
+
+@router.post("/v1/pages", response_model=PageLists, dependencies=[READ])
+async def fill_shelves(state: StateDep, body: requests.Page) -> Response:
+    """A list for each shelf of one page, with no project in two of them. Earlier shelves choose first."""
+    context, planner = state.updater.context(), state.updater.planner
+    caller = Caller(body.backer_id, body.group_id or body.members, body.viewed, body.home)
+    plans: list[Plan[Any]] = [
+        planner.plan(context, caller._replace(similar_to=one.similar_to) if one.similar_to else caller, one)
+        for one in body.entries()
+    ]
+
+    def make() -> Answer:
+        made, bodies = [], []
+        for plan, ranked in zip(plans, fill_page(context, plans, body), strict=True):
+            bodies.append({"shelf": plan.options.shelf} | _body(state, plan, ranked))
+            made.append(Made(plan, ranked.is_fallback()))
+        return made, {"lists": bodies}
+
+    items = sum(plan.options.limit for plan in plans)
+    return await _respond(state, make, any(_is_large(context, plan, items) for plan in plans))

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+from orjson import Fragment
 from pydantic import BaseModel, Field
 
+from app.domain.status import Status
+from app.domain.values import StoredTime
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN
 from app.serving.explanations import DropReason
@@ -23,11 +26,39 @@ class ItemReason(BaseModel):
     )
 
 
+class ItemProject(BaseModel):
+    title: str | None
+    category: str | None
+    location: str | None
+    creator_id: str | None
+    goal: str | None
+    currency: str | None
+    launched_at: StoredTime | None
+    deadline: StoredTime | None
+    tags: list[str]
+    attributes: dict[str, Any]
+
+
+class ItemStatus(BaseModel):
+    pledged: str
+    currency: str | None
+    funded: float | None = Field(description="pledged/goal; null with no goal.")
+    backers: int
+    sold_out: float = Field(description="The share of limited reward tiers that are gone.")
+
+
+_STATUS_FIELDS = tuple(ItemStatus.model_fields)
+
+
 class Item(BaseModel):
     project_id: str
     score: float = Field(description="Comparable only within one list.")
-    source: str = Field(description="The model that placed it. `trending` is the fallback.")
+    source: str = Field(
+        description="What placed it: a model, the fallback `trending`, or `pinned`, `boosted` or `new`."
+    )
     reasons: list[ItemReason] = Field([], description="When asked for; largest first.")
+    project: ItemProject | None = Field(None, description="With `details`.")
+    status: ItemStatus | None = Field(None, description="With `details`; null until it has been in a slice.")
 
 
 class MemberCount(BaseModel):
@@ -65,6 +96,18 @@ class BackerLists(BaseModel):
     lists: list[BackerList]
 
 
+class ShelfList(ProjectList):
+    shelf: str | None
+
+
+class PageLists(BaseModel):
+    lists: list[ShelfList] = Field(description="In the order of `shelves`.")
+
+
+def _status_body(status: Status | None) -> dict[str, Any] | None:
+    return None if status is None else {name: getattr(status, name) for name in _STATUS_FIELDS}
+
+
 def reason_bodies(view: View, reasons: list[Reason]) -> list[dict[str, Any]]:
     name = view.catalogue.ids.id
     return [
@@ -74,7 +117,7 @@ def reason_bodies(view: View, reasons: list[Reason]) -> list[dict[str, Any]]:
     ]
 
 
-def list_body(ranked: RankedList, list_id: str, with_reasons: bool) -> dict[str, Any]:
+def list_body(ranked: RankedList, list_id: str, with_reasons: bool, with_details: bool) -> dict[str, Any]:
     scored = ranked.scored
     items: list[dict[str, Any]] = [
         {"project_id": project_id, "score": score, "source": source}
@@ -85,6 +128,11 @@ def list_body(ranked: RankedList, list_id: str, with_reasons: bool) -> dict[str,
     if with_reasons:
         for item, reasons in zip(items, ranked.reasons(), strict=True):
             item["reasons"] = reason_bodies(scored.context.view, reasons)
+    if with_details:
+        catalogue, rows = scored.context.view.catalogue, scored.context.state.index.project_rows
+        for item, row in zip(items, rows[ranked.indices].tolist(), strict=True):
+            item["project"] = Fragment(catalogue.attribute_store.details.get(row, b"null"))
+            item["status"] = _status_body(catalogue.statuses.get(item["project_id"]))
     body: dict[str, Any] = {
         "items": items,
         "model": scored.model,

@@ -1,17 +1,28 @@
 """The queries and bodies that ask for a list."""
 
+from functools import lru_cache
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Field, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
-from app.data.history import Aggregation
-from app.data.selection import ExcludeBacked
-from app.domain.options import MAX_LIMIT, ItemOptions, Label, ListOptions, ModelName
+from app.domain.options import (
+    MAX_LIMIT,
+    BackerOptions,
+    Filters,
+    ForGroup,
+    GroupOptions,
+    ItemOptions,
+    Label,
+    ListOptions,
+    ShelfName,
+)
 from app.domain.rows import MAX_GROUP_SIZE
 from app.domain.values import Id
 
 MAX_BATCH = 1_000
-MAX_BATCH_ITEMS = 100_000
+MAX_BATCH_ITEMS, MAX_DETAILED_ITEMS = 100_000, 10_000
+MAX_PAGE_SHELVES = 20
 MAX_RERANKED = 10_000
 
 Members = Annotated[list[Id], Field(min_length=1, max_length=MAX_GROUP_SIZE)]
@@ -21,56 +32,30 @@ def example(**fields: Any) -> ConfigDict:
     return ConfigDict(extra="forbid", json_schema_extra={"examples": [fields]})
 
 
-class _WithModel(BaseModel):
-    model: ModelName | None = Field(None, description="Left out: the default, or the backer's A/B arm.")
-
-
-class _ForGroup(_WithModel):
-    aggregation: Aggregation = Field("product", description="How the members' scores combine.")
-    exclude_backed: ExcludeBacked = Field(
-        "all",
-        description="Leave out what every member backed, or what any one did. The group's choices always go.",
-    )
-
-
-class BackerQuery(_WithModel, ListOptions):
-    pass
-
-
-class GroupListQuery(_ForGroup, ListOptions):
-    pass
-
-
 class SimilarQuery(ListOptions):
     viewer_id: Id | None = Field(None, description="Leave out what this backer may not be shown.")
 
 
-class AdHocGroup(GroupListQuery):
+class AdHocGroup(GroupOptions):
     model_config = example(members=["b1", "b2", "b3"], limit=10)
 
     members: Members
 
 
-class Visitor(BackerQuery):
+class Visitor(BackerOptions):
     model_config = example(viewed=["p1", "p2"], limit=10)
 
     viewed: list[Id] = Field([], max_length=MAX_LIMIT, description="Projects that they looked at.")
     home: Label | None = Field(None, description="Where they are.")
 
 
-class Batch(BackerQuery):
+class Batch(BackerOptions):
     model_config = example(backer_ids=["b1", "b2"], limit=5)
 
     backer_ids: list[Id] = Field(max_length=MAX_BATCH)
 
-    @model_validator(mode="after")
-    def _is_bounded(self) -> Self:
-        if len(self.backer_ids) * self.limit > MAX_BATCH_ITEMS:
-            raise ValueError(f"backers times limit is at most {MAX_BATCH_ITEMS:,}")
-        return self
 
-
-class Rerank(_ForGroup, ItemOptions):
+class Rerank(ForGroup, ItemOptions):
     model_config = example(project_ids=["p1", "p2", "p3"], backer_id="b1")
 
     project_ids: list[Id] = Field(max_length=MAX_RERANKED)
@@ -83,3 +68,51 @@ class Rerank(_ForGroup, ItemOptions):
         if [self.backer_id, self.group_id, self.members].count(None) != 2:
             raise ValueError("send exactly one of backer_id, group_id and members")
         return self
+
+
+class PageShelf(GroupOptions):
+    similar_to: Id | None = Field(None, description="List the campaigns that are like this project.")
+    cursor: SkipJsonSchema[None] = None
+
+
+@lru_cache(1_024)
+def _named(shelf: str) -> PageShelf:
+    return PageShelf(shelf=shelf)
+
+
+class Page(Filters):
+    """For a backer, a group or else a visitor. Its filters hold for all of its shelves."""
+
+    model_config = example(
+        backer_id="b1", shelves=[{"limit": 4}, {"model": "trending"}, {"similar_to": "p1"}], details=True
+    )
+
+    shelves: list[ShelfName | PageShelf] = Field(
+        min_length=1, max_length=MAX_PAGE_SHELVES, description="Each is a shelf's name, or a list's options."
+    )
+    backer_id: Id | None = None
+    group_id: Id | None = None
+    members: Members | None = None
+    viewed: list[Id] = Field(default_factory=list, max_length=MAX_LIMIT, description="For a visitor.")
+    home: Label | None = Field(None, description="For a visitor.")
+    reasons: bool | None = Field(None, description="For every shelf whose entry does not say.")
+    details: bool | None = Field(None, description="Likewise.")
+    seed: Label | None = Field(None, description="Likewise.")
+
+    @model_validator(mode="after")
+    def _names_one_caller(self) -> Self:
+        if [self.backer_id, self.group_id, self.members, self.viewed or self.home].count(None) < 3:
+            raise ValueError(
+                "send at most one of backer_id, group_id, members, and a visitor's viewed and home"
+            )
+        return self
+
+    def entries(self) -> list[PageShelf]:
+        entries = [_named(one) if isinstance(one, str) else one for one in self.shelves]
+        for name in ("reasons", "details", "seed"):
+            if (value := getattr(self, name)) is not None:
+                entries = [
+                    one if name in one.model_fields_set else one.model_copy(update={name: value})
+                    for one in entries
+                ]
+        return entries

@@ -26,7 +26,7 @@ from sqlalchemy import (
 from app.domain.fields import Form, Personal, form_of, parts_of
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, plain_fields
 
-SCHEMA_VERSION = "0005"
+SCHEMA_VERSION = "0006"
 
 metadata = MetaData()
 
@@ -83,7 +83,9 @@ head = Table(
     Column("revision", BigInteger, nullable=False),
     Column("arrived_at", BigInteger, nullable=False),  # the last arrival time given to a write
     Column("pledge_writes", BigInteger, nullable=False),
-    Column("controls_revision", BigInteger, nullable=False),  # the last change to keys or experiments
+    Column(
+        "controls_revision", BigInteger, nullable=False
+    ),  # the last change to keys, shelves or experiments
     Column("scrub_revision", BigInteger, nullable=False),  # the last time erased backers left the snapshots
     Column("snapshot_id", Text),
     Column("pinned", Boolean, nullable=False),
@@ -268,6 +270,13 @@ api_keys = Table(
     Column("digest", Text, nullable=False),
     Column("created_at", BigInteger, nullable=False),
     Column("expires_at", BigInteger),  # the earliest valid time once it is revoked
+)
+
+shelves = Table(
+    "shelves",
+    metadata,
+    Column("shelf", Key, primary_key=True),
+    Column("definition", Text, nullable=False),  # JSON
 )
 
 experiments = Table(

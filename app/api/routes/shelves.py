@@ -1,0 +1,73 @@
+"""Storing shelves."""
+
+from typing import Annotated, Any
+
+import orjson
+from fastapi import Path, Response
+from pydantic import BaseModel, Field
+
+from app.api.dependencies import ADMIN, READ, UpdaterDep
+from app.api.routing import json_response, new_router
+from app.api.schemas.requests import example
+from app.domain.errors import InvalidError, NotFoundError
+from app.domain.options import ShelfName
+from app.domain.shelves import Shelf
+from app.store.sql import shelves
+
+router = new_router("Shelves")
+
+Name = Annotated[ShelfName, Path(openapi_examples={"home": {"value": "home"}})]
+DeletedName = Annotated[ShelfName, Path(openapi_examples={"old": {"value": "old"}})]
+
+
+class NamedShelf(Shelf):
+    model_config = example(
+        where=["hours_left>=1"],
+        limit=4,
+        max_per_creator=1,
+        rules=[{"type": "pin", "project_id": "p1"}, {"type": "boost", "factor": 2, "where": ["funded>=0.8"]}],
+    )
+
+    name: ShelfName | None = Field(None, description="May be left out, as the URL gives it.")
+
+
+class Shelves(BaseModel):
+    items: list[NamedShelf] = Field(description="By name.")
+
+
+def _body(name: str, definition: str) -> dict[str, Any]:
+    return {"name": name, **orjson.loads(definition)}
+
+
+@router.put("/v1/shelves/{name}", response_model=NamedShelf, dependencies=[ADMIN], responses={409: {}})
+def put_shelf(updater: UpdaterDep, name: Name, body: NamedShelf) -> Response:
+    """Store a shelf, or replace the whole of it. `shelf=NAME` then applies it to any list."""
+    if body.name not in (None, name):
+        raise InvalidError("name: it differs from the one in the URL")
+    updater.refresh()  # another replica may just have stored the first project with some attribute
+    _, state, now = updater.context()
+    for clause in (*body.clauses, *(clause for boost in body.boosts for clause in boost.clauses)):
+        state.columns.mask((clause,), now)
+    with updater.write() as write:
+        shelves.put_shelf(write, name, definition := body.definition())
+    return json_response(_body(name, definition))
+
+
+@router.get("/v1/shelves/{name}", response_model=NamedShelf, dependencies=[READ])
+def get_shelf(updater: UpdaterDep, name: Name) -> Response:
+    if (definition := updater.deployment.read(shelves.get_shelf, name)) is None:
+        raise NotFoundError("no shelf has this name")
+    return json_response(_body(name, definition))
+
+
+@router.get("/v1/shelves", response_model=Shelves, dependencies=[READ])
+def list_shelves(updater: UpdaterDep) -> Response:
+    stored = updater.deployment.read(shelves.list_shelves)
+    return json_response({"items": [_body(*shelf) for shelf in stored.items()]})
+
+
+@router.delete("/v1/shelves/{name}", status_code=204, dependencies=[ADMIN])
+def delete_shelf(updater: UpdaterDep, name: DeletedName) -> None:
+    """Requests that still name it are refused, rather than served without its filters."""
+    with updater.write() as write:
+        shelves.delete_shelf(write, name)

@@ -1,0 +1,92 @@
+"""Which new campaigns get a list's slots for them: a weighted draw that every replica repeats exactly.
+
+A campaign has full weight until it has had its first audience. After that its response decides.
+"""
+
+from hashlib import blake2b
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.data.interactions import ATTENTION
+from app.domain.clauses import parse_clause
+from app.domain.options import NEW_HOURS
+from app.numerics.arrays import DAY, Doubles, Mask, Rows
+from app.serving.filters import HOUR, Columns
+from app.serving.scoring import Caller
+from app.serving.view import RequestContext
+
+FIRST_AUDIENCE = 300.0  # people who were shown it
+FIRST_HOURS = 24.0  # instead, where the platform reports no impressions
+PRIOR_BACKERS = 2.0  # so that one backer more or less does not decide
+FULL_RESPONSE = 2.0  # this many times the newcomers' mean rate keeps the full weight
+LEAST_WEIGHT = 0.05
+WORTH = {"views_7d": 0.05, "intents_7d": 0.3}  # of a backer
+ANONYMOUS_SECONDS = 60.0  # for which callers with no identity share a draw
+
+IS_NEW = (parse_clause(f"hours_open<={NEW_HOURS}"),)
+
+
+def weights_of(hours: Doubles, backers: Doubles, attention: Doubles) -> Doubles:
+    """For the open newcomers. `attention` has a row for each count of `ATTENTION`."""
+    counts = dict(zip(ATTENTION, attention, strict=True))
+    responses = backers + sum(worth * counts[name] for name, worth in WORTH.items())
+    shown = counts["impressions_7d"]
+    audiences = shown / FIRST_AUDIENCE if shown.sum() >= FIRST_AUDIENCE else hours / FIRST_HOURS
+    # A gamma-Poisson estimate of each one's rate of response, over that of them all.
+    expected = audiences * responses.sum() / max(audiences.sum(), 1e-9)
+    rates = (responses + PRIOR_BACKERS) / (expected + PRIOR_BACKERS)
+    return np.where(audiences < 1.0, 1.0, np.clip(rates / FULL_RESPONSE, LEAST_WEIGHT, 1.0))
+
+
+def draw(keys: NDArray[np.uint64], weights: Doubles, seed: int) -> Doubles:
+    """An exponential race: ordering by the result samples by weight, without replacement.
+
+    Each time depends on its own key alone, so a launch or a filter reshuffles none of the others.
+    """
+    mixed = keys + np.uint64(seed)
+    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's
+        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(multiplier)
+    return np.asarray(-np.log((mixed + 0.5) / 2.0**64) / weights)
+
+
+def seed_of(caller: Caller, given: str | None, now: float) -> int:
+    """A known caller keeps their draw for a day."""
+    group = (
+        caller.group if caller.group is None or isinstance(caller.group, str) else sorted(set(caller.group))
+    )
+    who = given or caller.backer_id or group
+    parts = (who, now // DAY) if who else (caller.similar_to, sorted(caller.viewed), now // ANONYMOUS_SECONDS)
+    return int.from_bytes(blake2b(ascii(parts).encode(), digest_size=8).digest())
+
+
+class Newcomers(NamedTuple):
+    mask: Mask  # over the candidates, open or not
+    indices: Rows
+    keys: NDArray[np.uint64]
+    weights: Doubles
+
+    def drawn(self, seed: int) -> Rows:
+        return self.indices[np.argsort(draw(self.keys, self.weights, seed))]
+
+
+_OF_STATE = WeakKeyDictionary[Columns, Newcomers]()
+
+
+def newcomers(context: RequestContext) -> Newcomers:
+    """Made once for each state, and again if a campaign stops being new meanwhile."""
+    view, state, now = context
+    mask, found = state.columns.mask(IS_NEW, now), _OF_STATE.get(state.columns)
+    if found is None or found.mask is not mask:
+        candidates, indices = state.candidates, np.flatnonzero(mask).astype(np.int32)
+        rows, is_open = candidates.project_rows[indices], candidates.is_open[indices]
+        hours, weights = (candidates.now - candidates.projects.opens[rows]) / HOUR, np.ones(len(indices))
+        attention = view.interactions.attention(rows[is_open], candidates.now)
+        weights[is_open] = weights_of(
+            hours[is_open], candidates.weighted_backers[indices[is_open]], attention
+        )
+        keys = state.index.hashes[indices].astype("S8").view("<u8")
+        found = _OF_STATE[state.columns] = Newcomers(mask, indices, keys, weights)
+    return found

@@ -1,0 +1,57 @@
+"""A shelf's rules. They change scores and positions, and never what is eligible."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from app.domain.errors import InvalidError
+from app.domain.shelves import MAX_FACTOR, Shelf
+from app.numerics.arrays import Floats, Mask
+from app.serving.scoring import Scored
+from app.serving.view import RequestContext
+
+MOST_LIFT = 2 * math.log(MAX_FACTOR)  # of all the rules together, so that no score overflows or becomes 0
+
+
+def _boosts(context: RequestContext, shelf: Shelf) -> Iterator[Floats]:
+    for boost in shelf.boosts:
+        if boost.applies_at(context.now):
+            # Its names were known when it was stored. Losing one since must not take the shelf down.
+            with suppress(InvalidError):
+                yield context.state.columns.mask(boost.clauses, context.now) * np.float32(
+                    math.log(boost.factor)
+                )
+
+
+def adjusted(scored: Scored, shelf: Shelf) -> Scored:
+    """The one place where a shelf changes scores. A lift is the log of a factor, for each candidate."""
+    if not (lifts := list(_boosts(scored.context, shelf))):
+        return scored
+    lift = lifts[0] if len(lifts) == 1 else np.clip(np.sum(lifts, axis=0), -MOST_LIFT, MOST_LIFT)
+    return _lifted(scored, lift)._replace(boosted=lift > 0)
+
+
+def _lifted(scored: Scored, lift: Floats) -> Scored:
+    """A model with no floor scores in logarithms. The others, and every fallback, score in plain numbers."""
+    scores, factor = scored.scores, np.exp(lift)
+    if scores is not None:
+        scores = scores + lift if scored.floor == -np.inf else scores * factor
+    return scored._replace(scores=scores, adjusted_fallback=scored.fallback() * factor)
+
+
+def pinned(context: RequestContext, shelf: Shelf, eligible: Mask, limit: int) -> dict[int, int]:
+    """The place, from 0 and under `limit`, of each candidate index that is pinned. Earlier rules win."""
+    places: dict[int, int] = {}
+    index_of = context.state.selector.index_of
+    for pin in shelf.pins:
+        row = context.view.catalogue.ids.row(pin.project_id)
+        index = index_of.item(row) if 0 <= row < len(index_of) else -1
+        if index >= 0 and eligible[index] and index not in places and pin.applies_at(context.now):
+            place = pin.position - 1
+            while place in places.values():
+                place += 1
+            if place < limit:
+                places[index] = place
+    return places
