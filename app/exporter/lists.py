@@ -108,7 +108,9 @@ class _Lists:
         self._planner = Planner(self._experiment)
         with deployment.database.reading() as connection:
             self._planner.load(connection)
-            self._left_out = context.view.backer_store.opted_out | privacy.unscrubbed(connection).keys()
+            store = context.view.backer_store
+            self._left_out = store.opted_out | privacy.unscrubbed(connection).keys()
+        self._left_out.update(old_id for old_id, now in store.merged.items() if now in store.opted_out)
         given = request.options.model_dump(exclude_unset=True) | (
             {"model": request.model} if request.model else {}
         )

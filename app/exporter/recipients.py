@@ -32,9 +32,9 @@ def all_backers(context: RequestContext, size: int) -> Iterator[Sequence[str]]:
     """The snapshot's, and then the newcomers."""
     names, store = context.view.snapshot.names.backers, context.view.backer_store
     for first in range(0, len(names), size):
-        yield names.ids(first, first + size)
+        yield [name for name in names.ids(first, first + size) if name not in store.merged]
     members = {backer_id for group in store.members.values() for backer_id in group}
-    changed = members.union(store.backed.changes, store.moved, store.dismissed)
+    changed = members.union(store.backed.changes, store.moved, store.dismissed).difference(store.merged)
     yield from in_batches(sorted(name for name in changed if names.row(name) == UNKNOWN), size)
 
 

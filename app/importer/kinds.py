@@ -39,6 +39,7 @@ class _FileOnly(BaseModel):
     project_id: Annotated[Id, PROJECT]
     group_id: Annotated[Id, GROUP]
     backer_id: Annotated[Id, BACKER]
+    from_id: Annotated[Id, Aliases("from old_id visitor_id guest_id anonymous_id")]
     experiment_id: Id
     updated_at: UpdatedAt = None
     counted_at: Time | None = None
@@ -120,9 +121,13 @@ _KINDS = (
     Kind("shelves", "shelf definition", ("shelf",)),
     Kind("experiments", "id name arms started_at stopped_at"),
     Kind("exposures", "experiment_id backer_digest arm", ("backer_digest",)),
+    Kind("merges", "from_id backer_id", ("backer_id",)),
 )
 KINDS = {kind.name: kind for kind in _KINDS}
-"""In the order of loading. Erasures come first, so that no other file brings those backers back."""
+"""In the order of loading. Erasures come first, so that no other file brings those backers back.
+
+Merges come last, so that they find the exposures and the records of old ids.
+"""
 
 LOGGED_LISTS = Kind("logged lists", "backer_id time project_id rank", ("backer_id",))
 """What a platform showed. An evaluation reads it, and no import does."""

@@ -14,6 +14,7 @@ from app.importer.kinds import DUMP_TIMES, Kind
 from app.importer.validation import Columns
 from app.store.sql import keys, privacy, records, tables
 from app.store.sql.aliases import hashed_ids
+from app.store.sql.backer_merges import put_merges
 from app.store.sql.database import Database, chunks, upsert
 from app.store.sql.deletions import put_tombstones
 from app.store.sql.groups import add_memberships
@@ -60,6 +61,8 @@ def _prepare(database: Database, table: Table, columns: Columns) -> Put:
             return partial(_put_erasures, rows, _still_named(connection, rows))
     if table is tables.deletions:
         return partial(put_tombstones, rows=rows)
+    if table is tables.merges:
+        return partial(put_merges, rows=rows)
     if table is tables.memberships:
         return partial(add_memberships, rows=rows)
     return partial(_put_keys, rows) if table is tables.api_keys else partial(_add_missing, table, rows)
@@ -119,7 +122,7 @@ def _still_named(connection: Connection, erasures: Sequence[Row]) -> dict[str, i
     if not times:
         return {}
     naming = (table.c.backer_id for table in (*tables.NAMING_A_BACKER, tables.interactions))
-    columns = tables.backers.c.id, tables.projects.c.creator_id, *naming
+    columns = tables.backers.c.id, tables.projects.c.creator_id, tables.merges.c.from_id, *naming
     everyone = union(*map(select, columns)).subquery()
     ids = (backer_id for chunk in chunks(connection, select(everyone)) for (backer_id,) in chunk if backer_id)
     return {backer_id: times[digest] for backer_id in ids if (digest := backer_digest(backer_id)) in times}
@@ -145,6 +148,8 @@ def _put_keys(rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
 def _add_missing(table: Table, rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
     """For tables whose rows have no versions: what is stored stays as it is."""
     connection, names = write.connection, table.columns.keys()
+    if table in tables.NAMING_A_BACKER:
+        rows = write.with_current_ids(rows, names.index("backer_id"))
     fresh = [dict(zip(names, row, strict=False)) for row in rows]
     if table is tables.exposures:
         erased = erased_digests(connection, [record["backer_digest"] for record in fresh])

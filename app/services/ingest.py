@@ -8,6 +8,7 @@ from app.domain.errors import ConflictError
 from app.domain.records import Backer, Group, Pledge, Project, Record
 from app.domain.rows import MAX_GROUP_SIZE, GroupRow, Outcome
 from app.domain.values import Micros
+from app.store.sql.backer_merges import put_merges
 from app.store.sql.deletions import delete_records
 from app.store.sql.groups import get_group, put_groups
 from app.store.sql.tables import TABLE_OF
@@ -32,8 +33,18 @@ def delete_record(write: Write, record: Deletable, record_id: str, deleted_at: M
     return delete_records(write, record, {record_id: asked})[record_id]
 
 
+def merge_backer(write: Write, backer_id: str, from_id: str) -> Outcome:
+    (outcome,) = put_merges(write, [(from_id, backer_id)])
+    if outcome is Outcome.STALE:
+        raise ConflictError(
+            "from: it was merged into another backer and stays theirs; give visitors a new id at sign-out"
+        )
+    return outcome
+
+
 def set_member(write: Write, group_id: str, backer_id: str, is_member: bool) -> Outcome:
     """A change of one member is newer than the group's record, whatever time that carries."""
+    backer_id = write.current_id(backer_id)
     group = get_group(write.connection, group_id) or GroupRow(id=group_id, members=[])
     members = {*group.members, backer_id} if is_member else {*group.members} - {backer_id}
     if len(members) == len(group.members):

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,10 @@ from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
 from app.store.sql import feed
 from app.store.sql.database import Connection
 from app.store.sql.groups import get_members
+from app.store.sql.merged_ids import latest_merges, merged_among
 from app.store.sql.tombstones import deleted_ids
+
+MOST_MERGES = 200_000  # the latest, which take about 40 MB; lists for an older id are those of a stranger
 
 NO_HISTORY = History(UNKNOWN, NO_ROWS, NO_TIMES, UNKNOWN)
 
@@ -42,11 +46,23 @@ class BackerStore:
         self.backed, self.chosen = HistoryStore(snapshot.backed), HistoryStore(snapshot.chosen)
         self.moved: dict[str, int] = {}
         self.members: dict[str, list[str]] = {}
+        self.merged: dict[str, str] = {}  # old ids to current ones, oldest first
+        self._merges_loaded_at = 0
         self.deleted_groups: set[str] = set()
         self.opted_out: set[str] = set()
         self.dismissed: dict[str, Rows] = {}
 
+    def current_id(self, backer_id: str) -> str:
+        return self.merged.get(backer_id, backer_id)
+
+    def distinct(self, backer_ids: Iterable[str]) -> list[str]:
+        """Each person once, under their current id, in order."""
+        ids, merged = set(backer_ids), self.merged
+        old = merged.keys() & ids
+        return sorted((ids - old).union(map(merged.get, old, old)) if old else ids)
+
     def profile(self, backer_id: str, state: ScoringState) -> BackerProfile:
+        backer_id = self.merged.get(backer_id, backer_id)
         row = self._backer_row(backer_id)
         rows, times = self.backed.of(backer_id, row, len(state.selector.index_of))
         creator = self._catalogue.creators.row(backer_id)
@@ -65,7 +81,7 @@ class BackerStore:
         """What `profile` gives each of these distinct backers. One kernel finds the unchanged ones."""
         histories, exclusions = self._index.look_up(backer_ids)
         wanted = set(backer_ids)
-        newer = self.backed.changes, self.moved, self._catalogue.creators.added, self.dismissed
+        newer = self.backed.changes, self.moved, self._catalogue.creators.added, self.dismissed, self.merged
         changed = (self.opted_out & wanted).union(*[held.keys() & wanted for held in newer if held])
         if not changed:
             return histories, exclusions
@@ -117,6 +133,8 @@ class BackerStore:
         for groups in changes.batches("groups"):
             self._reload_members(connection, ids := [group_id for (group_id,) in groups])
             self.deleted_groups.difference_update(ids)
+        for merges in changes.batches("merges") if changes.seen >= self._merges_loaded_at else ():
+            self._add_merges(merges)
         for ids in changes.rewritten("removed group"):
             self.deleted_groups |= deleted_ids(connection, "group", ids)
             self._reload_members(connection, ids)
@@ -124,6 +142,15 @@ class BackerStore:
             self._reload_backers(connection, ids)
         for ids in changes.rewritten("group"):
             self._replace(self.chosen, ids, (edge[1:] for edge in feed.backings_of_groups(connection, ids)))
+
+    def load_merges(self, connection: Connection, revision: int) -> None:
+        """In the transaction of the first `catch_up`, which then need not read any."""
+        self.merged, self._merges_loaded_at = latest_merges(connection, MOST_MERGES), revision
+
+    def _add_merges(self, merges: Iterable[tuple[str, str]]) -> None:
+        self.merged.update((old_id, backer_id) for old_id, backer_id in merges)
+        if (excess := len(self.merged) - MOST_MERGES) > MOST_MERGES // 8:
+            self.merged = dict(islice(self.merged.items(), excess, None))
 
     def load_preferences(self, connection: Connection, ids: Collection[str] | None = None) -> None:
         """Opt-outs and dismissals, which no snapshot holds: of these backers, or of all."""
@@ -153,6 +180,9 @@ class BackerStore:
         places = feed.places_of(connection, ids)
         self.moved.update((backer_id, self._catalogue.places.add(places.get(backer_id))) for backer_id in ids)
         self.load_preferences(connection, ids)
+        if old := self.merged.keys() & ids:
+            for erased_id in old - merged_among(connection, old).keys():
+                del self.merged[erased_id]
 
     def _replace(
         self, histories: HistoryStore, ids: list[str], edges: Iterable[tuple[str | None, str, Micros | None]]

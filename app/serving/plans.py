@@ -96,8 +96,10 @@ class Planner:
             if clauses:
                 context.state.columns.mask(clauses, context.now)
         model = "similar" if caller.similar_to is not None else model or getattr(options, "model", None)
-        backer_id, prefix = caller.backer_id, ""
-        if model is None and backer_id is not None and backer_id not in context.view.backer_store.opted_out:
+        backer_id, prefix, store = caller.backer_id, "", context.view.backer_store
+        if backer_id in store.merged:
+            caller = caller._replace(backer_id=(backer_id := store.current_id(backer_id)))
+        if model is None and backer_id is not None and backer_id not in store.opted_out:
             model, prefix = self._experiment.assign(backer_id, served=served)
         return Plan(caller, model or "default", options, shelf, prefix)
 

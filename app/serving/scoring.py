@@ -112,7 +112,7 @@ def for_group(
     member_ids, chosen, times = (
         store.group(group, state) if isinstance(group, str) else (group, NO_ROWS, NO_TIMES)
     )
-    histories, members = store.look_up(sorted(set(member_ids)), state, dismissals=False)
+    histories, members = store.look_up(store.distinct(member_ids), state, dismissals=False)
     eligible = state.selector.eligible_for_group(context.now, chosen, members, exclude_backed)
     query = GroupQuery(histories.with_history(), chosen, times, aggregation)
     scorer = state.scorers[model]

@@ -111,7 +111,7 @@ class View:
                 self.catalogue.read_texts(connection, (row[0] for row in rows))
                 self.deleted_projects.difference_update(row[0] for row in rows)
             for ids in changes.rewritten("removed project"):
-                self._remove_projects(feed.unrecorded_projects(connection, ids))
+                self._remove_projects(connection, sorted(feed.unrecorded_projects(connection, ids)))
             self.backer_store.catch_up(changes)
         if 0 < self.slice_version < head.slice_version:
             self._take_slices(slices.slices_after(connection, self.slice_version))
@@ -125,10 +125,11 @@ class View:
             self._visits_version = self.slice_version
         self.revision = max(self.revision, head.revision)
 
-    def _remove_projects(self, ids: set[str]) -> None:
+    def _remove_projects(self, connection: Connection, ids: list[str]) -> None:
         """A blank draft is what a fit makes of a project that only pledges name."""
-        self.deleted_projects |= ids
-        self.catalogue.put_projects(ProjectRow(id=project_id, state="draft") for project_id in sorted(ids))
+        self.deleted_projects.update(ids)
+        self.catalogue.put_projects(ProjectRow(id=project_id, state="draft") for project_id in ids)
+        self.catalogue.read_texts(connection, ids)
 
 
 class RequestContext(NamedTuple):
@@ -185,6 +186,7 @@ def open_view(
             view.keep_only_pledges(lambda project_row, _: project_row not in ended)
             view.catalogue.text_store.skipped = ended
         view.backer_store.load_preferences(connection)
+        view.backer_store.load_merges(connection, head.revision)
         view.load_deletions(connection)
         view.load_attributes(connection, deployment.now())
         view.catch_up(connection, head)

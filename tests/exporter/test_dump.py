@@ -9,6 +9,7 @@ from app.importer.kinds import KINDS
 from app.services.ingest import delete_record
 from app.settings import Settings
 from app.store.sql import experiments, groups, keys, privacy, records, shelves, tables
+from app.store.sql.backer_merges import put_merges
 from app.store.sql.interactions import put_interactions
 from app.store.sql.writers import writer_of
 from tests.importing import opened
@@ -66,6 +67,7 @@ def fill(importer):
         experiments.add_exposures(write.connection, {("e", backer_digest("7")): "default"})
     with importer.write() as write:
         privacy.erase(write, "gone")
+        put_merges(write, [("é", "7"), ("visitor", "007")])
         for record, key in ("project", "*"), ("pledge", "=1"), ("group", "never sent"):
             delete_record(write, record, key, None)
 

@@ -15,6 +15,7 @@ router = new_router("Privacy")
 
 class BackerData(BaseModel):
     backer: Backer
+    merged_from: list[Backer] = Field(description="Their old ids, each with any record written under it.")
     pledges: list[Pledge]
     interactions: list[Interaction]
     group_ids: list[str]
@@ -62,12 +63,13 @@ def export_backer_data(updater: UpdaterDep, backer_id: BackerId) -> BackerData:
     backer = found(row or (BackerRow(id=backer_id) if any(data.values()) else None), "backer")
     pledges = [Pledge.model_construct(**pledge) for pledge in data.pop("pledges")]
     data["interactions"] = [Interaction.model_construct(**row) for row in data["interactions"]]
+    data["merged_from"] = [Backer.model_construct(**row) for row in data["merged_from"]]
     return BackerData(backer=Backer.model_construct(**backer._asdict()), pledges=pledges, **data)
 
 
 @router.delete("/v1/backers/{backer_id}", status_code=204, dependencies=[ADMIN])
 def erase_backer(updater: UpdaterDep, backer_id: ErasedId) -> None:
-    """Later writes that name this id are not kept under it. Campaign totals stay as they were."""
+    """Later writes that name this id, or one merged with it, are not kept under it. Campaign totals stay."""
     with updater.write() as write:
         privacy.erase(write, backer_id)
     updater.deployment.database.truncate_log()

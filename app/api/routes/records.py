@@ -15,8 +15,8 @@ from app.api.schemas.requests import example
 from app.domain.errors import InvalidError, found
 from app.domain.records import Backer, Group, Interaction, Pledge, Project, Record, Reward
 from app.domain.rows import InteractionRow, Outcome
-from app.domain.values import Micros, causes, future_update
-from app.services.ingest import AnyRecord, put_records, set_member
+from app.domain.values import Id, Micros, causes, future_update
+from app.services.ingest import AnyRecord, merge_backer, put_records, set_member
 from app.serving.updater import ViewUpdater
 from app.store.sql import groups, records
 
@@ -105,6 +105,23 @@ def add_member(updater: UpdaterDep, group_id: GroupId, backer_id: BackerId) -> W
 def remove_member(updater: UpdaterDep, group_id: GroupId, backer_id: BackerId) -> Written:
     with updater.write() as write:
         return Written(id=group_id, outcome=set_member(write, group_id, backer_id, False))
+
+
+class Merge(BaseModel):
+    model_config = example(**{"from": "visitor-81f3"})
+
+    from_id: Id = Field(alias="from", description="The id of a visitor or a guest, which becomes an old id.")
+
+
+@router.post("/v1/backers/{backer_id}/merge", dependencies=[WRITE], responses={409: {}})
+def merge_into_backer(updater: UpdaterDep, backer_id: BackerId, body: Merge) -> Written:
+    """The other id's history joins this backer's, as do later writes under it. This cannot be undone.
+
+    An id that was merged into someone else, as on a shared computer, gets 409 and stays theirs.
+    """
+    updater.experiment.flush()
+    with updater.write() as write:
+        return Written(id=backer_id, outcome=merge_backer(write, backer_id, body.from_id))
 
 
 def _event_model(record: type[BaseModel]) -> type[BaseModel]:

@@ -37,7 +37,7 @@ def remove_records(write: Write, table: Table, keys: Collection[Any]) -> None:
             write.retire_pledges(old)
             write.set_head(pledge_writes=tables.head.c.pledge_writes + len(old))
     elif table is tables.backers:
-        write.rewrite("backer", set(keys))
+        write.rewrite("backer", {*keys, *write.merged_among(keys).values()})
     elif table is tables.groups:
         write.remove(tables.memberships.c.group_id, keys)
         write.rewrite("removed group", set(keys))
@@ -98,6 +98,7 @@ def _tombstone_of(write: Write, record: Deletable, held: Version, time: Micros) 
 
 def put_tombstones(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """The rows of a file. One that names an erased backer is kept as their erasure would have left it."""
+    rows = write.with_current_ids(rows, Tombstone._fields.index("backer_id"))
     asked = sorted(map(Tombstone._make, rows), key=lambda one: one.deleted_at)
     if not write.arrival.is_dump:  # a time far ahead would refuse every write to come
         asked = [one._replace(deleted_at=min(one.deleted_at, write.now + CLOCK_SKEW)) for one in asked]

@@ -51,7 +51,10 @@ def add_exposures(connection: Connection, arms: Mapping[tuple[str, str], str]) -
 
 
 def served_backers(connection: Connection, experiment_id: str) -> dict[str, int]:
-    query = select(_exposure.arm, func.count()).where(_exposure.experiment_id == experiment_id)
+    person = func.coalesce(_exposure.merged_into, _exposure.backer_digest)
+    query = select(_exposure.arm, func.count(distinct(person))).where(
+        _exposure.experiment_id == experiment_id
+    )
     return dict(connection.execute(query.group_by(_exposure.arm)).all())
 
 

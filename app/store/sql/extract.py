@@ -26,6 +26,7 @@ from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of
 from app.store.sql import status_queries, tables
 from app.store.sql.column_reader import decode_batches, read_columns, text_batches
 from app.store.sql.head import Head, read_head
+from app.store.sql.merged_ids import backer_columns
 from app.store.sql.records import SELECT_PROJECTS
 from app.store.sql.texts import read_texts
 
@@ -66,10 +67,8 @@ def _read_pledges(connection: Connection, encoders: Sequence[IdEncoder]) -> list
 
 def _read_backers(connection: Connection, backers: IdEncoder, places: IdEncoder) -> list[Any]:
     """Their codes, their places' codes, and whether each has linked a social profile."""
-    backer = tables.backers.c
-    batches = text_batches(
-        connection, tables.backers, (backer.id, backer.location, case((backer.social, "y"), else_="n"))
-    )
+    backer_id, location, social = backer_columns(connection, "location", "social")
+    batches = text_batches(connection, tables.backers, (backer_id, location, case((social, "y"), else_="n")))
     return decode_batches(
         batches, (backers.encode_text, places.encode_text, lambda text: text[::2] == ord("y"))
     )

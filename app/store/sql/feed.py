@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, fun
 
 from app.data.amounts import NO_CURRENCY
 from app.domain.values import Micros
-from app.store.sql import tables
+from app.store.sql import merged_ids, tables
 from app.store.sql.database import among, chunks
 from app.store.sql.records import SELECT_PROJECTS
 from app.store.sql.status_queries import facts_of
@@ -32,15 +32,16 @@ _WEIGHED = (
     .outerjoin_from(tables.pledges, tables.projects, tables.projects.c.id == _pledge.project_id)
     .where(_pledge.state != "canceled", ~exists().where(tables.opt_outs.c.backer_id == _pledge.backer_id))
 )
-_PLACES = select(tables.backers.c.id, tables.backers.c.location)
+_PLACES = select(*merged_ids.merged_columns("location"))
 
-Kind = Literal["projects", "backings", "places", "groups", "rewrites"]
+Kind = Literal["projects", "backings", "places", "groups", "merges", "rewrites"]
 
 _SOURCES: dict[Kind, tuple[Select[*tuple[Any, ...]], ColumnElement[int]]] = {
     "projects": (SELECT_PROJECTS, tables.projects.c.revision),
     "backings": (_BACKINGS, _pledge.revision),
     "places": (_PLACES, tables.backers.c.revision),
     "groups": (select(tables.groups.c.id), tables.groups.c.revision),
+    "merges": (merged_ids.PAIRS.order_by(tables.merges.c.revision), tables.merges.c.revision),
     "rewrites": (select(tables.rewrites.c.kind, tables.rewrites.c.id), tables.rewrites.c.revision),
 }
 _SINCE = {kind: query.where(revision > bindparam("seen")) for kind, (query, revision) in _SOURCES.items()}
@@ -51,16 +52,16 @@ class Feed:
     """The rows that changed after a revision. One query first finds the tables that need no more."""
 
     def __init__(self, connection: Connection, seen: int) -> None:
-        self.connection, self._seen = connection, seen
+        self.connection, self.seen = connection, seen
         self._latest = dict(zip(_SOURCES, connection.execute(_LATEST).one(), strict=True))
         self._read: dict[Kind, Sequence[Any]] = {}
 
     def batches(self, kind: Kind) -> Iterable[Sequence[Any]]:
-        writes = (self._latest[kind] or 0) - self._seen
+        writes = (self._latest[kind] or 0) - self.seen
         if writes > FEW_WRITES:
-            return chunks(self.connection, _SINCE[kind], seen=self._seen)
+            return chunks(self.connection, _SINCE[kind], seen=self.seen)
         if writes > 0 and kind not in self._read:
-            self._read[kind] = self.connection.execute(_SINCE[kind], {"seen": self._seen}).all()
+            self._read[kind] = self.connection.execute(_SINCE[kind], {"seen": self.seen}).all()
         return [self._read[kind]] if writes > 0 else []
 
     def rewritten(self, kind: Rewritten) -> Iterator[list[str]]:
@@ -98,7 +99,7 @@ def unrecorded_projects(connection: Connection, ids: Collection[str]) -> set[str
 
 
 def places_of(connection: Connection, ids: Collection[str]) -> dict[str, str | None]:
-    return dict(_of(connection, _PLACES, tables.backers.c.id, ids))
+    return dict(_of(connection, _PLACES, tables.backers.c.id, [*ids, *merged_ids.old_ids(connection, ids)]))
 
 
 def opted_out(connection: Connection, ids: Collection[str] | None = None) -> set[str]:

@@ -45,7 +45,11 @@ def get_group(connection: Connection, group_id: str) -> GroupRow | None:
 def put_groups(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """Each row is a group's whole membership. Erased backers are left out of it."""
     erased = write.erased_among(member for row in rows for member in row[1])
-    rows = [(row[0], tuple(member for member in row[1] if member not in erased), row[2]) for row in rows]
+    merged = write.merged_among(member for row in rows for member in row[1])
+    rows = [
+        (group_id, tuple(sorted({merged.get(one, one) for one in members} - erased)), updated_at)
+        for group_id, members, updated_at in rows
+    ]
     return unless_deleted(write, "group", rows, _put_groups)
 
 
@@ -61,7 +65,7 @@ def _put_groups(write: Write, rows: Sequence[Row]) -> list[Outcome]:
 
 def add_memberships(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """Rows of a file only add members, and not to a group whose record is newer than they are."""
-    return unless_deleted(write, "group", rows, _add_memberships)
+    return unless_deleted(write, "group", write.with_current_ids(rows, 1), _add_memberships)
 
 
 def _add_memberships(write: Write, rows: Sequence[Row]) -> list[Outcome]:

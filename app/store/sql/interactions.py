@@ -14,7 +14,8 @@ from app.domain.rows import InteractionRow, Outcome, backer_digest
 from app.domain.values import Micros
 from app.store.sql import tables
 from app.store.sql.database import among, chunks, json_rows, upsert
-from app.store.sql.writes import Write, erased_digests
+from app.store.sql.merged_ids import merged_among
+from app.store.sql.writes import Write, erased_digests, renamed
 
 DAY: Micros = 86_400 * 10**6
 RETRY_MICROS = 30 * 60 * 10**6  # within which the same interaction with no time is a repeat
@@ -28,7 +29,7 @@ _NEXT_REVISION = (
     .values(revision=tables.interaction_head.c.revision + 1)
     .returning(tables.interaction_head.c.revision)
 )
-_ANY_ERASURES = select(select(tables.erasures.c.digest).exists())
+_ANY_ERASURES_AND_MERGES = select(select(tables.erasures.c.digest).exists(), tables.head.c.any_merges)
 _KEY = list(_table.primary_key)
 _USABLE = select(_row.backer_id, _row.created_at, _row.project_id, _row.kind).where(
     ~exists().where(tables.opt_outs.c.backer_id == _row.backer_id)
@@ -76,7 +77,11 @@ def put_interactions(connection: Connection, rows: Sequence[Any], now: Micros) -
     """Takes `InteractionRow`s, within any write transaction. One with no time gets `now`."""
     revision = connection.execute(_NEXT_REVISION).scalar_one()
     erased: set[str] = set()
-    if connection.scalar(_ANY_ERASURES):  # asked only now, since an erasure takes this lock too
+    # Asked only now, since erasures and merges take this lock too.
+    any_erasures, any_merges = connection.execute(_ANY_ERASURES_AND_MERGES).one()
+    if any_merges:
+        rows = renamed(rows, 0, merged_among(connection, {row[0] for row in rows}))
+    if any_erasures:
         by_digest = {backer_digest(backer_id): backer_id for backer_id in {row[0] for row in rows}}
         erased = {by_digest[digest] for digest in erased_digests(connection, by_digest)}
     keys = [
@@ -135,16 +140,20 @@ def get_interactions(connection: Connection, backer_id: str) -> list[Interaction
     ]
 
 
-def rewrite_interactions(write: Write, backer_ids: Collection[str]) -> None:
-    """Have every process load these backers' interactions afresh. No new one is stored until the commit."""
-    write.connection.execute(_NEXT_REVISION)
+def rewrite_interactions(write: Write, backer_ids: Collection[str]) -> int:
+    """Have every process load these backers' interactions afresh. No other is stored until the commit.
+
+    Gives the revision for any that this write stores.
+    """
+    revision: int = write.connection.execute(_NEXT_REVISION).scalar_one()
     write.rewrite("interactions", backer_ids)
     write.set_head(interactions_rewritten_in=write.revision)
+    return revision
 
 
-def remove_interactions(write: Write, backer_id: str) -> None:
-    rewrite_interactions(write, [backer_id])
-    write.connection.execute(delete(_table).where(of_backers(write.connection, [backer_id])))
+def remove_interactions(write: Write, backer_ids: Collection[str]) -> None:
+    rewrite_interactions(write, backer_ids)
+    write.connection.execute(delete(_table).where(of_backers(write.connection, backer_ids)))
 
 
 def forget_rewrites(connection: Connection, backer_ids: Collection[str]) -> None:

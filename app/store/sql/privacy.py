@@ -5,12 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
 
-from app.domain.rows import PledgeRow, backer_digest
+from app.domain.rows import BackerRow, PledgeRow, backer_digest
 from app.domain.values import Micros
 from app.store.sql import aliases, interactions, tables, tombstones
 from app.store.sql.database import among, upsert
+from app.store.sql.merged_ids import current_id, old_ids
 from app.store.sql.records import get_rows, rows_with
 from app.store.sql.writes import Write
 
@@ -30,31 +31,43 @@ def _set(write: Write, table: Table, present: bool, **key: str) -> None:
 
 
 def set_opt_out(write: Write, backer_id: str, opted_out: bool) -> None:
+    backer_id = write.current_id(backer_id)
     _set(write, tables.opt_outs, opted_out, backer_id=backer_id)
     if not write.erased_among([backer_id]):
         interactions.rewrite_interactions(write, [backer_id])
 
 
 def set_dismissed(write: Write, backer_id: str, project_id: str, dismissed: bool) -> None:
-    _set(write, tables.dismissals, dismissed, backer_id=backer_id, project_id=project_id)
+    _set(write, tables.dismissals, dismissed, backer_id=write.current_id(backer_id), project_id=project_id)
 
 
-def _exposures_of(backer_id: str) -> list[Any]:
-    # Naming the experiments lets the primary key find the rows.
-    in_any = _exposure.experiment_id.in_(select(tables.experiments.c.id))
-    return [in_any, _exposure.backer_digest == backer_digest(backer_id)]
+def in_any_experiment() -> ColumnElement[bool]:
+    """Naming the experiments lets the primary key find a backer's exposures."""
+    return _exposure.experiment_id.in_(select(tables.experiments.c.id))
+
+
+def _exposures_of(connection: Connection, ids: Collection[str]) -> list[Any]:
+    return [in_any_experiment(), among(connection, _exposure.backer_digest, list(map(backer_digest, ids)))]
 
 
 def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
     """Everything stored about a backer, apart from their own record."""
+    backer_id = current_id(connection, backer_id)
+    merged = {old_id: BackerRow(id=old_id) for old_id in old_ids(connection, [backer_id])}
+    merged |= {row.id: row for row in get_rows(connection, BackerRow, tables.backers.c.id, merged)}
 
     def rows(table: Table) -> list[Any]:
         return sorted(rows_with(connection, table.c.backer_id, [backer_id]))
 
-    arms = connection.execute(select(_exposure.experiment_id, _exposure.arm).where(*_exposures_of(backer_id)))
+    served = select(_exposure.experiment_id, _exposure.arm).where(
+        *_exposures_of(connection, [backer_id, *merged])
+    )
+    own_last = _exposure.backer_digest == backer_digest(backer_id), _exposure.backer_digest
+    arms = connection.execute(served.order_by(*own_last))
     created = select(tables.projects.c.id).where(tables.projects.c.creator_id == backer_id)
     pledges = get_rows(connection, PledgeRow, tables.pledges.c.backer_id, [backer_id])
     return {
+        "merged_from": [row._asdict() for row in merged.values()],
         "pledges": [pledge._asdict() for pledge in sorted(pledges)],
         "interactions": [row._asdict() for row in interactions.get_interactions(connection, backer_id)],
         "group_ids": [row.group_id for row in rows(tables.memberships)],
@@ -70,13 +83,20 @@ def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
 
 
 def erase(write: Write, backer_id: str, erased_at: Micros | None = None) -> None:
-    """Their pledges stay, for the campaigns' totals, and so do their projects; neither names them."""
+    """Their pledges stay, for the campaigns' totals, and so do their projects; neither names them.
+
+    Any of a person's ids erases all of them, since what came under each can no longer be told apart.
+    """
     connection, project = write.connection, tables.projects.c
     if write.erased_among([backer_id]):
         return
-    tombstone = {"erased_at": erased_at or write.now, "lifted_at": None, "backer_id": backer_id}
-    adding = upsert(connection, tables.erasures).values(digest=backer_digest(backer_id), **tombstone)
-    connection.execute(adding.on_conflict_do_update(index_elements=["digest"], set_=tombstone))
+    backer_id = current_id(connection, backer_id)
+    ids = [backer_id, *old_ids(connection, [backer_id])]
+    times = {"erased_at": erased_at or write.now, "lifted_at": None}
+    adding = upsert(connection, tables.erasures)
+    anew = {name: adding.excluded[name] for name in (*times, "backer_id")}
+    rows = [{"digest": backer_digest(one), "backer_id": one, **times} for one in ids]
+    connection.execute(adding.on_conflict_do_update(index_elements=["digest"], set_=anew), rows)
     aliases.anonymise(write, rows_with(connection, tables.pledges.c.backer_id, [backer_id]))
     tombstones.anonymise(write, [backer_id])
     theirs = update(tables.projects).where(project.creator_id == backer_id)
@@ -85,10 +105,10 @@ def erase(write: Write, backer_id: str, erased_at: Micros | None = None) -> None
     write.touch(tables.groups, [row.group_id for row in memberships])
     for table in tables.NAMING_A_BACKER:
         write.remove(table.c.backer_id, [backer_id])
-    write.remove(tables.backers.c.id, [backer_id])
-    interactions.remove_interactions(write, backer_id)
-    connection.execute(delete(tables.exposures).where(*_exposures_of(backer_id)))
-    write.rewrite("backer", [backer_id])
+    write.remove(tables.backers.c.id, ids)
+    interactions.remove_interactions(write, ids)
+    connection.execute(delete(tables.exposures).where(*_exposures_of(connection, ids)))
+    write.rewrite("backer", ids)
 
 
 def lift_erasure(write: Write, backer_id: str) -> bool:

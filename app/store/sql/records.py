@@ -22,8 +22,9 @@ from app.domain.values import Micros
 from app.store.sql import aliases, tables
 from app.store.sql.database import among, insert_rows
 from app.store.sql.merge import Progress, Row, Version, merge, no_progress
+from app.store.sql.merged_ids import current_id, field_of
 from app.store.sql.tombstones import tombstones_of, unless_deleted
-from app.store.sql.writes import Write
+from app.store.sql.writes import Write, renamed
 
 _BACKER, _CREATED_AT = map(PledgeRow._fields.index, ("backer_id", "created_at"))
 _CREATOR = ProjectRow._fields.index("creator_id")
@@ -71,11 +72,17 @@ def get_pledge(connection: Connection, pledge_id: str) -> PledgeRow | None:
 
 
 def get_backer(connection: Connection, backer_id: str) -> BackerRow | None:
-    """A backer that only a pledge or a group names exists too, with nothing filled in."""
+    """A backer that only a pledge or a group names exists too, with nothing filled in.
+
+    An old id gives the backer whose it is.
+    """
+    backer_id, names = current_id(connection, backer_id), BackerRow._fields[1:-1]
+    values = connection.execute(select(*(field_of(backer_id, name) for name in names))).one()
+    fields = dict(zip(names, values, strict=True))
     if found := get_rows(connection, BackerRow, tables.backers.c.id, [backer_id]):
-        return found[0]
+        return found[0]._replace(**fields)
     named = (select(table).where(table.c.backer_id == backer_id).exists() for table in tables.NAMING_A_BACKER)
-    return BackerRow(id=backer_id) if any(connection.execute(select(*named)).one()) else None
+    return BackerRow(id=backer_id, **fields) if any(connection.execute(select(*named)).one()) else None
 
 
 def _versions(table: Table, found: Collection[Any], key: int | slice = 0) -> dict[Any, Version]:
@@ -101,6 +108,8 @@ def may_be_inserted(write: Write, table: Table, ids: Collection[str], backer_ids
     """Whether these pledges or backers, if none is stored, need no more than an insert."""
     if table is tables.backers:
         return not write.erased_among(ids)
+    if write.merged_among(backer_ids):
+        return False
     return not (aliases.may_apply(write, ids, backer_ids) or tombstones_of(write, "pledge", ids))
 
 
@@ -125,15 +134,15 @@ def put_versions(
     return [Outcome.ERASED if backer_id in erased else next(of_kept) for backer_id in backer_ids]
 
 
-def _without_erased_creators(write: Write, rows: Sequence[Row]) -> Sequence[Row]:
+def _with_current_creators(write: Write, rows: Sequence[Row]) -> Sequence[Row]:
     erased = write.erased_among(row[_CREATOR] for row in rows)
-    return [(*row[:_CREATOR], None, *row[_CREATOR + 1 :]) if row[_CREATOR] in erased else row for row in rows]
+    return write.with_current_ids(renamed(rows, _CREATOR, dict.fromkeys(erased)), _CREATOR)
 
 
 def put_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """Takes `ProjectRow`s. The projects' rewards stay as they are."""
     put = partial(put_versions, table=tables.projects, progress=project_progress)
-    return unless_deleted(write, "project", _without_erased_creators(write, rows), put)
+    return unless_deleted(write, "project", _with_current_creators(write, rows), put)
 
 
 def whole_project_progress(row: Row) -> tuple[Any, ...]:
@@ -143,7 +152,7 @@ def whole_project_progress(row: Row) -> tuple[Any, ...]:
 
 def put_whole_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """Takes the rows of `Project.row`, which hold the rewards too."""
-    return unless_deleted(write, "project", _without_erased_creators(write, rows), _put_whole_projects)
+    return unless_deleted(write, "project", _with_current_creators(write, rows), _put_whole_projects)
 
 
 def _put_whole_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
@@ -186,7 +195,7 @@ def _put_rewards(write: Write, rows: Sequence[Row]) -> list[Outcome]:
 
 def put_pledges(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     """A pledge by an erased backer is kept under an alias: it counts in totals and names nobody."""
-    return unless_deleted(write, "pledge", rows, _put_pledges)
+    return unless_deleted(write, "pledge", write.with_current_ids(rows, _BACKER), _put_pledges)
 
 
 def _put_pledges(write: Write, rows: Sequence[Row]) -> list[Outcome]:

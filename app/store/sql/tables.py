@@ -26,7 +26,7 @@ from sqlalchemy import (
 from app.domain.fields import Form, Personal, form_of, parts_of
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, plain_fields
 
-SCHEMA_VERSION = "0006"
+SCHEMA_VERSION = "0007"
 
 metadata = MetaData()
 
@@ -94,6 +94,7 @@ head = Table(
     Column("clock_now", BigInteger),  # and the time that it was moved to
     Column("interactions_rewritten_in", BigInteger, nullable=False, server_default="0"),
     Column("any_deletions", Boolean, nullable=False, server_default=false()),
+    Column("any_merges", Boolean, nullable=False, server_default=false()),
 )
 
 interaction_head = Table(
@@ -109,6 +110,7 @@ projects = _record_table(
     Index("projects_revision", "revision"),
     Index("projects_launched_at", "launched_at"),
     Index("projects_deadline", "deadline"),
+    _sparse_index("projects_creator", "creator_id"),
 )
 
 rewards = _record_table("rewards", Reward, parent=[Column("project_id", Key, primary_key=True)])
@@ -179,6 +181,16 @@ deletions = Table(
     Column("written_at", BigInteger),
     Column("content_digest", Text),
     _sparse_index("deletions_backer", "backer_id"),
+)
+
+merges = Table(
+    "merges",  # see merged_ids.py
+    metadata,
+    Column("from_id", Key, primary_key=True),
+    Column("backer_id", Key, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Index("merges_backer", "backer_id"),
+    Index("merges_revision", "revision"),
 )
 
 rewrites = Table(
@@ -295,6 +307,7 @@ exposures = Table(
     Column("experiment_id", Key, primary_key=True),
     Column("backer_digest", Key, primary_key=True),
     Column("arm", Text, nullable=False),
+    Column("merged_into", Key),  # the digest of the backer whose old id this is
 )
 
 NAMING_A_BACKER = [

@@ -5,7 +5,7 @@ therefore commit in revision order on every database: a reader that has seen rev
 it, and no write can commit late behind a reader's cursor.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
@@ -19,11 +19,12 @@ from app.store.sql import tables
 from app.store.sql.clocks import LONGEST_STEP, move_back
 from app.store.sql.database import Database, among, has_manual_clock, insert_rows
 from app.store.sql.merge import Arrival, Row, Version
+from app.store.sql.merged_ids import merged_among
 from app.telemetry import log
 
 _head, _erasure = tables.head.c, tables.erasures.c
 # Flags in the locked row, so that a write looks into these tables only once they have rows.
-_USED = {tables.deletions: _head.any_deletions}
+_USED = {tables.deletions: _head.any_deletions, tables.merges: _head.any_merges}
 _NEXT_REVISION = (
     update(tables.head)
     .values(
@@ -44,6 +45,12 @@ def erased_digests(connection: Connection, digests: Collection[str], *, ever: bo
     """`ever` includes the erasures that were lifted."""
     query = select(_erasure.digest).where(among(connection, _erasure.digest, digests))
     return set(connection.scalars(query if ever else query.where(_erasure.lifted_at.is_(None))))
+
+
+def renamed(rows: Sequence[Row], at: int, names: Mapping[str, str | None]) -> Sequence[Row]:
+    if not names:
+        return rows
+    return [(*row[:at], names[row[at]], *row[at + 1 :]) if row[at] in names else row for row in rows]
 
 
 @dataclass(frozen=True)
@@ -101,6 +108,19 @@ class Write:
             return set()
         by_digest = {backer_digest(backer_id): backer_id for backer_id in set(backer_ids) if backer_id}
         return {by_digest[digest] for digest in erased_digests(self.connection, by_digest, ever=ever)}
+
+    def merged_among(self, backer_ids: Iterable[str | None]) -> dict[str, str]:
+        """The current id of each that is an old one."""
+        if tables.merges not in self.used:
+            return {}
+        return merged_among(self.connection, set(filter(None, backer_ids)))
+
+    def current_id(self, backer_id: str) -> str:
+        return self.merged_among([backer_id]).get(backer_id, backer_id)
+
+    def with_current_ids(self, rows: Sequence[Row], at: int) -> Sequence[Row]:
+        """`at` is the place of a backer's id in each row."""
+        return renamed(rows, at, self.merged_among(row[at] for row in rows))
 
     def set_head(self, **values: Any) -> None:
         self.connection.execute(update(tables.head).values(**values))
