@@ -35,6 +35,7 @@ class Candidates:
     params: StatusParams
     given_psi: Doubles | None = None  # in place of the live one, for ablations
     texts: TextIndex | None = None  # in place of the fitted index, with the writes since
+    attention: Doubles | None = None  # (counts, candidates); see interactions.py
 
     def __len__(self) -> int:
         return len(self.project_rows)

@@ -7,6 +7,7 @@ from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
+from app.data.interactions import InteractionLog
 from app.data.text.encoder import Texts
 from app.domain.rows import ProjectRow
 from app.domain.schedule import is_open, open_interval
@@ -204,6 +205,7 @@ class Dataset:
     backer_social: Mask  # (backers,) has linked a social profile
     reported: Reported | None = None
     texts: Texts | None = None
+    interactions: InteractionLog | None = None  # the latest
 
     @property
     def backer_count(self) -> int:

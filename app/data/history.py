@@ -6,6 +6,7 @@ from typing import NamedTuple, overload
 import numpy as np
 
 from app.domain.options import Aggregation as Aggregation
+from app.data.interactions import Browsing
 from app.numerics.arrays import Doubles, Offsets, Rows, joined
 
 
@@ -16,10 +17,11 @@ class History(NamedTuple):
     project_rows: Rows  # distinct and ascending; each is below len(candidates.projects)
     times: Doubles
     location: int
+    browsing: Browsing | None = None
 
 
 class Histories(Sequence[History]):
-    """Many histories in CSR form."""
+    """Many histories in CSR form, without their browsing."""
 
     __slots__ = ("backer_rows", "indptr", "locations", "project_rows", "times")
 
@@ -34,7 +36,7 @@ class Histories(Sequence[History]):
         """`histories` must not be empty."""
         if isinstance(histories, Histories):
             return histories
-        rows, project_rows, times, locations = zip(*histories, strict=True)
+        rows, project_rows, times, locations, _ = zip(*histories, strict=True)
         edges = *joined(project_rows), np.concatenate(times)
         return cls(np.array(rows, np.int32), *edges, np.array(locations, np.int32))
 

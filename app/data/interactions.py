@@ -44,6 +44,17 @@ class InteractionLog(NamedTuple):
     person_rows: Rows  # the backer row, or a higher number for someone who is no backer
     events: Events
 
+    def before(self, time: float) -> "InteractionLog | None":
+        count = int(np.searchsorted(self.events["micros"], time * 1e6))
+        return InteractionLog(self.person_rows[:count], self.events[:count]) if count else None
+
+
+class Browsing(NamedTuple):
+    """One person's interactions, by project row, as they stood at a time."""
+
+    events: Events
+    now: float
+
 
 def events_of(micros: Any, projects: Any, kinds: Any) -> Events:
     events = np.empty(len(micros), EVENT)

@@ -10,6 +10,7 @@ import numpy as np
 from app.data.candidates import Candidates, backer_sums, funding_of, funds_of
 from app.data.dataset import Dataset, Pledges, backing_keys
 from app.data.history import History
+from app.data.interactions import Browsing, InteractionIndex, InteractionLog
 from app.data.splits import Split, split_at
 from app.data.status import StatusParams, decay, sigma
 from app.data.visits import RECENT_VISITS, PledgeLog, Visits, recent_log, visits_of
@@ -17,6 +18,9 @@ from app.numerics.arrays import UNKNOWN, Doubles, Mask, Offsets, Rows, offsets_o
 
 VisitKind = Literal["first", "returning", "next"]
 """The backer has never pledged; they have; or they have just made the first pledge of this visit."""
+
+LEAD = 600.0
+"""Everyone opens a project just before they back it, and by then no list is needed."""
 
 
 class VisitCase(NamedTuple):
@@ -29,12 +33,14 @@ class VisitCase(NamedTuple):
 
 
 def _with_launch_times(dataset: Dataset) -> Dataset:
-    """Where a project has no launch time, only its first pledge shows that it existed."""
+    """Where a project has no launch time, only its first pledge or interaction shows that it existed."""
     projects, pledges = dataset.projects, dataset.pledges
     if (dated := projects.opens > -np.inf).all():
         return dataset
     first = np.full(len(projects), np.inf)
     np.minimum.at(first, pledges.project_row, np.nan_to_num(pledges.time, nan=-np.inf, neginf=-np.inf))
+    if log := dataset.interactions:
+        np.minimum.at(first, log.events["project"], log.events["micros"] / 1e6)
     return replace(dataset, projects=replace(projects, opens=np.where(dated, projects.opens, first)))
 
 
@@ -49,6 +55,7 @@ class Replay:
         self, dataset: Dataset, now: float, most: int, params: StatusParams, *, exact: bool = False
     ) -> None:
         self.dataset, self._params, self._exact = _with_launch_times(dataset), params, exact
+        self._browsing = dataset.interactions and MovingInteractions(dataset.interactions)
         self._log = recent_log(dataset, now, most + RECENT_VISITS)
         self.visits = visits_of(self._log, most + RECENT_VISITS)
         self.start_times: Doubles = self._log.times[self.visits.log_offsets]
@@ -70,7 +77,9 @@ class Replay:
     def candidates_before(self, split: Split, times: Iterable[float]) -> Iterator[Candidates]:
         """The split's candidates just before each of these times, which ascend within its future."""
         status = MovingStatus(self.dataset, split)
-        return (replace(status.before(time), visits=self._visits_before(time)) for time in times)
+        for time in times:
+            attention = self._browsing and self._browsing.attention(split.candidates.project_rows, time)
+            yield replace(status.before(time), visits=self._visits_before(time), attention=attention)
 
     def _visits_before(self, time: float) -> Visits:
         ended, log = self.visits.before(time), self._log
@@ -119,7 +128,29 @@ class Replay:
         rows = sorted(latest)
         times = np.array([latest[row] if latest[row] > -np.inf else np.nan for row in rows], float)
         home = int(self.dataset.backer_location[backer_row]) if rows else UNKNOWN
-        return History(backer_row, np.array(rows, np.int32), times, home)
+        browsing = self._browsing and self._browsing.of(backer_row)
+        return History(backer_row, np.array(rows, np.int32), times, home, browsing)
+
+
+class MovingInteractions:
+    """The interactions as they stood `LEAD` before a time."""
+
+    def __init__(self, log: InteractionLog) -> None:
+        self._log, self._micros = log, np.ascontiguousarray(log.events["micros"])
+        self._index, self._now, self._done = InteractionIndex(0.0), np.inf, 0
+
+    def attention(self, project_rows: Rows, time: float) -> Doubles:
+        """It moves to that time, which is quick if it is a little later than the last."""
+        if (now := time - LEAD) < self._now:
+            self._index, self._done = InteractionIndex(now), 0
+        new = slice(self._done, int(self._micros.searchsorted(round(now * 1e6))))
+        if new.start < new.stop:
+            self._index.add(self._log.person_rows[new].tolist(), self._log.events[new], now)
+        self._now, self._done = now, new.stop
+        return self._index.attention(project_rows, now)
+
+    def of(self, backer_row: int) -> Browsing | None:
+        return Browsing(events, self._now) if len(events := self._index.events(backer_row).copy()) else None
 
 
 def _backing_steps(pledges: Pledges, wanted: Mask) -> tuple[Mask, Doubles, Doubles]:

@@ -86,10 +86,11 @@ def split_at(dataset: Dataset, project_rows: Rows, now: float, until: float, par
     times = dataset.pledges.time
     later = times >= now
     past = replace(dataset.where(~later), reported=dataset.reported and dataset.reported.before(now))
+    past = replace(past, interactions=past.interactions and past.interactions.before(now))
     return Split(past, candidates_of(past, project_rows, now, params), dataset.where(later & (times < until)))
 
 
 def split_off(dataset: Dataset, project_rows: Rows, now: float, held: Mask, params: StatusParams) -> Split:
-    """The platform without the pledges that are `held` out."""
-    past = dataset.where(~held)
+    """The platform without the pledges that are `held` out. Interactions would give those away."""
+    past = replace(dataset.where(~held), interactions=None)
     return Split(past, candidates_of(past, project_rows, now, params), dataset.where(held))

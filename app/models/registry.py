@@ -41,7 +41,7 @@ class Scorers(dict[str, Explainer]):
             trending,
             trending if first_visit is None else Trending(first_visit),
         )
-        self["default"] = default if ranker.weights.keys() - {"first_visits"} else self._first_visit
+        self["default"] = default
         self["crowdrec"] = crowdrec or personalrank
         self.update(personalrank=personalrank, trending=trending)
 

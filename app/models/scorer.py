@@ -8,7 +8,21 @@ from typing import Literal, NamedTuple, Protocol
 from app.data.history import GroupQuery, History
 from app.numerics.arrays import Floats, Rows
 
-ReasonKind = Literal["backed", "category", "creator", "place", "text", "momentum", "new", "group_taste"]
+ReasonKind = Literal[
+    "viewed",
+    "followed",
+    "checkout",
+    "like_viewed",
+    "attention",
+    "backed",
+    "category",
+    "creator",
+    "place",
+    "text",
+    "momentum",
+    "new",
+    "group_taste",
+]
 
 
 class Reason(NamedTuple):

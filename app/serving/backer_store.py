@@ -89,7 +89,9 @@ class BackerStore:
         for index, backer_id in enumerate(backer_ids):
             if backer_id in changed:
                 history, backed, all_excluded, exclusions.creators[index] = self.profile(backer_id, state)
-                histories.backer_rows[index], rows[index], times[index], histories.locations[index] = history
+                histories.backer_rows[index], rows[index], times[index], histories.locations[index] = history[
+                    :4
+                ]
                 excluded[index] = all_excluded if dismissals else backed
         indptr, all_rows = spliced(histories.indptr, histories.project_rows, rows)
         _, all_times = spliced(histories.indptr, histories.times, times)

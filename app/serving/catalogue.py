@@ -24,6 +24,7 @@ from app.models.text.model import TextModel
 from app.numerics.arrays import Doubles, Rows
 from app.serving.attribute_store import AttributeStore
 from app.serving.filters import Columns, FoldedVocabulary
+from app.serving.interaction_store import InteractionStore, ViewInteractions
 from app.serving.text_store import TextStore
 from app.serving.visit_store import VisitStore
 from app.store.sql.database import Connection
@@ -61,12 +62,13 @@ class ScoringState:
 class Catalogue:
     """One thread at a time changes it and then calls `publish`. Readers use `state`."""
 
-    def __init__(self, snapshot: Snapshot, params: StatusParams) -> None:
+    def __init__(self, snapshot: Snapshot, params: StatusParams, interactions: InteractionStore) -> None:
         self._snapshot, self._params = snapshot, params
         self.vocabularies = {name: GrowingVocabulary(base) for name, base in vars(snapshot.names).items()}
         self.ids, self.creators, self.places = itemgetter("projects", "creators", "places")(self.vocabularies)
         # No id is empty, so this row is nobody's. It lets kernels be warmed on an empty database.
         self.spare_row = self.ids.add("")
+        self.interactions, self._interactions_seen = ViewInteractions(interactions, self.ids), 0
         self.visit_store = VisitStore(snapshot, self.ids)
         models = snapshot.models
         self.text_store = TextStore(models.ranker.fitted.text if models else TextModel(), snapshot.columns)
@@ -115,6 +117,8 @@ class Catalogue:
 
     def update_visits(self, connection: Connection, usual: UsualAmounts, now: float) -> None:
         self._changed |= self.visit_store.update(connection, usual, now)
+        seen, self._interactions_seen = self._interactions_seen, self.interactions.store.progress.revision
+        self._changed |= seen != self._interactions_seen
 
     def _grow_status(self) -> None:
         if (missing := len(self.ids) - len(self._status)) > 0:
@@ -154,10 +158,9 @@ class Catalogue:
         sigmas = np.where(np.isnan(status[:, _SIGMA]), unbacked, status[:, _SIGMA])
         momentum = np.ascontiguousarray(status[:, _MOMENTUM].T * decay(status[:, _AS_OF], now))
         backers = status[:, _BACKERS].copy(), status[:, _WEIGHTED].copy()
-        visits, texts = self.visit_store.visits, self.text_store.index
-        candidates = Candidates(
-            now, projects, rows, index.id_order, sigmas, *backers, momentum, visits, params, texts=texts
-        )
+        statuses, visits = (sigmas, *backers, momentum), self.visit_store.visits
+        live = None, self.text_store.index, self.interactions.attention(rows, now)
+        candidates = Candidates(now, projects, rows, index.id_order, *statuses, visits, params, *live)
         models = self._snapshot.models
         scorers = models.bind(candidates) if models else unfitted(candidates)
         columns = self._columns_of(scorers.candidates, status[:, _FUNDED] + 0.0 * projects.goal[rows])

@@ -140,9 +140,10 @@ class ViewInteractions:
         events = events[(rows >= 0) & (rows < projects) & (events["micros"] >= self.store.since)]
         return events if len(events) else None
 
-    def attention(self, project_rows: Rows, now: float) -> Doubles:
-        """Shape (counts, project rows); see `ATTENTION`."""
-        rows = self._rows(held := self.store.held)
+    def attention(self, project_rows: Rows, now: float) -> Doubles | None:
+        """Shape (counts, project rows); see `ATTENTION`. None where there are no interactions."""
+        if not len(rows := self._rows(held := self.store.held)):
+            return None
         numbers = np.full(len(self._ids) + 1, UNKNOWN, np.int32)  # the last entry takes the unknown ones
         numbers[rows] = np.arange(len(rows))
         return held.index.attention(numbers[project_rows], now)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from app.data.history import Aggregation, GroupQuery, History
+from app.data.interactions import Browsing
 from app.domain.errors import NotFoundError
 from app.domain.options import ExcludeBacked
 from app.models.scorer import Reason
@@ -78,8 +79,11 @@ def for_history(context: RequestContext, model: str, history: History, eligible:
 
 
 def for_backer(context: RequestContext, model: str, backer_id: str) -> Scored:
-    profile = context.view.backer_store.profile(backer_id, context.state)
-    return for_history(context, model, profile.history, eligible_for(context, profile))
+    view, state, now = context
+    history = (profile := view.backer_store.profile(backer_id, state)).history
+    if (events := view.interactions.of(backer_id, len(state.selector.index_of))) is not None:
+        history = history._replace(browsing=Browsing(events, now))
+    return for_history(context, model, history, eligible_for(context, profile))
 
 
 def for_follower(context: RequestContext, backer_id: str, followed_rows: Rows) -> Scored:

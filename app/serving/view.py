@@ -18,7 +18,7 @@ from app.services.snapshots import earlier_than, stored_snapshots
 from app.serving.backer_store import BackerStore
 from app.serving.catalogue import Catalogue, ScoringState
 from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
-from app.serving.interaction_store import InteractionStore, ViewInteractions
+from app.serving.interaction_store import InteractionStore
 from app.store.snapshots.array_files import DamagedError, OutdatedError
 from app.store.sql import feed, slices
 from app.store.sql.attributes import projects_to_hold
@@ -50,8 +50,8 @@ class View:
         self._head: Head | None = None
         self._offered: Slice | None = None
         self._trusts_redis = False
-        self.catalogue = Catalogue(snapshot, params)
-        self.interactions = ViewInteractions(interactions, self.catalogue.ids)
+        self.catalogue = Catalogue(snapshot, params, interactions)
+        self.interactions = self.catalogue.interactions
         self.backer_store = BackerStore(snapshot, self.catalogue)
         self.deleted_projects: set[str] = set()  # they keep their rows, since pledges may name them
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from app.data.dataset import Edges, Projects
 from app.data.history import GroupQuery, History
+from app.data.interactions import VIEW, Browsing, InteractionIndex, events_of
 from app.data.text.tokenizer import ProjectText
 from app.domain.options import ListOptions
 from app.models.audience import AudienceModel
@@ -23,6 +24,8 @@ def warm(view: View) -> None:
     for row in (0, view.catalogue.spare_row):
         histories.add("", row, None)
     history = History(UNKNOWN, *histories.of("", UNKNOWN, len(state.candidates.projects)), UNKNOWN)
+    (index := InteractionIndex(now)).add([""], events_of([0], view.catalogue.spare_row, VIEW), now)
+    state.scorers["default"].backer(history._replace(browsing=Browsing(index.events("").copy(), now)))
     for model, scorer in state.scorers.items():
         eligible = state.selector.eligible(now, NO_ROWS)
         top_n(for_history(view.at(now), model, history, eligible), ListOptions()).reasons()

@@ -8,6 +8,7 @@ import numpy as np
 
 from app.data.candidates import Candidates
 from app.data.dataset import Dataset
+from app.data.interactions import ATTENTION
 from app.data.status import HALF_LIVES
 from app.models.ranker import activity
 from app.models.ranker.feature import Feature
@@ -91,6 +92,13 @@ def _track_record(of: Campaigns) -> Doubles:
     return usual * (COLD_BACKERS / (COLD_BACKERS + candidates.backers))
 
 
+def _attention(name: str) -> Callable[[Campaigns], Doubles]:
+    row = list(ATTENTION).index(name)
+    return lambda of: (
+        0 * of.candidates.sigma if (counts := of.candidates.attention) is None else np.log1p(2 * counts[row])
+    )
+
+
 def _sigma(of: Campaigns) -> Doubles:
     return np.asarray(np.log(np.maximum(of.candidates.sigma, 1e-3)))
 
@@ -119,6 +127,11 @@ CAMPAIGN_FEATURES: dict[Feature, Callable[[Campaigns], Any]] = {
     Feature("returning_visits", "momentum", (-0.1, 0.0, 0.0)): _log_activity(activity.RETURNING, 0.02),
     Feature("time_of_day", "momentum", (0.4, 0.25, 0.2), 0.0): _time_of_day,
     Feature("track_record", "new", (0.5, 0.5, 0.5), 0.0): _track_record,
+    Feature("views_1h", "attention", (0.4, 0.4, 0.4), 0.0): _attention("views_1h"),
+    Feature("views_1d", "attention", (0.15, 0.15, 0.15), 0.05): _attention("views_1d"),
+    Feature("views_7d", "attention", (0.0, 0.0, 0.0)): _attention("views_7d"),
+    Feature("intents_1d", "attention", (0.15, 0.15, 0.15), 0.0): _attention("intents_1d"),
+    Feature("intents_7d", "attention", (0.1, 0.1, 0.1)): _attention("intents_7d"),
 }
 
 

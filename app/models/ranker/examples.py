@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from app.models.ranker.feature import Audience, in_order
-from app.models.ranker.weights import FEATURES, prior_weights, walk_weights
+from app.models.ranker.weights import BROWSING_PRIORS, FEATURES, prior_weights, walk_weights
 from app.numerics.arrays import Doubles, Floats, Mask, Rows, kernel
 
 LIMIT = 10
@@ -35,6 +35,7 @@ class Examples:
 
     audience: Audience
     timed: bool
+    with_browsing: bool = False  # without, those features are left out, and keep their priors
     owners: list[int] = field(default_factory=list)
     features: list[Floats] = field(default_factory=list)  # (sample, features)
     offsets: list[Floats] = field(default_factory=list)  # the log of how many candidates an entry stands for
@@ -44,9 +45,10 @@ class Examples:
 
     def __post_init__(self) -> None:
         simpler = prior_weights(self.audience, self.timed), walk_weights(self.audience)
-        self.simpler = np.array(
-            [in_order(FEATURES[self.audience], weights) for weights in simpler], np.float32
-        )
+        self.learned = [
+            one for one in FEATURES[self.audience] if self.with_browsing or one.name not in BROWSING_PRIORS
+        ]
+        self.simpler = np.array([in_order(self.learned, weights) for weights in simpler], np.float32)
 
     def __len__(self) -> int:
         return len(self.owners)

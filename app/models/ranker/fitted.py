@@ -11,6 +11,7 @@ from app.data.history import History
 from app.models.priors import Priors, fit_priors
 from app.models.ranker import activity
 from app.models.ranker import history_features as layout
+from app.models.ranker.browsing_features import session_edges
 from app.models.ranker.campaign_features import (
     COLD_BACKERS,
     Campaigns,
@@ -29,6 +30,7 @@ from app.numerics.arrays import Doubles, Floats, Rows
 from app.numerics.similarity_matrix import SimilarityMatrix
 
 PSEUDO_COUNT, GROUP_PSEUDO_COUNT = 1.0, 0.1  # added to both sides of a lift, so that chance is no evidence
+VIEW_PSEUDO_COUNT = 0.1
 COLD_GAIN = 2.0  # metadata counts this much more where walks have few backers to go on
 
 
@@ -42,6 +44,7 @@ class FittedFeatures:
     group_cooccurrence: Cooccurrence  # over the choices that members of several groups took part in
     chosen: Doubles  # (fitted candidates,) how many groups chose each
     text: TextModel = field(default_factory=TextModel)
+    view_cooccurrence: Cooccurrence | None = None  # over sessions, where there are interactions
 
     @classmethod
     def empty(cls) -> "FittedFeatures":
@@ -61,6 +64,7 @@ def fit_features(dataset: Dataset, candidates: Candidates) -> FittedFeatures:
         fit_cooccurrence(members, count, rows) if len(members.times) else no_groups,
         np.bincount(dataset.chosen.project_rows, minlength=count)[rows].astype(np.float64),
         fit_text(dataset, rows),
+        dataset.interactions and fit_cooccurrence(session_edges(dataset.interactions), count, rows),
     )
 
 
@@ -128,6 +132,14 @@ class Features:
         """For `add_history_features`, on the graph of backers and projects."""
         return self._inputs(walk, self.fitted.cooccurrence, PSEUDO_COUNT, self._columns)
 
+    def over_viewers(self, walk: SimilarityMatrix) -> Inputs:
+        """The same with what was opened together in place of what was backed together."""
+        if (matrix := self.fitted.view_cooccurrence) is None:
+            return self.over_backers(walk)
+        columns = self._columns.copy()
+        columns[layout.COOCCURRENCE_SHARE] = _shares(padded(matrix.sums, self.candidates))
+        return self._inputs(walk, matrix, VIEW_PSEUDO_COUNT, columns)
+
     def over_groups(self, walk: SimilarityMatrix) -> Inputs:
         """The same on the graph of groups and their choices."""
         columns, matrix = self._columns.copy(), self.fitted.group_cooccurrence
@@ -144,7 +156,7 @@ def history_features(
     inputs: Inputs, history: History, weights: Floats | None = None, walk_rows: Rows | None = None
 ) -> tuple[Floats, bool]:
     """Each feature, shape (features, candidates), times any weights; and whether any was personal."""
-    _, rows, times, home = history
+    _, rows, times, home, _ = history
     out = np.zeros((layout.COUNT, inputs[5].shape[1]), np.float32)
     weights = np.ones(layout.COUNT, np.float32) if weights is None else weights
     scratch = np.zeros(out.shape[1], np.int32)

@@ -110,7 +110,7 @@ class GroupFeatures:
         members, known = np.zeros((len(MEMBER_FEATURES), len(self.features.candidates)), np.float32), 0
         ones, scratch = np.ones(len(members), np.float32), np.zeros(members.shape[1], np.int32)
         walk_rows = np.arange(first, first + len(query.members) + 1, dtype=np.int32)[:, None]
-        for (_, rows, times, home), row in zip(query.members, walk_rows, strict=False):
+        for (_, rows, times, home, _), row in zip(query.members, walk_rows, strict=False):
             theirs = np.zeros_like(members)
             if add_member_features(self.backers, ones, rows, times, home, row, theirs, scratch):
                 members, known = members + theirs, known + 1

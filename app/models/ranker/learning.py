@@ -8,7 +8,7 @@ from app.data.status import TRENDING_HALF_LIVES
 from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
 from app.models.ranker.examples import IDEAL, LIMIT, MOST_RELEVANT, SAMPLE_SIZE, Examples, ndcg_of
 from app.models.ranker.feature import Weights
-from app.models.ranker.weights import FEATURES, prior_weights, walk_weights
+from app.models.ranker.weights import prior_weights, walk_weights
 from app.numerics.arrays import DAY, Doubles, Floats
 from app.numerics.ranking_metrics import standard_error
 
@@ -83,7 +83,7 @@ def _cross_validate(examples: Examples) -> tuple[Doubles, Doubles]:
 
     prior, least = (
         examples.simpler[0].astype(np.float64),
-        np.array([f.least for f in FEATURES[examples.audience]]),
+        np.array([f.least for f in examples.learned]),
     )
     weights = learn(features, offsets, targets, prior, least, prior)
 
@@ -130,9 +130,9 @@ def choose(examples: Examples, half_life: float) -> tuple[Weights | None, dict[s
         lead = ndcg[name] - ndcg[chosen]
         if lead.mean() > LEADS[name] * standard_error(lead):
             chosen = name
-    names = (feature.name for feature in FEATURES[audience])
+    names = (feature.name for feature in examples.learned)
     weights = {
-        "learned": dict(zip(names, vector.tolist(), strict=True)),
+        "learned": fixed | dict(zip(names, vector.tolist(), strict=True)),
         "fixed": fixed,
         "personalrank": walk_weights(audience),
     }

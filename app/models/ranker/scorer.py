@@ -7,6 +7,7 @@ import numpy as np
 
 from app.data.history import GroupQuery, History
 from app.models.personalrank.scorer import backed_reasons, check_block
+from app.models.ranker.browsing_features import BEGUN, BROWSING_FEATURES, FOLLOWED, OWN, own_features
 from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
 from app.models.ranker.feature import AUDIENCES, Audience, Feature, Weights, in_order
 from app.models.ranker.fitted import Features, history_features
@@ -14,17 +15,20 @@ from app.models.ranker.group_scorer import GroupScorer, audience_of
 from app.models.ranker.history_features import (
     COUNT,
     HISTORY_FEATURES,
+    Inputs,
     is_within_visit,
     score_backer,
     score_backers,
 )
 from app.models.ranker.neighbours import MOST_PROJECTS
+from app.models.ranker.weights import BROWSING_PRIORS
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows
 from app.numerics.similarity_matrix import SimilarityMatrix
 
 LEAST_REASON = 1e-3
 _OF_CHOICES: tuple[ReasonKind, ...] = "category", "text"
+_OF_BROWSING: tuple[ReasonKind, ...] = "viewed", "followed", "checkout", "like_viewed"
 _CAMPAIGN = list(CAMPAIGN_FEATURES)
 
 
@@ -58,7 +62,7 @@ class RankerScorer:
         """An audience with no weights is left to the trending list."""
         self._features, self._groups, self._weights = features, groups, weights
         self._candidates, self._inputs = features.candidates, features.over_backers(walk)
-        self._count = len(self._candidates)
+        self._count, self._walk = len(self._candidates), walk
         self._shared = {
             audience: _vector(_CAMPAIGN, theirs) @ features.of_campaigns
             for audience, theirs in weights.items()
@@ -80,9 +84,45 @@ class RankerScorer:
         return np.asarray(odds / max(odds[is_open].sum(), 1.0), np.float32)
 
     def backer(self, history: History) -> Floats | None:
-        _, project_rows, times, home = history
+        _, project_rows, times, home, browsing = history
         scores = np.empty(self._count, np.float32)
-        return scores if score_backer(self._inputs, self._blends, project_rows, times, home, scores) else None
+        known = score_backer(self._inputs, self._blends, project_rows, times, home, scores)
+        if browsing is None:
+            return scores if known else None
+        audience = self._audience_of(history)
+        if audience not in self._weights:
+            scores[:] = np.log(self._candidates.psi)
+        elif not known and audience == "first_visits":
+            scores[:] = self._shared[audience]
+        indices, own, alike = self._browsing_parts(history, audience)
+        scores += alike
+        scores[indices] += own.sum(axis=1)
+        return scores
+
+    def _audience_of(self, history: History) -> Audience:
+        if not len(history.project_rows):
+            return "first_visits"
+        return "next_pledges" if is_within_visit(history.times, self._candidates.now) else "backers"
+
+    @cached_property
+    def _for_browsing(self) -> tuple[Inputs, dict[Audience, tuple[Floats, Floats]]]:
+        """The inputs; and for each audience, the weights of `OWN_FEATURES` and a blend for the others."""
+        vectors = {}
+        for audience in AUDIENCES[:3]:
+            weights = _vector(BROWSING_FEATURES, self._weights.get(audience, BROWSING_PRIORS))
+            vectors[audience] = (
+                weights[:OWN],
+                np.append(np.zeros(self._count, np.float32), weights[OWN:])[None],
+            )
+        return self._features.over_viewers(self._walk), vectors
+
+    def _browsing_parts(self, history: History, audience: Audience) -> tuple[Rows, Floats, Floats]:
+        """The candidates that they met, the weighted features of those, and what likeness adds to all."""
+        inputs, vectors = self._for_browsing
+        (weights, blend), alike = vectors[audience], np.empty(self._count, np.float32)
+        indices, values, opened = own_features(history, self._candidates.index_of, self._count)
+        score_backer(inputs, blend, opened.project_rows, opened.times, UNKNOWN, alike)
+        return indices, values * weights, alike
 
     def many(self, indptr: Offsets, project_rows: Rows, times: Doubles, locations: Rows, out: Floats) -> Mask:
         """Write `backer`'s scores for histories in CSR form to `out`. False marks where it answers None."""
@@ -113,9 +153,18 @@ class RankerScorer:
         return np.asarray(_vector(_CAMPAIGN, self._weights[audience])[:, None] * self._features.of_campaigns)
 
     def backer_reasons(self, history: History, indices: Rows) -> list[list[Reason]]:
-        audience: Audience = (
-            "next_pledges" if is_within_visit(history.times, self._candidates.now) else "backers"
-        )
+        audience, rises = self._audience_of(history), dict[ReasonKind, Floats]()
+        if history.browsing:
+            met, own, alike = self._browsing_parts(history, audience)
+            totals = np.zeros((3, self._count), np.float32)  # by the strongest thing that they did
+            strongest = np.where(own[:, BEGUN] > 0, 2, own[:, FOLLOWED] > 0)
+            totals[strongest, met] = own.sum(axis=1)
+            rises = dict(zip(_OF_BROWSING, np.vstack((totals, alike))[:, indices], strict=True))
+        audience = "backers" if audience == "first_visits" and history.location != UNKNOWN else audience
+        lists = self._pledge_reasons(history, audience, indices)
+        return [_best_first([*reasons, *_named(rises, at)]) for at, reasons in enumerate(lists)]
+
+    def _pledge_reasons(self, history: History, audience: Audience, indices: Rows) -> list[list[Reason]]:
         if audience not in self._weights:
             return [[] for _ in indices]
         weights = _vector(HISTORY_FEATURES, self._weights[audience])
@@ -129,10 +178,7 @@ class RankerScorer:
         }
         rows, shares = self._backed_shares(history, _only("backed", weights), indices)
         shares *= rises.pop("backed")
-        return [
-            _best_first([*backed_reasons(rows, shares[:, at]), *_named(rises, at)])
-            for at in range(len(indices))
-        ]
+        return [[*backed_reasons(rows, shares[:, at]), *_named(rises, at)] for at in range(len(indices))]
 
     def _backed_shares(self, history: History, weights: Floats, indices: Rows) -> tuple[Rows, Floats]:
         """The latest backed projects, and their shares of each candidate, by what each would add alone."""

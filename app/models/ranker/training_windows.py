@@ -16,6 +16,7 @@ from app.data.replay import Replay, VisitCase, VisitKind
 from app.data.splits import Split, history_of, split_off
 from app.data.status import TRENDING_HALF_LIVES
 from app.models.personalrank.walk import WalkSystem, sum_rows
+from app.models.ranker.browsing_features import BROWSING_FEATURES, OWN, own_features
 from app.models.ranker.examples import Examples
 from app.models.ranker.feature import Audience
 from app.models.ranker.fitted import Features, Metadata, fit_features, history_features
@@ -75,21 +76,33 @@ class Window:
         return self._state
 
     def add_backers(self, cases: list[VisitCase], examples: dict[Audience, Examples]) -> None:
-        histories = [case.history for case in cases if case.kind != "first"]
+        index_of, count = self.split.candidates.index_of, len(self.split.candidates)
+        browsed = [case.history.browsing and own_features(case.history, index_of, count) for case in cases]
+        histories = []  # in the order in which they are scored below
+        for case, own in zip(cases, browsed, strict=True):
+            histories += [case.history] * (case.kind != "first") + ([own[2]] if own else [])
         walks = SimilarityMatrix.zeros()
         if histories:
             walks = solve_walks(self.split, self.split.past.backed, self._damping, histories)
         numbers = iter(np.arange(len(histories), dtype=np.int32)[:, None])
-        for case in cases:
-            features, psi = self._features(case.candidates)
-            values, known = features.of_campaigns, True
+        for case, own in zip(cases, browsed, strict=True):
+            (features, psi), audience = self._features(case.candidates), examples[_AUDIENCE_OF[case.kind]]
+            values, known = np.zeros((len(audience.learned), count), np.float32), True
+            values[: len(features.of_campaigns)] = features.of_campaigns
             if case.kind != "first":
                 personal, known = history_features(
                     features.over_backers(walks), case.history, None, next(numbers)
                 )
-                values = np.vstack((values, personal))
+                values[len(features.of_campaigns) :][: len(personal)] = personal
+            if own:
+                indices, of_opened, opened = own
+                browsing, known = values[-len(BROWSING_FEATURES) :], True
+                browsing[:OWN, indices] = of_opened.T
+                browsing[OWN:] = history_features(features.over_viewers(walks), opened, None, next(numbers))[
+                    0
+                ]
             theirs = case.history.backer_row, values, known, psi, case.eligible, case.relevant
-            examples[_AUDIENCE_OF[case.kind]].add(*theirs, self._random)
+            audience.add(*theirs, self._random)
 
 
 def _by_time(
@@ -186,7 +199,10 @@ def look_back(
     affordable = min(CASE_PLEDGES // pledges, CASE_CANDIDATES // max(len(candidates), 1))
     # With no times all cases share one state, which makes them cheap.
     most = max(min(affordable, MOST_CASES * (1 if timed else 3)), LEAST_CASES) // windows + 1
-    examples = {audience: Examples(audience, timed) for audience in _AUDIENCE_OF.values()}
+    examples = {
+        audience: Examples(audience, timed, timed and bool(dataset.interactions))
+        for audience in _AUDIENCE_OF.values()
+    }
     splits = (_by_time if timed else _at_random)(dataset, candidates, windows, most, random)
     # A replay meets new campaigns by itself. Random pledges are nearly all to projects with other backers.
     cold = 0 if timed or dataset.texts is None else min(windows, MOST_COLD_WINDOWS)

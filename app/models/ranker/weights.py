@@ -1,5 +1,6 @@
 """The features of each audience, and their weights before any learning."""
 
+from app.models.ranker.browsing_features import BROWSING_FEATURES
 from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
 from app.models.ranker.feature import GROUP_AUDIENCES, Audience, Feature, Weights
 from app.models.ranker.groups import CHOICE_USES, CHOSEN, MEMBER, MEMBER_FEATURES, TOPICS
@@ -7,12 +8,13 @@ from app.models.ranker.history_features import HISTORY_FEATURES
 
 _OF_ANY_GROUP = [*CAMPAIGN_FEATURES, CHOSEN, TOPICS, *MEMBER_FEATURES]
 FEATURES: dict[Audience, list[Feature]] = {
-    "first_visits": [*CAMPAIGN_FEATURES],
-    "backers": [*CAMPAIGN_FEATURES, *HISTORY_FEATURES],
-    "next_pledges": [*CAMPAIGN_FEATURES, *HISTORY_FEATURES],
+    "first_visits": [*CAMPAIGN_FEATURES, *BROWSING_FEATURES],
+    "backers": [*CAMPAIGN_FEATURES, *HISTORY_FEATURES, *BROWSING_FEATURES],
+    "next_pledges": [*CAMPAIGN_FEATURES, *HISTORY_FEATURES, *BROWSING_FEATURES],
     "groups": [*_OF_ANY_GROUP, *(feature for use in CHOICE_USES for feature in use.values())],
     "unseen_groups": _OF_ANY_GROUP,
 }
+BROWSING_PRIORS = {feature.name: feature.prior("backers") for feature in BROWSING_FEATURES}
 
 
 def prior_weights(audience: Audience, timed: bool) -> Weights:
@@ -25,7 +27,11 @@ def prior_weights(audience: Audience, timed: bool) -> Weights:
 def for_members(weights: Weights) -> Weights:
     """The backers' weights as a group's, which then scores each member as a backer."""
     of_history = {feature.name for feature in HISTORY_FEATURES}
-    return {MEMBER * (name in of_history) + name: weight for name, weight in weights.items()}
+    return {
+        MEMBER * (name in of_history) + name: weight
+        for name, weight in weights.items()
+        if name not in BROWSING_PRIORS
+    }
 
 
 def walk_weights(audience: Audience) -> Weights:
@@ -33,4 +39,4 @@ def walk_weights(audience: Audience) -> Weights:
     if audience == "groups":
         return {"peer_walk": 1.0, "chosen": 1.0}
     weights = {"walk": 1.0, "backers": 1.0}
-    return for_members(weights) if audience == "unseen_groups" else weights
+    return for_members(weights) if audience == "unseen_groups" else weights | BROWSING_PRIORS

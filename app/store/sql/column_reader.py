@@ -19,11 +19,18 @@ def read_columns(connection: Connection, *columns: ColumnElement[Any]) -> list[S
     return list(zip(*rows, strict=True)) or [() for _ in columns]
 
 
+def text_batch(connection: Connection, columns: Sequence[Any], *where: Any) -> tuple[int, list[Bytes]]:
+    """The number of rows, and each column as one text: a tenth of the time that rows would take."""
+    joined = [joined_bytes(connection, func.coalesce(column, "")) for column in columns]
+    count, *texts = connection.execute(select(func.count(), *joined).where(*where)).one()
+    ended = (bytearray(text or b"").replace(SEPARATOR, b"\0") + b"\0" for text in texts)
+    return count, [np.frombuffer(text, np.uint8) for text in ended]
+
+
 def text_batches(
     connection: Connection, table: Table, columns: Sequence[Any], *where: Any
 ) -> Iterator[list[Bytes]]:
-    """Many rows at a time, each column as one text: a tenth of the time that rows would take."""
-    joined = [joined_bytes(connection, func.coalesce(column, "")) for column in columns]
+    """A whole table, many rows at a time."""
     revision = table.c.revision
     after: int | None = 0
     while after is not None:
@@ -31,10 +38,9 @@ def text_batches(
         in_order = select(revision).where(later).order_by(revision)
         after = connection.scalar(in_order.offset(ROWS_AT_ONCE).limit(1))
         within = (later,) if after is None else (later, revision <= after)
-        count, *texts = connection.execute(select(func.count(), *joined).where(*where, *within)).one()
+        count, texts = text_batch(connection, columns, *where, *within)
         if count:
-            ended = (bytearray(text or b"").replace(SEPARATOR, b"\0") + b"\0" for text in texts)
-            yield [np.frombuffer(text, np.uint8) for text in ended]
+            yield texts
 
 
 def decode_batches(batches: Iterator[list[Bytes]], decoders: Sequence[Callable[[Bytes], Any]]) -> list[Any]:

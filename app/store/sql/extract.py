@@ -27,6 +27,7 @@ from app.store.sql import status_queries, tables
 from app.store.sql.column_reader import decode_batches, read_columns, text_batches
 from app.store.sql.head import Head, read_head
 from app.store.sql.merged_ids import backer_columns
+from app.store.sql.interaction_log import read_interaction_log
 from app.store.sql.records import SELECT_PROJECTS
 from app.store.sql.texts import read_texts
 
@@ -160,5 +161,6 @@ def read_extract(connection: Connection) -> Extract:
         by_backer(social, backer_row[profiled], False),
         reported,
         read_texts(connection, names.projects),
+        read_interaction_log(connection, names),
     )
     return Extract(head, dataset, names, served, by_backer(True, backer_row[opted_out], False))

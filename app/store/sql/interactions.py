@@ -31,9 +31,8 @@ _NEXT_REVISION = (
 )
 _ANY_ERASURES_AND_MERGES = select(select(tables.erasures.c.digest).exists(), tables.head.c.any_merges)
 _KEY = list(_table.primary_key)
-_USABLE = select(_row.backer_id, _row.created_at, _row.project_id, _row.kind).where(
-    ~exists().where(tables.opt_outs.c.backer_id == _row.backer_id)
-)
+IS_USABLE = ~exists().where(tables.opt_outs.c.backer_id == _row.backer_id)
+_USABLE = select(_row.backer_id, _row.created_at, _row.project_id, _row.kind).where(IS_USABLE)
 _DAYS = select(*(select(end(_row.day)).scalar_subquery() for end in (func.min, func.max)))
 
 Usable = tuple[str, Micros, str, int]

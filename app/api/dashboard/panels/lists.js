@@ -11,6 +11,11 @@ const REASONS = {
   place: "Its place suits them",
   text: "Its story suits them",
   momentum: "Funding and momentum",
+  attention: "Many are looking at it",
+  viewed: "They viewed it",
+  followed: "They follow it",
+  checkout: "They began to pay",
+  like_viewed: "Like what they viewed",
   new: "Newly launched",
   group_taste: "The group’s taste",
 };
