@@ -33,14 +33,17 @@ class VisitCase(NamedTuple):
 
 
 def _with_launch_times(dataset: Dataset) -> Dataset:
-    """Where a project has no launch time, only its first pledge or interaction shows that it existed."""
+    """Where a project has no launch time, only its first pledge shows that it existed.
+
+    People meet one before that, so one with interactions is taken to have been there all along.
+    """
     projects, pledges = dataset.projects, dataset.pledges
     if (dated := projects.opens > -np.inf).all():
         return dataset
     first = np.full(len(projects), np.inf)
     np.minimum.at(first, pledges.project_row, np.nan_to_num(pledges.time, nan=-np.inf, neginf=-np.inf))
     if log := dataset.interactions:
-        np.minimum.at(first, log.events["project"], log.events["micros"] / 1e6)
+        first[log.events["project"]] = -np.inf
     return replace(dataset, projects=replace(projects, opens=np.where(dated, projects.opens, first)))
 
 
@@ -78,7 +81,7 @@ class Replay:
         """The split's candidates just before each of these times, which ascend within its future."""
         status = MovingStatus(self.dataset, split)
         for time in times:
-            attention = self._browsing and self._browsing.attention(split.candidates.project_rows, time)
+            attention = self._browsing.attention(split.candidates.project_rows, time) if self._browsing else None
             yield replace(status.before(time), visits=self._visits_before(time), attention=attention)
 
     def _visits_before(self, time: float) -> Visits:
@@ -128,7 +131,7 @@ class Replay:
         rows = sorted(latest)
         times = np.array([latest[row] if latest[row] > -np.inf else np.nan for row in rows], float)
         home = int(self.dataset.backer_location[backer_row]) if rows else UNKNOWN
-        browsing = self._browsing and self._browsing.of(backer_row)
+        browsing = self._browsing.of(backer_row) if self._browsing else None
         return History(backer_row, np.array(rows, np.int32), times, home, browsing)
 
 

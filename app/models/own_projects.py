@@ -106,7 +106,7 @@ def take_mean(sums: Floats, members: int) -> None:
 
 def _without(query: GroupQuery, project_row: int) -> GroupQuery:
     members = []
-    for backer_row, rows, times, location in query.members:
+    for backer_row, rows, times, location, _ in query.members:
         if (kept := rows != project_row).any():
             members.append(History(backer_row, rows[kept], times[kept], location))
     return query._replace(members=members)
