@@ -60,7 +60,7 @@ def lists_in_memory(deployment: Deployment, model: str) -> float:
         found = (
             at.view.backer_store.look_up(ids, at.state, dismissals=True) for ids in all_backers(at, 30_000)
         )
-        blocks = (Block(model, *backers, is_open, 10) for backers in found)
+        blocks = (Block(model, *backers, is_open, 10, {}) for backers in found)
         assert (
             sum(len(lists.placed) for lists in deployment.runner().map(lists_of, shared, blocks))
             >= PAPER.backers

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from app.cli.console import open_deployment, progress_bar
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 REAL_STORES = ("CROWDREC_DATABASE_URL", "CROWDREC_REDIS_URL", "CROWDREC_SNAPSHOT_URL", "CROWDREC_RAY_ADDRESS")
 VISITS_A_SECOND = 8
+SHARES = {"click": 0.6, "view": 0.6, "follow": 0.25, "checkout": 0.2}  # of the visits
 PLEDGING_SHARE = 0.15
 
 
@@ -48,7 +49,7 @@ def introduce(url: str, generated_key: str | None) -> None:
 
 
 def keep_pledging(url: str, key: str) -> None:
-    """Backers and newcomers visit, and some back a project from their list."""
+    """Backers and newcomers visit. Some open a project from their list, and some of those follow or back it."""
     import httpx
 
     from app.data.synthetic import SIZES
@@ -60,7 +61,18 @@ def keep_pledging(url: str, key: str) -> None:
             backer_id = f"b{rng.randint(2, backers + backers // 10)}"
             with suppress(httpx.HTTPError):
                 listed = client.get(f"/v1/backers/{backer_id}/recommendations").raise_for_status().json()
-                if listed["items"] and rng.random() < PLEDGING_SHARE:
-                    item, amount = rng.choice(listed["items"]), rng.choice((10, 25, 25, 50, 100))
-                    pledge = {"project_id": item["project_id"], "backer_id": backer_id, "amount": amount}
-                    client.put(f"/v1/pledges/live{visit}", json=pledge | {"list_id": listed["list_id"]})
+                if listed["items"]:
+                    client.post("/v1/events", json={"events": _visit(rng, f"live{visit}", backer_id, listed)})
+
+
+def _visit(rng: random.Random, pledge_id: str, backer_id: str, listed: Any) -> list[dict[str, Any]]:
+    def event(name: str, project_id: str, **more: Any) -> dict[str, Any]:
+        about = {"backer_id": backer_id, "project_id": project_id, "list_id": listed["list_id"]}
+        return {"type": name, "data": about | more}
+
+    shown, interest = [item["project_id"] for item in listed["items"]], rng.random()
+    events, picked = [event("interaction", one, kind="impression") for one in shown], rng.choice(shown)
+    events += [event("interaction", picked, kind=kind) for kind, share in SHARES.items() if interest < share]
+    if interest < PLEDGING_SHARE:
+        events.append(event("pledge", picked, id=pledge_id, amount=rng.choice((10, 25, 25, 50, 100))))
+    return events

@@ -5,8 +5,8 @@ from typing import NamedTuple, overload
 
 import numpy as np
 
-from app.domain.options import Aggregation as Aggregation
 from app.data.interactions import Browsing
+from app.domain.options import Aggregation as Aggregation
 from app.numerics.arrays import Doubles, Offsets, Rows, joined
 
 

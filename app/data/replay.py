@@ -81,7 +81,9 @@ class Replay:
         """The split's candidates just before each of these times, which ascend within its future."""
         status = MovingStatus(self.dataset, split)
         for time in times:
-            attention = self._browsing.attention(split.candidates.project_rows, time) if self._browsing else None
+            attention = (
+                self._browsing.attention(split.candidates.project_rows, time) if self._browsing else None
+            )
             yield replace(status.before(time), visits=self._visits_before(time), attention=attention)
 
     def _visits_before(self, time: float) -> Visits:

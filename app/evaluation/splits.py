@@ -113,6 +113,7 @@ def without_times(dataset: Dataset) -> Dataset:
         dataset,
         projects=replace(projects, opens=opens, closes=closes, deadline=closes),
         pledges=replace(pledges, time=np.full(len(pledges), np.nan)),
+        interactions=None,
     )
 
 

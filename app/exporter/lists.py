@@ -182,10 +182,11 @@ class _Lists:
         else:
             histories, exclusions = view.backer_store.look_up(ids, state, dismissals=True)
             parts += *(getattr(histories, name) for name in histories.__slots__), *exclusions
+            browsing = view.interactions.among(ids, len(state.selector.index_of), now)
+            parts += *browsing, *(theirs.events.tobytes() for theirs in browsing.values())
             if _fits_a_block(plan):
-                block = Block(
-                    plan.model, histories, exclusions.with_more(*sent), base_mask, plan.options.limit
-                )
+                exclusions = exclusions.with_more(*sent)
+                block = Block(plan.model, histories, exclusions, base_mask, plan.options.limit, browsing)
         if block is None:  # a draw goes by id and day, and a reason holds a project's row
             parts += (
                 ids,

@@ -1,10 +1,12 @@
 """The lists of many backers at once: a block of an export."""
 
+from collections.abc import Mapping
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from app.data.history import Histories
+from app.data.interactions import Browsing
 from app.data.selection import Exclusions, Lists, Selector
 from app.models.registry import Scorers
 from app.models.scorer import Scorer
@@ -34,6 +36,7 @@ class Block(NamedTuple):
     exclusions: Exclusions
     base_mask: Mask  # what a backer who has backed nothing is eligible for
     limit: int
+    browsing: Mapping[int, Browsing]  # by place, for those who have any
 
 
 def _one_by_one(scorer: Scorer, histories: Histories, out: Floats) -> Mask:
@@ -59,6 +62,10 @@ def lists_of(shared: BatchContext, block: Block) -> Lists:
             known = many(some.indptr, some.project_rows, some.times, some.locations, out)
         else:
             known = _one_by_one(scorer, some, out)
+        for at in range(len(some) if block.browsing else 0):
+            if browsing := block.browsing.get(first + at):
+                scores_of_one = scorer.backer(some[at]._replace(browsing=browsing))
+                out[at], known[at] = (0.0, False) if scores_of_one is None else (scores_of_one, True)
         shared.selector.best_of_many(
             out, known, scorer.floor, fallback, block.base_mask, block.exclusions, first, lists
         )

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from app.data.interactions import Events, InteractionIndex, events_of
+from app.data.interactions import Browsing, InteractionIndex, events_of
 from app.data.vocabulary import GrowingVocabulary
 from app.domain.values import CLOCK_SKEW, Micros
 from app.numerics.arrays import UNKNOWN, Doubles, Rows
@@ -130,7 +130,7 @@ class ViewInteractions:
             self._mapped = held, count, rows
             return rows
 
-    def of(self, backer_id: str, projects: int) -> Events | None:
+    def of(self, backer_id: str, projects: int, now: float) -> Browsing | None:
         """Those that have not expired, with a project row below `projects`."""
         held = self.store.held
         if backer_id not in held.index.people:
@@ -138,7 +138,13 @@ class ViewInteractions:
         events = held.index.events(backer_id).copy()
         events["project"] = rows = self._rows(held)[events["project"]]
         events = events[(rows >= 0) & (rows < projects) & (events["micros"] >= self.store.since)]
-        return events if len(events) else None
+        return Browsing(events, now) if len(events) else None
+
+    def among(self, backer_ids: Sequence[str], projects: int, now: float) -> dict[int, Browsing]:
+        """The same for many, by their place."""
+        people = self.store.held.index.people
+        places = [at for at, backer_id in enumerate(backer_ids) if backer_id in people] if people else []
+        return {at: browsing for at in places if (browsing := self.of(backer_ids[at], projects, now))}
 
     def attention(self, project_rows: Rows, now: float) -> Doubles | None:
         """Shape (counts, project rows); see `ATTENTION`. None where there are no interactions."""

@@ -77,13 +77,16 @@ _OF_STATE = WeakKeyDictionary[Columns, Newcomers]()
 
 def newcomers(context: RequestContext) -> Newcomers:
     """Made once for each state, and again if a campaign stops being new meanwhile."""
-    view, state, now = context
+    _, state, now = context
     mask, found = state.columns.mask(IS_NEW, now), _OF_STATE.get(state.columns)
     if found is None or found.mask is not mask:
         candidates, indices = state.candidates, np.flatnonzero(mask).astype(np.int32)
         rows, is_open = candidates.project_rows[indices], candidates.is_open[indices]
         hours, weights = (candidates.now - candidates.projects.opens[rows]) / HOUR, np.ones(len(indices))
-        attention = view.interactions.attention(rows[is_open], candidates.now)
+        counts = candidates.attention
+        attention = (
+            np.zeros((len(ATTENTION), is_open.sum())) if counts is None else counts[:, indices[is_open]]
+        )
         weights[is_open] = weights_of(
             hours[is_open], candidates.weighted_backers[indices[is_open]], attention
         )

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from app.data.history import Aggregation, GroupQuery, History
-from app.data.interactions import Browsing
 from app.domain.errors import NotFoundError
 from app.domain.options import ExcludeBacked
 from app.models.scorer import Reason
@@ -81,8 +80,8 @@ def for_history(context: RequestContext, model: str, history: History, eligible:
 def for_backer(context: RequestContext, model: str, backer_id: str) -> Scored:
     view, state, now = context
     history = (profile := view.backer_store.profile(backer_id, state)).history
-    if (events := view.interactions.of(backer_id, len(state.selector.index_of))) is not None:
-        history = history._replace(browsing=Browsing(events, now))
+    if browsing := view.interactions.of(backer_id, len(state.selector.index_of), now):
+        history = history._replace(browsing=browsing)
     return for_history(context, model, history, eligible_for(context, profile))
 
 

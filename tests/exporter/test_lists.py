@@ -35,6 +35,10 @@ def test_every_backer_gets_the_list_that_the_api_gives(trained, tmp_path, model)
     trained.put("backers", "b3", "dismissals", ids(trained.list_for("b3", model=model))[0])
     trained.put("backers", "b8000", "opt-out")
     trained.delete("backers", "b7999")
+    browsed = [("b4", "follow"), ("b700", "view"), ("newcomer", "checkout")]
+    trained.send(
+        event("interaction", backer_id=who, project_id=leaders[9], kind=kind) for who, kind in browsed
+    )
     trained.slice()
     lists = exported(trained, tmp_path / "out.parquet", model=model)
     assert lists.keys() == {"newcomer", *(f"b{n}" for n in range(1, 7999))}

@@ -18,6 +18,7 @@ from app.evaluation.baselines.content import Content, features_of
 from app.evaluation.baselines.ease import Ease
 from app.evaluation.baselines.fit_context import FitContext
 from app.evaluation.baselines.item_cf import cosine_cf, graph_cf
+from app.evaluation.baselines.latest_viewed import LatestViewed
 from app.evaluation.baselines.non_personalised import HOUR, Popularity, RandomScorer, TunedTrending
 from app.evaluation.baselines.recent_walk import RecentWalk
 from app.evaluation.baselines.user_cf import UserKNN
@@ -76,6 +77,7 @@ METADATA = Requirement(
     lambda data: (features_of(data.projects) != UNKNOWN).any(),
     "no project has a category, creator, location or goal",
 )
+INTERACTIONS = Requirement(lambda data: bool(data.interactions), "it needs a replay with interactions")
 PLACES = Requirement(
     lambda data: (data.projects.location >= 0).any() or (data.backer_location >= 0).any(),
     "no project or backer has a location",
@@ -156,6 +158,14 @@ METHODS = {
         FOR_BACKERS + FOR_GROUPS,
         TIMES,
         grid={"half_life_hours": (168, 6, 24, 1_440)},
+    ),
+    "latest-viewed": Method(
+        "What they viewed last, then trending",
+        LatestViewed,
+        ("first-visits", *FOR_BACKERS),
+        INTERACTIONS,
+        grid={"checkout_hours": (24, 0, 1)},
+        is_live=True,
     ),
     "trending": Method("The most backing lately, as served", served.trending, ALL_TASKS, TIMES, is_live=True),
     "tuned-trending": Method(

@@ -15,6 +15,7 @@ from app.numerics.ranking_metrics import standard_error
 LEAST_CASES = 30
 L2_TO_PRIOR = 40.0  # as strong as about this many cases, for a feature of variance 1
 CAMPAIGN_L2_TO_PRIOR = 80.0  # cases close in time share these features, so they say less about them
+TRUST_WITH_BROWSING = 0.1  # most priors were set on pledges alone, and interactions change what each adds
 NEWTON_STEPS = 12
 # A simpler model takes over only when it leads by this many standard errors of the paired difference.
 LEADS = {"fixed": 1.0, "personalrank": 2.0, "trending": 3.0}
@@ -29,14 +30,22 @@ def _log_softmax(features: Floats, offsets: Floats, weights: Doubles) -> Floats:
 
 
 def learn(
-    features: Floats, offsets: Floats, targets: Floats, prior: Doubles, least: Doubles, start: Doubles
+    features: Floats,
+    offsets: Floats,
+    targets: Floats,
+    prior: Doubles,
+    least: Doubles,
+    start: Doubles,
+    trust: float = 1.0,
 ) -> Doubles:
     """Softmax regression with L2 to the prior and a lower bound on each weight, by projected Newton steps.
 
-    `features` has shape (cases, sample, features).
+    `features` has shape (cases, sample, features). `trust` scales the L2.
     """
     flat, worth = features.reshape(-1, len(prior)), targets.sum(axis=1)
-    penalties = np.where(np.arange(len(prior)) < len(CAMPAIGN_FEATURES), CAMPAIGN_L2_TO_PRIOR, L2_TO_PRIOR)
+    penalties = trust * np.where(
+        np.arange(len(prior)) < len(CAMPAIGN_FEATURES), CAMPAIGN_L2_TO_PRIOR, L2_TO_PRIOR
+    )
 
     def loss_and_chances(weights: Doubles) -> tuple[float, Floats]:
         logs = _log_softmax(features, offsets, weights)
@@ -85,12 +94,13 @@ def _cross_validate(examples: Examples) -> tuple[Doubles, Doubles]:
         examples.simpler[0].astype(np.float64),
         np.array([f.least for f in examples.learned]),
     )
-    weights = learn(features, offsets, targets, prior, least, prior)
+    trust = TRUST_WITH_BROWSING if examples.with_browsing else 1.0
+    weights = learn(features, offsets, targets, prior, least, prior, trust)
 
     folds, held_out = np.array(examples.owners) % 2, np.empty_like(offsets)
     for fold in (0, 1):
         train = folds != fold
-        trained = learn(features[train], offsets[train], targets[train], prior, least, weights)
+        trained = learn(features[train], offsets[train], targets[train], prior, least, weights, trust)
         held_out[~train] = features[~train] @ trained.astype(np.float32)
 
     def on_samples(scores: Floats) -> Doubles:
