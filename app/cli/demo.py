@@ -49,7 +49,7 @@ def introduce(url: str, generated_key: str | None) -> None:
 
 
 def keep_pledging(url: str, key: str) -> None:
-    """Backers and newcomers visit. Some open a project from their list, and some of those follow or back it."""
+    """Backers and newcomers visit. Some open a project from their list, and some of those back it."""
     import httpx
 
     from app.data.synthetic import SIZES

@@ -28,7 +28,7 @@ from app.services.snapshots import stored_snapshots
 from app.services.status import slice_if_idle
 from app.serving.batch import BatchContext, Block, lists_of
 from app.serving.plans import Plan, Planner
-from app.serving.postprocess import RankedList, apply_filters, needs_choosing, source_of, top_n
+from app.serving.postprocess import RankedList, apply_filters, needs_choosing, top_n
 from app.serving.scoring import ANYONE, FOLLOWED, Caller, eligible_for, for_follower
 from app.serving.view import RequestContext, load_serving_snapshot, open_view
 from app.store.sql import privacy
@@ -259,7 +259,7 @@ def export(deployment: Deployment, request: Request, progress: Progress = silent
         for job, items, is_saved in _made(deployment, context, lists, checkpoints):
             start, first, done = f"{job.plan.id_prefix}{run}-", done, done + len(job.ids)
             list_ids = [f"{start}{number}" for number in range(first, done)]
-            file.add(columns.of(job.ids, list_ids, items, source_of(context, job.plan.model)))
+            file.add(columns.of(job.ids, list_ids, items, job.plan.model))
             count, reused = count + items.filled(), reused + is_saved * items.filled()
             progress("making lists", min(done / expected, 1.0))
         progress("writing the file", 0.0)

@@ -13,7 +13,6 @@ from app.domain.errors import InvalidError
 from app.domain.options import MAX_LIMIT, Filters, ListOptions
 from app.domain.shelves import Shelf
 from app.models.scorer import Reason
-from app.models.trending import Trending
 from app.numerics.arrays import UNKNOWN, Floats, Mask, Rows
 from app.serving.backer_store import NO_HISTORY
 from app.serving.catalogue import ID_HASH
@@ -26,11 +25,6 @@ from app.serving.view import RequestContext, View
 FALLBACK = "trending"
 PINNED, BOOSTED, NEW = PROMOTIONS = "pinned", "boosted", "new"
 MOST_REASONS = 3
-
-
-def source_of(context: RequestContext, model: str) -> str:
-    """The default is the trending list when that validates best, and must then say so."""
-    return FALLBACK if type(context.state.scorers.get(model)) is Trending else model
 
 
 class RankedList(NamedTuple):
@@ -46,12 +40,12 @@ class RankedList(NamedTuple):
         return [ids[index] for index in self.indices.tolist()]
 
     def sources(self) -> list[str]:
-        model = source_of(self.scored.context, self.scored.model)
+        model = self.scored.model
         sources = [model if by_model else FALLBACK for by_model in self.by_model]
         return list(map(self.promoted.get, self.indices.tolist(), sources)) if self.promoted else sources
 
     def is_fallback(self) -> bool:
-        return not any(self.by_model) or source_of(self.scored.context, self.scored.model) == FALLBACK
+        return not any(self.by_model) or self.scored.model == FALLBACK
 
     def reasons(self) -> list[list[Reason]]:
         scored, by_model = self.scored, np.array(self.by_model, bool)

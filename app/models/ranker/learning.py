@@ -15,7 +15,7 @@ from app.numerics.ranking_metrics import standard_error
 LEAST_CASES = 30
 L2_TO_PRIOR = 40.0  # as strong as about this many cases, for a feature of variance 1
 CAMPAIGN_L2_TO_PRIOR = 80.0  # cases close in time share these features, so they say less about them
-TRUST_WITH_BROWSING = 0.1  # most priors were set on pledges alone, and interactions change what each adds
+TRUST_WITH_BROWSING = 0.05  # most priors were set on pledges alone, and interactions change what each adds
 NEWTON_STEPS = 12
 # A simpler model takes over only when it leads by this many standard errors of the paired difference.
 LEADS = {"fixed": 1.0, "personalrank": 2.0, "trending": 3.0}

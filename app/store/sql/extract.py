@@ -26,8 +26,8 @@ from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of
 from app.store.sql import status_queries, tables
 from app.store.sql.column_reader import decode_batches, read_columns, text_batches
 from app.store.sql.head import Head, read_head
-from app.store.sql.merged_ids import backer_columns
 from app.store.sql.interaction_log import read_interaction_log
+from app.store.sql.merged_ids import backer_columns
 from app.store.sql.records import SELECT_PROJECTS
 from app.store.sql.texts import read_texts
 

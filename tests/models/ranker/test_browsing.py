@@ -163,5 +163,6 @@ def test_before_any_refit_views_raise_what_is_alike_and_attention_raises_it_for_
     for ago in range(1, 60):
         did(service, "crawler", "view", *(f"p{n:02}" for n in range(20, 30)), ago=ago)
     service.slice()
-    (item,) = service.list_for("nobody", limit=1, reasons=True)["items"]
+    assert ids(service.list_for("nobody"))[0] == "p33"
+    (item,) = service.list_for("reader", limit=1, reasons=True, category="c3")["items"]
     assert (item["project_id"], item["reasons"][0]["kind"]) == ("p33", "attention")

@@ -8,6 +8,7 @@ import pytest
 from scipy.optimize import minimize
 from scipy.special import log_softmax
 
+from app.data.interactions import FOLLOW, Browsing, events_of
 from app.data.replay import Replay
 from app.data.splits import history_of
 from app.data.status import TRENDING_HALF_LIVES, StatusParams
@@ -19,7 +20,6 @@ from app.models.ranker.model import fit_ranker
 from app.models.ranker.training_windows import Window
 from app.models.ranker.weights import FEATURES, prior_weights, walk_weights
 from app.models.registry import ModelParams, fit_models
-from app.models.trending import Trending
 from app.numerics.arrays import DAY
 from app.numerics.ranking_metrics import ndcg, ranks_of
 from tests.models.crowdrec.platforms import NOW, candidates_for, dataset_of, rows
@@ -72,11 +72,11 @@ def test_examples_score_as_a_model_fitted_before_them_serves(dataset):
     split = replay.split(replay.start_times[replay.order[0]], NOW + 1)
     cases, seen = list(replay.cases(split, replay.order[::4].tolist(), random)), []
 
-    class Recorder:
+    class Recorder(Examples):
         def add(self, owner, features, *_):
             seen.append(features)
 
-    Window(split, 0.8, random).add_backers(cases, dict.fromkeys(AUDIENCES, Recorder()))
+    Window(split, 0.8, random).add_backers(cases, {name: Recorder(name, True) for name in AUDIENCES})
     models = fit_models(split.past, split.candidates, ModelParams())
     assert {case.kind for case in cases} == {"first", "returning", "next"}
     for case, features in zip(cases, seen, strict=True):
@@ -125,7 +125,7 @@ def test_the_time_scale_is_learned_from_the_platforms_own_history(gap, burst):
 def test_a_simpler_model_wins_when_it_validates_better(truth):
     random, examples = np.random.default_rng(0), Examples("backers", True)
     for owner in range(60):
-        features = random.normal(size=(len(FEATURES["backers"]), 50)).astype(np.float32)
+        features = random.normal(size=(len(examples.learned), 50)).astype(np.float32)
         psi = np.tile(random.random(50), (len(TRENDING_HALF_LIVES), 1))
         scores = psi[0] if truth == "trending" else examples.simpler[1] @ features
         examples.add(owner, features, True, psi, np.ones(50, bool), rows(scores.argmax()), random)
@@ -140,8 +140,11 @@ def test_trending_is_served_as_itself(dataset, candidates, models):
         return replace(models, ranker=replace(models.ranker, weights=weights)).bind(candidates)
 
     assert bound("groups")["default"].backer(history_of(dataset, 0)) is None
-    assert isinstance(bound("first_visits")["default"], Trending)
-    assert (nobody := bound())["default"] is nobody["trending"] is nobody.fallback("default")
+    nobody, history = bound(), history_of(dataset, 0)
+    assert nobody["default"].backer(history) is None and nobody["trending"] is nobody.fallback("default")
+    last = int(np.argmin(np.where(candidates.is_open, candidates.psi, 1)))
+    followed = Browsing(events_of([NOW * 1e6], candidates.project_rows[last], FOLLOW), NOW)
+    assert nobody["default"].backer(history._replace(browsing=followed)).argmax() == last
 
 
 @pytest.mark.parametrize("times", [np.nan, NOW - DAY], ids=["no times", "one time"])
