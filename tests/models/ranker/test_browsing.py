@@ -1,7 +1,6 @@
 """Interactions as features: against a slow version, in learning, and through the API."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -26,6 +25,7 @@ from app.models.ranker.weights import BROWSING_PRIORS
 from app.numerics.arrays import DAY, inverse_index
 from tests.harness import HOUR, event, ids
 from tests.models.crowdrec.platforms import NOW, rows
+from tests.models.ranker.views import with_views
 
 
 def slow_features(events, backed, count):
@@ -82,14 +82,6 @@ def test_a_person_links_a_pair_once_and_only_within_a_session():
     events = events_of(times * 10**6, [4, 7, 4, 7, 4, 8, 9], [VIEW] * 6 + [IMPRESSION])
     edges = session_edges(InteractionLog(np.zeros(7, np.int32), events))
     assert [edges.row(row)[0].tolist() for row in range(len(edges))] == [[4, 7], [8]]
-
-
-def with_views(dataset, before, project_rows):
-    pledges = dataset.pledges
-    order = np.argsort(pledges.time)
-    order = order[pledges.backer_row[order] >= 0]
-    events = events_of((pledges.time[order] - before) * 1e6, project_rows[order], VIEW)
-    return replace(dataset, interactions=InteractionLog(pledges.backer_row[order], events))
 
 
 def test_a_replay_does_not_see_the_view_that_comes_with_the_pledge(dataset):

@@ -23,6 +23,7 @@ from app.models.registry import ModelParams, fit_models
 from app.numerics.arrays import DAY
 from app.numerics.ranking_metrics import ndcg, ranks_of
 from tests.models.crowdrec.platforms import NOW, candidates_for, dataset_of, rows
+from tests.models.ranker.views import with_views
 
 
 def timed(dataset, times):
@@ -68,6 +69,7 @@ def test_examples_score_as_a_model_fitted_before_them_serves(dataset):
     dataset = timed(
         dataset, NOW - (NOW - dataset.pledges.time) // (3 * DAY) * 3 * DAY - dataset.pledges.backer_row
     )
+    dataset = with_views(dataset, DAY, np.roll(dataset.pledges.project_row, 1), every=3)
     replay, random = Replay(dataset, NOW + 1, 600, StatusParams()), np.random.default_rng(0)
     split = replay.split(replay.start_times[replay.order[0]], NOW + 1)
     cases, seen = list(replay.cases(split, replay.order[::4].tolist(), random)), []
@@ -76,13 +78,14 @@ def test_examples_score_as_a_model_fitted_before_them_serves(dataset):
         def add(self, owner, features, *_):
             seen.append(features)
 
-    Window(split, 0.8, random).add_backers(cases, {name: Recorder(name, True) for name in AUDIENCES})
+    Window(split, 0.8, random).add_backers(cases, {name: Recorder(name, True, True) for name in AUDIENCES})
     models = fit_models(split.past, split.candidates, ModelParams())
-    assert {case.kind for case in cases} == {"first", "returning", "next"}
+    assert len({(case.kind, bool(case.history.browsing)) for case in cases}) == 6
     for case, features in zip(cases, seen, strict=True):
         audience = {"first": "first_visits", "returning": "backers", "next": "next_pledges"}[case.kind]
         scorer = models.ranker.bind(models.walk, case.candidates)
-        served = np.log(scorer.first_visit()) if case.kind == "first" else scorer.backer(case.history)
+        is_unknown = case.kind == "first" and not case.history.browsing
+        served = np.log(scorer.first_visit()) if is_unknown else scorer.backer(case.history)
         errors = (in_order(FEATURES[audience], models.ranker.weights[audience]) @ features - served)[
             case.eligible
         ]
