@@ -50,7 +50,15 @@ class Importer:
 
     def clear(self):
         with self.database.writing() as connection:
-            for name in ("projects", "rewards", "pledges", "backers", "groups", "memberships"):
+            for name in (
+                "projects",
+                "rewards",
+                "pledges",
+                "backers",
+                "groups",
+                "memberships",
+                "interactions",
+            ):
                 connection.execute(delete(tables.metadata.tables[name]))
 
 

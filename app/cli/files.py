@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -14,15 +15,24 @@ from app.importer.options import DateStyle, DecimalMark, ImportOptions
 
 if TYPE_CHECKING:
     from app.importer.run import FileSummary
+    from app.importer.totals import Totals
 
 SOME_REJECTED = 3
 
 commands = typer.Typer()
 
 Format = Annotated[Literal["parquet", "csv", "jsonl"], Option("--format", help="The format of the files.")]
-_KIND = Option(help="projects, pledges, rewards, backers or memberships, if it cannot be told.")
+_KIND = Option(help="projects, pledges, rewards, backers, memberships or interactions, if it cannot be told.")
 _MAP = Option("--map", metavar="FIELD=COLUMN", help="Fill a field from a column. Repeatable.")
 _STATE = Option("--state", metavar="WORD=STATE", help="Read a word as a state. Repeatable.")
+_SET = Option("--set", metavar="FIELD=VALUE", help="Give every row this value. Repeatable.")
+_UNIT = Option("--unit", metavar="FIELD=UNIT", help="cents, thousands, a factor, or a time zone. Repeatable.")
+_SPLIT = Option("--split", metavar="FIELD=MARK", help="Read a field's cells as lists. Repeatable.")
+_ANONYMOUS = Option(metavar="WORD", help="A word that stands for no backer. Repeatable.")
+_ALLOW_MOVES = Option("--allow-moves", help="Let a pledge's id go from one campaign to another.")
+_MAPPING = Option(metavar="FILE", help="Read the files as this mapping file says, and infer no column.")
+_SAVE_MAPPING = Option(metavar="FILE", help="Write what was decided as a mapping file, in TOML.")
+_UNDO = Option("--undo", help="Take back the last import, leaving later writes alone.")
 _DRY_RUN = Option("--dry-run", help="Report what would happen, and store nothing.")
 _REJECTS = Option(help="Where to list rejected rows. Default: rejected-rows.csv in the data folder.")
 _SIZE = Option(help="24,000, 2.5 million or 22.5 million pledges.")
@@ -32,29 +42,60 @@ _OVERWRITE = Option("--overwrite", help="Write even if the folder has data files
 
 @commands.command("import")
 def import_files(
-    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files, or folders of files.")],
+    paths: Annotated[
+        list[Path] | None, Argument(metavar="PATH...", help="Files, or folders of files.")
+    ] = None,
     kind: Annotated[str | None, _KIND] = None,
     columns: Annotated[list[str] | None, _MAP] = None,
     states: Annotated[list[str] | None, _STATE] = None,
+    constants: Annotated[list[str] | None, _SET] = None,
+    units: Annotated[list[str] | None, _UNIT] = None,
+    lists: Annotated[list[str] | None, _SPLIT] = None,
+    anonymous: Annotated[list[str] | None, _ANONYMOUS] = None,
+    allow_moves: Annotated[bool, _ALLOW_MOVES] = False,
     dates: Annotated[DateStyle | None, Option(help="How to read 03/04/2024, or 45385.")] = None,
     decimal: Annotated[DecimalMark | None, Option(help="The decimal mark.")] = None,
     timezone: Annotated[str, Option(help="Of times with no offset, such as Europe/Paris.")] = "UTC",
     encoding: Annotated[str, Option(help="Such as cp1252 or utf-16.")] = "utf-8",
     dry_run: Annotated[bool, _DRY_RUN] = False,
     rejects: Annotated[Path | None, _REJECTS] = None,
+    mapping: Annotated[Path | None, _MAPPING] = None,
+    save_mapping: Annotated[Path | None, _SAVE_MAPPING] = None,
 ) -> None:
-    """Load CSV, TSV, JSON, JSON Lines or Parquet files, gzipped or not.
+    """Load CSV, TSV, JSON, JSON Lines, Parquet or Excel files. Text may be gzipped.
 
     Exit status: 0 all rows loaded, 3 some were rejected, 1 failure.
     """
     from app.importer.run import import_paths
 
-    mapped, state_words = pairs_of("--map", columns), pairs_of("--state", states)
-    options = ImportOptions(kind, mapped, state_words, dates, decimal, timezone, encoding, dry_run, rejects)
+    options = ImportOptions(
+        kind=kind,
+        columns=pairs_of("--map", columns),
+        states=pairs_of("--state", states),
+        constants=pairs_of("--set", constants),
+        units=pairs_of("--unit", units),
+        lists=pairs_of("--split", lists),
+        anonymous=tuple(anonymous or ()),
+        allow_moves=allow_moves,
+        dates=dates,
+        decimal=decimal,
+        timezone=timezone,
+        encoding=encoding,
+        dry_run=dry_run,
+        rejects=rejects,
+        mapping=mapping,
+        save_mapping=save_mapping,
+    )
+    if not paths:
+        raise InvalidError("name a file or a folder to import")
     deployment = open_deployment()
     with progress_bar() as progress:
         summary = import_paths(deployment, paths, options, progress)
-    for line in (*(line for file in summary.files for line in _report(file)), *summary.notes):
+    for line in (
+        *(line for file in summary.files for line in _report(file)),
+        *_totals(summary.totals),
+        *summary.notes,
+    ):
         _say(line)
     for rejection in summary.first_rejections:
         _say(f"{rejection.file}, line {rejection.line}: {rejection.cause}", err=True)
@@ -123,15 +164,23 @@ def pairs_of(option: str, entries: list[str] | None) -> dict[str, str]:
         left, equals, right = entry.partition("=")
         if not (equals and left.strip()):
             raise InvalidError(f"{option} takes two names with = between them, not {entry!r}")
-        pairs[left.strip()] = right.strip()
+        pairs[left.strip()] = right.strip() or right[:1]  # a space can separate a list
     return pairs
 
 
 def _report(file: "FileSummary") -> Iterator[str]:
+    plan = file.plan
     yield f"{file.path}: {file.kind}"
-    if file.mapping:
-        read = (name if name == column else f"{name} <- {column}" for name, column in file.mapping.items())
-        yield f"  columns: {', '.join(read)}"
+    read = [
+        name if name == column else f"{name} <- {column}" for name, column in plan.columns.items() if column
+    ]
+    read += [f"{name} = {value}" for name, value in plan.constants.items()]
+    yield f"  columns: {', '.join(read)}"
+    how = [f"{name} in {unit}" for name, unit in plan.units.items()]
+    how += [f"{name} as lists" for name, mark in plan.lists.items() if mark]
+    how += filter(None, (plan.dates and f"dates {plan.dates}", plan.decimal and f"decimal {plan.decimal}"))
+    if how:
+        yield f"  read: {', '.join(how)}"
     if file.ignored:
         yield f"  ignored: {', '.join(file.ignored)}"
     yield from (f"  note: {note}" for note in file.notes)
@@ -139,6 +188,26 @@ def _report(file: "FileSummary") -> Iterator[str]:
     rare = {"outdated by a newer version": file.stale, "about erased backers": file.erased}
     more = "".join(f", {count:,} {what}" for what, count in rare.items() if count)
     yield f"  {counts}, {file.rejected:,} rejected{more}"
+
+
+def _totals(totals: "Totals") -> Iterator[str]:
+    from app.domain.values import money_text, to_iso
+
+    for kind, counts in totals.states.items():
+        line = (
+            f"{kind.capitalize()}: {', '.join(f'{count:,} {state}' for state, count in counts.most_common())}"
+        )
+        if kind == "projects":
+            line += f"; {totals.open:,} open now"
+            line += f", {totals.endless:,} of them with no deadline" if totals.endless else ""
+        yield line + (f"; {totals.anonymous:,} anonymous" if kind == "pledges" and totals.anonymous else "")
+    if money := sorted(totals.money.items(), key=lambda item: -item[1]):
+        sums = (f"{Decimal(money_text(total)):,f} {code or 'with no currency'}" for code, total in money)
+        yield f"Money in active pledges: {', '.join(sums)}"
+    for name, times in totals.spans.items():
+        yield f"Dates of {name}: {' to '.join(to_iso(time)[:16].replace('T', ' ') for time in times)} UTC"
+    if totals.largest_backer:
+        yield "Largest backer: {!r}, with {:,} of the pledges".format(*totals.largest_backer)
 
 
 def _say(line: str, err: bool = False) -> None:

@@ -11,9 +11,9 @@ from typing import Annotated, Any, ClassVar, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
-from app.domain.column_names import BACKER, CURRENCY, GROUP, PLACE, PROJECT, REWARD, UPDATED, ids
+from app.domain.column_names import BACKER, CURRENCY, DESCRIPTION, GROUP, PLACE, PROJECT, REWARD, UPDATED, ids
 from app.domain.content import Attributes, Embedding, Tags
-from app.domain.fields import Aliases, Personal
+from app.domain.fields import Aliases, Form, Personal
 from app.domain.values import (
     Count,
     Currency,
@@ -105,8 +105,10 @@ class Project(Record):
 
     id: Annotated[OwnId, PROJECT] = None
     title: Annotated[Text, Aliases("name project_title project_name campaign_title campaign_name")] = None
-    description: LongText = Field(None, description="Plain text or HTML, in any language.")
-    tags: Tags = None
+    description: Annotated[LongText, DESCRIPTION] = Field(
+        None, description="Plain text or HTML, in any language."
+    )
+    tags: Annotated[Tags, Aliases("keywords labels topics tag_list tag_names tag")] = None
     attributes: Attributes = Field(None, description="For `where`: text, numbers, booleans, lists of text.")
     embedding: Embedding = Field(None, description="The platform's own vector for the project's content.")
     category: Annotated[Text, Aliases("category.name main_category sector category_id genre")] = None
@@ -114,7 +116,7 @@ class Project(Record):
         None
     )
     location: Annotated[Text, PLACE] = None
-    goal: Annotated[Money | None, Aliases("goal_amount funding_goal target target_amount")] = None
+    goal: Annotated[Money | None, Aliases("goal_amount funding_goal target target_amount cost")] = None
     currency: Annotated[Currency, CURRENCY] = None
     pledged: Annotated[
         Money | None,
@@ -127,12 +129,12 @@ class Project(Record):
     launched_at: Annotated[
         Time | None,
         Aliases("launched launch_date launch launched_on launch_time start_date starts_at started_at"),
-        Aliases("start_at start_time start date_start online_date published_at"),
+        Aliases("start_at start_time start date_start online_date published_at posted_at"),
     ] = None
     deadline: Annotated[
         Time | None,
         Aliases("deadline_at deadline_date end_date ends_at end_at ended_at end_time ends end date_end"),
-        Aliases("expires_at expiry_date closes_at close_date closing_date"),
+        Aliases("expires_at expiry_date expiration_date closes_at close_date closing_date"),
     ] = None
     updated_at: UpdatedAt = None
     rewards: Annotated[list[Reward], Field(max_length=MAX_REWARDS), AfterValidator(_with_distinct_ids)] = []
@@ -160,6 +162,7 @@ class Pledge(Record):
         Aliases(
             "pledge_amount pledged_amount amount_pledged donation_amount contribution_amount pledged value"
         ),
+        Aliases("total total_amount"),
     ] = None
     currency: Annotated[Currency, CURRENCY] = Field(None, description="Default: the project's.")
     converted_amount: Money | None = Field(
@@ -173,7 +176,7 @@ class Pledge(Record):
     created_at: Annotated[
         Time | None,
         Aliases("pledged_at created donated_at backed_at date_created created_on created_date"),
-        Aliases("pledge_date donation_date timestamp datetime date time"),
+        Aliases("pledge_date donation_date received_at paid_at timestamp datetime date time"),
     ] = None
     updated_at: UpdatedAt = None
 
@@ -215,7 +218,7 @@ class Interaction(Record):
         description="A backer's id, or any id that stands for a visitor."
     )
     project_id: Annotated[Id, PROJECT, Aliases("item_id")]
-    kind: Annotated[InteractionKind, Aliases("event event_type type action")] = Field(
+    kind: Annotated[InteractionKind, Form.STATE, Aliases("event event_type event_name type action")] = Field(
         description="`checkout`: begun, and not paid. `impression`: shown in a list."
     )
     created_at: Annotated[Time | None, Aliases("timestamp datetime time date occurred_at event_time")] = (

@@ -14,7 +14,7 @@ from app.domain.rows import ERASED_PREFIX
 from app.domain.values import CLOCK_SKEW
 from app.importer.options import ImportOptions
 from app.importer.rejects import Rejects
-from app.importer.sources import open_source
+from app.importer.sources import Input, open_source
 from app.numerics.arrays import UNKNOWN, Mask, Offsets, Rows, spans
 from app.services.deployment import Deployment
 from app.services.interactions import retained_since
@@ -105,7 +105,7 @@ def already_sent(context: RequestContext, paths: Sequence[Path], owner: str) -> 
 
 def _add_sent(engine: Engine, path: Path, owner: str) -> None:
     engine.run("DROP TABLE IF EXISTS rejects")
-    source = open_source(engine, rejects := Rejects(engine), path, ImportOptions())
+    source = open_source(engine, rejects := Rejects(engine), Input(path), ImportOptions())
     for rejected in rejects.first(1):
         raise InvalidError(f"line {rejected.line}: {rejected.cause}")
     if not source.columns:  # JSON Lines with no rows

@@ -27,16 +27,17 @@ def backer_stripes(engine: Engine, rows: str, for_sqlite: bool) -> list[str]:
 
 
 def batches(
-    engine: Engine, table: str, rows: int, owner: str, names: Sequence[str], size: Callable[[], int]
+    engine: Engine, table: str, owner: str, names: Sequence[str], size: Callable[[], int]
 ) -> Iterator[tuple[float, dict[str, list[Any]]]]:
-    """The part that is done, and up to `size()` rows by column. An owner's rows stay together."""
-    start, listed = 0, ", ".join(map(identifier, names))
+    """The part that is done, and about `size()` rows by column. An owner's rows stay together."""
+    [(rows,)], start = engine.run(f"SELECT count(*) FROM {table}"), 0
     while start < rows:
-        stop = start + size()
-        same_owner = f"{owner} = (SELECT {owner} FROM {table} WHERE rowid = {stop})"
-        within = f"FROM {table} WHERE rowid >= {start} AND rowid <= {stop}"
-        [(first,)] = engine.run(f"SELECT min(rowid) {within} AND {same_owner}")
-        stop = first if first is not None and first > start else stop
-        columns = engine.columns(f"SELECT {listed} {within} AND rowid < {stop}")
+        last = start + size() - 1
+        same_owner = f"{owner} = (SELECT {owner} FROM {table} WHERE rowid = {last})"
+        while engine.run(f"SELECT 1 FROM {table} WHERE rowid = {last + 1} AND {same_owner}"):
+            ahead = f"rowid BETWEEN {last} AND {last + size()}"
+            [(last,)] = engine.run(f"SELECT max(rowid) FROM {table} WHERE {ahead} AND {same_owner}")
+        listed = ", ".join(map(identifier, names))
+        columns = engine.columns(f"SELECT {listed} FROM {table} WHERE rowid BETWEEN {start} AND {last}")
         yield start / rows, dict(zip(names, columns, strict=True))
-        start = stop
+        start = last + 1

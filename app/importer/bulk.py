@@ -26,7 +26,7 @@ def _any_stored(connection: Connection, table: Table, ids: Sequence[str]) -> boo
 def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
     """Store pledges or backers as their `put` would, or give False if any needs more than an insert."""
     ids, are_pledges, connection = columns["id"], table is tables.pledges, write.connection
-    if len(set(ids)) < len(ids) or _any_stored(connection, table, ids):
+    if _any_stored(connection, table, ids):
         return False
     if not records.may_be_inserted(write, table, ids, columns.get("backer_id", ())):
         return False

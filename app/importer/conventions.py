@@ -2,10 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -15,9 +17,9 @@ from app.domain.fields import Form
 from app.domain.records import Reward
 from app.importer import times, values
 from app.importer.kinds import Kind
-from app.importer.options import ImportOptions
+from app.importer.options import FileOptions, zone_named
 from app.importer.sources import Source
-from app.importer.values import AmbiguousError, Readings
+from app.importer.values import Readings
 from app.store.files.engine import Engine, identifier, literal
 
 Parser = Callable[[str], Any]
@@ -47,62 +49,40 @@ def _parse(read: Callable[[str], Readings], given: str | None, convention: str |
     readings = read(text)
     if given in _OPPOSITES and readings.keys() == {_OPPOSITES[given]}:
         raise ValueError(f"it does not fit the option's {given}")
-    return values.choose(readings, convention, _ADVICE.get(next(iter(readings)) or "", ""))
+    if convention not in readings and len(set(readings.values())) > 1:
+        raise ValueError(_ADVICE[next(iter(readings)) or ""])
+    return readings.get(convention, next(iter(readings.values())))
 
 
-def _distinct(engine: Engine, query: str) -> Iterator[Any]:
-    result = engine.connection.execute(query)
-    while rows := result.fetchmany(10_000):
-        yield from rows
-
-
-def _inferred(engine: Engine, table: str, group: _FieldGroup) -> str | None:
-    """The convention that some values need, unless more than a stray few need its opposite."""
+def _convention(engine: Engine, table: str, group: _FieldGroup, names: Mapping[str, str]) -> Any:
+    """The one that some values need, unless more than a few need its opposite. Raises if none will do."""
+    doubts = [f"regexp_matches({identifier(field)}, {literal(group.doubtful)})" for field in group.readers]
+    if not doubts or not engine.run(f"SELECT 1 FROM {table} WHERE {' OR '.join(doubts)} LIMIT 1"):
+        return group.given
     needed: Counter[str] = Counter()
-    hinted = None
+    ambiguous: Counter[tuple[Any, ...]] = Counter()  # rows, by field and the conventions that they allow
+    hinted, examples = None, dict[tuple[Any, ...], str]()
     for field, read in group.readers.items():
         telling = f"regexp_replace({identifier(field)}, {literal(group.irrelevant)}, '')"
-        for (text,) in _distinct(engine, f"SELECT DISTINCT {telling} AS v FROM {table} WHERE v IS NOT NULL"):
-            with suppress(ValueError):
+        counted = f"SELECT {telling} AS v, min(line) AS first, count(*) FROM {table} WHERE v <> '' GROUP BY v"
+        result = engine.connection.execute(f"{counted} ORDER BY first")
+        for text, line, rows in chain.from_iterable(iter(partial(result.fetchmany, 10_000), [])):
+            with suppress(ValueError):  # its row will be rejected
                 if len(readings := read(text)) == 1:
                     needed.update(filter(None, readings))
-            if re.search(group.hint[0], text):
-                hinted = group.hint[1]
-    if not needed:
-        return hinted
-    [(convention, count)] = needed.most_common(1)
-    return convention if count >= _CLEAR_MAJORITY * needed.total() else None
-
-
-def _parsers_for(
-    engine: Engine, table: str, group: _FieldGroup, mapping: Mapping[str, str]
-) -> dict[str, Parser]:
-    def doubts(field: str) -> str:
-        return f"FROM {table} WHERE regexp_matches({identifier(field)}, {literal(group.doubtful)})"
-
-    in_doubt = [field for field in group.readers if engine.run(f"SELECT 1 {doubts(field)} LIMIT 1")]
-    convention = group.given or (_inferred(engine, table, group) if in_doubt else None)
-    parsers: dict[str, Parser] = {
-        field: partial(_parse, read, group.given, convention) for field, read in group.readers.items()
-    }
-    for field in in_doubt:
+                elif len(set(readings.values())) > 1:
+                    ambiguous[field, *readings] += rows
+                    examples.setdefault((field, *readings), f"line {line} has {text!r}")
+            hinted = group.hint[1] if re.search(group.hint[0], text) else hinted
+    clear = (one for one, count in needed.items() if count >= _CLEAR_MAJORITY * needed.total())
+    convention = group.given or next(clear, None if needed else hinted)
+    for (field, *allowed), rows in ambiguous.items():
         [(filled,)] = engine.run(f"SELECT count({identifier(field)}) FROM {table}")
-        telling = f"regexp_replace({identifier(field)}, {literal(group.irrelevant)}, '')"
-        counted = f"SELECT {telling} AS v, min(line) AS first, count(*) {doubts(field)} GROUP BY v"
-        ambiguous, message = 0, None
-        for text, line, rows in _distinct(engine, f"{counted} ORDER BY first"):
-            try:
-                parsers[field](text)
-            except AmbiguousError as error:
-                cause = f"column {mapping[field]!r} is ambiguous: line {line} has {text!r}, and {error}"
-                message = message or cause
-                ambiguous += rows
-                # A few odd cells cost only their rows.
-                if ambiguous == filled or ambiguous > max(1, filled // 100):
-                    raise InvalidError(message) from None
-            except ValueError:
-                pass  # its row will be rejected
-    return parsers
+        # A few odd cells cost only their rows.
+        if convention not in allowed and (rows == filled or rows > max(1, filled // 100)):
+            cause = f"{examples[field, *allowed]}, and {_ADVICE[allowed[0]]}"
+            raise InvalidError(f"column {names.get(field, field)!r} is ambiguous: {cause}")
+    return convention
 
 
 def _rewards(text: str) -> Any:
@@ -115,28 +95,27 @@ def _rewards(text: str) -> Any:
 
 
 def infer_parsers(
-    engine: Engine, table: str, source: Source, kind: Kind, mapping: Mapping[str, str], options: ImportOptions
-) -> dict[str, Parser]:
-    """A parser for each field that needs it. Raises if a column is ambiguous."""
-    zone = options.zone()
+    engine: Engine, table: str, source: Source, kind: Kind, fields: Collection[str], plan: FileOptions
+) -> tuple[dict[str, Parser], FileOptions]:
+    """A parser for each field that needs it, and the plan with the conventions."""
     numbers: dict[str, Callable[[str], Readings]] = {}
     moments: dict[str, Callable[[str], Readings]] = {}
-    parsers: dict[str, Parser] = {}
-    for field in mapping:
+    spellings = values.state_spellings(kind.name, plan.states)
+    read_state: Parser = partial(values.read_state, kind=kind.name, spellings=spellings)
+    parsers = {field: read_state for field, form in kind.forms.items() if form is Form.STATE}
+    for field in fields:
         form = kind.forms[field]
         if form in (Form.MONEY, Form.NUMBER):
             point_is_decimal = source.verbatim or source.syntax != "table"
             numbers[field] = partial(values.number_readings, point_is_decimal=point_is_decimal)
         elif form is Form.COUNT:
             numbers[field] = values.count_readings
-        elif form is Form.STATE:
-            spellings = values.state_spellings(kind.name, options.states)
-            parsers[field] = partial(values.read_state, kind=kind.name, spellings=spellings)
         elif field == "currency" and source.syntax != "parquet" and not source.verbatim:
             parsers[field] = values.read_currency
         elif form is Form.JSON:
             parsers[field] = _rewards if field == "rewards" else orjson.loads
         elif form is Form.TIME:
+            zone = zone_named(plan.units.get(field, plan.timezone))
             is_plain = f"regexp_full_match({identifier(field)}, {literal(times.plain_time(zone))})"
             if engine.run(f"SELECT 1 FROM {table} WHERE NOT {is_plain} LIMIT 1"):
                 moments[field] = partial(times.time_readings, zone=zone)
@@ -144,8 +123,24 @@ def infer_parsers(
     # Where commas separate cells, 1.234 is a program's decimal; 1.500 alone may still be a round goal.
     point = r"^[$£]\d" + (r"|^\d+\.\d\d[1-9]$" if source.separator == "," else ""), "point"
     dotted = r"^\d\d?\. ?\d\d?\.", "day-first"  # no country writes month.day.year with dots
-    amounts = _FieldGroup(numbers, options.decimal, values.DOUBTFUL_NUMBER, "^$", point)
-    dates = _FieldGroup(moments, options.dates, times.DOUBTFUL_TIME, times.CLOCK, dotted)
-    for group in (amounts, dates):
-        parsers |= _parsers_for(engine, table, group, mapping)
+    amounts = _FieldGroup(numbers, plan.decimal, values.DOUBTFUL_NUMBER, "^$", point)
+    dates = _FieldGroup(moments, plan.dates, times.DOUBTFUL_TIME, times.CLOCK, dotted)
+    decimal, style = (_convention(engine, table, group, plan.columns) for group in (amounts, dates))
+    for group, convention in ((amounts, decimal), (dates, style)):
+        for field, read in group.readers.items():
+            parsers[field] = partial(_parse, read, group.given, convention)
+    return parsers, replace(plan, decimal=decimal, dates=style)
+
+
+def scaled(parsers: dict[str, Parser], kind: Kind, plan: FileOptions) -> dict[str, Parser]:
+    def in_units(parse: Parser, factor: Decimal, text: str) -> Any:
+        return parse(text) * factor
+
+    for field, unit in plan.units.items():
+        if kind.forms.get(field) is Form.MONEY and field in parsers:
+            if not re.fullmatch(r"(\d*\.)?\d+", factor := values.UNITS.get(unit.lower(), unit)):
+                raise InvalidError(
+                    f"--unit {field} is cents, thousands, or a factor such as 0.001, not {unit!r}"
+                )
+            parsers[field] = partial(in_units, parsers[field], Decimal(factor))
     return parsers

@@ -16,8 +16,6 @@ from typing import TextIO
 
 from app.domain.errors import InvalidError
 from app.importer.lines import MAX_RECORD_LENGTH
-from app.importer.mapping import count_known
-from app.importer.options import ImportOptions
 from app.store.files.engine import file_pattern, literal
 
 SEPARATORS = ",;\t|"
@@ -49,10 +47,10 @@ def _filled_width(cells: Sequence[str]) -> int:
     return max((index for index, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _find_header(head: Sequence[str], options: ImportOptions) -> tuple[int, Header]:
+def _find_header(head: Sequence[str], is_known: Callable[[str], bool]) -> tuple[int, Header]:
     """The line and separator that give the most column names we know. Titles and notes above it give few."""
     tried = [(index, sep, _cells(line, sep)) for index, line in enumerate(head) for sep in SEPARATORS]
-    known = count_known([cells for _, _, cells in tried], options)
+    known = [sum(map(is_known, {*cells})) for _, _, cells in tried]
     if not any(_filled_width(cells) for _, _, cells in tried):
         raise InvalidError("it is empty")
     best = max(range(len(tried)), key=lambda at: (known[at], _filled_width(tried[at][2])))
@@ -80,14 +78,14 @@ def read_head(lines: Iterator[str], count: int = HEAD_LINES) -> list[str]:
 
 
 def copy_table(
-    lines: Iterator[str], copy: TextIO, options: ImportOptions, reject: Reject, verbatim: bool
+    lines: Iterator[str], copy: TextIO, is_known: Callable[[str], bool], reject: Reject, verbatim: bool
 ) -> Header:
     """Write each well-formed record to `copy`, with its line number as an extra first cell.
 
     A `verbatim` file starts with its header, and any line breaks between quotes are meant.
     """
     head = read_head(lines, 1 if verbatim else HEAD_LINES)
-    index, header = _find_header(head, options)
+    index, header = _find_header(head, is_known)
     separator, inner = header.separator, len(header.names) - 1
     cell = rf'(?:"[^"]*+(?:""[^"]*+)*+"|[^"{separator}\n]*+)'
     is_well_formed = re.compile(rf"(?:{cell}[{separator}]){{{inner}}}{cell}\n").fullmatch
@@ -107,11 +105,14 @@ def copy_table(
         try:
             cells = _read_record(line, following(), taken, header, verbatim)
         except ValueError as error:
-            reject(number, str(error), line.rstrip("\n"))
             again.extendleft(reversed(taken))
-        else:
-            if _filled_width(cells):
-                writer.writerow([number, *cells])
+            cells = line.rstrip("\n").split(separator)
+            # Text seldom holds a tab, a bar or a semicolon, so many programs that write those quote nothing.
+            if str(error) != STRAY_QUOTE or separator == "," or len(cells) != inner + 1 or line[0] == '"':
+                return reject(number, str(error), line.rstrip("\n"))
+        if _filled_width(cells):
+            writer.writerow([number, *cells])
+        return None
 
     for number, line in unread:
         if (not line.strip(blank) and len(line) < MAX_RECORD_LENGTH) or line in repeats:

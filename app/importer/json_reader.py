@@ -113,15 +113,20 @@ def _keys(engine: Engine) -> list[str]:
 def _unwrap(engine: Engine) -> None:
     """Take the records out of an API's answer, such as {"projects": [...], "total": 2}."""
     documents = engine.run(f"SELECT doc FROM {DOCUMENTS} LIMIT 2")
-    whole = parsed(documents[0][0]) if len(documents) == 1 else None
+    try:  # not orjson, which would round an id of over 19 digits
+        whole = json.loads(documents[0][0]) if len(documents) == 1 else None
+    except json.JSONDecodeError as error:
+        before, after = error.doc[: error.pos].rstrip(), error.doc[error.pos :].lstrip(", \t\n")
+        is_trailing = "," in (before[-1:], error.doc[error.pos : error.pos + 1]) and after[:1] in ("]", "}")
+        cause = "a trailing comma" if is_trailing else error.msg
+        raise InvalidError(f"it is not valid JSON: {cause} after {before[-40:]!r}") from None
     if not isinstance(whole, dict) or "id" in whole:
         return
     lists = [key for key, held in whole.items() if held and type(held) is list and type(held[0]) is dict]
     if len(lists) > 1:
         raise InvalidError(f"it holds several lists ({', '.join(map(repr, lists))}); save each as a file")
     if lists:
-        del whole
-        records = json.loads(documents[0][0])[lists[0]]  # orjson would round an id of over 19 digits
+        records = whole[lists[0]]
         engine.run(f"CREATE OR REPLACE TABLE {DOCUMENTS} (line BIGINT, doc VARCHAR)")
         for first in range(0, len(records), RECORDS_AT_ONCE):
             texts = list(map(json.dumps, records[first : first + RECORDS_AT_ONCE]))

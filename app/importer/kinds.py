@@ -1,8 +1,9 @@
 """The kinds of file and their fields. A record's come from its model, so a file accepts what HTTP does."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, Field
@@ -12,19 +13,11 @@ from app.domain import records
 from app.domain.column_names import BACKER, GROUP, PROJECT
 from app.domain.fields import Aliases, Form, aliases_of, form_of
 from app.domain.options import ShelfName
-from app.domain.records import (
-    Backer,
-    Group,
-    Interaction,
-    Pledge,
-    Project,
-    Record,
-    Reward,
-    UpdatedAt,
-    plain_fields,
-)
+from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, UpdatedAt, plain_fields
 from app.domain.shelves import Shelf
 from app.domain.values import Id, Text, Time
+from app.importer.options import FileOptions
+from app.importer.values import plain_name
 from app.store.sql.keys import Scope
 from app.store.sql.tombstones import Deletable
 
@@ -73,7 +66,7 @@ class Kind:
     columns: str  # in the order of the store's row, with * for the record's own fields
     owner: tuple[str, ...] = ("id",)  # rows are sorted by the first of these that is filled
     record: type[Record] | None = None
-    distinctive: tuple[str, ...] = ()  # unless its name tells, a file of this kind has one of these fields
+    telling: tuple[str, ...] = ()  # unless its name tells, a file of this kind has one of these fields
     most: tuple[str, int] | None = None  # a field, and how many values of it one owner may have
 
     @cached_property
@@ -97,24 +90,28 @@ class Kind:
     def aliases(self) -> Mapping[str, list[str]]:
         return {name: aliases_of(field) for name, field in self._declared.items()}
 
+    def owner_in(self, fields: Collection[str]) -> str:
+        """SQL for the value by which a table of these fields is sorted."""
+        return f"coalesce({', '.join(field for field in self.owner if field in fields)})"
+
     def required(self) -> list[tuple[str, ...]]:
         """Sets of fields, of each of which a file must have one."""
         needed: list[tuple[str, ...]] = [(name,) for name, info in self.fields.items() if info.is_required()]
         return [*needed, ("backer_id", "group_id")] if self.record is Pledge else needed
 
 
-_OF_PROJECTS = ("title", "goal", "pledged", "category", "launched_at", "deadline")
 _MOST_REWARDS, _MOST_MEMBERS = ("id", records.MAX_REWARDS), ("backer_id", records.MAX_GROUP_SIZE)
+_PLEDGE_OWNER = "id", "backer_id", "group_id", "created_at", "project_id"
 _KINDS = (
     Kind("erasures", "digest erased_at lifted_at", ("digest",)),
     Kind("deletions", "record id deleted_at person_id written_at content_digest"),
-    Kind("projects", "* last_dated_at", record=Project, distinctive=_OF_PROJECTS),
+    Kind("projects", "* last_dated_at", record=Project, telling=("goal",)),
     Kind("rewards", "project_id * updated_at", ("project_id",), Reward, ("limit", "claimed"), _MOST_REWARDS),
-    Kind("backers", "*", record=Backer, distinctive=("location", "social")),
-    Kind("groups", "*", record=Group, distinctive=("members",)),
+    Kind("backers", "*", record=Backer, telling=("social",)),
+    Kind("groups", "*", record=Group, telling=("members",)),
     Kind("memberships", "group_id backer_id updated_at", ("group_id",), None, ("group_id",), _MOST_MEMBERS),
-    Kind("pledges", "* last_dated_at counted_at", ("id", "backer_id", "group_id"), Pledge, ("project_id",)),
-    Kind("interactions", "*", ("backer_id",), Interaction, ("kind",)),
+    Kind("pledges", "* last_dated_at counted_at", _PLEDGE_OWNER, Pledge, ("amount",)),
+    Kind("interactions", "*", ("backer_id",), records.Interaction, ("kind",)),
     Kind("opt_outs", "backer_id", ("backer_id",)),
     Kind("dismissals", "backer_id project_id", ("backer_id",)),
     Kind("api_keys", "id name scope digest created_at expires_at"),
@@ -131,3 +128,19 @@ Merges come last, so that they find the exposures and the records of old ids.
 
 LOGGED_LISTS = Kind("logged lists", "backer_id time project_id rank", ("backer_id",))
 """What a platform showed. An evaluation reads it, and no import does."""
+
+
+def without_unit(column: str) -> str:
+    return re.sub(r"[(\[\uff08].*", "", column)
+
+
+@cache
+def _known_columns() -> set[str]:
+    return {
+        plain_name(name) for kind in _KINDS for field in kind.fields for name in (field, *kind.aliases[field])
+    }
+
+
+def is_known_column(options: FileOptions, column: str) -> bool:
+    given = {plain_name(name) for pair in options.columns.items() for name in pair} - {""}
+    return plain_name(without_unit(column)) in _known_columns() or plain_name(column) in given

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, bindparam, or_, select, union, update
 
 from app.domain.records import Record
-from app.domain.rows import Outcome, backer_digest, project_progress
+from app.domain.rows import Outcome, backer_digest
 from app.importer.bulk import add_if_new
 from app.importer.kinds import DUMP_TIMES, Kind
 from app.importer.validation import Columns
@@ -19,8 +19,8 @@ from app.store.sql.database import Database, chunks, upsert
 from app.store.sql.deletions import put_tombstones
 from app.store.sql.groups import add_memberships
 from app.store.sql.interactions import put_interactions
-from app.store.sql.merge import Row, precedence
-from app.store.sql.writers import Writer, writer_of
+from app.store.sql.merge import Row
+from app.store.sql.writers import writer_of
 from app.store.sql.writes import Write, erased_digests
 
 Put = Callable[[Write], Sequence[Outcome]]
@@ -43,15 +43,15 @@ def prepare(database: Database, kind: Kind, columns: Columns, given: Collection[
 
 
 def _prepare_records(table: Table, record: type[Record], columns: Columns, given: Collection[str]) -> Put:
-    writer = writer_of(table)
+    put = writer_of(table).put
     if table is tables.projects and "rewards" not in given:
-        writer = Writer(records.put_projects, project_progress)
+        put = records.put_projects
         del columns["rewards"]
     for name in record.nested.keys() & columns.keys():
         columns[name] = list(map(record.nested[name], columns[name]))
     if table in (tables.pledges, tables.backers):
-        return partial(_put_many, table, writer, columns)
-    return partial(_put_latest, writer, _rows(columns))
+        return partial(_put_many, table, put, columns)
+    return lambda write: put(write, _rows(columns))
 
 
 def _prepare(database: Database, table: Table, columns: Columns) -> Put:
@@ -77,26 +77,12 @@ def _put_interactions(rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
     return put_interactions(write.connection, rows, min(write.arrival.saved_at or write.now, write.now))
 
 
-def _put_many(table: Table, writer: Writer, columns: Columns, write: Write) -> Sequence[Outcome]:
+def _put_many(
+    table: Table, put: Callable[..., list[Outcome]], columns: Columns, write: Write
+) -> Sequence[Outcome]:
     if add_if_new(write, table, columns):
         return [Outcome.CREATED] * len(columns["id"])
-    return _put_latest(writer, _rows(columns), write)
-
-
-def _put_latest(writer: Writer, rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
-    """Of a file's versions of one record, only the winner meets the stored one.
-
-    Otherwise an undated loser would look newer than the winner that the same file stored the time before.
-    """
-    ids, order = [row[writer.key] for row in rows], partial(precedence, progress=writer.progress)
-    if len(set(ids)) == len(ids):
-        return writer.put(write, rows)
-    winners: dict[Any, Row] = {}
-    for key, row in zip(ids, rows, strict=True):
-        winners[key] = max(row, winners[key], key=order) if key in winners else row
-    repeats = sum(row == winners[key] for key, row in zip(ids, rows, strict=True)) - len(winners)
-    others = Counter({Outcome.DUPLICATE: repeats, Outcome.STALE: len(rows) - len(winners) - repeats})
-    return [*writer.put(write, list(winners.values())), *others.elements()]
+    return put(write, _rows(columns))
 
 
 def _put_with_times(put: Put, column: Any, times: dict[str, int], write: Write) -> Sequence[Outcome]:

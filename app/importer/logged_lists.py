@@ -8,7 +8,8 @@ from app.domain.values import Micros
 from app.importer.kinds import LOGGED_LISTS
 from app.importer.options import ImportOptions
 from app.importer.rejects import Rejects
-from app.importer.staging import stage
+from app.importer.sources import Input
+from app.importer.staging import Stager
 from app.importer.validation import check_batch
 from app.store.files.engine import open_engine
 from app.store.sql.merge import Arrival
@@ -30,7 +31,7 @@ def read_logged_lists(path: Path, options: ImportOptions) -> LoggedRows:
     columns: dict[str, list[Any]] = {field: [] for field in LOGGED_LISTS.fields}
     with open_engine() as engine:
         rejects = Rejects(engine)
-        staged = stage(engine, rejects, path, "logged", options, for_sqlite=False, kind=LOGGED_LISTS)
+        staged = Stager(engine, rejects).stage(Input(path), "logged", options, LOGGED_LISTS)
         for name in options.columns.keys() - staged.maps_used:
             raise InvalidError(f"--map {name}={options.columns[name]}: {path} has no such field and column")
         for _, batch in staged.batches(engine, lambda: BATCH_ROWS):

@@ -1,122 +1,218 @@
-"""Telling a file's kind, and which of its columns fills each field."""
+"""Which columns fill each field. Without strong evidence it stops, and names the option."""
 
 import re
-import unicodedata
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 from app.domain.errors import InvalidError
-from app.importer.kinds import KINDS, Kind
-from app.importer.options import ImportOptions
+from app.domain.fields import Form
+from app.importer import evidence
+from app.importer.evidence import MOST, share
+from app.importer.kinds import Kind
+from app.importer.options import FileOptions, given_in
+from app.importer.sources import Source
+from app.importer.times import ZONE_HOURS
+from app.importer.values import CURRENCIES, SIGNS, UNITS, plain_name, state_of, state_spellings, words_of
 
-# Words in a file's name, the most telling first, and the kinds that files so named turn out to be.
-_NAMES = {
-    "opt_?outs?": ("opt_outs",),
-    "dismissals?": ("dismissals",),
-    "pledges?|donations?|contributions?|backings?|transactions?|payments?|orders?": ("pledges",),
-    "rewards?|tiers?|perks?": ("rewards", "pledges"),
-    "memberships?": ("memberships", "groups"),
-    "groups?|teams?|members": ("groups", "memberships", "backers", "pledges"),
-    "backers?|users?|donors?|supporters?|lenders?": ("backers", "pledges", "memberships"),
-    "projects?|campaigns?": ("projects", "pledges"),
+REFUND_TYPES = r"(?i).*(refund|chargeback|reversal).*"
+_WATCHED = {
+    "projects": ("state", "deadline", "goal", "pledged", "currency"),
+    "pledges": ("state", "created_at", "amount", "currency", "backer_id"),
+    "interactions": ("created_at",),
 }
+_WITHOUT_CENTS = {"JPY", "KRW", "VND", "CLP", "ISK"}
 
 
-class UnknownKindError(InvalidError):
-    """Neither the name nor the columns say what the file holds."""
+def columns_in(joined: str, source: Source) -> list[str]:
+    """The columns that `Date + Time` names, in any spelling, or none if one is missing."""
+    by_name = {plain_name(column): column for column in source.columns} | {c: c for c in source.columns}
+    for names in ([joined] if joined in source.columns else joined.split("+"), [joined]):
+        found = [by_name.get(name.strip()) or by_name.get(plain_name(name) or name) for name in names]
+        if all(found):
+            return list(filter(None, found))
+    return []
 
 
-def plain_name(name: str) -> str:
-    """Without letter case, spacing or punctuation."""
-    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
+def field_of(name: str, kind: Kind) -> str | None:
+    field = name.removeprefix(f"{kind.name}.")
+    return field if re.sub(r"^attributes\..+", "attributes", field) in kind.fields else None
 
 
-def _without_unit(name: str) -> str:
-    return plain_name(re.sub(r"[(\[\uff08].*", "", name))
+def _scoped(entries: Mapping[str, Any], kind: Kind) -> dict[str, Any]:
+    return {field: value for name, value in entries.items() if (field := field_of(name, kind))}
 
 
-def _names_for(kind: Kind, field: str) -> list[str]:
-    return [plain_name(name) for name in (field, *kind.aliases[field])]
-
-
-def count_known(rows: Sequence[Sequence[str]], options: ImportOptions) -> list[int]:
-    """How many column names each row holds."""
-    known = {name for kind in KINDS.values() for field in kind.fields for name in _names_for(kind, field)}
-    known |= {plain_name(name) for pair in options.columns.items() for name in pair} - {""}
-    return [sum(plain_name(cell) in known or _without_unit(cell) in known for cell in {*row}) for row in rows]
-
-
-def explicit_mappings(
-    kind: Kind, columns: Sequence[str], options: ImportOptions
-) -> dict[str, tuple[str, str]]:
-    """The entries of `--map` that fit this file, each as a field and its column. Either may come first."""
-    by_name = {plain_name(column): column for column in columns} | {column: column for column in columns}
-    by_name[""] = ""
+def explicit_mappings(kind: Kind, source: Source, options: FileOptions) -> dict[str, tuple[str, str]]:
+    """The entries of `--map` that fit this file, each as a field and its columns. Either may come first."""
     fitting = {}
     for left, right in options.columns.items():
-        for field, name in ((right, left), (left, right)):
-            column = by_name.get(name, by_name.get(plain_name(name) or name))
-            if field in kind.fields and column is not None:
-                fitting[left] = field, column
+        for name, joined in ((right, left), (left, right)):
+            if (field := field_of(name, kind)) and ((found := columns_in(joined, source)) or not joined):
+                fitting[left] = field, " + ".join(found)
     return fitting
 
 
-def map_columns(kind: Kind, columns: Sequence[str], options: ImportOptions) -> dict[str, str]:
-    """The column of each field that has one."""
-    chosen = dict(explicit_mappings(kind, columns, options).values())
-    for spell in (str, plain_name, _without_unit):
-        spelled = [(spell(column), column) for column in columns]
-        for field in [field for field in kind.fields if field not in chosen]:
-            names = [field] if spell is str else _names_for(kind, field)
-            free = (column for name in names for spelling, column in spelled if spelling == name)
-            if found := next((column for column in free if column not in chosen.values()), None):
-                chosen[field] = found
-    return {field: chosen[field] for field in kind.fields if chosen.get(field)}
+def candidates(kind: Kind, source: Source, options: FileOptions) -> dict[str, list[str]]:
+    """For each field, the columns that fit it best, the most trusted first. "" leaves it empty."""
+    found = {field: [joined] for field, joined in explicit_mappings(kind, source, options).values()}
+    if options.is_complete:
+        return found
+    spellings, constants = state_spellings(kind.name, options.states), _scoped(options.constants, kind)
+    free = [column for column in source.columns if [column] not in found.values()]
+    for field in [field for field in kind.fields if field not in found and field not in constants]:
+        ranks = {column: evidence.rank(kind, field, column, source) for column in free}
+        ranked = sorted((rank, column) for column, rank in ranks.items() if rank)
+        ranked = [pair for pair in ranked if _could_hold(kind, field, pair[1], source, spellings)]
+        best = [column for rank, column in ranked if rank[0] == ranked[0][0][0]]
+        if field == "state":  # whatever its name, if that names nothing else
+            simple = (
+                c for c in free if c not in best and re.fullmatch(r"(?!type|kind)[a-z]+|.*refund.*", c, re.I)
+            )
+            unflagged = (c for c in simple if not evidence.flagged_state(c, source, spellings))
+            best += [c for c in unflagged if evidence.holds_stops(source.samples[c], spellings)]
+        if best:
+            found[field] = best
+            free = [column for column in free if column != best[0]]
+    named = (c for c in free if c.startswith("attributes.") and c not in source.parents and field_of(c, kind))
+    return {column: [column] for column in named} | found
 
 
-def lookalikes(column: str, columns: Sequence[str]) -> list[str]:
-    """The columns that could be meant just as well, itself among them."""
-    spell = plain_name if _without_unit(column) == plain_name(column) else _without_unit
-    return [other for other in columns if spell(other) == spell(column)]
+def _could_hold(kind: Kind, field: str, column: str, source: Source, spellings: Mapping[str, str]) -> bool:
+    if not (texts := source.samples[column]):
+        return True
+    if kind.forms[field] is Form.STATE:
+        return share(texts, lambda text: state_of(text, spellings)) > 0
+    if kind.forms[field] is Form.TIME:
+        return share(texts, evidence.CLOCK) < MOST
+    if field in ("rewards", "attributes"):  # often a count, or a text
+        return share(texts, r"(?s)[\[{].*") >= 0.5
+    return column not in source.parents.values() or field in ("title", "id")  # its keys stand in for it
 
 
-def named_kinds(path: Path, options: ImportOptions) -> list[Kind]:
-    if options.kind is not None:
-        if options.kind not in KINDS:
-            raise InvalidError(f"--kind is one of {', '.join(KINDS)}")
-        return [KINDS[options.kind]]
-    stem = path.name.partition(".")[0].lower()
-    if stem in KINDS.keys() - {"backers", "groups", "memberships"}:
-        return [KINDS[stem]]
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]", "_", path.name).lower()
-    found = (kinds for word, kinds in _NAMES.items() if re.search(f"(?<![a-z])({word})(?![a-z])", words))
-    return [KINDS[name] for name in next(found, ())]
+def decide(kind: Kind, source: Source, options: FileOptions) -> FileOptions:
+    """Everything about the file's columns, as a mapping file would say it."""
+    found = candidates(kind, source, options)
+    columns = {
+        field: _sole(kind, field, found[field], source) for field in (*kind.fields, *found) if field in found
+    }
+    constants, units, lists = (
+        _scoped(one, kind) for one in (options.constants, options.units, options.lists)
+    )
+    plan, spellings = FileOptions(**given_in(options)), state_spellings(kind.name, options.states)
+    plan = replace(plan, kind=kind.name, columns=columns, constants=constants, units=units, lists=lists)
+    if source.dumped:
+        return plan
+    given = {*constants, *(field for field, _ in explicit_mappings(kind, source, options).values())}
+    for field in [field for field in kind.fields if field not in given and not options.is_complete]:
+        if more := _companions(kind, field, columns.get(field), source, spellings):
+            columns[field] = " + ".join(filter(None, [columns.get(field), *more]))
+    for field in filter(columns.get, columns):
+        column, is_money = columns_in(columns[field], source)[0], field in ("amount", "goal", "pledged")
+        if field not in units and (unit := _unit(kind.forms.get(field), field, column, source, plan)):
+            units[field] = unit
+        if field not in lists and (separator := _separator(kind, field, column, source)):
+            lists[field] = separator
+        if is_money and "currency" not in given and (code := _currency(column, source, plan)):
+            constants["currency"] = code
+    for field in [field for field in _WATCHED.get(kind.name, ()) if field not in columns | constants]:
+        for column in [c for c in unused(source, plan) if evidence.resembles(field, c, source, spellings)]:
+            words = ", with --state WORD=STATE for its words" if field == "state" else ""
+            raise InvalidError(
+                f"no column gives {field}, but {column!r} (such as {source.samples[column][0][:40]!r}) may; "
+                f"give --map '{field}={column}'{words}, or --map {kind.name}.{field}= to leave it empty"
+            )
+    return plan
 
 
-def kind_of(path: Path, columns: Sequence[str], options: ImportOptions, given: Kind | None = None) -> Kind:
-    """Among the kinds that the name allows, the one that takes the most columns."""
-    named = [given] if given else named_kinds(path, options)
-    mapped = {kind.name: map_columns(kind, columns, options).keys() for kind in (*KINDS.values(), *named)}
+def unused(source: Source, plan: FileOptions) -> list[str]:
+    used = {column for joined in plan.columns.values() for column in columns_in(joined, source)}
+    parents = {source.parents.get(column) for column in used}
+    return [c for c in source.columns if c not in used | parents and source.parents.get(c) not in used]
 
-    def lacking(kind: Kind) -> list[tuple[str, ...]]:
-        return [fields for fields in kind.required() if mapped[kind.name].isdisjoint(fields)]
 
-    resembled = [kind for kind in KINDS.values() if not mapped[kind.name].isdisjoint(kind.distinctive)]
-    fitting = [kind for kind in named or resembled if not lacking(kind)]
-    fitting.sort(key=lambda kind: -len(mapped[kind.name]))
-    listed = ", ".join(repr(column[:40]) for column in columns[:40])
-    if named and not fitting:
-        fields = lacking(named[0])[0]
+def _sole(kind: Kind, field: str, found: list[str], source: Source) -> str:
+    # A second title or description is a matter of taste, and any id of a pledge tells it from the others.
+    harmless = kind.forms.get(field) in (Form.TEXT, Form.JSON) or (kind.name, field) == ("pledges", "id")
+    first, *others = found
+    rivals = [other for other in others if not harmless and source.samples[other] != source.samples[first]]
+    if rivals or source.columns.count(first) > 1:
         raise InvalidError(
-            f"{named[0].name} need a column for {' or '.join(fields)}, and the columns are {listed}; "
-            f"name it with --map {fields[0]}=COLUMN{'' if given else ', or give another --kind'}"
+            f"the columns {first!r} and {[*rivals, first][0]!r} could each be {field}; "
+            f"rename one, or choose with --map {field}=COLUMN"
         )
-    # Pledges whose backer column has an unknown name still have an id and a date, as other kinds do.
-    doubtful = not named and fitting and len(mapped["pledges"]) > len(mapped[fitting[0].name])
-    tied = not named and len(fitting) > 1 and len(mapped[fitting[0].name]) == len(mapped[fitting[1].name])
-    if not fitting or doubtful or tied:
-        raise UnknownKindError(
-            f"neither its name nor its columns ({listed}) tell what it holds; "
-            "give --kind projects, pledges, rewards, backers or memberships"
+    return first
+
+
+def _companions(
+    kind: Kind, field: str, column: str | None, source: Source, spellings: Mapping[str, str]
+) -> list[str]:
+    """Further columns that a field needs: flags for a state, a time of day, or a type that says "refund"."""
+    samples = source.samples
+    if field == "state":
+        return [other for other in source.columns if evidence.flagged_state(other, source, spellings)]
+    if column and field == "amount":
+        types = (other for other in source.columns if words_of(other)[-1:] in (("type",), ("kind",)))
+        return [other for other in types if share(samples[other], REFUND_TYPES)]
+    if column and kind.forms[field] is Form.TIME and not share(samples[column], r".*:.*|\d{9,}"):
+        twin, after = plain_name(column).replace("date", "time"), source.columns.index(column) + 1
+        near = [other for other in source.columns if plain_name(other) == twin] + source.columns[after:][:1]
+        return [other for other in near if share(samples[other], evidence.CLOCK) > MOST][:1]
+    return []
+
+
+def _unit(form: Form | None, field: str, column: str, source: Source, plan: FileOptions) -> str | None:
+    """What the column's name says of its amounts' unit, or of its times' zone."""
+    words, note = words_of(column), "".join(re.findall(r"[(\[\uff08](.*?)[)\]\uff09]", column)[:1]).strip()
+    if form is Form.TIME:
+        hours = ZONE_HOURS.get(note.upper())
+        if hours == 0 or words[-1:] in (("utc",), ("gmt",)):
+            return "UTC"
+        if re.fullmatch(r"(UTC|GMT) ?[+-][\d:]+|[A-Z][a-z]+/[A-Z]\w+|CET|EET|WET", note):
+            return note
+        if re.fullmatch(r"[A-Z]{1,3}T|(?i:.*(pacific|eastern|central).*)", note) and plan.timezone == "UTC":
+            raise InvalidError(
+                f"{column!r} names a zone; give it as --unit {field}=America/New_York or the like"
+            )
+    elif form is Form.MONEY:
+        unit = next((word for word in words if word in UNITS), None)
+        is_known = not re.search(r"\w", note) or _currency(column, source, FileOptions())
+        if (not unit and not is_known) or (
+            unit and _WITHOUT_CENTS & {*_currencies_in(source, plan), *map(str.upper, words)}
+        ):
+            raise InvalidError(
+                f"the unit of {column!r} is not clear; give --unit {field}=1, cents or a factor"
+            )
+        return unit
+    return None
+
+
+def _currency(column: str, source: Source, plan: FileOptions) -> str | None:
+    """From a name such as `Amount (EUR)`."""
+    words = *re.findall(r"[A-Z]*[$€£₹]", column), *map(str.upper, words_of(column))
+    code = next((SIGNS.get(word, word) for word in words if word in CURRENCIES or word in SIGNS), None)
+    code = code or "".join(re.findall(r"\(([A-Z]{3})\)", column)[:1]) or None
+    if code and (others := _currencies_in(source, plan) - {code}):
+        raise InvalidError(f"{column!r} is in {code}, not {min(others)}; say which with --set currency=CODE")
+    return code
+
+
+def _currencies_in(source: Source, plan: FileOptions) -> set[str]:
+    named = source.samples.get(plan.columns.get("currency", ""), [])
+    return {str(code).upper() for code in (*named, plan.constants.get("currency")) if code}
+
+
+def _separator(kind: Kind, field: str, column: str, source: Source) -> str | None:
+    """Within the cells, if they hold lists."""
+    texts, words = source.samples[column], words_of(column)
+    is_link = field in ("backer_id", "project_id") and kind.name in ("pledges", "memberships")
+    found = next((mark for mark in "|;," if any(mark in text for text in texts)), None)
+    if share(texts, r"(?s)\[.*\]|\{[^:]*\}") > 0.5 and (is_link or field.startswith("attributes.")):
+        return ","
+    if field in ("tags", "members") or (is_link and words and words[-1].endswith("s")):
+        return found or (" " if field == "members" else None)
+    if is_link and found and share(texts, r"[^\s,;|]*\d[^\s,;|]*([,;|] ?[^\s,;|]*\d[^\s,;|]*)+") > 0.1:
+        raise InvalidError(
+            f"{column!r} may hold lists; give --split '{field}={found}', or --split {field}= if not"
         )
-    return fitting[0]
+    return None

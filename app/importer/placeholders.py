@@ -23,6 +23,12 @@ def has_placeholders(connection: Connection) -> bool:
     return any_row(connection, _IS_PLACEHOLDER)
 
 
+def currencies(connection: Connection) -> dict[str, str | None]:
+    return dict(
+        connection.execute(select(_project.id, _project.currency).where(_project.currency != "")).all()
+    )
+
+
 def unrecorded(connection: Connection, project_ids: Collection[str]) -> set[str]:
     recorded = connection.scalars(select(_project.id).where(among(connection, _project.id, project_ids)))
     return set(project_ids).difference(recorded)

@@ -9,48 +9,52 @@ from pathlib import Path
 from app.domain.errors import InvalidError, NotFoundError
 from app.domain.rows import Outcome
 from app.importer import placeholders
+from app.importer.detection import UnknownKindError, named_kinds
 from app.importer.kinds import KINDS
 from app.importer.loading import prepare
-from app.importer.mapping import UnknownKindError, plain_name
-from app.importer.options import ImportOptions
+from app.importer.mapping import field_of
+from app.importer.options import SKIP, FileOptions, ImportOptions, options_for, save_mapping
 from app.importer.rejects import Rejection, Rejects
-from app.importer.sources import is_data_file
-from app.importer.staging import Staged, stage
+from app.importer.sources import Input, is_data_file
+from app.importer.staging import Staged, Stager
 from app.importer.throttle import Throttle
-from app.importer.validation import check_batch
-from app.importer.values import state_spellings
+from app.importer.totals import Totals
+from app.importer.validation import check_batch, derive_ids, latest_only, settle_signs
 from app.numerics.parallel import Progress, silent
 from app.services.deployment import Deployment
 from app.store.files.engine import Engine, open_engine
+from app.store.files.workbook import sheets_of
 from app.store.files.writer import ending_of
+from app.store.sql import records, tables
 from app.store.sql.merge import Arrival
 from app.store.sql.privacy import REJECTS_NAME
 
 __all__ = ["FileSummary", "ImportOptions", "ImportSummary", "import_paths"]
 
 REJECTS_SHOWN = 10
+IDS_COMPARED = 1_000  # of each file, with the stored pledges
 _NO_OPTIONS = ImportOptions()
-_DUMP_KINDS = ("erasures", "exposures")  # a folder with files of these kinds is a dump
 
 
 @dataclass(frozen=True)
 class FileSummary:
     path: Path
     kind: str
-    mapping: dict[str, str]  # the column of each field that has one
+    plan: FileOptions
     ignored: list[str]
     notes: list[str]
+    rejected: int
     new: int
     updated: int
     unchanged: int  # the stored record says the same
     stale: int  # the stored record, or another row of the file, is newer
     erased: int  # about a backer who was erased
-    rejected: int
 
 
 @dataclass(frozen=True)
 class ImportSummary:
     files: list[FileSummary]
+    totals: Totals
     notes: list[str]
     first_rejections: list[Rejection]
     rejects_path: Path | None
@@ -71,25 +75,19 @@ def import_paths(
     _check_options(options, found)
     with open_engine() as engine:
         run = _Import(deployment, engine, Rejects(engine), options, progress, deployment.now())
-        files = run.read(found)
-        outcomes = run.load(files)
+        files, totals = run.read(found), Totals(deployment.now(), deployment.read(placeholders.currencies))
+        outcomes = run.load(files, totals)
+        totals.find_largest_backer(engine, files)
         rejected = run.rejects.counts()
         rejects_path = options.rejects or (deployment.settings.data_dir / REJECTS_NAME if rejected else None)
         if rejects_path:
             run.rejects.save(rejects_path)
-        summaries = [
-            FileSummary(
-                *(file.path, file.kind.name, file.mapping, file.ignored, file.notes),
-                new=counts[Outcome.CREATED],
-                updated=counts[Outcome.UPDATED],
-                unchanged=counts[Outcome.DUPLICATE],
-                stale=counts[Outcome.STALE],
-                erased=counts[Outcome.ERASED],
-                rejected=rejected.get(str(file.path), 0),
-            )
-            for file, counts in zip(files, outcomes, strict=True)
-        ]
-        return ImportSummary(summaries, run.notes, run.rejects.first(REJECTS_SHOWN), rejects_path)
+        summaries = []
+        for file, counts in zip(files, outcomes, strict=True):
+            path = file.origin.path
+            about = path, file.kind.name, file.plan, file.ignored, file.notes, rejected.get(str(path), 0)
+            summaries.append(FileSummary(*about, *(counts[outcome] for outcome in Outcome)))
+        return ImportSummary(summaries, totals, run.notes, run.rejects.first(REJECTS_SHOWN), rejects_path)
 
 
 def _files_in(paths: Iterable[Path]) -> dict[Path, bool]:
@@ -103,7 +101,9 @@ def _files_in(paths: Iterable[Path]) -> dict[Path, bool]:
         elif inside := sorted(filter(is_data_file, path.iterdir())):
             found = {**found, **{file: found.get(file, False) for file in inside}}
         else:
-            raise NotFoundError(f"{path}: the folder has no CSV, TSV, JSON, JSON Lines or Parquet file")
+            raise NotFoundError(
+                f"{path}: the folder has no CSV, TSV, JSON, JSON Lines, Parquet or Excel file"
+            )
     return found
 
 
@@ -113,10 +113,15 @@ def _check_options(options: ImportOptions, files: Iterable[Path]) -> None:
         if options.rejects.resolve() in map(Path.resolve, files):
             cause = f"--rejects would overwrite {options.rejects}, which is among the files to import"
             raise InvalidError(cause)
-    known = state_spellings("projects", {}) | state_spellings("pledges", {})
-    for state in options.states.values():
-        if plain_name(state) not in known:
-            raise InvalidError(f"--state: {state!r} is none of {', '.join(dict.fromkeys(known.values()))}")
+
+
+def _check_used(options: FileOptions, files: Sequence[Staged]) -> None:
+    for name in options.columns.keys() - {name for file in files for name in file.maps_used}:
+        pair = f"{name}={options.columns[name]}"
+        raise InvalidError(f"--map {pair}: no file has that column and is of a kind with that field")
+    for name in (*options.constants, *options.units, *options.lists):
+        if not any(field_of(name, file.kind) for file in files):
+            raise InvalidError(f"no file is of a kind with the field {name!r}")
 
 
 @dataclass
@@ -130,52 +135,96 @@ class _Import:
     notes: list[str] = field(default_factory=list)
 
     def read(self, found: dict[Path, bool]) -> list[Staged]:
-        files, skipped, for_sqlite = [], [], self.deployment.database.is_sqlite
-        for number, (path, named) in enumerate(found.items()):
-            self.progress(f"reading {path.name}", number / len(found))
+        stager, options = Stager(self.engine, self.rejects, self.deployment.database.is_sqlite), self.options
+        inputs = [Input(path, sheet) for path in found for sheet in sheets_of(path)]
+        named = {(one.file.parent, kinds[0]) for one in inputs if (kinds := named_kinds(one))}
+        files, skipped, decided = [], [], {one.path.name: FileOptions(SKIP) for one in inputs}
+        for number, origin in enumerate(inputs):
+            self.progress(f"reading {origin.path.name}", number / len(inputs))
+            if (own := options_for(origin.path.name, options)).kind == SKIP:
+                continue
+            if own.kind not in (None, *KINDS):
+                raise InvalidError(f"--kind is one of {', '.join(KINDS)}")
+            is_asked_for = found[origin.file] and not origin.sheet
+            taken = [kind for folder, kind in named if folder == origin.file.parent and not is_asked_for]
             try:
-                table = f"file{number}"
-                files.append(stage(self.engine, self.rejects, path, table, self.options, for_sqlite))
+                files.append(stager.stage(origin, f"file{number}", own, KINDS.get(own.kind or ""), taken))
             except UnknownKindError as error:
-                if named:
+                if is_asked_for:
                     raise
-                self.rejects.forget(path)
+                self.rejects.forget(origin.path)
                 skipped.append(error)
+                continue
+            decided[origin.path.name] = files[-1].plan
+            if options.mapping:
+                _check_used(own, files[-1:])
         if skipped and not files:
             raise skipped[0]
         self.notes += [f"Skipped {error}" for error in skipped]
-        for name in self.options.columns.keys() - {name for file in files for name in file.maps_used}:
-            pair = f"{name}={self.options.columns[name]}"
-            raise InvalidError(f"--map {pair}: no file has that column and is of a kind with that field")
+        _check_used(options, files)
+        self._check_ids([file for file in files if file.kind.name == "pledges" and "id" in file.fields])
+        if options.save_mapping:
+            save_mapping(options.save_mapping, decided)
         return sorted(files, key=lambda file: list(KINDS).index(file.kind.name))
 
-    def load(self, files: Sequence[Staged]) -> list[Counter[Outcome]]:
+    def _check_ids(self, files: Sequence[Staged]) -> None:
+        """Pledges of two campaigns that have one id would overwrite each other."""
+        if not (files := [file for file in files if not file.dumped and not file.plan.allow_moves]):
+            return
+        given = " UNION ALL ".join(
+            f"SELECT id, project_id FROM {file.table} WHERE id <> ''" for file in files
+        )
+        some = dict(self.engine.run(f"FROM ({given}) LIMIT {IDS_COMPARED}"))
+        stored = self.deployment.read(records.rows_with, tables.pledges.c.id, some)
+        moved = [(row.id,) for row in stored if row.project_id != some[row.id]]
+        clashing = moved if 2 * len(moved) > len(stored) else []
+        if len(files) > 1 or files[0].has_repeats:
+            shared = f"SELECT id FROM ({given}) GROUP BY id HAVING min(project_id) <> max(project_id)"
+            clashing += self.engine.run(f"{shared} ORDER BY id LIMIT 1")
+        for (key,) in clashing:
+            column, project = map(files[-1].plan.columns.get, ("id", "project_id"))
+            raise InvalidError(
+                f"{files[-1].origin.path}: the id {key!r} in {column!r} is in two campaigns. If each numbers "
+                f"its own pledges, give --map 'pledges.id={f'{project}+{column}' if project else ''}'; "
+                "if pledges moved, give --allow-moves"
+            )
+
+    def load(self, files: Sequence[Staged], totals: Totals) -> list[Counter[Outcome]]:
         database = self.deployment.database
         throttle = Throttle(database, self.deployment.now, self.options.dry_run)
         outcomes: list[Counter[Outcome]] = []
         pledged: set[str] = set()
         recorded: set[str] = set()
         has_placeholders = False
-        kinds = {(file.path.parent, file.kind.name) for file in files}
         for number, file in enumerate(files):
-            is_dump = all((file.path.parent, kind) in kinds for kind in _DUMP_KINDS)
             # A microsecond apart, so that of two files' undated versions the later file's wins every time.
-            arrival = Arrival(self.started_at - (len(files) - 1 - number), file.saved_at, is_dump)
+            arrival = Arrival(
+                self.started_at - (len(files) - 1 - number), file.saved_at, file.origin.is_in_dump
+            )
             outcomes.append(Counter())
             for done, batch in file.batches(self.engine, throttle.rows):
-                self.progress(f"loading {file.path.name}", done)
+                self.progress(f"loading {file.origin.path.name}", done)
                 columns = check_batch(file, batch, self.rejects, arrival)
                 if file.kind.name == "pledges":
                     pledged.update(columns["project_id"])
+                    if None in columns["id"]:
+                        derive_ids(columns)
                 elif file.kind.name == "projects":
                     recorded.update(columns["id"])
                     has_placeholders |= placeholders.PLACEHOLDER_TIME in columns["updated_at"]
+                columns, superseded = latest_only(file.kind, columns)
+                outcomes[-1] += superseded
                 if rows := len(next(iter(columns.values()))):
-                    put = prepare(database, file.kind, columns, file.mapping)
+                    if "currency" in file.fields and not file.dumped:
+                        settle_signs(columns, totals.currencies)
+                    totals.add(file.kind.name, columns)
+                    put = prepare(database, file.kind, columns, file.fields)
                     outcomes[-1].update(throttle.write(put, arrival, rows))
         if recorded and not has_placeholders:  # a dump's placeholders are not real projects
             self._close_placeholders(throttle)
-        self._add_placeholders(throttle, pledged - recorded, any(kind == "projects" for _, kind in kinds))
+        self._add_placeholders(
+            throttle, pledged - recorded, any(file.kind.name == "projects" for file in files)
+        )
         return outcomes
 
     def _close_placeholders(self, throttle: Throttle) -> None:

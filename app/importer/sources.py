@@ -3,37 +3,51 @@
 import gzip
 import io
 import zlib
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import duckdb
+import orjson
 
 from app.domain.errors import InvalidError
 from app.importer.csv_reader import copy_table, numbered_scan
 from app.importer.json_reader import DOCUMENTS, copy_json, parsed, pointer, read_documents
+from app.importer.kinds import KINDS, is_known_column
 from app.importer.lines import lines_of, pieces_of
-from app.importer.options import ImportOptions
+from app.importer.options import FileOptions
 from app.importer.rejects import Rejects
 from app.store.files.engine import Engine, first_line, identifier, iso_text, parquet_scan
+from app.store.files.workbook import WORKBOOKS, sheet_lines
 from app.store.files.writer import DUMP_COLUMN, unescape_formula
 
 SAMPLE_ROWS = 500
+NULLS = ("NULL", r"\N", "null", "NA", "None", "0000-00-00", "0000-00-00 00:00:00")  # of databases and R
 
 Syntax = Literal["table", "json", "parquet"]
 _SYNTAXES: dict[str, Syntax] = {
-    **dict.fromkeys((".csv", ".tsv", ".tab"), "table"),
+    **dict.fromkeys((".csv", ".tsv", ".tab", *WORKBOOKS), "table"),
     **dict.fromkeys((".json", ".jsonl", ".ndjson"), "json"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
 }
-_WORKBOOK = "a workbook cannot be read; save the sheet as CSV (UTF-8)"
-_ARCHIVE = "only gzip is unpacked; unpack it first"
-_UNREADABLE = {
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods", ".numbers"), _WORKBOOK),
-    **dict.fromkeys((".zip", ".tar", ".tgz", ".7z", ".bz2", ".xz", ".zst"), _ARCHIVE),
-}
+_ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".bz2", ".xz", ".zst", ".numbers")
+
+
+class Input(NamedTuple):
+    file: Path
+    sheet: str | None = None  # of a workbook that has several
+
+    @property
+    def path(self) -> Path:
+        return self.file if self.sheet is None else Path(f"{self.file}#{self.sheet.replace('/', ' ')}")
+
+    @property
+    def is_in_dump(self) -> bool:
+        return all(self.file.with_stem(kind).exists() for kind in ("erasures", "exposures"))
 
 
 @dataclass(frozen=True)
@@ -43,9 +57,11 @@ class Source:
     cells: dict[str, str]  # the SQL for each column's text
     syntax: Syntax
     separator: str = ""
-    parents: dict[str, str] = field(default_factory=dict)  # of the columns that are keys inside another
-    not_json: frozenset[str] = frozenset()  # columns that were seen to hold something else than JSON
     verbatim: bool = False  # as a dump wrote it, so every value means just what it says
+    dumped: bool = False  # by any release, and perhaps saved again since: there is nothing to infer
+    saved_at: int = 0
+    parents: dict[str, str] = field(default_factory=dict)  # of the columns that are keys inside another
+    samples: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # of filled cells
 
 
 def _suffix(path: Path) -> str:
@@ -57,16 +73,20 @@ def is_data_file(path: Path) -> bool:
     return _suffix(path) in _SYNTAXES and not path.name.startswith((".", "~$")) and path.is_file()
 
 
-def open_source(engine: Engine, rejects: Rejects, path: Path, options: ImportOptions) -> Source:
+def open_source(engine: Engine, rejects: Rejects, origin: Input, options: FileOptions) -> Source:
     """It replaces the source opened before."""
-    if advice := _UNREADABLE.get(_suffix(path)):
-        raise InvalidError(advice)
+    if (suffix := _suffix(origin.file)) in _ARCHIVES:
+        raise InvalidError("only gzip is unpacked; unpack it first, or save it as CSV")
+    saved_at = origin.file.stat().st_mtime_ns // 1000
     try:
-        if _SYNTAXES.get(_suffix(path)) == "parquet":
-            source = _open_parquet(engine, path)
+        if _SYNTAXES.get(suffix) == "parquet":
+            source = _open_parquet(engine, origin.file)
         else:
-            source = _open_text(engine, rejects, path, options)
-        return _as_dumped(source) if DUMP_COLUMN in source.columns else _with_inner_keys(engine, source)
+            source = _open_text(engine, rejects, origin, options)
+        source = replace(source, saved_at=saved_at)
+        if DUMP_COLUMN in source.columns:
+            return _as_dumped(source)
+        return replace(source, dumped=True) if origin.is_in_dump else _sampled(engine, source)
     except UnicodeError:
         raise InvalidError(
             f"it is not {options.encoding} text; name its encoding, such as --encoding cp1252 (Excel's "
@@ -96,22 +116,29 @@ def _open_parquet(engine: Engine, path: Path) -> Source:
     return Source(relation, list(cells), cells, "parquet")
 
 
-def _open_text(engine: Engine, rejects: Rejects, path: Path, options: ImportOptions) -> Source:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    copy_path, reject = engine.copy_path, partial(rejects.add, path)
-    with opener(path, "rb") as file, copy_path.open("w", -1, "utf-8", newline="") as copy:
+def _pieces(origin: Input, encoding: str) -> Iterator[str]:
+    if _suffix(origin.file) in WORKBOOKS:
+        yield from sheet_lines(origin.file, origin.sheet)
+        return
+    opener: Any = gzip.open if origin.file.suffix.lower() == ".gz" else open
+    with opener(origin.file, "rb") as file:
         # A dump that a spreadsheet has saved again has other line ends, and is tidied like any table.
         verbatim = file.peek(io.DEFAULT_BUFFER_SIZE).partition(b"\n")[0].endswith(f",{DUMP_COLUMN}".encode())
-        pieces = pieces_of(io.TextIOWrapper(file, options.encoding, newline="\n" if verbatim else None))
-        first = next(pieces, "").removeprefix("\ufeff")
-        if "\0" in first[:4]:  # UTF-16 with no byte-order mark is valid UTF-8
-            raise UnicodeError
-        pieces = chain([first] if first else [], pieces)
-        syntax = _SYNTAXES.get(_suffix(path), "json" if first.startswith(("{", "[")) else "table")
+        yield from pieces_of(io.TextIOWrapper(file, encoding, newline="\n" if verbatim else None))
+
+
+def _open_text(engine: Engine, rejects: Rejects, origin: Input, options: FileOptions) -> Source:
+    path, copy_path, pieces = origin.path, engine.copy_path, _pieces(origin, options.encoding)
+    first, reject = next(pieces, "").removeprefix("\ufeff"), partial(rejects.add, path)
+    if "\0" in first[:4]:  # UTF-16 with no byte-order mark is valid UTF-8
+        raise UnicodeError
+    pieces, verbatim = chain([first] if first else [], pieces), first.endswith(f",{DUMP_COLUMN}\n")
+    syntax = _SYNTAXES.get(_suffix(origin.file), "json" if first.startswith(("{", "[")) else "table")
+    with copy_path.open("w", -1, "utf-8", newline="") as copy:
         if syntax == "json":
             line_by_line = copy_json(pieces, copy, reject)
         else:
-            header = copy_table(lines_of(pieces), copy, options, reject, verbatim)
+            header = copy_table(lines_of(pieces), copy, partial(is_known_column, options), reject, verbatim)
     if syntax == "json":
         cells = read_documents(engine, rejects, path, copy_path, line_by_line)
         return Source(DOCUMENTS, list(cells), cells, "json")
@@ -119,33 +146,40 @@ def _open_text(engine: Engine, rejects: Rejects, path: Path, options: ImportOpti
     names = [f"c{index}" for index in range(len(columns))]
     relation = numbered_scan(copy_path, names, header.separator, '"')
     cells = dict(zip(columns, names, strict=True))
-    return Source(relation, columns, cells, "table", header.separator, verbatim=verbatim)
+    return Source(relation, columns, cells, "table", header.separator, verbatim)
 
 
 def _as_dumped(source: Source) -> Source:
     columns = [column for column in source.columns if column != DUMP_COLUMN]
     if source.syntax != "table":
-        return replace(source, columns=columns, verbatim=True)
+        return replace(source, columns=columns, verbatim=True, dumped=True)
     cells = {name: unescape_formula(source.cells[name]) for name in columns}
-    return replace(source, columns=columns, cells=cells)
+    return replace(source, columns=columns, cells=cells, dumped=True)
 
 
-def _with_inner_keys(engine: Engine, source: Source) -> Source:
-    """Offer the keys of a column of JSON objects as columns: `creator.id`, `category.name`."""
+def _sampled(engine: Engine, source: Source) -> Source:
+    """The keys of a column of JSON objects are offered as columns too: `creator.id`, `category.name`."""
     if not source.cells:
         return source
-    listed = ", ".join(f"{cell} AS s{index}" for index, cell in enumerate(source.cells.values()))
-    samples = engine.columns(f"SELECT {listed} FROM {source.relation} LIMIT {SAMPLE_ROWS}")
-    cells, parents, not_json = dict(source.cells), {}, set()
-    for (column, cell), sample in zip(source.cells.items(), samples, strict=True):
-        values = [parsed(text) for text in sample if text]
-        objects = [value for value in values if isinstance(value, dict)]
-        if 2 * values.count(None) > len(values):
-            not_json.add(column)
-        elif 2 * len(objects) > len(values):
+    filled = {name: f"nullif(left(trim({cell}), 100000), '')" for name, cell in source.cells.items()}
+    listed = ", ".join(f"{cell} AS s{index}" for index, cell in enumerate(filled.values()))
+    head = engine.columns(f"SELECT {listed} FROM {source.relation} LIMIT {SAMPLE_ROWS}")
+    samples = {name: [text for text in texts if text] for name, texts in zip(filled, head, strict=True)}
+    # A column that is blank or constant at first may be sorted, with the refunds at the end.
+    own = {field for kind in KINDS.values() for field in kind.fields}
+    if len(head[0]) == SAMPLE_ROWS and (late := [n for n in filled.keys() - own if len({*samples[n]}) < 3]):
+        common = ", ".join(f"coalesce(approx_top_k({filled[name]}, 10), [])" for name in late)
+        for name, texts in zip(late, engine.run(f"SELECT {common} FROM {source.relation}")[0], strict=True):
+            samples[name] = texts
+    cells, parents = dict(source.cells), {}
+    for column, cell in source.cells.items():
+        samples[column] = [text for text in samples[column] if text not in NULLS]
+        objects = [value for value in map(parsed, samples[column]) if isinstance(value, dict)]
+        if 2 * len(objects) > len(samples[column]):
             is_object = f"starts_with({cell}, '{{') AND json_valid({cell})"
             for key in dict.fromkeys(key for value in objects for key in value if "\0" not in key):
                 name, inner = f"{column}.{key}", f"json_extract_string({cell}, {pointer(key)})"
                 cells[name], parents[name] = f"CASE WHEN {is_object} THEN {inner} ELSE {cell} END", column
-    columns = [*source.columns, *parents]
-    return replace(source, columns=columns, cells=cells, parents=parents, not_json=frozenset(not_json))
+                held = (value[key] for value in objects if value.get(key) is not None)
+                samples[name] = [one if type(one) is str else orjson.dumps(one).decode() for one in held]
+    return replace(source, columns=[*source.columns, *parents], cells=cells, parents=parents, samples=samples)

@@ -11,6 +11,9 @@ from app.importer.values import Readings
 
 DOUBTFUL_TIME = r"^(\d{1,2}[-/.]\s?\d{1,2}[-/.]|\d{1,8}([.,]\d+)?$)"
 CLOCK = r"[ T,]+\d{1,2}:\d\d.*"
+ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2}
+ZONE_HOURS |= {"EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 
 _SPREADSHEET_DAY_ZERO = datetime(1899, 12, 30)
 _SMALLEST_EPOCH = 10**8  # 1973. A smaller number may well be a spreadsheet's count of days
@@ -21,15 +24,17 @@ _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?(e\+?\d{1,2})?")
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>.+?)"
     r"(?:(?:t|,? (?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
-    r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<utc>z|utc|gmt)?"
-    r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?)?"
+    r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,5})? ?"
+    # After an offset, Go, JavaScript and Java also name the zone. Unix and Twitter end with the year.
+    r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [a-z]{3,5}| ?[(\[].*[)\]])?)?"
+    r"(?P<year> \d{4})?)?"
 )
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)\.?")
 # 24-01-31 could start with its year, so dashes need all four digits.
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|(?<!-)\d\d)")
 _DAY, _MONTH, _YEAR = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]+)\.?", r"(?P<year>\d{4}|\d\d)"
 _NAMED = [re.compile(rf"{start},?[- /]{_YEAR}") for start in (f"{_DAY}[- /]{_MONTH}", f"{_MONTH}[- /]{_DAY}")]
-_NOT_A_DATE = "not a date; write it like 2024-01-31 or 2024-01-31T18:30:00Z"
+_NOT_A_DATE = "not a date; write it like 2024-01-31 or 2024-01-31T18:30:00Z, or name its zone with --timezone"
 
 
 def plain_time(zone: tzinfo) -> str:
@@ -42,12 +47,12 @@ def plain_time(zone: tzinfo) -> str:
 def time_readings(text: str, zone: tzinfo) -> Readings:
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
     readings: Readings = {}
-    with suppress(ValueError, OverflowError):
+    with suppress(ValueError, OverflowError, KeyError):
         if _NUMBER.fullmatch(text):
             readings = _number_readings(text, zone)
         elif match := _MOMENT.fullmatch(text):
-            clock = _clock(match, zone)
-            readings = {style: datetime.combine(day, clock) for style, day in _days(match["date"]).items()}
+            clock, days = _clock(match, zone), _days(match["date"] + (match["year"] or ""))
+            readings = {style: datetime.combine(day, clock) for style, day in days.items()}
     if not readings:
         raise ValueError(_NOT_A_DATE)
     return readings
@@ -79,9 +84,16 @@ def _clock(match: re.Match[str], zone: tzinfo) -> time:
     if match["sign"]:
         offset = timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
         zone = timezone(-offset if match["sign"] == "-" else offset)
-    elif match["utc"]:
-        zone = UTC
+    elif name := match["zone"]:
+        zone = _abbreviated(name.upper(), zone)
     return time(hour, minute, second, int((match["part"] or "")[:6].ljust(6, "0")), zone)
+
+
+def _abbreviated(name: str, zone: tzinfo) -> tzinfo:
+    """CST and IST each stand for several zones, so only the file's own zone can tell."""
+    own = (datetime(2025, month, 1, tzinfo=zone) for month in (1, 7))
+    offsets = {moment.tzname(): moment.utcoffset() for moment in own}
+    return timezone(offsets.get(name) or timedelta(hours=ZONE_HOURS[name]))
 
 
 def _year(digits: str) -> int:

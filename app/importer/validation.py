@@ -1,6 +1,7 @@
 """Checking a batch against the records' rules a column at a time, which is far quicker than row by row."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import compress
@@ -11,12 +12,14 @@ import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from app.domain.fields import Form
-from app.domain.records import NO_PLEDGER, derive_pledge_id
+from app.domain.records import derive_pledge_id
+from app.domain.rows import Outcome
 from app.domain.values import describe, future_update
 from app.importer.conventions import Parser
 from app.importer.kinds import Kind
 from app.importer.rejects import Rejects
 from app.importer.staging import Staged
+from app.importer.values import SHARED_SIGNS
 from app.store.sql.merge import Arrival
 
 Columns = dict[str, list[Any]]
@@ -67,25 +70,27 @@ def check_batch(staged: Staged, batch: Columns, rejects: Rejects, arrival: Arriv
     columns: Columns = {}
     causes: Causes = defaultdict(list)
     for field, info in kind.fields.items():
-        if field not in staged.mapping:
+        if field not in batch:
             columns[field] = [info.get_default()] * count
             continue
         columns[field], bad = _check_column(kind, field, batch[field], staged.parsers.get(field))
         for index, cause in bad.items():
-            causes[index].append(f"{staged.mapping[field]}: {cause}")
-    if "updated_at" in staged.mapping:
-        _check_updates(staged.mapping["updated_at"], columns["updated_at"], arrival, causes)
-    if kind.name == "pledges":
-        _finish_pledges(columns, causes)
+            causes[index].append(f"{staged.plan.columns.get(field) or field}: {cause}")
+    # Dated ahead, a version or an interaction would outrank those to come.
+    if (dated := "created_at" if kind.name == "interactions" else "updated_at") in batch:
+        _check_updates(staged.plan.columns.get(dated, dated), columns[dated], arrival, causes)
     if not causes:
         return columns
 
     for index, found in causes.items():
-        record = orjson.dumps({field: batch[field][index] for field in staged.mapping}).decode()
+        record = orjson.dumps({field: batch[field][index] for field in staged.fields}).decode()
         opening = "its columns look shifted: " if len(found) >= _SHIFTED else ""
-        rejects.add(staged.path, batch["line"][index], opening + "; ".join(found), record)
-    valid = [index not in causes for index in range(count)]
-    return {field: list(compress(values, valid)) for field, values in columns.items()}
+        rejects.add(staged.origin.path, batch["line"][index], opening + "; ".join(found), record)
+    return _kept(columns, [index not in causes for index in range(count)])
+
+
+def _kept(columns: Columns, flags: list[bool]) -> Columns:
+    return {field: list(compress(values, flags)) for field, values in columns.items()}
 
 
 def _check_updates(column: str, times: list[Any], arrival: Arrival, causes: Causes) -> None:
@@ -98,13 +103,36 @@ def _check_updates(column: str, times: list[Any], arrival: Arrival, causes: Caus
                 causes[index].append(f"{column}: {cause}")
 
 
-def _finish_pledges(columns: Columns, causes: Causes) -> None:
-    if None in columns["backer_id"]:
-        telling = itemgetter("id", "backer_id", "group_id", "created_at")(columns)
-        for index, cells in enumerate(zip(*telling, strict=True)):
-            if cells == (None,) * 4 and index not in causes:
-                causes[index].append(NO_PLEDGER)
-    if None in columns["id"]:
-        content = itemgetter("project_id", "backer_id", "group_id", "amount", "reward_id", "created_at")
-        derived_ids = map(derive_pledge_id, *content(columns))
-        columns["id"] = [own or derived for own, derived in zip(columns["id"], derived_ids, strict=True)]
+def settle_signs(columns: Columns, currencies: Mapping[str, str | None]) -> None:
+    """`$` is the project's currency if that is a dollar or unknown, and otherwise the usual one."""
+    for index, sign in enumerate(columns["currency"]):
+        if codes := SHARED_SIGNS.get(sign):
+            own = currencies.get(columns["project_id"][index]) if "project_id" in columns else None
+            columns["currency"][index] = None if own is None or own in codes else codes[:3]
+
+
+def derive_ids(columns: Columns) -> None:
+    """For pledges that have none. Equal rows are separate gifts, unless dated ones show a change of state."""
+    content = itemgetter("project_id", "backer_id", "group_id", "amount", "reward_id", "created_at")
+    ids, seen = columns["id"], dict[Any, int]()
+    for index, derived in enumerate(map(derive_pledge_id, *content(columns))):
+        if ids[index] is None:
+            key = (derived, columns["state"][index]) if columns["updated_at"][index] else derived
+            seen[key] = count = seen.get(key, 0) + 1
+            ids[index] = derived if count == 1 else f"{derived}-{count}"
+
+
+def latest_only(kind: Kind, columns: Columns) -> tuple[Columns, Counter[Outcome]]:
+    """Each record's row with the greatest `updated_at`, or else the last; and the others' outcomes."""
+    keys = (
+        list(zip(columns["project_id"], columns["id"], strict=True))
+        if kind.name == "rewards"
+        else columns.get("id", [])
+    )
+    if not kind.record or len(set(keys)) == len(keys):
+        return columns, Counter()
+    rows, times = list(zip(*columns.values(), strict=True)), columns["updated_at"]
+    winners = {keys[at]: at for at in sorted(range(len(keys)), key=lambda at: times[at] or 0)}
+    wins = [winners[key] == at for at, key in enumerate(keys)]
+    same = (rows[at] == rows[winners[key]] for at, key in enumerate(keys) if not wins[at])
+    return _kept(columns, wins), Counter(Outcome.DUPLICATE if one else Outcome.STALE for one in same)

@@ -8,38 +8,61 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any
-
-from app.importer.mapping import plain_name
 
 Readings = dict[str | None, Any]
 """By convention. The key None: every convention reads it this way."""
 
 DOUBTFUL_NUMBER = r"[.,]\d{3}(\D|$)"
 CURRENCY_SIGN = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿₱₦₴]|\b[A-Z]{3}\b|\b(?:kr|zł|Kč|Fr)\.?"
+NEGATIVE = "^\\D*[-\u2212(].*\\d|\\d-$"
+UNITS = {"cents": "0.01", "cent": "0.01", "pence": "0.01", "minor": "0.01", "thousands": "1000", "k": "1000"}
+SHARED_SIGNS = {"$": "USD CAD AUD NZD MXN SGD HKD ARS CLP COP", "¥": "JPY CNY", "KR": "SEK NOK DKK ISK"}
+SIGNS = {"€": "EUR", "£": "GBP", "US$": "USD", "CA$": "CAD", "C$": "CAD", "AU$": "AUD", "A$": "AUD"}
+SIGNS |= {"NZ$": "NZD", "MX$": "MXN", "HK$": "HKD", "R$": "BRL", "₹": "INR", "zł": "PLN", "Fr": "CHF"}
+CURRENCIES = {*SIGNS.values(), *" ".join(SHARED_SIGNS.values()).split(), "KRW", "CZK", "HUF", "ZAR", "ILS"}
 
 _CURRENCY = re.compile(rf"^(?:{CURRENCY_SIGN})\s*|\s*(?:{CURRENCY_SIGN})$")
 _PLAIN = re.compile(r"\d+(\.\d+)?")
-_STATES = {
+STATES = {
     "projects": {
         "draft": "started submitted pending upcoming prelaunch in_review unpublished",
         "live": "online active open running ongoing fundraising funding in_progress published launched",
-        "successful": "success succeeded funded completed",
-        "failed": "unsuccessful unfunded not_funded expired",
-        "canceled": "cancelled withdrawn deleted",
-        "suspended": "paused purged banned",
+        "successful": "success succeeded funded completed complete paid paid_out goal_reached goal_met",
+        "failed": "unsuccessful unfunded not_funded expired failure fail refunded goal_not_met",
+        "canceled": "cancelled withdrawn deleted removed rejected",
+        "suspended": "paused purged banned on_hold frozen closed ended finished archived inactive",
     },
     "pledges": {
         "active": "collected paid confirmed completed succeeded successful success captured pledged "
-        "authorized authorised pending",
-        "canceled": "cancelled dropped withdrawn void voided failed errored declined",
-        "refunded": "refund chargeback charged_back reversed",
+        "authorized authorised pending complete settled approved processing partially_refunded",
+        "canceled": "cancelled dropped withdrawn void voided failed errored declined abandoned expired "
+        "failure rejected deleted revoked unpaid denied error",
+        "refunded": "refund chargeback charged_back reversed disputed",
+    },
+    "interactions": {
+        "view": "viewed views pageview visit visited detail_view view_item",
+        "click": "clicked clicks tap select_item",
+        "follow": "followed like liked favorite favourite save saved bookmark watch remind_me subscribe",
+        "unfollow": "unfollowed unlike unfavorite unfavourite unsave unwatch unsubscribe",
+        "checkout": "begin_checkout checkout_started start_checkout initiate_checkout add_to_cart cart",
+        "impression": "impressions shown displayed",
     },
 }
+_STATE_FILLERS = {"fully", "project", "campaign", "payment", "pledge", "donation", "order", "page"}
 
 
-class AmbiguousError(ValueError):
-    """Its message says which option settles it."""
+@lru_cache(10_000)
+def words_of(name: str) -> tuple[str, ...]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", name))
+    return tuple(re.findall(r"[^\W_]+", spaced.casefold()))
+
+
+@lru_cache(10_000)
+def plain_name(name: str) -> str:
+    """Without letter case, spacing or punctuation."""
+    return "".join(words_of(name))
 
 
 def _number_pattern(mark: str, grouper: str) -> re.Pattern[str]:
@@ -57,7 +80,7 @@ def number_readings(text: str, point_is_decimal: bool = False) -> Readings:
     if text.isdecimal() or (point_is_decimal and _PLAIN.fullmatch(text)):
         return {None: Decimal(text)}
     bare = _CURRENCY.sub("", unicodedata.normalize("NFKC", text)).removeprefix("+")
-    if re.search(r"^[-\u2212(].*\d|\d-$", bare):
+    if re.search(NEGATIVE, bare):
         raise ValueError("a number cannot be negative")
     readings: Readings = {}
     for convention, pattern in _NUMBERS.items():
@@ -80,26 +103,26 @@ def count_readings(text: str) -> Readings:
 def read_currency(text: str) -> str:
     """A code that differs by a dot from its project's would keep the money out of the total."""
     code = unicodedata.normalize("NFKC", text).rstrip(".")
-    return {"€": "EUR", "£": "GBP", "US$": "USD"}.get(code, code)
-
-
-def choose(readings: Readings, convention: str | None, advice: str) -> Any:
-    if convention in readings:
-        return readings[convention]
-    if len(values := set(readings.values())) > 1:
-        raise AmbiguousError(advice)
-    return values.pop()
+    return SIGNS.get(code, code)
 
 
 def state_spellings(kind: str, extra: Mapping[str, str]) -> dict[str, str]:
     """Our state for each plain spelling, with those of the user's that name a state of this kind."""
-    ours = _STATES[kind]
+    ours = STATES.get(kind, {})
     usual = {plain_name(word): state for state, words in ours.items() for word in (state, *words.split())}
     theirs = {word: usual.get(plain_name(state)) for word, state in extra.items()}
     return usual | {plain_name(word): state for word, state in theirs.items() if state}
 
 
+def state_of(text: str, spellings: Mapping[str, str]) -> str | None:
+    """`Fully funded` and `canceled by creator` say no more than one of their words."""
+    words = " ".join(words_of(text)).partition(" by ")[0].split()
+    return spellings.get(plain_name(text)) or spellings.get(
+        "".join(w for w in words if w not in _STATE_FILLERS)
+    )
+
+
 def read_state(text: str, kind: str, spellings: Mapping[str, str]) -> str:
-    if (state := spellings.get(plain_name(text))) is None:
-        raise ValueError(f"not a known state; say which with --state WORD={'|'.join(_STATES[kind])}")
+    if (state := state_of(text, spellings)) is None:
+        raise ValueError(f"not a known word; say which with --state WORD={'|'.join(STATES[kind])}")
     return state

@@ -159,7 +159,7 @@ def test_a_visit_is_scored_with_the_latest_logged_list_before_it(evaluate, four_
 @pytest.mark.parametrize(
     ("text", "outcome"),
     [
-        ("backer_id,time,project_id\nw,2024-03-13,q", "need a column for rank"),
+        ("backer_id,time,project_id\nw,2024-03-13,q", "has no rank column"),
         ("backer_id,time,project_id,rank", "no usable row"),
         ("backer_id,time,project_id,rank\nw,03/04/2024,q,1", "give --dates"),
         ("backer_id,time,project_id,rank\nw,2024-03-12,q,1", "No visit had a logged list"),

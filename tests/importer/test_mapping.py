@@ -1,11 +1,8 @@
 import json
-from pathlib import Path
 
 import pytest
 
 from app.domain.errors import InvalidError
-from app.importer.mapping import kind_of
-from app.importer.options import ImportOptions
 from tests.importer.test_sources import table
 from tests.importing import causes
 
@@ -19,8 +16,13 @@ from tests.importing import causes
         ("backers.csv", "Backer UID,Project,Pledge Amount", "pledges"),
         ("backers.csv", "user_id,city", "backers"),
         ("users.csv", "id,name,location", "backers"),
+        ("projects_france.csv", "id,title", "projects"),
+        ("donations_campaign_12.csv", "id,campaign,user", "pledges"),
+        ("campaign_backers.csv", "campaign_id,user_id", "pledges"),
+        ("acme.csv", "campaign,donor,comment", "pledges"),
+        ("events.csv", "user_id,item_id,event,timestamp", "interactions"),
         ("groups.csv", "group_id,user_id", "memberships"),
-        ("groups.jsonl", "id,members", "groups"),
+        ("groups.csv", "id,members", "groups"),
         ("export.csv", "user_id,campaign_id", "pledges"),
         ("export.csv", "group_id,project_id", "pledges"),
         ("export.csv", "team,member", "memberships"),
@@ -28,24 +30,24 @@ from tests.importing import causes
         ("export.csv", "id,project_id,limit", "rewards"),
     ],
 )
-def test_the_name_or_the_columns_tell_the_kind(name, columns, kind):
-    assert kind_of(Path(name), columns.split(","), ImportOptions()).name == kind
+def test_the_name_or_the_columns_tell_the_kind(importer, name, columns, kind):
+    assert importer.load(name, columns + "\n").files[0].kind == kind
 
 
 @pytest.mark.parametrize(
     ("name", "header", "options", "message"),
     [
         ("export.csv", "id,colour", {}, "give --kind"),
-        ("export.csv", "id,project_id,who,amount,country,created_at", {}, "give --kind"),
+        ("export.csv", "id,project_id,who,amount,country,created_at", {}, "--map backer_id=COLUMN"),
         ("donations.csv", "id,name,amount", {}, "--map project_id=COLUMN"),
         (
             "pledges.csv",
             "project_id,who",
             {},
-            "backer_id or group_id, and the columns are 'project_id', 'who'",
+            "no backer_id or group_id column.*'project_id', 'who'.*--map backer_id= if all are anonymous",
         ),
         ("projects.csv", "id,goal,goal", {}, "could each be goal"),
-        ("projects.csv", "id,Goal (USD),Goal (EUR)", {}, "--map goal=COLUMN"),
+        ("projects.csv", "id,Goal (USD),Goal (EUR)\n1,5,4", {}, "--map goal=COLUMN"),
         ("projects.csv", "id,goal", {"columns": {"deadline": "Fin"}}, "--map deadline=Fin: no file"),
         ("projects.csv", "id,goal", {"kind": "campaign"}, "--kind is one of"),
         ("projects.csv", "id,goal", {"timezone": "Paris"}, "--timezone"),
@@ -62,7 +64,7 @@ def test_map_in_either_order_and_the_summary_of_it(importer):
     text = "Rapport\nRéf;Nom du projet;state;Goal (USD);Goal (EUR)\nv1;Vélo;Texas;5;4\n"
     columns = {"id": "réf", "Nom du projet": "title", "state": "", "goal": "Goal (EUR)"}
     [file] = importer.load("x.csv", text, columns=columns).files
-    assert file.mapping == {"id": "Réf", "title": "Nom du projet", "goal": "Goal (EUR)"}
+    assert file.plan.columns == {"id": "Réf", "title": "Nom du projet", "state": "", "goal": "Goal (EUR)"}
     assert file.ignored == ["state", "Goal (USD)"]
     assert importer.rows("projects", "id", "title", "goal", "state") == [("v1", "Vélo", "4", "live")]
 

@@ -61,7 +61,7 @@ def head(importer):
 
 def test_the_summary_says_what_each_row_was(importer):
     importer.load("pledges.csv", PLEDGES + "same,p,b,1,\nnewer,p,b,1,2026-01-02\nolder,p,b,1,2026-01-02\n")
-    rows = "same,p,b,1.00,\nnewer,p,b,2,2026-01-03\nolder,p,b,2,2026-01-01\nnew,p,b,3,\nbad,p,,3,\n"
+    rows = "same,p,b,1.00,\nnewer,p,b,2,2026-01-03\nolder,p,b,2,2026-01-01\nnew,p,b,3,\nbad,,b,3,\n"
     assert counts(importer.load("pledges.csv", PLEDGES + rows, dry_run=True)) == (1, 1, 1, 1, 1)
     assert importer.rows("pledges", "amount") == ["1"] * 3
     assert counts(importer.load("pledges.csv", PLEDGES + rows)) == (1, 1, 1, 1, 1)
@@ -94,20 +94,23 @@ def test_the_bulk_path_stores_what_the_merge_rules_store(importer, local, small_
     }
 
 
-def test_row_order_is_free_and_a_second_import_changes_nothing(local, small_batches):
+def test_the_later_row_wins_at_any_size_and_a_second_import_changes_nothing(local, small_batches):
     choose = random.Random(1)
-    rows = [
-        f"x{choose.randrange(70)},p,b,{choose.randrange(4)},{choose.choice(['', '2026-01-01'])}\n"
-        for _ in range(200)
-    ]
-    local.load("pledges.csv", PLEDGES + "".join(rows))
-    first, revisions = local.rows("pledges"), local.rows("pledges", "revision")
-    choose.shuffle(rows)
-    assert counts(local.load("pledges.csv", PLEDGES + "".join(rows)))[:2] == (0, 0)
+    keys = [f"x{choose.choice([0, choose.randrange(70)])}" for _ in range(400)]
+    rows = [(key, f"b{choose.randrange(99)}", choose.choice(["", "", "2026-01-01"])) for key in keys]
+    text = PLEDGES + "".join(f"{key},p,{backer},1,{time}\n" for key, backer, time in rows)
+    local.load("pledges.csv", text)
+    latest = {key: backer for key, backer, _ in sorted(rows, key=lambda row: row[2])}
+    assert local.rows("pledges", "id", "backer_id") == sorted(latest.items())
+    revisions = local.rows("pledges", "revision")
+    assert counts(local.load("pledges.csv", text))[:2] == (0, 0)
     assert local.rows("pledges", "revision") == revisions
-    local.clear()
-    local.load("pledges.csv", PLEDGES + "".join(rows))
-    assert local.rows("pledges") == first
+
+
+def test_equal_rows_with_no_id_are_separate_gifts(local, small_batches):
+    text = "project,user,amount\n" + "p,u,5\np,,5\n" * 150
+    assert counts(local.load("pledges.csv", text)) == (300, 0, 0, 0, 0)
+    assert counts(local.load("pledges.csv", text + "p,u,5.00\n")) == (1, 0, 300, 0, 0)
 
 
 def test_of_two_undated_files_the_later_wins_every_time(local):

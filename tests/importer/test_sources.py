@@ -49,12 +49,12 @@ SAVED = {
     "old-mac.csv": CSV.replace("\n", "\r"),
     "mixed-ends.csv": CSV.replace("\n", "\r\n", 2).rstrip(),
     "german.csv": "sep=;\n"
-    + table(delimiter=";").replace("1234.5", "1.234,50 €").replace("2027-02-03T00:00:00Z", "3.2.2027"),
+    + table(delimiter=";").replace("1234.5", "1.234,50").replace("2027-02-03T00:00:00Z", "3.2.2027"),
     "tabs.tsv": table(delimiter="\t"),
     "pipes.txt": table(delimiter="|"),
     "titled.csv": '# Exported today\nAll "projects, 2027,,,,\n,,,,\n' + CSV,
     "gaps.csv": table([HEADER, [], ROWS[0], ["  "], [""] * 5, *ROWS[1:], [""] * 5, []]),
-    "header-words.csv": table([["Campaign ID ", "Name", "CATEGORY", "Goal (USD)", "End Date"], *ROWS]),
+    "header-words.csv": table([["Campaign ID ", "Name", "CATEGORY", "Goal ($)", "End Date"], *ROWS]),
     "reordered.csv": table([["", *row[::-1], "remark"] for row in (HEADER, *ROWS)]),
     "trailing.csv": table([[*row, ""] for row in (HEADER, *ROWS)]),
     "trailing-rows.csv": table([HEADER, *([*row, ""] for row in ROWS)]),
@@ -133,6 +133,16 @@ def test_two_stray_quotes_are_not_one_long_cell(importer):
     assert importer.rows("projects", "title") == ["Plain", 'Vinyl 12"']
 
 
+@pytest.mark.parametrize("mark", "\t;|")
+def test_quotes_are_text_in_a_file_that_quotes_nothing(importer, mark):
+    titles = ['"Owl" the film', '"Never closed', 'A 7" single', '"Tide" and "Ebb"']
+    text = f"id{mark}title{mark}goal\n" + "".join(
+        f"{n}{mark}{title}{mark}5\n" for n, title in enumerate(titles)
+    )
+    importer.load("projects.csv", text)
+    assert importer.rows("projects", "title") == titles
+
+
 def test_a_stray_quote_far_from_any_other(importer):
     rows = "".join(f"p{number},Title number {number}\n" for number in range(10_000))
     summary = importer.load("projects.csv", f'id,title\nx,"Open\n{rows}')
@@ -150,7 +160,10 @@ def test_bad_json_lines(importer):
     ("name", "content", "message"),
     [
         ("projects.csv", "", "it is empty"),
-        ("projects.xlsx", "PK", "save the sheet as CSV"),
+        ("projects.jsonl", "\n", "it is empty"),
+        ("projects.json", '{"projects": [{"id": 1},]}', "a trailing comma after"),
+        ("projects.json", '{\n"projects": [\n{"id": 1}\n],\n}', "a trailing comma after"),
+        ("projects.xlsx", "PK", "cannot be read as a workbook"),
         ("projects.csv.gz", gzip.compress(CSV.encode())[:-20], "not a whole gzip file"),
         ("projects.parquet", "PAR1 and no more", "not a whole Parquet file"),
         ("projects.json", '[{"id": 1}, {"id"', "not valid JSON"),

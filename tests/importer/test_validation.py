@@ -5,10 +5,11 @@ import random
 
 import pytest
 
-from app.domain.records import Backer, Group, Pledge, Project, plain_fields
+from app.domain.records import Backer, Group, Pledge, Project, derive_pledge_id, plain_fields
 from app.domain.rows import MAX_GROUP_SIZE
 from tests.importing import causes, counts
 
+CONTENT = "project_id", "backer_id", "group_id", "amount", "reward_id", "created_at"
 IDS = ["a", "007", 7, "a/b", "Film & Vidéo", 10**30], [None, ".", "a\nb", "x" * 257, True, ["a"]]
 TEXTS = ["Lisbon", None, "", 5, " x "], ["x" * 2001, "a\0"]
 MONEY = [5, "5.00", 0.1, "1e3", None, "0.1234567890123456789012"], [-1, "NaN", "1e70", "five"]
@@ -52,11 +53,13 @@ def test_a_file_stores_just_what_the_record_accepts(importer, record):
     for body in bodies:
         try:
             valid = record(**body)
-            row = valid.row(valid.id or valid.derived_id())
         except ValueError:
             continue
-        fields = row[: len(plain_fields(record)) - 1]
-        expected[row[0]] = max(fields, expected.get(row[0], fields), key=repr)
+        key = valid.id
+        if key is None:
+            first = derive_pledge_id(*(getattr(valid, name) for name in CONTENT))
+            key = next(key for key in (first, *(f"{first}-{n}" for n in range(2, 9))) if key not in expected)
+        expected[key] = valid.row(key)[: len(plain_fields(record)) - 1]
     importer.load(f"{table}.jsonl", "\n".join(map(json.dumps, bodies)))
     assert 100 < len(expected) < 550
     assert importer.rows(table) == sorted(expected.values())

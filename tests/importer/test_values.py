@@ -68,7 +68,7 @@ def test_a_time_with_one_reading(text):
 
 
 @pytest.mark.parametrize(
-    "text", ["31/02/2024", "24-01-31", "1.7E+09", "2024-01-31 18:30 EST", "1/31/24 13:00 pm", "soon"]
+    "text", ["31/02/2024", "24-01-31", "1.7E+09", "2024-01-31 18:30 CST", "1/31/24 13:00 pm", "soon"]
 )
 def test_what_is_no_time(text):
     with pytest.raises(ValueError, match="not a date"):
@@ -169,9 +169,3 @@ def test_states(importer):
     assert importer.rows("projects", "state") == ["canceled", "live", "live", "failed"]
     importer.load("pledges.csv", "id,project,user,status\n1,p,b,collected\n2,p,b,dropped\n")
     assert importer.rows("pledges", "state") == ["active", "canceled"]
-
-
-def test_amounts_in_a_second_currency_are_not_added_up(importer):
-    summary = importer.load("pledges.csv", "project,user,amount\np,a,$5\np,b,€6\np,c,$7\np,d,8\n")
-    assert "add a currency column" in causes(summary)[3]
-    assert sorted(importer.rows("pledges", "amount")) == ["5", "7", "8"]

@@ -1,0 +1,290 @@
+"""An import acts alone on strong evidence, and otherwise stops before it stores anything."""
+
+import pytest
+
+from app.domain.errors import InvalidError
+from app.domain.values import to_iso
+from tests.importing import causes, counts
+
+PLEDGES = "id,campaign,donor"
+
+
+def table(header, *cells, lead="id"):
+    """Rows that differ only in the cells given."""
+    filler = ",p,u{}" if lead == PLEDGES else ""
+    return f"{lead},{header}\n" + "".join(
+        f"{n}{filler.format(n)},{cell}\n" for n, cell in enumerate(cells, 1)
+    )
+
+
+def pledges(header, *cells):
+    return table(header, *cells, lead=PLEDGES)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "field", "values"),
+    [
+        (
+            "projects",
+            table("Result", "Funded", "unsuccessful", ""),
+            "state",
+            ["successful", "failed", "live"],
+        ),
+        ("projects", table("goal,verdict", "1,failed", "2,success"), "state", ["failed", "successful"]),
+        (
+            "projects",
+            table("Campaign Status", "Closed", "Canceled by creator"),
+            "state",
+            ["suspended", "canceled"],
+        ),
+        ("projects", table("state,status", "NY,failed", "TX,live"), "state", ["failed", "live"]),
+        ("projects", table("status,deleted_at", "live,2026-01-01", "live,"), "state", ["canceled", "live"]),
+        ("projects", table("Campaign Closing Date", "1970-01-02"), "deadline", [86_400 * 10**6]),
+        ("projects", table("goal (thousands)", "1.5"), "goal", ["1500"]),
+        ("projects", table("goal", "£500"), "currency", ["GBP"]),
+        ("pledges", pledges("State", "WA", "OK"), "state", ["active", "active"]),
+        ("pledges", pledges("City,State", "Salem,Oregon"), "state", ["active"]),
+        ("pledges", pledges("Billing State,Order Status", "CA,Payment failed"), "state", ["canceled"]),
+        ("pledges", pledges("status,refunded", "paid,false", "paid,TRUE"), "state", ["active", "refunded"]),
+        ("pledges", pledges("Cancelled At", "", "2026-02-01"), "state", ["active", "canceled"]),
+        (
+            "pledges",
+            pledges("is_refunded", *["" for _ in range(8)], "1"),
+            "state",
+            ["active"] * 8 + ["refunded"],
+        ),
+        ("pledges", pledges("channel,zip", "online,10001"), "state", ["active"]),
+        ("pledges", pledges("amount_cents", "1999"), "amount", ["19.99"]),
+        ("pledges", pledges("Gift Amount", "7"), "amount", ["7"]),
+        ("pledges", pledges("Amount (€)", "7"), "currency", ["EUR"]),
+        ("pledges", pledges("amount_gbp", "7"), "currency", ["GBP"]),
+        ("pledges", pledges("amount", "$5", "€6", "R$ 7", "8"), "currency", ["USD", "EUR", "BRL", None]),
+        ("pledges", pledges("amount", "$5", "$6"), "currency", [None, None]),
+        ("pledges", "id,project,Donor,Donor ID\n1,p,Ann Lee,7\n", "backer_id", ["7"]),
+        ("pledges", "id,project,user_id,donor_id\n1,p,7,7\n", "backer_id", ["7"]),
+        ("pledges", "id,project,user,team\n1,p,7,N/A\n", "group_id", [None]),
+    ],
+)
+def test_names_and_values_together_settle_a_field(importer, name, text, field, values):
+    assert not importer.load(f"{name}.csv", text).rejected
+    assert importer.rows(name, field) == values
+
+
+@pytest.mark.parametrize(
+    ("header", "cell", "options", "time"),
+    [
+        ("Date,Time", "2026-03-02,6:30 PM", {}, "18:30"),
+        ("Time,Note,Date", "18:30:00,hi,2026-03-02", {}, "18:30"),
+        ("created_at_utc", "2026-03-02 18:30", {"timezone": "Asia/Tokyo"}, "18:30"),
+        ("Date (Europe/Paris)", "2026-03-02 18:30", {}, "17:30"),
+        ("Date (GMT-3)", "2026-03-02 18:30", {}, "21:30"),
+        ("Date (PT)", "2026-03-02 08:30", {"units": {"created_at": "America/Los_Angeles"}}, "16:30"),
+        ("date", "2026-03-02 08:30 EST", {}, "13:30"),
+        ("date", "2026-03-02 08:30 IST", {"timezone": "Asia/Kolkata"}, "03:00"),
+        ("date", "Mon Mar 02 08:30:00 +0200 2026", {}, "06:30"),
+        ("date", "Mon Mar  2 08:30:00 UTC 2026", {}, "08:30"),
+        ("date", "2026-03-02T08:30:00+01:00[Europe/Rome]", {}, "07:30"),
+        ("date", "2026-03-02 08:30:00.5 -0700 MST", {}, "15:30"),
+    ],
+)
+def test_a_time_keeps_its_clock_and_its_zone(importer, header, cell, options, time):
+    importer.load("pledges.csv", pledges(header, cell), **options)
+    assert to_iso(importer.rows("pledges", "created_at")[0]).startswith(f"2026-03-02T{time}:00")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message", "options"),
+    [
+        ("projects", table("title,status", "a,1", "b,2"), "'status'.*--state", {"columns": {"state": ""}}),
+        ("projects", table("title,state", "a,aktiv"), "'state'.*--state", {"states": {"aktiv": "live"}}),
+        ("projects", table("title,is_active", "a,false"), "'is_active'", {"columns": {"projects.state": ""}}),
+        (
+            "projects",
+            table("title,Laufzeit bis", "a,2020-01-01"),
+            "deadline=Laufzeit bis",
+            {"columns": {"deadline": "Laufzeit bis"}},
+        ),
+        (
+            "projects",
+            table("title,budget_requested", "a,50"),
+            "goal=budget_requested",
+            {"columns": {"goal": ""}},
+        ),
+        (
+            "projects",
+            table("end_date,closes_at", "2020-01-01,2021-01-01"),
+            "could each be deadline",
+            {"columns": {"deadline": "end_date"}},
+        ),
+        (
+            "projects",
+            table("state,status", "live,suspended"),
+            "could each be state",
+            {"columns": {"state": "status"}},
+        ),
+        ("projects", table("project_id,title", "7,News"), "could each be id", {"columns": {"id": "id"}}),
+        ("projects", table("colour", "red"), "only its name.*--kind", {"kind": "projects"}),
+        (
+            "projects",
+            table("goal (USD),currency", "5,EUR"),
+            "--set currency",
+            {"constants": {"currency": "USD"}},
+        ),
+        ("pledges", pledges("Montant", "25"), "amount=Montant", {"columns": {"amount": "Montant"}}),
+        ("pledges", pledges("Gross,Net", "25,24"), "amount=Gross", {"columns": {"amount": "Gross"}}),
+        ("pledges", pledges("shipping_status", "failed"), "'shipping_status'", {"columns": {"state": ""}}),
+        (
+            "pledges",
+            pledges("status,refund_status", "paid,refunded"),
+            "could each be state",
+            {"columns": {"state": "refund_status"}},
+        ),
+        (
+            "pledges",
+            pledges("amount,amount_refunded", "9,9"),
+            "'amount_refunded'",
+            {"columns": {"state": ""}},
+        ),
+        (
+            "pledges",
+            pledges("amount,Devise", "9,EUR"),
+            "currency=Devise",
+            {"columns": {"currency": "Devise"}},
+        ),
+        ("pledges", pledges("Quand", "2026-01-01"), "created_at=Quand", {"columns": {"created_at": "Quand"}}),
+        ("pledges", pledges("amount (satoshi)", "9"), "--unit amount=", {"units": {"amount": "0.00000001"}}),
+        ("pledges", pledges("amount_minor,currency", "9,jpy"), "--unit amount=", {"units": {"amount": "1"}}),
+        (
+            "pledges",
+            pledges("date (ET)", "2026-01-01"),
+            "--unit created_at=",
+            {"timezone": "America/New_York"},
+        ),
+        ("pledges", "project,amount\np,5\n", "--map backer_id= if all", {"columns": {"backer_id": ""}}),
+        (
+            "pledges",
+            "project,team,email\np,g,a@b.c\n",
+            "backer_id=email",
+            {"columns": {"backer_id": "email"}},
+        ),
+        ("pledges", "project,user\np,u1;u2\n", "--split 'backer_id=;'", {"lists": {"backer_id": ";"}}),
+        ("pledges", "project,user_ids,amount\np,u1;u2,5\n", "--map amount=", {"columns": {"amount": ""}}),
+        (
+            "pledges",
+            "project,user\np,u1\np,okänd\nq,okänd\n",
+            "--anonymous 'okänd'",
+            {"anonymous": ("okänd",)},
+        ),
+        (
+            "pledges",
+            "id,project,user\n1,p,a\n1,q,b\n",
+            r"id=project\+id",
+            {"columns": {"pledges.id": "project+id"}},
+        ),
+        ("pledges", "id,project,user\n1,p,a\n1,q,a\n", "--allow-moves", {"allow_moves": True}),
+        (
+            "donors",
+            "Donor ID,Amount,Date\n7,5,2026-01-01\n",
+            "--set project_id=",
+            {"constants": {"project_id": "p"}},
+        ),
+        ("bookmarks", "user_id,project_id\nu,p\n", "--kind", {"kind": "pledges"}),
+        ("views", "user_id,project_id\nu,p\n", "--set kind=", {"constants": {"kind": "view"}}),
+    ],
+)
+def test_a_doubt_stops_the_import_and_its_option_settles_it(importer, name, text, message, options):
+    files = importer.save("backers.csv", "id,city\nb,Oslo\n"), importer.save(f"{name}.csv", text)
+    with pytest.raises(InvalidError, match=message):
+        importer.run(*files)
+    assert not any(map(importer.rows, ("backers", "projects", "pledges")))
+    summary = importer.run(files[1], **options)
+    assert summary.files[0].new and not summary.rejected
+
+
+def test_evidence_counts_at_the_end_of_a_sorted_file(importer):
+    importer.load("projects.csv", table("title,verdict", *["a,live"] * 600, "b,failed"))
+    assert importer.rows("projects", "state").count("failed") == 1
+
+
+def test_a_platforms_other_tables_are_skipped(importer):
+    others = {
+        "campaign_faqs.csv": "id,campaign_id,title,body\n1,1,Why?,So\n",
+        "campaign_milestones.csv": "id,campaign_id,title,target\n5,1,Half,50\n",
+        "campaign_stats.csv": "campaign_id,goal,raised\n1,9,9\n",
+        "campaigns_translations.csv": "campaign_id,locale,title\n1,fr,Cerf-volant\n",
+        "campaign_followers.csv": "campaign_id,user_id,created_at\n1,u,2026-01-01\n",
+        "project_members.csv": "project_id,user_id,role\n1,u,editor\n",
+        "payouts.csv": "id,campaign_id,user_id,amount\n1,1,owner,500\n",
+        "payment_methods.csv": "id,user_id,brand\n1,u,visa\n",
+        "user_addresses.csv": "id,user_id,city\n1,u,Oslo\n",
+        "events.csv": "id,title,start_date,end_date\n1,Gala,2026-01-01,2026-01-02\n",
+        "comments.jsonl": '{"id": 1, "project_id": 1, "user_id": "u", "text": "Hi"}',
+    }
+    for name, text in others.items():
+        importer.save(f"site/{name}", text)
+    importer.save("site/campaigns.csv", "id,title,status\n1,Kite,suspended\n")
+    importer.save("site/donations.csv", "id,campaign_id,user_id,amount\n1,1,u,5\n")
+    summary = importer.run(importer.folder / "site")
+    assert [file.path.name for file in summary.files] == ["campaigns.csv", "donations.csv"]
+    assert all(any(name in note for note in summary.notes) for name in others)
+
+
+def test_ids_that_restart_in_each_campaigns_report(importer):
+    files = [importer.save(f"pledges-{key}.csv", f"id,project,user\n1,{key},u{key}\n") for key in "ab"]
+    with pytest.raises(InvalidError, match="two campaigns"):
+        importer.run(*files)
+    importer.run(files[0])
+    with pytest.raises(InvalidError, match="two campaigns"):
+        importer.run(files[1])
+    assert importer.rows("pledges", "project_id") == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "backers"),
+    [
+        (["Anonymous Donor", "(guest)", "-", "Anónimo", "Ann", "Anona"], {}, [None] * 4 + ["Ann", "Anona"]),
+        (["0", "0", "0", "12"], {}, [None, None, None, "12"]),
+        (["0", "1", "0", "1"], {}, ["0", "1", "0", "1"]),
+        (["user 99", "guest"], {"anonymous": ("User 99",)}, [None, None]),
+        (["guest"], {"anonymous": ("",)}, ["guest"]),
+    ],
+)
+def test_words_for_nobody(importer, cells, options, backers):
+    importer.load("pledges.csv", table("project,user", *(f"p,{cell}" for cell in cells)), **options)
+    assert importer.rows("pledges", "backer_id") == backers
+
+
+@pytest.mark.parametrize(
+    ("rows", "stored", "rejected"),
+    [
+        (["gift,50", "gift,50", "gift,-50.00"], [("1", "50", "refunded"), ("2", "50", "active")], []),
+        (["refund,($50)", "gift,$50"], [("2", "50", "refunded")], []),
+        (["charge,50", "Refund,50"], [("1", "50", "refunded")], []),
+        (["gift,50", "gift,-20.5", "gift,5"], [("1", "29.5", "active"), ("3", "5", "active")], []),
+        (["gift,5", "gift,-50"], [("1", "5", "active")], [3]),
+    ],
+)
+def test_a_refund_row_is_taken_off_its_pledge(importer, rows, stored, rejected):
+    text = table("project,user,type,amount", *(f"p,u,{row}" for row in rows))
+    assert list(causes(importer.load("transactions.csv", text))) == rejected
+    assert importer.rows("pledges", "id", "amount", "state") == stored
+    assert counts(importer.load("transactions.csv", text))[:2] == (0, 0)
+
+
+def test_a_sign_that_several_currencies_share_is_the_projects_if_it_can_be(importer):
+    importer.load("projects.csv", "id,currency\nc,CAD\ne,EUR\n")
+    importer.load("pledges.csv", "id,project,user,amount\n1,c,u,$5\n2,e,u,$5\n")
+    assert importer.rows("pledges", "currency") == [None, "USD"]
+
+
+def test_the_totals(importer):
+    projects = "id,state,currency,deadline\na,live,EUR,\nb,live,USD,2020-01-01\nc,failed,,2021-01-01\n"
+    gifts = (
+        "project,user,amount,status\na,u1,5,paid\na,u1,5,paid\nb,,7.5,paid\na,u2,9,refunded\na,u3,?,paid\n"
+    )
+    files = importer.save("projects.csv", projects), importer.save("pledges.csv", gifts)
+    totals = importer.run(*files, dry_run=True).totals
+    assert totals.states == {"projects": {"live": 2, "failed": 1}, "pledges": {"active": 3, "refunded": 1}}
+    assert (totals.open, totals.endless, totals.anonymous, totals.largest_backer) == (1, 1, 1, ("u1", 2))
+    assert totals.money == {"EUR": 10, "USD": 7.5}
+    assert [to_iso(time)[:4] for time in totals.spans["deadlines"]] == ["2020", "2021"]
