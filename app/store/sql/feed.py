@@ -33,6 +33,8 @@ _WEIGHED = (
     .where(_pledge.state != "canceled", ~exists().where(tables.opt_outs.c.backer_id == _pledge.backer_id))
 )
 _PLACES = select(*merged_ids.merged_columns("location"))
+# Each merge rewrites someone's interactions, and those are followed apart from the view.
+_REWRITES = select(tables.rewrites.c.kind, tables.rewrites.c.id).where(tables.rewrites.c.kind != "interactions")
 
 Kind = Literal["projects", "backings", "places", "groups", "merges", "rewrites"]
 
@@ -42,7 +44,7 @@ _SOURCES: dict[Kind, tuple[Select[*tuple[Any, ...]], ColumnElement[int]]] = {
     "places": (_PLACES, tables.backers.c.revision),
     "groups": (select(tables.groups.c.id), tables.groups.c.revision),
     "merges": (merged_ids.PAIRS.order_by(tables.merges.c.revision), tables.merges.c.revision),
-    "rewrites": (select(tables.rewrites.c.kind, tables.rewrites.c.id), tables.rewrites.c.revision),
+    "rewrites": (_REWRITES, tables.rewrites.c.revision),
 }
 _SINCE = {kind: query.where(revision > bindparam("seen")) for kind, (query, revision) in _SOURCES.items()}
 _LATEST = select(*(select(func.max(revision)).scalar_subquery() for _, revision in _SOURCES.values()))
