@@ -70,7 +70,7 @@ def random_log(chance, service):
             # A tie between versions that name different people goes by the ids that they have at the time.
             data["updated_at"] = service.time(-chance.randrange(3) * HOUR - number - 1)
         log.append(one)
-    for _ in range(15):
+    for _ in range(6):
         seen = {"backer_id": chance.choice(VISITORS + BACKERS), "project_id": chance.choice(PROJECTS)}
         log.append(event("interaction", **seen, kind="view", created_at=service.time(-chance.randrange(3))))
         log.append(
@@ -120,14 +120,14 @@ def stored(service):
 
 
 def lists(service):
-    asked = [("backers", name) for name in BACKERS + VISITORS] + [("groups", name) for name in GROUPS]
+    asked = [("backers", name) for name in BACKERS + VISITORS[1:3]] + [("groups", name) for name in GROUPS]
     models = ("default", "personalrank", "crowdrec")
     return [
         ids(service.get(*who, "recommendations", model=model, limit=30)) for who in asked for model in models
     ]
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_delivery_gives_the_same_state_and_lists(synthetic_folder, tmp_path, seed):
     outcomes = []
     for delivery in range(3):

@@ -34,7 +34,9 @@ _WEIGHED = (
 )
 _PLACES = select(*merged_ids.merged_columns("location"))
 # Each merge rewrites someone's interactions, and those are followed apart from the view.
-_REWRITES = select(tables.rewrites.c.kind, tables.rewrites.c.id).where(tables.rewrites.c.kind != "interactions")
+_REWRITES = select(tables.rewrites.c.kind, tables.rewrites.c.id).where(
+    tables.rewrites.c.kind != "interactions"
+)
 
 Kind = Literal["projects", "backings", "places", "groups", "merges", "rewrites"]
 
