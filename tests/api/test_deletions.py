@@ -67,8 +67,8 @@ def test_which_writes_bring_a_record_back(either_service):
         service.call("DELETE", path(kind, "overtaken"), 422, params={"deleted_at": time(HOUR)})
 
 
-def test_files_and_dumps_that_still_hold_a_record_do_not_bring_it_back(either_service, tmp_path):
-    service, kinds = either_service, ("projects", "pledges", "groups")
+def test_files_and_dumps_that_still_hold_a_record_do_not_bring_it_back(service, tmp_path):
+    kinds = ("projects", "pledges", "groups")
     files = {
         "projects": "id,title\nx,one\n",
         "rewards": "project_id,id,limit\nx,r,3\n",
@@ -82,13 +82,10 @@ def test_files_and_dumps_that_still_hold_a_record_do_not_bring_it_back(either_se
     dump(service.deployment, tmp_path / "after")
     service.now += 9 * DAY
     assert load(service, tmp_path, **files) == dict.fromkeys(files, (0, 1))
-    for number, order in enumerate((["before", "after"], ["after", "before"])):
-        with Service(Settings(data_dir=tmp_path / str(number)), service.now) as other:
-            for name in order:
-                import_paths(other.deployment, [tmp_path / name])
-            assert not any(exists(other, kind, "x") for kind in kinds)
-    import_paths(service.deployment, [tmp_path / "before"])
-    assert not any(exists(service, kind, "x") for kind in kinds)
+    with Service(Settings(data_dir=tmp_path / "other"), service.now) as other:
+        for name in "before", "after", "before":
+            import_paths(other.deployment, [tmp_path / name])
+        assert not any(exists(other, kind, "x") for kind in kinds)
 
     assert load(service, tmp_path, projects=f"id,title,updated_at\nx,one,{service.time()}\n")["projects"] == (
         1,

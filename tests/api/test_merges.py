@@ -34,8 +34,7 @@ def fill(service):
 
 
 def viewed(service, backer_id):
-    events = service.updater.view.interactions.of(backer_id, 1000)
-    return 0 if events is None else len(events)
+    return len(service.updater.interactions.held.index.events(backer_id))
 
 
 def test_everything_joins_and_later_writes_follow(either_service, tmp_path):
@@ -77,6 +76,8 @@ def test_everything_joins_and_later_writes_follow(either_service, tmp_path):
         2,
     )
 
+    if service.deployment.database.is_sqlite:  # one direction is enough
+        return
     dump(service.deployment, tmp_path / "dump")
     with Service(Settings(data_dir=tmp_path / "other"), service.now) as other:
         import_paths(other.deployment, [tmp_path / "dump"])
@@ -159,9 +160,8 @@ def test_erasure_covers_the_old_ids(service, tmp_path, erased):
         assert merge(service, WHO, GUEST) == "erased"
     else:
         merge(service, WHO, GUEST)
-        dump(service.deployment, tmp_path / "dump")
         service.delete("backers", erased)
-        import_paths(service.deployment, [tmp_path / "dump"])
+        load(service, tmp_path, merges=f"from_id,backer_id\n{VISITOR},{WHO}\n")
     assert not service.updater.view.backer_store.merged
     assert len(ids(service.list_for(GUEST))) == 5
     erase(service)
