@@ -66,6 +66,8 @@ def delete_records(
             saved[key] = (before or (None if held else asked) or blank)._replace(deleted_at=time)
         else:
             outcomes[key], saved[key] = Outcome.CREATED, _tombstone_of(write, record, held, time)
+            if asked and asked.written_at == held.row[-1]:  # a dump has since dated that very version
+                saved[key] = asked._replace(id=held.row[0])
             removed.append(held.row[0])
     tombstones.save(write, record, saved.values(), (earlier[key].id for key in saved.keys() & earlier.keys()))
     remove_records(write, tombstones.TABLES[record], removed)
