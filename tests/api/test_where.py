@@ -93,6 +93,10 @@ def test_a_name_is_known_exactly_while_a_stored_project_has_it(either_service):
             assert refusal(service, "adult!=true") == refusal(replica, "adult!=true")
     service.put("projects", "ended", attributes={"mature": True})
     assert (kept(service, "mature!=true"), kept(service, "mature=true")) == ("open", "ended")
+    service.delete("projects", "ended")
+    for step in (service.slice, service.restart):
+        step()
+        assert "no stored project has it" in refusal(service, "mature!=true")
 
 
 def test_a_campaign_that_a_wrong_clock_reopens_never_passes_unchecked(service):
