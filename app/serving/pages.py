@@ -15,7 +15,9 @@ def fill_page(
     context: RequestContext, plans: Sequence[Plan[GroupOptions]], filters: Filters
 ) -> list[RankedList]:
     """Earlier lists choose first. Each model scores once, however many lists it serves."""
-    state, scores, lists = context.state, dict[object, Scored](), list[RankedList]()
+    state = context.state
+    scores: dict[object, Scored] = {}
+    lists: list[RankedList] = []
     unused = np.ones(len(state.candidates), bool)
     apply_filters(context, unused, filters)
     if subjects := [plan.caller.similar_to for plan in plans if plan.caller.similar_to is not None]:
@@ -25,7 +27,7 @@ def fill_page(
         if (scored := scores.get(key)) is None:
             scored = scores[key] = plan.score(context)
         lists.append(top_n(scored.among(unused), plan.options, plan.shelf, plan.caller))
-        unused[lists[-1].indices] = False
+        unused.put(lists[-1].indices, False)
     # The next page of any list must not repeat the others either.
     shown = state.index.hashes.take(np.concatenate([ranked.indices for ranked in lists]))
     cursor = cursor_of(shown.tobytes()) if len(shown) < MAX_LIMIT else None

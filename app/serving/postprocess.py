@@ -92,14 +92,15 @@ def top_n(
     # A cursor names what has been shown, not an offset, so pledges between pages cannot repeat or skip.
     shown = _skip_shown(scored, options.cursor) if options.cursor else b""
     left = MAX_LIMIT - len(shown) // ID_HASH.itemsize
-    limit, pins, drawn = min(options.limit, left), {}, set[int]()
+    limit, pins = min(options.limit, left), {}
+    drawn: Collection[int] = ()
     if shelf is not None:
         scored, pins = adjusted(scored, shelf), {} if shown else pinned(context, shelf, eligible, limit)
     if pins or needs_choosing(options):
         seed = seed_of(caller, options.seed, context.now) if options.new_share else 0
         kept, drawn = choose(scored, options, limit, pins, seed)
         eligible = np.zeros(len(eligible), bool)
-        eligible[kept] = True
+        eligible.put(kept, True)
     indices, scores, placed = scored.best(eligible, limit)
     more = len(indices) == limit < left
     next_cursor = cursor_of(shown + context.state.index.hashes.take(indices).tobytes()) if more else None

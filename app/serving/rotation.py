@@ -3,6 +3,7 @@
 A campaign has full weight until it has had its first audience. After that its response decides.
 """
 
+import math
 from hashlib import blake2b
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -26,6 +27,8 @@ LEAST_WEIGHT = 0.05
 WORTH = {"views_7d": 0.05, "intents_7d": 0.3}  # of a backer
 ANONYMOUS_SECONDS = 60.0  # for which callers with no identity share a draw
 
+_MULTIPLIER, _HALF, _LOG_RANGE = np.uint64(0x9E3779B97F4A7C15), np.uint64(32), math.log(2**64)
+
 IS_NEW = (parse_clause(f"hours_open<={NEW_HOURS}"),)
 
 
@@ -46,10 +49,10 @@ def draw(keys: NDArray[np.uint64], weights: Doubles, seed: int) -> Doubles:
 
     Each time depends on its own key alone, so a launch or a filter reshuffles none of the others.
     """
-    mixed = keys + np.uint64(seed)
-    for multiplier in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's
-        mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(multiplier)
-    return np.asarray(-np.log((mixed + 0.5) / 2.0**64) / weights)
+    mixed = (keys ^ np.uint64(seed)) * _MULTIPLIER
+    mixed ^= mixed >> _HALF
+    mixed *= _MULTIPLIER
+    return np.asarray((_LOG_RANGE - np.log(mixed + 0.5)) / weights)
 
 
 def seed_of(caller: Caller, given: str | None, now: float) -> int:
@@ -69,7 +72,7 @@ class Newcomers(NamedTuple):
     weights: Doubles
 
     def drawn(self, seed: int) -> Rows:
-        return self.indices[np.argsort(draw(self.keys, self.weights, seed))]
+        return self.indices.take(draw(self.keys, self.weights, seed).argsort())
 
 
 _OF_STATE = WeakKeyDictionary[Columns, Newcomers]()

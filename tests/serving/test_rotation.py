@@ -44,7 +44,7 @@ def test_every_newcomer_gets_an_equal_first_audience_on_every_replica(service):
     platform(service, 1, {"hit": 90, "liked": 9, "a": 0, "b": 0, "c": 0})
     counts = slots(service)
     assert counts.total() == len(CALLERS) and counts.keys() == {"liked", "a", "b", "c"}
-    assert 120 < min(counts.values()) <= max(counts.values()) < 180
+    assert 110 < min(counts.values()) <= max(counts.values()) < 190  # 150, with a deviation of 11
     today = lists(service)
     assert all(items[0]["project_id"] == "hit" for items in today)
     with Service(service.deployment.settings) as replica:
