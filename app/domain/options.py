@@ -85,7 +85,7 @@ class ItemOptions(ShelfFilters):
     """What a list and a rerank have in common."""
 
     reasons: bool = _unless_shelf(False, "Say what contributed most to each score.")
-    details: bool = _unless_shelf(False, "Give each item its title, attributes and status.")
+    details: bool = _unless_shelf(False, "Give each item its title, status and other details.")
 
 
 class ListOptions(ItemOptions):

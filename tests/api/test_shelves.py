@@ -284,5 +284,7 @@ def test_boosts_and_pages_with_fitted_models(trained):
     assert not set(seen[1:]) & set(
         ids(trained.list_for("b1", cursor=page["lists"][0]["next_cursor"], limit=99))
     )
+    refused = trained.call("POST", path("pages"), 422, json={"shelves": ["mine", {"limt": 3}]})
+    assert refused["detail"] == "shelves.1.options.limt: Extra inputs are not permitted"
     for bad in ({"backer_id": "b1", "viewed": ["p1"]}, {"shelves": []}, {"shelves": ["mine", "gone"]}):
         trained.call("POST", path("pages"), 422, json={"shelves": ["mine"]} | bad)

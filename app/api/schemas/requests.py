@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Field, model_validator
+from pydantic import ConfigDict, Discriminator, Field, Tag, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from app.domain.options import (
@@ -75,6 +75,13 @@ class PageShelf(GroupOptions):
     cursor: SkipJsonSchema[None] = None
 
 
+# Told apart first, so that an error is about the form that was sent.
+_Entry = Annotated[
+    Annotated[ShelfName, Tag("name")] | Annotated[PageShelf, Tag("options")],
+    Discriminator(lambda entry: "name" if isinstance(entry, str) else "options"),
+]
+
+
 @lru_cache(1_024)
 def _named(shelf: str) -> PageShelf:
     return PageShelf(shelf=shelf)
@@ -87,7 +94,7 @@ class Page(Filters):
         backer_id="b1", shelves=[{"limit": 4}, {"model": "trending"}, {"similar_to": "p1"}], details=True
     )
 
-    shelves: list[ShelfName | PageShelf] = Field(
+    shelves: list[_Entry] = Field(
         min_length=1, max_length=MAX_PAGE_SHELVES, description="Each is a shelf's name, or a list's options."
     )
     backer_id: Id | None = None
