@@ -1,7 +1,8 @@
-"""What a list's options cost, in process and over HTTP, on a synthetic platform of the paper's size."""
+"""What a list's options cost, in process and over HTTP, on a synthetic platform."""
 
 import json
 import random
+from dataclasses import replace
 from functools import partial
 from urllib.parse import urlencode
 
@@ -19,6 +20,8 @@ from benchmarks.deployed import SEED, trained
 from benchmarks.serving import ROUNDS, Target, compare, load
 from tests.processes import Product
 
+SIZE = replace(PAPER, backers=40_000, pledges=150_000, groups=200)
+_BACKER = f'"b" .. math.random({SIZE.backers})'  # in Lua
 WHERE = ["language=fr", "adult!=true", "hours_left>=24"]
 SHELVES: dict[str, dict[str, object]] = {
     "for-you": {"where": WHERE},
@@ -28,7 +31,7 @@ SHELVES: dict[str, dict[str, object]] = {
     "trending": {"where": ["adult!=true"], "model": "trending"},
 }
 _STEERING = [
-    {"max_per_category": 2, "rules": [{"type": "pin", "project_id": f"p{PAPER.projects}"}]},
+    {"max_per_category": 2, "rules": [{"type": "pin", "project_id": f"p{SIZE.projects}"}]},
     {"max_per_creator": 1},
     {"rules": [{"type": "boost", "factor": 2, "where": ["language=fr"]}]},
     {"new_share": 0.2},
@@ -67,14 +70,13 @@ def in_process(product: Product) -> list[Ratio]:
 
 
 def _get(**query: object) -> str:
-    return (
-        f'return wrk.format("GET", "/v1/backers/" .. backer() .. "/recommendations?{urlencode(query, True)}")'
-    )
+    rest = f"/recommendations?{urlencode(query, doseq=True)}"
+    return f'return wrk.format("GET", "/v1/backers/" .. {_BACKER} .. "{rest}")'
 
 
 def _page(shelves: list[str], **more: object) -> str:
     rest = json.dumps({"shelves": shelves, **more})[1:]
-    return f"""return wrk.format("POST", "/v1/pages", nil, '{{"backer_id":"' .. backer() .. '",{rest}')"""
+    return f"""return wrk.format("POST", "/v1/pages", nil, '{{"backer_id":"' .. {_BACKER} .. '",{rest}')"""
 
 
 def over_http(product: Product, target: Target) -> list[Ratio]:
@@ -88,7 +90,7 @@ def over_http(product: Product, target: Target) -> list[Ratio]:
         cpu("Three clauses", _get(where=WHERE), 1.2),
         cpu("A page of five shelves", _page(list(SHELVES)), 3),
         cpu("The same with details", _page(list(SHELVES), details=True)),
-        cpu("A page of five with caps, rules and slots", _page(list(STEERED))),
+        cpu("A page of five with caps, rules and slots", _page(list(STEERED)), 3),
     ]
 
 
@@ -102,7 +104,7 @@ def measure(product: Product) -> None:
 
 
 def main() -> None:
-    with trained(PAPER) as product:
+    with trained(SIZE) as product:
         measure(product)
 
 

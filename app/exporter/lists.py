@@ -132,6 +132,10 @@ class _Lists:
     def _caller(self, owner_id: str) -> Caller:
         return Caller(group=owner_id) if self._request.groups else Caller(owner_id)
 
+    def _current(self, ids: Sequence[str]) -> Sequence[str]:
+        store = self._context.view.backer_store
+        return list(map(store.current_id, ids)) if store.merged and not self._request.groups else ids
+
     def _base_mask(self, plan: Plan[GroupOptions]) -> Mask:
         apply_filters(self._context, mask := eligible_for(self._context), plan.options, plan.shelf)
         return mask
@@ -145,7 +149,11 @@ class _Lists:
             return recipients.in_batches(recipients.all_groups(self._context) if ids is None else ids, size)
         if self._followed:
             owners = self._followed.owners
-            ids = owners.ids() if ids is None else [name for name in ids if owners.row(name) >= 0]
+            ids = (
+                owners.ids()
+                if ids is None
+                else [name for name in ids if owners.row(*self._current([name])) >= 0]
+            )
         batches = (
             recipients.all_backers(self._context, size) if ids is None else recipients.in_batches(ids, size)
         )
@@ -166,7 +174,7 @@ class _Lists:
 
     def _job(self, ids: Sequence[str], plan: Plan[GroupOptions]) -> _Job:
         (view, state, now), request, block = self._context, self._request, None
-        base_mask, sent = self._base_mask(plan), self._sent.look_up(ids)
+        base_mask, sent = self._base_mask(plan), self._sent.look_up(self._current(ids))
         rules = plan.shelf and [rule for rule in plan.shelf.rules if rule.applies_at(now)]
         parts: list[object] = [
             view.snapshot_id,
@@ -176,7 +184,7 @@ class _Lists:
             rules,
             state.index.ids,
         ]
-        parts += base_mask, *sent, *(self._followed.look_up(ids) if self._followed else ())
+        parts += base_mask, *sent, *(self._followed.look_up(self._current(ids)) if self._followed else ())
         if request.groups:
             parts.append(view.revision)
         else:
@@ -196,9 +204,9 @@ class _Lists:
         return _Job(ids, plan, sent, block, _digest(*parts))
 
     def one_by_one(self, job: _Job) -> Iterator[RankedList]:
-        context, (indptr, sent_rows) = self._context, job.sent
-        followed = self._followed and self._followed.look_up(job.ids)
-        for at, owner_id in enumerate(job.ids):
+        context, (indptr, sent_rows), ids = self._context, job.sent, self._current(job.ids)
+        followed = self._followed and self._followed.look_up(ids)
+        for at, owner_id in enumerate(ids):
             plan = job.plan._replace(caller=self._caller(owner_id))
             if followed:
                 scored = for_follower(context, owner_id, followed[1][followed[0][at] : followed[0][at + 1]])

@@ -81,13 +81,19 @@ def followers(deployment: Deployment, context: RequestContext, among: Mask) -> P
 
 
 def already_sent(context: RequestContext, paths: Sequence[Path], owner: str) -> ProjectSets:
-    """The candidates that these files name for each `owner`, which is `backer_id` or `group_id`."""
+    """The candidates that these files name for each `owner`, which is `backer_id` or `group_id`.
+
+    What a guest was sent counts for the backer into whom they have been merged since.
+    """
     if not paths:
         return ProjectSets.of([], [], [])
     with open_engine() as engine:
         index = context.state.index
         create_table(engine, "candidates", {"id": "text", "project_row": "integer"})
         engine.append("candidates", {"id": index.ids, "project_row": index.project_rows})
+        merged = context.view.backer_store.merged if owner == "backer_id" else {}
+        create_table(engine, "merged", {"owner": "text", "current_id": "text"})
+        engine.append("merged", {"owner": list(merged), "current_id": list(merged.values())})
         create_table(engine, "sent", {"owner": "text", "project_row": "integer"})
         for path in paths:
             if not path.is_file():
@@ -118,7 +124,8 @@ def _add_sent(engine: Engine, path: Path, owner: str) -> None:
     pairs = " UNION ".join(
         f"SELECT {who} AS owner, {what} AS id FROM {source.relation}" for who, what in readings
     )
-    usable = "owner <> '' AND NOT contains(owner, chr(0))"
     engine.run(
-        f"INSERT INTO sent SELECT owner, project_row FROM ({pairs}) JOIN candidates USING (id) WHERE {usable}"
+        f"INSERT INTO sent SELECT coalesce(current_id, owner), project_row FROM ({pairs}) "
+        "JOIN candidates USING (id) LEFT JOIN merged USING (owner) "
+        "WHERE owner <> '' AND NOT contains(owner, chr(0))"
     )

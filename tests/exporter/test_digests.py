@@ -118,6 +118,9 @@ def test_followers_are_reminded_once_of_what_ends_soon(either_service, export):
     assert reminded("first.parquet", "--reasons") == {"keen": "ba", "back": "d"}
     service.put("shelves", "later", ending_within_hours=72)
     assert reminded("second.parquet", "--shelf later --skip-sent first.parquet") == {"keen": "c"}
+    service.post("backers", "member", "merge", **{"from": "keen"})
+    assert reminded("third.csv", "--shelf later --skip-sent first.parquet") == {"member": "c"}
+    assert reminded("fourth.csv", "--shelf later --skip-sent first.parquet --id keen") == {"keen": "c"}
 
 
 def test_a_stopped_digest_is_redone_if_its_shelf_has_changed(service, tmp_path, monkeypatch):
