@@ -130,7 +130,8 @@ class _Lists:
         return self._planner.plan(self._context, caller, self._options, model=model, served=False)
 
     def _caller(self, owner_id: str) -> Caller:
-        return Caller(group=owner_id) if self._request.groups else Caller(owner_id)
+        store = self._context.view.backer_store
+        return Caller(group=owner_id) if self._request.groups else Caller(store.current_id(owner_id))
 
     def _current(self, ids: Sequence[str]) -> Sequence[str]:
         store = self._context.view.backer_store
@@ -190,7 +191,8 @@ class _Lists:
         else:
             histories, exclusions = view.backer_store.look_up(ids, state, dismissals=True)
             parts += *(getattr(histories, name) for name in histories.__slots__), *exclusions
-            browsing = view.interactions.among(ids, len(state.selector.index_of), now)
+            people = list(map(view.backer_store.current_id, ids)) if request.ids else ids
+            browsing = view.interactions.among(people, len(state.selector.index_of), now)
             parts += *browsing, *(theirs.events.tobytes() for theirs in browsing.values())
             if _fits_a_block(plan):
                 exclusions = exclusions.with_more(*sent)

@@ -111,7 +111,6 @@ _KINDS = (
     Kind("groups", "*", record=Group, telling=("members",)),
     Kind("memberships", "group_id backer_id updated_at", ("group_id",), None, ("group_id",), _MOST_MEMBERS),
     Kind("pledges", "* last_dated_at counted_at", _PLEDGE_OWNER, Pledge, ("amount",)),
-    Kind("interactions", "*", ("backer_id",), records.Interaction, ("kind",)),
     Kind("opt_outs", "backer_id", ("backer_id",)),
     Kind("dismissals", "backer_id project_id", ("backer_id",)),
     Kind("api_keys", "id name scope digest created_at expires_at"),
@@ -119,11 +118,12 @@ _KINDS = (
     Kind("experiments", "id name arms started_at stopped_at"),
     Kind("exposures", "experiment_id backer_digest arm", ("backer_digest",)),
     Kind("merges", "from_id backer_id", ("backer_id",)),
+    Kind("interactions", "*", ("backer_id",), records.Interaction, ("kind",)),
 )
 KINDS = {kind.name: kind for kind in _KINDS}
 """In the order of loading. Erasures come first, so that no other file brings those backers back.
 
-Merges come last, so that they find the exposures and the records of old ids.
+Merges follow the exposures, which they join, and precede the interactions, which are slow to search.
 """
 
 LOGGED_LISTS = Kind("logged lists", "backer_id time project_id rank", ("backer_id",))
