@@ -10,7 +10,7 @@ from app.store.sql import tables
 from app.store.sql.writes import begin_write
 from tests.harness import START
 
-BOOKKEEPING = ("updated_at", "received_at", "revision", "last_dated_at", "counted_at")
+BOOKKEEPING = ("updated_at", "received_at", "revision", "last_dated_at", "counted_at", "total_at")
 
 
 class Importer:

@@ -61,6 +61,7 @@ def import_files(
     rejects: Annotated[Path | None, _REJECTS] = None,
     mapping: Annotated[Path | None, _MAPPING] = None,
     save_mapping: Annotated[Path | None, _SAVE_MAPPING] = None,
+    undo: Annotated[bool, _UNDO] = False,
 ) -> None:
     """Load CSV, TSV, JSON, JSON Lines, Parquet or Excel files. Text may be gzipped.
 
@@ -86,6 +87,10 @@ def import_files(
         mapping=mapping,
         save_mapping=save_mapping,
     )
+    if undo:
+        if paths or options != ImportOptions():
+            raise InvalidError("--undo takes no file and no other option")
+        return _undo()
     if not paths:
         raise InvalidError("name a file or a folder to import")
     deployment = open_deployment()
@@ -113,6 +118,23 @@ def import_files(
         if cause := why_none_is_open(deployment):
             _say(f"Note: {cause}.")
     raise typer.Exit(SOME_REJECTED if summary.rejected else 0)
+
+
+def _undo() -> None:
+    from app.importer.run import undo_import
+    from app.services.status import slice_if_idle
+
+    deployment = open_deployment()
+    with progress_bar() as progress:
+        progress("taking back the last import", 0.0)
+        done = undo_import(deployment)
+        slice_if_idle(deployment)
+    for (kind, what), count in sorted(done.items()):
+        _say(f"{kind}: {count:,} {what}")
+    if done:
+        _say("Lists follow at once. If a model was trained since the import, run `crowdrec train`.")
+    else:
+        _say("The last import left nothing to take back.")
 
 
 @commands.command()

@@ -21,7 +21,7 @@ from app.importer.values import plain_name
 from app.store.sql.keys import Scope
 from app.store.sql.tombstones import Deletable
 
-DUMP_TIMES = ("last_dated_at", "counted_at")
+DUMP_TIMES = ("last_dated_at", "counted_at", "total_at")
 """What a dump says of a record besides its fields."""
 
 
@@ -36,6 +36,7 @@ class _FileOnly(BaseModel):
     experiment_id: Id
     updated_at: UpdatedAt = None
     counted_at: Time | None = None
+    total_at: Time | None = None
     last_dated_at: Time | None = None
     digest: Annotated[str, Field(pattern=r"^[0-9a-f]{32,128}$")]
     backer_digest: Annotated[str, Field(pattern=r"^[0-9a-f]{32}$")]
@@ -105,7 +106,7 @@ _PLEDGE_OWNER = "id", "backer_id", "group_id", "created_at", "project_id"
 _KINDS = (
     Kind("erasures", "digest erased_at lifted_at", ("digest",)),
     Kind("deletions", "record id deleted_at person_id written_at content_digest"),
-    Kind("projects", "* last_dated_at", record=Project, telling=("goal",)),
+    Kind("projects", "* last_dated_at total_at", record=Project, telling=("goal",)),
     Kind("rewards", "project_id * updated_at", ("project_id",), Reward, ("limit", "claimed"), _MOST_REWARDS),
     Kind("backers", "*", record=Backer, telling=("social",)),
     Kind("groups", "*", record=Group, telling=("members",)),

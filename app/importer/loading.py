@@ -1,18 +1,18 @@
 """Putting checked columns into the database, through the rules that every write follows."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection, Table, bindparam, or_, select, union, update
 
-from app.domain.records import Record
 from app.domain.rows import Outcome, backer_digest
 from app.importer.bulk import add_if_new
-from app.importer.kinds import DUMP_TIMES, Kind
+from app.importer.kinds import DUMP_TIMES
+from app.importer.staging import Staged
 from app.importer.validation import Columns
-from app.store.sql import keys, privacy, records, tables
+from app.store.sql import backfill, journal, keys, privacy, records, tables
 from app.store.sql.aliases import hashed_ids
 from app.store.sql.backer_merges import put_merges
 from app.store.sql.database import Database, chunks, upsert
@@ -26,32 +26,32 @@ from app.store.sql.writes import Write, erased_digests
 Put = Callable[[Write], Sequence[Outcome]]
 
 
-def prepare(database: Database, kind: Kind, columns: Columns, given: Collection[str]) -> Put:
-    """Do all that needs no lock, and give the step that writes. `given` are the fields that the file has."""
-    table = tables.metadata.tables[kind.name]
+def prepare(
+    database: Database, file: Staged, columns: Columns, are_derived: bool, overlap: Counter[str]
+) -> Put:
+    """Do all that needs no lock, and give the step that writes. It counts pledges' twins in `overlap`."""
+    table, record = tables.metadata.tables[file.kind.name], file.kind.record
     known = {name: columns.pop(name) for name in DUMP_TIMES if name in columns}
+    if table is tables.projects and not file.dumped and "total_at" not in file.fields:
+        # A row's `updated_at` is its last edit, whereas its total is as new as the file.
+        dated = zip(columns["pledged"], columns["updated_at"], strict=True)
+        known["total_at"] = [file.saved_at if total and time else None for total, time in dated]
     if table is tables.interactions:
         put: Put = partial(_put_interactions, _rows(columns))
-    elif kind.record:
-        put = _prepare_records(table, kind.record, columns, given)
+    elif table in (tables.pledges, tables.backers):
+        put = partial(_put_many, table, columns, are_derived, overlap)
+    elif table is tables.projects and "rewards" not in file.fields:
+        del columns["rewards"]
+        put = partial(records.put_projects, rows=_rows(columns))
+    elif record:
+        columns |= {name: list(map(pack, columns[name])) for name, pack in record.nested.items()}
+        put = lambda write: writer_of(table).put(write, _rows(columns))  # noqa: E731
     else:
         put = _prepare(database, table, columns)
-    for name in known.keys() & given:
+    for name in [name for name in known if known[name].count(None) < len(known[name])]:
         times = {key: at for key, at in zip(columns["id"], known[name], strict=True) if at is not None}
         put = partial(_put_with_times, put, table.c[name], times)
     return put
-
-
-def _prepare_records(table: Table, record: type[Record], columns: Columns, given: Collection[str]) -> Put:
-    put = writer_of(table).put
-    if table is tables.projects and "rewards" not in given:
-        put = records.put_projects
-        del columns["rewards"]
-    for name in record.nested.keys() & columns.keys():
-        columns[name] = list(map(record.nested[name], columns[name]))
-    if table in (tables.pledges, tables.backers):
-        return partial(_put_many, table, put, columns)
-    return lambda write: put(write, _rows(columns))
 
 
 def _prepare(database: Database, table: Table, columns: Columns) -> Put:
@@ -74,28 +74,35 @@ def _rows(columns: Columns) -> list[Row]:
 
 def _put_interactions(rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
     """Those with no time get the file's, so that importing it again changes nothing."""
-    return put_interactions(write.connection, rows, min(write.arrival.saved_at or write.now, write.now))
+    outcomes = put_interactions(write.connection, rows, min(write.arrival.saved_at or write.now, write.now))
+    journal.note_interactions(write)
+    return outcomes
 
 
 def _put_many(
-    table: Table, put: Callable[..., list[Outcome]], columns: Columns, write: Write
+    table: Table, columns: Columns, are_derived: bool, overlap: Counter[str], write: Write
 ) -> Sequence[Outcome]:
-    if add_if_new(write, table, columns):
+    twins = backfill.Twins({}, 0)
+    if table is tables.pledges and backfill.may_have_twins(write, columns["backer_id"], are_derived):
+        twins = backfill.twins_of(write, _rows(columns))
+        overlap.update(same=len(twins.stored), doubtful=twins.doubtful)
+    if are_derived:
+        write.set_head(backfilled_at=write.arrival.at)
+    if not twins.stored and add_if_new(write, table, columns):
         return [Outcome.CREATED] * len(columns["id"])
-    return put(write, _rows(columns))
+    return writer_of(table).put(write, _rows(columns))
 
 
 def _put_with_times(put: Put, column: Any, times: dict[str, int], write: Write) -> Sequence[Outcome]:
     outcomes = put(write)
-    if times:
-        record, stored_as = column.table.c, hashed_ids(write.secret, times if write.any_erasures else ())
-        ids = or_(record.id == bindparam("key"), record.id == bindparam("hashed"))
-        written = update(column.table).where(ids, record.revision + 0 == write.revision)
-        values = [
-            {"key": key, "hashed": stored_as.get(key, key), "time": min(at, write.now)}
-            for key, at in times.items()
-        ]
-        write.connection.execute(written.values({column: bindparam("time")}), values)
+    record, stored_as = column.table.c, hashed_ids(write.secret, times if write.any_erasures else ())
+    ids = or_(record.id == bindparam("key"), record.id == bindparam("hashed"))
+    written = update(column.table).where(ids, record.revision + 0 == write.revision)
+    values = [
+        {"key": key, "hashed": stored_as.get(key, key), "time": min(at, write.now)}
+        for key, at in times.items()
+    ]
+    write.connection.execute(written.values({column: bindparam("time")}), values)
     return outcomes
 
 

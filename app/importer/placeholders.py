@@ -48,4 +48,7 @@ def add_placeholders(write: Write, project_ids: Collection[str]) -> int:
 def close_placeholders(write: Write) -> int:
     """A draft is what a project that only pledges name amounts to: known, and never open."""
     closed = {"state": "draft", "updated_at": PLACEHOLDER_TIME + 1, "revision": write.revision}
+    write.before_change(
+        tables.projects, write.connection.scalars(select(_project.id).where(_IS_PLACEHOLDER)).all()
+    )
     return write.connection.execute(update(tables.projects).where(_IS_PLACEHOLDER).values(closed)).rowcount

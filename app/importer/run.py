@@ -25,14 +25,22 @@ from app.services.deployment import Deployment
 from app.store.files.engine import Engine, open_engine
 from app.store.files.workbook import sheets_of
 from app.store.files.writer import ending_of
-from app.store.sql import records, tables
+from app.store.sql import journal, records, tables
+from app.store.sql.database import any_row
 from app.store.sql.merge import Arrival
 from app.store.sql.privacy import REJECTS_NAME
 
-__all__ = ["FileSummary", "ImportOptions", "ImportSummary", "import_paths"]
+__all__ = ["FileSummary", "ImportOptions", "ImportSummary", "import_paths", "undo_import"]
 
 REJECTS_SHOWN = 10
+UNDO_ROWS = 10_000  # in a transaction
 IDS_COMPARED = 1_000  # of each file, with the stored pledges
+UNDONE = ("projects", "rewards", "backers", "groups", "memberships", "pledges", "interactions")
+_OVERLAP = {
+    "same": "Pledges that came both with and without an id, and count once: {:,}.",
+    "doubtful": "Pledges that may now count twice: {:,}. Each came with and without an id, at times up to a "
+    "day apart; check --timezone.",
+}
 _NO_OPTIONS = ImportOptions()
 
 
@@ -88,6 +96,18 @@ def import_paths(
             about = path, file.kind.name, file.plan, file.ignored, file.notes, rejected.get(str(path), 0)
             summaries.append(FileSummary(*about, *(counts[outcome] for outcome in Outcome)))
         return ImportSummary(summaries, totals, run.notes, run.rejects.first(REJECTS_SHOWN), rejects_path)
+
+
+def undo_import(deployment: Deployment) -> Counter[tuple[str, str]]:
+    """How many records of each kind were removed or restored. If it is cut short, it can be run again."""
+    throttle, now = Throttle(deployment.database, deployment.now, dry_run=False), deployment.now()
+    if not deployment.read(any_row, tables.import_writes.c.revision > 0):
+        raise NotFoundError("there is no import to take back: only the last one can be, and only once")
+    done: Counter[tuple[str, str]] = Counter()
+    step = partial(journal.undo_some, most=UNDO_ROWS)
+    while (some := throttle.write(step, Arrival(now, now))) is not None:
+        done += some
+    return done
 
 
 def _files_in(paths: Iterable[Path]) -> dict[Path, bool]:
@@ -192,7 +212,11 @@ class _Import:
     def load(self, files: Sequence[Staged], totals: Totals) -> list[Counter[Outcome]]:
         database = self.deployment.database
         throttle = Throttle(database, self.deployment.now, self.options.dry_run)
+        throttle.import_id = throttle.write(
+            journal.start, Arrival(self.started_at, self.started_at), 0, False
+        )
         outcomes: list[Counter[Outcome]] = []
+        overlap: Counter[str] = Counter()
         pledged: set[str] = set()
         recorded: set[str] = set()
         has_placeholders = False
@@ -205,9 +229,10 @@ class _Import:
             for done, batch in file.batches(self.engine, throttle.rows):
                 self.progress(f"loading {file.origin.path.name}", done)
                 columns = check_batch(file, batch, self.rejects, arrival)
+                are_derived = False
                 if file.kind.name == "pledges":
                     pledged.update(columns["project_id"])
-                    if None in columns["id"]:
+                    if are_derived := None in columns["id"]:
                         derive_ids(columns)
                 elif file.kind.name == "projects":
                     recorded.update(columns["id"])
@@ -218,8 +243,9 @@ class _Import:
                     if "currency" in file.fields and not file.dumped:
                         settle_signs(columns, totals.currencies)
                     totals.add(file.kind.name, columns)
-                    put = prepare(database, file.kind, columns, file.fields)
-                    outcomes[-1].update(throttle.write(put, arrival, rows))
+                    put = prepare(database, file, columns, are_derived, overlap)
+                    outcomes[-1].update(throttle.write(put, arrival, rows, file.kind.name in UNDONE))
+        self.notes += [_OVERLAP[what].format(count) for what, count in overlap.items() if count]
         if recorded and not has_placeholders:  # a dump's placeholders are not real projects
             self._close_placeholders(throttle)
         self._add_placeholders(

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from app.domain.values import Micros
 from app.store.sql.database import Database
+from app.store.sql.journal import journaled
 from app.store.sql.merge import Arrival
 from app.store.sql.writes import Write, begin_write
 
@@ -28,6 +29,7 @@ class _RolledBack(Exception):
 class Throttle:
     def __init__(self, database: Database, now: Callable[[], Micros], dry_run: bool) -> None:
         self._database, self._now, self._dry_run = database, now, dry_run
+        self.import_id: int | None = None  # in the journal
         self._rows = FIRST_ROWS
         self._revision: int | None = None
         self._shared_until = self._rest_until = 0.0
@@ -36,8 +38,10 @@ class Throttle:
         """How many rows the next transaction should take."""
         return self._rows
 
-    def write(self, work: Callable[[Write], Result], arrival: Arrival, rows: int = 0) -> Result:
-        """Run `work` in one transaction, which a dry run rolls back."""
+    def write(
+        self, work: Callable[[Write], Result], arrival: Arrival, rows: int = 0, undone: bool = True
+    ) -> Result:
+        """Run `work` in one transaction, which a dry run rolls back, and an undo takes back if `undone`."""
         time.sleep(max(self._rest_until - time.monotonic(), 0))
         with suppress(_RolledBack), begin_write(self._database, self._now(), arrival) as write:
             began = time.monotonic()
@@ -46,7 +50,7 @@ class Throttle:
             self._revision = write.revision - self._dry_run
             if self._database.is_sqlite and rows > FIRST_ROWS:
                 write.connection.exec_driver_sql(SQLITE_LARGE_CACHE)
-            result = work(write)
+            result = work(journaled(write, self.import_id) if undone and self.import_id else write)
             if self._dry_run:
                 raise _RolledBack
         ended = time.monotonic()

@@ -11,6 +11,7 @@ from app.domain.values import Micros
 from app.store.sql.backer_merges import put_merges
 from app.store.sql.deletions import delete_records
 from app.store.sql.groups import get_group, put_groups
+from app.store.sql.journal import confirm
 from app.store.sql.tables import TABLE_OF
 from app.store.sql.tombstones import RETRY_MICROS, Deletable, Tombstone, tombstones_of
 from app.store.sql.writers import writer_of
@@ -25,7 +26,12 @@ def put_records(write: Write, records: Sequence[tuple[str, Record]]) -> list[Out
     for record_id, record in records:
         rows[type(record)].append(record.row(record_id))
     outcomes = {kind: iter(writer_of(TABLE_OF[kind]).put(write, of_kind)) for kind, of_kind in rows.items()}
-    return [next(outcomes[type(record)]) for _, record in records]
+    in_order = [next(outcomes[type(record)]) for _, record in records]
+    for kind in rows if Outcome.DUPLICATE in in_order else ():
+        pairs = zip(records, in_order, strict=True)
+        repeated = [key for (key, record), one in pairs if one is Outcome.DUPLICATE and type(record) is kind]
+        confirm(write, TABLE_OF[kind], repeated)
+    return in_order
 
 
 def delete_record(write: Write, record: Deletable, record_id: str, deleted_at: Micros | None) -> Outcome:
@@ -48,6 +54,7 @@ def set_member(write: Write, group_id: str, backer_id: str, is_member: bool) -> 
     group = get_group(write.connection, group_id) or GroupRow(id=group_id, members=[])
     members = {*group.members, backer_id} if is_member else {*group.members} - {backer_id}
     if len(members) == len(group.members):
+        confirm(write, TABLE_OF[Group], [group_id])
         return Outcome.DUPLICATE
     if write.erased_among([backer_id]):
         return Outcome.ERASED

@@ -43,6 +43,20 @@ def test_rejected_rows_give_status_3_and_text_stays_text(run, tmp_path):
         run("import x.csv --map Who")
 
 
+def test_the_summary_a_mapping_and_an_undo(run, tmp_path):
+    (tmp_path / "report.csv").write_text("Donor,Amount\nann,150000\n,250\n")
+    options = "--set project_id=p --set currency=EUR --unit amount=cents"
+    run(f"import report.csv {options} --save-mapping m.toml --dry-run")
+    summary = run("import report.csv --mapping m.toml").stdout
+    assert (
+        "Pledges: 2 active; 1 anonymous\nMoney in active pledges: 1,502.5 EUR\nLargest backer: 'ann'"
+        in summary
+    )
+    with pytest.raises(InvalidError, match="--undo takes no"):
+        run("import --undo --dry-run")
+    assert "pledges: 2 removed\nprojects: 1 removed" in run("import --undo").stdout
+
+
 def test_a_failure_is_one_line_and_status_1(tmp_path):
     command = [sys.executable, "-c", "from app.cli.main import main; main()", "import", "absent.csv"]
     result = subprocess.run(command, env={"CROWDREC_DATA_DIR": tmp_path}, capture_output=True, text=True)

@@ -83,7 +83,7 @@ def test_the_bulk_path_stores_what_the_merge_rules_store(importer, local, small_
     monkeypatch.setattr(loading, "add_if_new", lambda *_: False)
     local.run(*files)
     assert len(importer.rows("pledges")) == head(importer).pledge_writes == 400
-    for table, extra in (("pledges", BOOKKEEPING), ("backers", BOOKKEEPING[:4])):
+    for table, extra in (("pledges", BOOKKEEPING[:5]), ("backers", BOOKKEEPING[:4])):
         assert importer.rows(table) == local.rows(table)
         assert importer.rows(table, *extra) == local.rows(table, *extra)
     assert len(set(importer.rows("pledges", "revision"))) >= 7

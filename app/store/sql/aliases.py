@@ -45,14 +45,16 @@ def _new_alias() -> str:
     return ERASED_PREFIX + token_hex(12)
 
 
-def _rename(write: Write, renames: Sequence[tuple[Any, str, str | None]]) -> None:
+def rename(write: Write, renames: Sequence[tuple[Any, str, str | None]]) -> None:
     """Give stored pledges another id and backer."""
     if renames:
+        write.before_change(tables.pledges, [old.id for old, _, _ in renames])
         write.retire_pledges([old for old, _, _ in renames])
         values: dict[str, Any] = {"id": bindparam("new"), "backer_id": bindparam("backer"), **_EMPTIED}
         renaming = update(tables.pledges).where(_pledge.id == bindparam("old"))
         names = [{"old": old.id, "new": new, "backer": backer} for old, new, backer in renames]
         write.connection.execute(renaming.values(revision=write.revision, **values), names)
+        write.after_rename({old.id: new for old, new, _ in renames})
 
 
 def _stored(write: Write, column: Any, values: Collection[str], *where: Any) -> Sequence[Any]:
@@ -63,7 +65,7 @@ def _stored(write: Write, column: Any, values: Collection[str], *where: Any) -> 
 def anonymise(write: Write, pledges: Sequence[Any]) -> None:
     """One backer's stored pledges get a different alias in each campaign."""
     hashed, aliases = hashed_ids(write.secret, [old.id for old in pledges]), defaultdict[str, str](_new_alias)
-    _rename(write, [(old, hashed[old.id], aliases[old.project_id]) for old in pledges])
+    rename(write, [(old, hashed[old.id], aliases[old.project_id]) for old in pledges])
 
 
 def may_apply(write: Write, pledge_ids: Collection[str], backer_ids: Collection[str | None]) -> bool:
@@ -102,7 +104,7 @@ def resolve(write: Write, rows: Sequence[Row]) -> Sequence[Row]:
             names[pledge.id] = {"id": hashed[pledge.id], "backer_id": alias, **_EMPTIED}
         if old is not None and old.id != (new := pledge._replace(**names[pledge.id])).id:
             renames.append((old, new.id, new.backer_id))
-    _rename(write, renames)
+    rename(write, renames)
     return [pledge._replace(**names[pledge.id]) for pledge in pledges]
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
 
 from app.domain.rows import BackerRow, PledgeRow, backer_digest
 from app.domain.values import Micros
-from app.store.sql import aliases, interactions, tables, tombstones
+from app.store.sql import aliases, interactions, journal, tables, tombstones
 from app.store.sql.database import among, upsert
 from app.store.sql.merged_ids import current_id, old_ids
 from app.store.sql.records import get_rows, rows_with
@@ -97,6 +97,7 @@ def erase(write: Write, backer_id: str, erased_at: Micros | None = None) -> None
     anew = {name: adding.excluded[name] for name in (*times, "backer_id")}
     rows = [{"digest": backer_digest(one), "backer_id": one, **times} for one in ids]
     connection.execute(adding.on_conflict_do_update(index_elements=["digest"], set_=anew), rows)
+    journal.forget(write, ids)
     aliases.anonymise(write, rows_with(connection, tables.pledges.c.backer_id, [backer_id]))
     tombstones.anonymise(write, [backer_id])
     theirs = update(tables.projects).where(project.creator_id == backer_id)

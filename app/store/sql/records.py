@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Table, bindparam, delete, null, select
+from sqlalchemy import Connection, Table, bindparam, case, delete, null, select
 
 from app.domain.rows import (
     BackerRow,
@@ -19,7 +19,7 @@ from app.domain.rows import (
     reward_progress,
 )
 from app.domain.values import Micros
-from app.store.sql import aliases, tables
+from app.store.sql import aliases, backfill, tables
 from app.store.sql.database import among, insert_rows
 from app.store.sql.merge import Progress, Row, Version, merge, no_progress
 from app.store.sql.merged_ids import current_id, field_of
@@ -31,8 +31,11 @@ _CREATOR = ProjectRow._fields.index("creator_id")
 
 # These can outweigh all else, and fits, views and the status job read many projects at a time.
 _LONG = "description", "embedding"
-_BRIEF = (null() if name in _LONG else tables.projects.c[name] for name in ProjectRow._fields)
-SELECT_PROJECTS = select(*_BRIEF)
+_project = tables.projects.c
+_BRIEF = (null() if name in _LONG else _project[name] for name in ProjectRow._fields[:-1])
+# Their readers add later pledges to `pledged`, and take an ended project's last update for its end.
+_IS_COUNTED_LATER = (_project.state == "live") & (_project.total_at > _project.updated_at)
+SELECT_PROJECTS = select(*_BRIEF, case((_IS_COUNTED_LATER, _project.total_at), else_=_project.updated_at))
 
 Named = TypeVar("Named", bound=NamedRow)
 
@@ -52,7 +55,7 @@ def get_rows(
 def get_projects(connection: Connection, ids: Collection[str]) -> dict[str, ProjectRow]:
     """Without their descriptions and embeddings."""
     rows = connection.execute(SELECT_PROJECTS.where(among(connection, tables.projects.c.id, ids)))
-    return {row[0]: ProjectRow._make(row) for row in rows}
+    return {project.id: project for project in map(ProjectRow._make, rows)}
 
 
 def get_project(connection: Connection, project_id: str) -> ProjectRow | None:
@@ -115,7 +118,7 @@ def may_be_inserted(write: Write, table: Table, ids: Collection[str], backer_ids
 
 def _replace(write: Write, table: Table, stored: Collection[str], rows: Sequence[Row]) -> None:
     write.remove(table.c.id, [row[0] for row in rows if row[0] in stored] if stored else ())
-    insert_rows(write.connection, table, rows)
+    insert_rows(write.connection, table, [(*row, None) for row in rows] if table is tables.projects else rows)
 
 
 def put_versions(
@@ -172,6 +175,7 @@ def _put_whole_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
 
 def remove_rewards(write: Write, keys: Collection[tuple[str, str]]) -> None:
     if keys:
+        write.before_change(tables.rewards, {project_id for project_id, _ in keys})
         reward = tables.rewards.c
         same_key = (reward.project_id == bindparam("project")) & (reward.id == bindparam("reward"))
         pairs = [{"project": project_id, "reward": reward_id} for project_id, reward_id in keys]
@@ -199,6 +203,7 @@ def put_pledges(write: Write, rows: Sequence[Row]) -> list[Outcome]:
 
 
 def _put_pledges(write: Write, rows: Sequence[Row]) -> list[Outcome]:
+    rows = backfill.as_one(write, rows)
     if aliases.may_apply(write, [row[0] for row in rows], [row[_BACKER] for row in rows]):
         rows = aliases.resolve(write, rows)
     ids = [row[0] for row in rows]

@@ -26,7 +26,7 @@ from sqlalchemy import (
 from app.domain.fields import Form, Personal, form_of, parts_of
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, plain_fields
 
-SCHEMA_VERSION = "0007"
+SCHEMA_VERSION = "0008"
 
 metadata = MetaData()
 
@@ -95,6 +95,7 @@ head = Table(
     Column("interactions_rewritten_in", BigInteger, nullable=False, server_default="0"),
     Column("any_deletions", Boolean, nullable=False, server_default=false()),
     Column("any_merges", Boolean, nullable=False, server_default=false()),
+    Column("backfilled_at", BigInteger),  # when a file last gave pledges with no ids; see backfill.py
 )
 
 interaction_head = Table(
@@ -107,6 +108,9 @@ interaction_head = Table(
 projects = _record_table(
     "projects",
     Project,
+    Column(
+        "total_at", BigInteger
+    ),  # when `pledged` was counted, if a file gave it and that is not `updated_at`
     Index("projects_revision", "revision"),
     Index("projects_launched_at", "launched_at"),
     Index("projects_deadline", "deadline"),
@@ -191,6 +195,24 @@ merges = Table(
     Column("revision", BigInteger, nullable=False),
     Index("merges_backer", "backer_id"),
     Index("merges_revision", "revision"),
+)
+
+import_writes = Table(
+    "import_writes",  # of the last import; see journal.py
+    metadata,
+    Column("revision", BigInteger, primary_key=True, autoincrement=False),
+    Column("interactions_revision", BigInteger),
+)
+
+import_journal = Table(
+    "import_journal",
+    metadata,
+    Column("kind", Key, nullable=False),  # a table's name
+    Column("id", Key, nullable=False),  # of the record that the row is, or is a part of
+    Column("person_id", Key),
+    Column("version", Text),  # the replaced row as JSON; null: a later write has confirmed the import's
+    Index("import_journal_record", "kind", "id"),
+    Index("import_journal_person", "person_id"),
 )
 
 rewrites = Table(

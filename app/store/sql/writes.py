@@ -33,7 +33,12 @@ _NEXT_REVISION = (
         arrived_at=case((_head.arrived_at < bindparam("now"), bindparam("now")), else_=_head.arrived_at + 1),
     )
     .returning(
-        _head.revision, _head.arrived_at, select(_erasure.digest).exists(), _head.secret, *_USED.values()
+        _head.revision,
+        _head.arrived_at,
+        select(_erasure.digest).exists(),
+        _head.secret,
+        _head.backfilled_at,
+        *_USED.values(),
     )
 )
 
@@ -61,7 +66,14 @@ class Write:
     arrival: Arrival
     any_erasures: bool  # lifted ones included
     secret: str
+    backfilled_at: Micros | None
     used: set[Table]  # those of `_USED` that have had rows
+
+    def before_change(self, table: Table, ids: Collection[str]) -> None:
+        """An import's write keeps the versions that it replaces; see journal.py."""
+
+    def after_rename(self, new_ids: Mapping[str, str]) -> None:
+        """Of pledges, likewise."""
 
     def start_using(self, table: Table) -> None:
         if table not in self.used:
@@ -74,11 +86,13 @@ class Write:
 
     def remove(self, column: Any, values: Collection[str]) -> None:
         if values:
+            self.before_change(column.table, values)
             self.connection.execute(delete(column.table).where(among(self.connection, column, values)))
 
     def touch(self, table: Table, ids: Collection[str]) -> None:
         """Show records as changed to whoever follows revisions."""
         if ids:
+            self.before_change(table, ids)
             chosen = among(self.connection, table.c.id, ids)
             self.connection.execute(update(table).where(chosen).values(revision=self.revision))
 
@@ -131,12 +145,11 @@ def begin_write(database: Database, now: Micros, file: Arrival | None = None) ->
     """`file` gives an import's start time and its file's age; without it, the write arrives now."""
     with database.writing() as connection:
         head = connection.execute(_NEXT_REVISION, {"now": now}).one()
-        revision, arrived_at, any_erasures, secret, *flags = head
+        revision, arrived_at, any_erasures, secret, backfilled_at, *flags = head
         step = arrived_at - now if arrived_at > now + CLOCK_SKEW else 0
         arrival = file or Arrival(arrived_at - step)
-        write = Write(
-            connection, revision, now, arrival, bool(any_erasures), secret, set(compress(_USED, flags))
-        )
+        used = set(compress(_USED, flags))
+        write = Write(connection, revision, now, arrival, bool(any_erasures), secret, backfilled_at, used)
         if step:
             write.set_head(arrived_at=now)
         if step and not has_manual_clock(connection):  # that one is set back on purpose, and no time is wrong

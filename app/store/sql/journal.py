@@ -1,0 +1,195 @@
+"""What the last import changed, so that it can be taken back.
+
+A record whose revision is one of the import's is still as the import left it. The journal holds the version
+that it replaced, if there was one, so a first import writes nothing here but its revisions.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from sqlalchemy import Table, bindparam, delete, exists, insert, literal, null, select, tuple_, update
+
+from app.domain.rows import is_alias
+from app.store.sql import tables
+from app.store.sql.database import among, any_row, insert_rows, upsert
+from app.store.sql.deletions import remove_records
+from app.store.sql.interactions import rewrite_interactions
+from app.store.sql.records import rows_with
+from app.store.sql.writes import Write
+
+_entry, _import = tables.import_journal.c, tables.import_writes.c
+_REVISIONS = select(_import.revision)
+# The records that have versions, each with the column by which its parts name it.
+_PARTS: dict[Table, Any] = {
+    tables.pledges: None,
+    tables.groups: tables.memberships.c.group_id,
+    tables.backers: None,
+    tables.projects: tables.rewards.c.project_id,
+}
+_PERSON = {"pledges": "backer_id", "memberships": "backer_id", "backers": "id", "projects": "creator_id"}
+
+
+def start(write: Write) -> int:
+    """Forget the import before. Gives the revision by which this one is known."""
+    write.connection.execute(delete(tables.import_journal))
+    write.connection.execute(delete(tables.import_writes))
+    write.connection.execute(insert(tables.import_writes).values(revision=write.revision))
+    return write.revision
+
+
+def journaled(write: Write, started_in: int) -> Write:
+    """The same write, as a part of that import. If another has started since, that one is the last."""
+    if not any_row(write.connection, _import.revision == started_in):
+        return write
+    write.connection.execute(insert(tables.import_writes).values(revision=write.revision))
+    return _JournaledWrite(**vars(write))
+
+
+def _entries_of(write: Write, table: Table, ids: Collection[str]) -> tuple[Any, Any]:
+    return _entry.kind == table.name, among(write.connection, _entry.id, ids)
+
+
+def _add(write: Write, table: Table, rows: Sequence[Any]) -> None:
+    person = _PERSON.get(table.name)
+    entries = [
+        (
+            table.name,
+            row[0],
+            person and row._mapping[person],
+            orjson.dumps(row._asdict(), option=orjson.OPT_NON_STR_KEYS).decode(),
+        )
+        for row in rows
+    ]
+    insert_rows(write.connection, tables.import_journal, entries)
+
+
+@dataclass(frozen=True)
+class _JournaledWrite(Write):
+    def before_change(self, table: Table, ids: Collection[str]) -> None:
+        if not ids or (table not in _PARTS and table is not tables.rewards):
+            return
+        earlier = among(self.connection, table.c[0], ids), (table.c.revision + 0).not_in(_REVISIONS)
+        rows = self.connection.execute(select(table).where(*earlier)).all()
+        if rows and table is not tables.rewards:
+            changed = [row.id for row in rows]
+            # A live write has come between two of the import's, or this write has been here already.
+            self.connection.execute(delete(tables.import_journal).where(*_entries_of(self, table, changed)))
+            if table is tables.groups:
+                members = _entries_of(self, tables.memberships, changed)
+                self.connection.execute(delete(tables.import_journal).where(*members))
+                _add(self, tables.memberships, rows_with(self.connection, _PARTS[table], changed))
+        _add(self, table, rows)
+
+    def after_rename(self, new_ids: Mapping[str, str]) -> None:
+        theirs = _entry.kind == tables.pledges.name, _entry.id == bindparam("old")
+        pairs = [{"old": old, "new": new} for old, new in new_ids.items()]
+        self.connection.execute(
+            update(tables.import_journal).where(*theirs).values(id=bindparam("new")), pairs
+        )
+        # Nothing may lead from an erased backer's pledge to its former id.
+        if hidden := [new for old, new in new_ids.items() if is_alias(old) or is_alias(new)]:
+            self.connection.execute(
+                delete(tables.import_journal).where(*_entries_of(self, tables.pledges, hidden))
+            )
+            confirm(self, tables.pledges, hidden)
+
+
+def note_interactions(write: Write) -> None:
+    """After an import's write has stored some. They have revisions of their own."""
+    latest = select(tables.interaction_head.c.revision).scalar_subquery()
+    noted = update(tables.import_writes).where(_import.revision == write.revision)
+    write.connection.execute(noted.values(interactions_revision=latest))
+
+
+def _is_confirmed(table: Table) -> Any:
+    return exists().where(_entry.kind == table.name, _entry.id == table.c.id, _entry.version.is_(None))
+
+
+def confirm(write: Write, table: Table, ids: Collection[str]) -> None:
+    """A live write has said the same as the import, and so an undo must leave these records alone."""
+    if ids and table in _PARTS:
+        person = table.c[_PERSON[table.name]] if table.name in _PERSON else null()
+        imported = among(write.connection, table.c.id, ids), (table.c.revision + 0).in_(_REVISIONS)
+        entries = select(literal(table.name), table.c.id, person, null()).where(
+            *imported, ~_is_confirmed(table)
+        )
+        write.connection.execute(insert(tables.import_journal).from_select(_entry.keys(), entries))
+
+
+def forget(write: Write, backer_ids: Collection[str]) -> None:
+    """Before an erasure. An earlier version that someone else's record may go back to only loses the name."""
+    connection, pledge = write.connection, tables.pledges.c
+    their_pledges = select(pledge.id).where(among(connection, pledge.backer_id, backer_ids))
+    connection.execute(
+        delete(tables.import_journal).where(_entry.kind == "pledges", _entry.id.in_(their_pledges))
+    )
+    theirs = delete(tables.import_journal).where(among(connection, _entry.person_id, backer_ids))
+    for kind, key, _, version in connection.execute(theirs.returning(*_entry)).all():
+        if kind == "projects" or (kind == "pledges" and any_row(connection, pledge.id == key)):
+            emptied = dict.fromkeys([_PERSON[kind], *(tables.PERSONAL_FIELDS if kind == "pledges" else ())])
+            version = version and orjson.dumps(orjson.loads(version) | emptied).decode()
+            insert_rows(connection, tables.import_journal, [(kind, key, None, version)])
+
+
+def undo_some(write: Write, most: int) -> Counter[tuple[str, str]] | None:
+    """Take back up to `most` records, the latest first. Counts by kind and what was done; None at the end."""
+    connection, done = write.connection, Counter[tuple[str, str]]()
+    if not (
+        last := connection.execute(select(tables.import_writes).order_by(_import.revision.desc())).first()
+    ):
+        connection.execute(delete(tables.import_journal))
+        return None
+    for table in _PARTS:
+        untouched = select(table.c.id).where(table.c.revision == last.revision, ~_is_confirmed(table))
+        if ids := connection.scalars(untouched.limit(most)).all():
+            _remove_rewards(
+                write, among(connection, tables.rewards.c.project_id, ids if table is tables.projects else ())
+            )
+            remove_records(write, table, ids)
+            done[table.name, "restored"] = restored = _restore(write, table, ids)
+            done[table.name, "removed"] = len(ids) - restored
+            if _PARTS[table] is not None:
+                _restore(write, _PARTS[table].table, ids)
+            return done
+    if last.interactions_revision is not None and (count := _remove_interactions(write, last, most)):
+        return Counter({("interactions", "removed"): count})
+    reward = tables.rewards.c
+    unrecorded = reward.revision == last.revision, ~exists().where(tables.projects.c.id == reward.project_id)
+    _restore(write, tables.rewards, _remove_rewards(write, *unrecorded))
+    connection.execute(delete(tables.import_writes).where(_import.revision == last.revision))
+    return done
+
+
+def _remove_rewards(write: Write, *where: Any) -> set[str]:
+    """Of the import's. Gives their projects."""
+    theirs = delete(tables.rewards).where(*where, tables.rewards.c.revision.in_(_REVISIONS))
+    return set(write.connection.scalars(theirs.returning(tables.rewards.c.project_id)))
+
+
+def _restore(write: Write, table: Table, ids: Collection[str]) -> int:
+    versions = select(_entry.version).where(*_entries_of(write, table, ids), _entry.version.is_not(None))
+    rows = [
+        orjson.loads(version) | {"revision": write.revision} for version in write.connection.scalars(versions)
+    ]
+    if table.name in _PERSON and table is not tables.backers:  # they may have been merged since
+        person = _PERSON[table.name]
+        current = write.merged_among(row[person] for row in rows)
+        rows = [row | {person: current.get(row[person], row[person])} for row in rows]
+    if rows:
+        stored = [{name: row.get(name) for name in table.c.keys()} for row in rows]  # noqa: SIM118
+        write.connection.execute(upsert(write.connection, table).on_conflict_do_nothing(), stored)
+    return len(rows)
+
+
+def _remove_interactions(write: Write, last: Any, most: int) -> int:
+    table, key = tables.interactions, tables.interactions.primary_key
+    rewrite_interactions(write, ())  # for its lock
+    some = select(*key).where(table.c.revision == last.interactions_revision).limit(most)
+    removed = write.connection.scalars(
+        delete(table).where(tuple_(*key).in_(some)).returning(table.c.backer_id)
+    ).all()
+    write.rewrite("interactions", set(removed))
+    return len(removed)
