@@ -18,7 +18,13 @@ PAPER, FULL = SIZES["paper"], SIZES["full"]
 
 
 def scaled(size: PlatformSize, factor: float) -> PlatformSize:
-    return PlatformSize(*(max(round(count * factor), 1) for count in astuple(size)))
+    backers, projects, opened, pledges, groups = (max(round(one * factor), 1) for one in astuple(size)[:-1])
+    return PlatformSize(backers, projects, opened, pledges, groups, size.shape)
+
+
+def donation(campaigns: int) -> PlatformSize:
+    """So many campaigns that never end, with five pledges each on average."""
+    return PlatformSize(2 * campaigns, campaigns, campaigns, 5 * campaigns, campaigns // 50, "donation")
 
 
 def platform(size: PlatformSize = PAPER, seed: int = 0) -> Dataset:

@@ -1,6 +1,7 @@
 """Commands that read and write data files."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -36,6 +37,7 @@ _UNDO = Option("--undo", help="Take back the last import, leaving later writes a
 _DRY_RUN = Option("--dry-run", help="Report what would happen, and store nothing.")
 _REJECTS = Option(help="Where to list rejected rows. Default: rejected-rows.csv in the data folder.")
 _SIZE = Option(help="24,000, 2.5 million or 22.5 million pledges.")
+_SHAPE = Option(help="Month-long campaigns, campaigns with no deadline, or grant rounds.")
 _NOW = Option(help="The moment shown, in UTC. Default: the present. It only shifts the times.")
 _OVERWRITE = Option("--overwrite", help="Write even if the folder has data files.")
 
@@ -153,6 +155,7 @@ def dump(
 def generate(
     folder: Annotated[Path, Argument(help="Where to write the files.")],
     size: Annotated[Literal["demo", "paper", "full"], _SIZE] = "demo",
+    shape: Annotated[Literal["reward", "donation", "grants"], _SHAPE] = "reward",
     backers: Annotated[int | None, Option(min=1, help="Counts left out keep the size's proportions.")] = None,
     projects: Annotated[int | None, Option(min=1)] = None,
     open_projects: Annotated[int | None, Option(min=1)] = None,
@@ -176,7 +179,9 @@ def generate(
     clock = load_settings().clock
     moment = now.replace(tzinfo=UTC) if now else datetime.now(UTC) if clock is None else to_datetime(clock)
     with progress_bar() as progress:
-        written = generate.generate(folder, chosen, seed, moment.timestamp(), file_format, progress)
+        written = generate.generate(
+            folder, replace(chosen, shape=shape), seed, moment.timestamp(), file_format, progress
+        )
     _list(written)
 
 

@@ -5,6 +5,7 @@ category, its creator, their own place, or anywhere. Niches appear in no record:
 """
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.random import Generator
@@ -16,10 +17,15 @@ from app.numerics.arrays import DAY, UNKNOWN, Doubles, Offsets, Rows, offsets_of
 CATEGORIES = 15
 PLACES = 40
 CAMPAIGN_SECONDS = 30 * DAY
+ROUND_GAP, ROUND_AGE = 91 * DAY, 20 * DAY  # between the starts of grant rounds, and since the last one
+OLDEST_DONATION = 730 * DAY
 ONE_TIME_SHARE = 0.7
 MAX_PLEDGES = 5_000  # of one backer
 HIT_SHARE = 0.0235  # of all backers, who back the one runaway campaign
 _MOTIVES = {"niche": 0.45, "category": 0.2, "creator": 0.05, "place": 0.1, "anything": 0.2}
+
+Shape = Literal["reward", "donation", "grants"]
+"""Campaigns run for a month and have reward tiers; or have no deadline; or start and end in rounds."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class PlatformSize:
     open_projects: int
     pledges: int
     groups: int = 0
+    shape: Shape = "reward"
 
     def __post_init__(self) -> None:
         if not 1 <= self.open_projects <= self.projects:
@@ -77,14 +84,14 @@ def generate_platform(size: PlatformSize, seed: int, now: float) -> Dataset:
     backer_row = np.concatenate((backer_row, np.full(own_choices, UNKNOWN, np.int32)))
     group_row, project_row = np.concatenate((group_row, choosers)), np.concatenate((project_row, chosen))
 
-    time = _times(random, projects, project_row, now)
+    time = _times(random, projects, project_row, now, backer_row if size.shape == "grants" else None)
     order = np.argsort(time)
     for column in (backer_row, group_row, project_row, time):
         column[:] = column[order]
     amount = np.ceil(random.lognormal(3.4, 1.0, size.pledges)).astype(np.float32)
-    rewards, reward_row = _rewards(random, size.projects, project_row)
+    rewards, reward_row = _rewards(random, size.projects, project_row, 3 if size.shape == "reward" else 0)
     raised = np.bincount(project_row, amount, size.projects).astype(np.float64)
-    projects.goal[:] = _goals(random, projects, raised, now)
+    projects.goal[:] = np.nan if size.shape == "grants" else _goals(random, projects, raised, now)
 
     backer_creator = np.full(size.backers, UNKNOWN, np.int32)
     creators = np.unique(projects.creator)[::2][: size.backers // 10]
@@ -127,19 +134,27 @@ def _catalogue(random: Generator, size: PlatformSize, now: float) -> _Catalogue:
     loyal = random.random(count) < 0.8
     niche = np.where(loyal, _skewed(random, niches, creators)[creator], _skewed(random, niches, count))
 
-    # Campaigns launch at a steady rate, and a margin keeps the open ones open for an hour yet.
-    past = (count - size.open_projects) / size.open_projects * CAMPAIGN_SECONDS
-    ages = np.concatenate(
-        (
-            CAMPAIGN_SECONDS + 1 + random.random(count - size.open_projects) * min(past, 3650 * DAY),
-            random.uniform(3600, CAMPAIGN_SECONDS - 3600, size.open_projects),
-        )
-    )
-    opens = now - np.floor(random.permutation(ages))
+    ages, order = _ages(random, size), random.permutation(count)
+    opens = now - np.floor(ages[order])
     place = _skewed(random, PLACES, creators)[creator]
-    deadline = opens + CAMPAIGN_SECONDS
+    is_endless = (order >= count - size.open_projects) & (size.shape == "donation")
+    deadline = np.where(is_endless, np.inf, opens + CAMPAIGN_SECONDS)
     projects = Projects(niche % CATEGORIES, creator, place, np.empty(count), opens, deadline, deadline)
     return _Catalogue(projects, niche, random.lognormal(0.0, 1.4, count) * _elapsed(projects, now))
+
+
+def _ages(random: Generator, size: PlatformSize) -> Doubles:
+    """Of the closed campaigns, and then of the open ones."""
+    closed = size.projects - size.open_projects
+    if size.shape == "grants":
+        rounds = np.append(np.arange(closed) // size.open_projects % 40 + 1, np.zeros(size.open_projects))
+        return ROUND_AGE + ROUND_GAP * rounds
+    # Campaigns launch at a steady rate, and a margin keeps the open ones open for an hour yet.
+    past = min(closed / size.open_projects * CAMPAIGN_SECONDS, 3650 * DAY)
+    oldest = OLDEST_DONATION if size.shape == "donation" else CAMPAIGN_SECONDS - 3600
+    return np.append(
+        CAMPAIGN_SECONDS + 1 + random.random(closed) * past, random.uniform(3600, oldest, size.open_projects)
+    )
 
 
 def _pledge_counts(random: Generator, backers: int, pledges: int, projects: int) -> Offsets:
@@ -229,16 +244,24 @@ def _plant_extremes(
     theirs[repeats[: len(fresh)]] = fresh
 
 
-def _times(random: Generator, projects: Projects, project_row: Rows, now: float) -> Doubles:
-    """Whole seconds inside each campaign's run so far, with a rush at the launch."""
+def _times(
+    random: Generator, projects: Projects, project_row: Rows, now: float, cart: Rows | None
+) -> Doubles:
+    """Whole seconds inside each campaign's run so far, with a rush at the launch.
+
+    The pledges of one `cart` to campaigns that run together are made at once.
+    """
     run = np.minimum(now, projects.closes) - projects.opens
     times: Doubles = projects.opens[project_row]
-    return times + np.floor(random.random(len(project_row)) ** 1.5 * run[project_row])
+    draws = random.random(len(project_row))
+    if cart is not None:
+        draws = np.where(cart >= 0, draws[cart], draws)
+    return times + np.floor(draws**1.5 * run[project_row])
 
 
-def _rewards(random: Generator, projects: int, project_row: Rows) -> tuple[Rewards, Rows]:
-    """Up to three limited tiers for each project; about a third are sold out, and none is oversold."""
-    tiers = random.integers(4, size=projects, dtype=np.int32)
+def _rewards(random: Generator, projects: int, project_row: Rows, most: int) -> tuple[Rewards, Rows]:
+    """Up to `most` limited tiers for each project; about a third are sold out, and none is oversold."""
+    tiers = random.integers(most + 1, size=projects, dtype=np.int32)
     first = (np.cumsum(tiers) - tiers).astype(np.int32)
     tier = random.integers(8, size=len(project_row), dtype=np.int32)
     reward_row = np.where(tier < tiers[project_row], first[project_row] + tier, UNKNOWN).astype(np.int32)

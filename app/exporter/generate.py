@@ -105,8 +105,10 @@ def _places(codes: Rows) -> Names:
     return np.array([*_PLACES, None], object)[codes]  # UNKNOWN reads the last
 
 
-def _micros(seconds: Doubles) -> NDArray[np.int64]:
-    return seconds.astype(np.int64) * 1_000_000
+def _micros(seconds: Doubles) -> NDArray[Any] | list[int | None]:
+    if np.isfinite(seconds).all():
+        return seconds.astype(np.int64) * 1_000_000
+    return [int(one) * 1_000_000 if one < np.inf else None for one in seconds.tolist()]
 
 
 def _row_batches(count: int) -> Iterator[NDArray[Any]]:
@@ -130,7 +132,7 @@ class _Platform:
         creators = _ids("c", np.arange(projects.creator.max() + 1))
         owners = np.flatnonzero(owned != UNKNOWN)
         creators[owned[owners]] = _ids("b", owners)
-        funded = np.bincount(pledges.project_row, pledges.amount, len(projects)) >= projects.goal
+        funded = ~(np.bincount(pledges.project_row, pledges.amount, len(projects)) < projects.goal)
         ending = np.where(funded, "successful", "failed")
         yield {
             "id": _ids("p", np.arange(len(projects))),

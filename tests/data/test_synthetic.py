@@ -19,9 +19,13 @@ def platform():
 
 
 @settings(max_examples=60)
-@given(st.integers(1, 60), st.integers(0, 40), st.integers(1, 9), st.integers(0, 300), st.integers(0, 20))
-def test_any_size_is_met_exactly_and_keeps_the_rules(backers, closed, opened, spare, groups):
-    data = generate_platform(PlatformSize(backers, closed + opened, opened, backers + spare, groups), 0, NOW)
+@given(
+    *(st.integers(*bounds) for bounds in ((1, 60), (0, 40), (1, 9), (0, 300), (0, 20))),
+    st.sampled_from(["reward", "donation", "grants"]),
+)
+def test_any_size_is_met_exactly_and_keeps_the_rules(backers, closed, opened, spare, groups, shape):
+    size = PlatformSize(backers, closed + opened, opened, backers + spare, groups, shape)
+    data = generate_platform(size, 0, NOW)
     projects, pledges = data.projects, data.pledges
     assert (data.backer_count, len(pledges), len(data.members)) == (backers, backers + spare, groups)
     assert len(projects) == closed + opened
@@ -35,6 +39,19 @@ def test_any_size_is_met_exactly_and_keeps_the_rules(backers, closed, opened, sp
     for backer, group in zip(pledges.backer_row, pledges.group_row, strict=True):
         assert backer >= 0 or group >= 0
         assert backer < 0 or group < 0 or backer in data.members.row(group)
+
+
+def test_donations_never_end_and_grants_are_given_once_a_round():
+    donation, grants = (
+        generate_platform(PlatformSize(500, 90, 30, 2_000, 0, shape), 0, NOW)
+        for shape in ("donation", "grants")
+    )
+    assert np.isinf(donation.projects.closes).sum() == 30 and not len(donation.rewards.limit)
+    assert np.unique(grants.projects.opens, return_counts=True)[1].tolist() == [30] * 3
+    pledges, rounds = grants.pledges, grants.projects.opens[grants.pledges.project_row]
+    assert len({*zip(pledges.backer_row, pledges.time, strict=True)}) == len(
+        {*zip(pledges.backer_row, rounds, strict=True)}
+    )
 
 
 def test_a_seed_reproduces_the_platform(platform):
