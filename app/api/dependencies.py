@@ -8,11 +8,11 @@ from starlette.requests import HTTPConnection
 from starlette.types import Scope as ASGIScope
 
 from app.api.state import AppState
-from app.services.access import NO_ACCESS, SCOPE_RANKS
+from app.services.access import GRANTS, NO_ACCESS
 from app.serving.updater import ViewUpdater
 from app.store.sql.keys import Scope
 
-STATE, KEY_RANK = "crowdrec.state", "crowdrec.key_rank"  # in the ASGI scope
+STATE, KEY_GRANTS = "crowdrec.state", "crowdrec.key_grants"  # in the ASGI scope
 SECURITY_SCHEME = "key"
 
 
@@ -28,17 +28,17 @@ async def get_updater(connection: HTTPConnection) -> ViewUpdater:
     return (await get_state(connection)).updater
 
 
-async def authenticate(scope: ASGIScope) -> int:
-    """The rank of the request's key, which is kept so that the key is hashed once."""
-    loader, rank = scope[STATE].loader, NO_ACCESS
+async def authenticate(scope: ASGIScope) -> frozenset[Scope]:
+    """What the request's key may do, which is kept so that the key is hashed once."""
+    loader, grants = scope[STATE].loader, NO_ACCESS
     keyring = (loader.updater or await loader.wait()).keyring
     for name, value in scope["headers"]:
         if name == b"authorization" and value[:7].lower() == b"bearer ":
-            rank = keyring.rank(value[7:].strip())
-    if rank == NO_ACCESS:
+            grants = keyring.grants(value[7:].strip())
+    if not grants:
         raise HTTPException(401, "send a valid key as `Authorization: Bearer KEY`")
-    scope[KEY_RANK] = rank
-    return rank
+    scope[KEY_GRANTS] = grants
+    return grants
 
 
 class RequireScope(HTTPBearer):
@@ -47,13 +47,13 @@ class RequireScope(HTTPBearer):
         self._scope = scope
 
     async def __call__(self, request: HTTPConnection) -> None:
-        if (request.scope.get(KEY_RANK) or await authenticate(request.scope)) < SCOPE_RANKS[self._scope]:
+        if self._scope not in (request.scope.get(KEY_GRANTS) or await authenticate(request.scope)):
             raise HTTPException(403, f"this route needs a key with the {self._scope} scope")
 
 
-READ, WRITE, ADMIN = (Security(RequireScope(scope), scopes=[scope]) for scope in SCOPE_RANKS)
+READ, AUDIENCE, WRITE, ADMIN = (Security(RequireScope(scope), scopes=[scope]) for scope in GRANTS)
 StateDep = Annotated[AppState, Depends(get_state)]
 UpdaterDep = Annotated[ViewUpdater, Depends(get_updater)]
 
 # Each takes only the request and may run twice, so a route may call it without FastAPI's solver.
-BUILT_IN = (READ.dependency, WRITE.dependency, ADMIN.dependency, get_state, get_updater)
+BUILT_IN = (*(guard.dependency for guard in (READ, AUDIENCE, WRITE, ADMIN)), get_state, get_updater)

@@ -7,7 +7,7 @@ from app.api.dependencies import SECURITY_SCHEME
 from app.api.middleware import GUARDED
 from app.api.problems import MEDIA_TYPE, Problem
 from app.api.routing import MAX_BODY_BYTES
-from app.services.access import SCOPE_RANKS
+from app.services.access import GRANTS
 
 SCOPE = "x-scope"
 
@@ -23,7 +23,7 @@ The examples work from the top down, and **they write**: try them on `crowdrec s
 _ERRORS = {
     "400": "The request is not well-formed.",
     "401": "The key is missing, unknown or expired.",
-    "403": "The key's scope is too weak.",
+    "403": "The key's scope does not include this route.",
     "404": "Nothing has this id.",
     "408": "The body came too slowly.",
     "409": "The current state does not allow it.",
@@ -48,7 +48,7 @@ def _add_scope(operation: dict[str, Any]) -> None:
     """A guarded route that names no scope takes any key."""
     security = operation.setdefault("security", [{SECURITY_SCHEME: []}])
     named = [scope for schemes in security for scope in schemes.get(SECURITY_SCHEME, ())]
-    operation[SCOPE] = scope = max(named, key=SCOPE_RANKS.__getitem__, default="read")
+    operation[SCOPE] = scope = next(scope for scope, grants in GRANTS.items() if grants.issuperset(named))
     operation["description"] = f"{operation.get('description', '')}\n\nNeeds the `{scope}` scope.".strip()
 
 

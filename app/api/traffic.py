@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from pydantic import BaseModel, Field
 
+from app.domain.experiments import CONTROL
 from app.serving.postprocess import FALLBACK
 
 BOUNDS = (1e-4, 2e-4, 5e-4, 1e-3, 2e-3, 5e-3, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0, 2.0, 5.0, 10.0)
@@ -70,7 +71,7 @@ class Traffic:
         step.errors += status >= 500
 
     def count_list(self, model: str, fallback: bool) -> None:
-        step, fallback = self._step_at(time.time()), fallback and model != FALLBACK
+        step, fallback = self._step_at(time.time()), fallback and model not in (FALLBACK, CONTROL)
         self.lists[model, fallback] += 1
         step.lists += 1
         step.fallbacks += fallback

@@ -16,18 +16,20 @@ import numpy as np
 
 from app.data.selection import Lists
 from app.domain.errors import InvalidError, NotFoundError
+from app.domain.experiments import CONTROL
 from app.domain.options import GroupOptions, ListOptions, ModelName
 from app.exporter import recipients
 from app.exporter.items import DigestColumns, Items
 from app.exporter.list_file import Checkpoints, digest_file
-from app.numerics.arrays import DAY, Mask, Offsets, Rows
+from app.numerics.arrays import DAY, UNKNOWN, Mask, Offsets, Rows
 from app.numerics.parallel import Progress, silent
 from app.services.deployment import Deployment
 from app.services.experiments import ActiveExperiment
 from app.services.snapshots import stored_snapshots
 from app.services.status import slice_if_idle
 from app.serving.batch import BatchContext, Block, lists_of
-from app.serving.plans import Plan, Planner
+from app.serving.history_store import NO_ROWS
+from app.serving.plans import Plan, Planner, recipient_of
 from app.serving.postprocess import RankedList, apply_filters, needs_choosing, top_n
 from app.serving.scoring import ANYONE, FOLLOWED, Caller, eligible_for, for_follower
 from app.serving.view import RequestContext, load_serving_snapshot, open_view
@@ -119,6 +121,10 @@ class _Lists:
             given.setdefault("ending_within_hours", REMINDER_HOURS)
         self._options = GroupOptions(**given)
         self.plan = self._plan_for(ANYONE)
+        # The file has one set of columns, whatever an arm's shelf says.
+        self._options = self._options.model_copy(
+            update=self.plan.options.model_dump(include={"reasons", "details"})
+        )
         self._sent = recipients.already_sent(context, request.sent, request.owner)
         self._followed = None
         if request.ending_soon:
@@ -127,7 +133,7 @@ class _Lists:
     def _plan_for(self, caller: Caller) -> Plan[GroupOptions]:
         """Nobody counts as served, since nothing says that the mail went out."""
         model = FOLLOWED if self._request.ending_soon else None
-        return self._planner.plan(self._context, caller, self._options, model=model, served=False)
+        return self._planner.plan(self._context, caller, self._options, model=model)
 
     def _caller(self, owner_id: str) -> Caller:
         store = self._context.view.backer_store
@@ -167,10 +173,8 @@ class _Lists:
                 continue
             by_arm: dict[object, tuple[list[str], Plan[GroupOptions]]] = {}
             for owner_id in ids:
-                plan = self._plan_for(self._caller(owner_id))
-                by_arm.setdefault((plan.model, plan.options.shelf, plan.id_prefix), ([], plan))[0].append(
-                    owner_id
-                )
+                if (plan := self._plan_for(self._caller(owner_id))).model != CONTROL:
+                    by_arm.setdefault(plan.arm, ([], plan))[0].append(owner_id)
             yield from (self._job(*arm) for arm in by_arm.values())
 
     def _job(self, ids: Sequence[str], plan: Plan[GroupOptions]) -> _Job:
@@ -204,6 +208,21 @@ class _Lists:
                 plan.options.reasons and view.catalogue.ids.added,
             )
         return _Job(ids, plan, sent, block, _digest(*parts))
+
+    def list_ids(self, job: _Job, items: Items, run: str, first: int) -> list[str]:
+        context, plan, uniques = self._context, job.plan, range(first, first + len(job.ids))
+        if plan.shelf_name is None:
+            start = plan.list_id(context, f"{run}-", NO_ROWS)
+            return [f"{start}{number}" for number in uniques]
+        lengths = np.count_nonzero(items.indices != UNKNOWN, axis=1).tolist()
+        return [
+            plan._replace(recipient=recipient_of(context, self._caller(owner_id), None)).list_id(
+                context, f"{run}-{number}", indices[:length]
+            )
+            for owner_id, number, indices, length in zip(
+                job.ids, uniques, items.indices, lengths, strict=True
+            )
+        ]
 
     def one_by_one(self, job: _Job) -> Iterator[RankedList]:
         context, (indptr, sent_rows), ids = self._context, job.sent, self._current(job.ids)
@@ -267,8 +286,7 @@ def export(deployment: Deployment, request: Request, progress: Progress = silent
     run, done, count, reused = token_hex(6), 0, 0, 0
     with digest_file(request.path, columns.schema, request.formula_safe) as file:
         for job, items, is_saved in _made(deployment, context, lists, checkpoints):
-            start, first, done = f"{job.plan.id_prefix}{run}-", done, done + len(job.ids)
-            list_ids = [f"{start}{number}" for number in range(first, done)]
+            list_ids, done = lists.list_ids(job, items, run, done), done + len(job.ids)
             file.add(columns.of(job.ids, list_ids, items, job.plan.model))
             count, reused = count + items.filled(), reused + is_saved * items.filled()
             progress("making lists", min(done / expected, 1.0))

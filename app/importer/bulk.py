@@ -10,6 +10,7 @@ from app.domain.values import EARLIEST
 from app.store.files.engine import identifier
 from app.store.sql import records, tables
 from app.store.sql.database import among, any_row, insert_rows
+from app.store.sql.shelf_figures import credit_pledges
 from app.store.sql.writes import Write
 
 ROWS_IN_A_STATEMENT = 500  # times the columns, well under SQLite's 32,766 variables
@@ -45,6 +46,8 @@ def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
         _insert_into_sqlite(connection, table, whole)
     else:
         insert_rows(connection, table, list(zip(*(whole[column.name] for column in table.c), strict=True)))
+    if are_pledges and any(columns["list_id"]):
+        credit_pledges(connection, zip(ids, columns["project_id"], columns["list_id"], strict=True))
     return True
 
 

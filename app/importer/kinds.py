@@ -11,11 +11,12 @@ from pydantic.fields import FieldInfo
 
 from app.domain import records
 from app.domain.column_names import BACKER, GROUP, PROJECT
+from app.domain.experiments import Design
 from app.domain.fields import Aliases, Form, aliases_of, form_of
 from app.domain.options import ShelfName
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, UpdatedAt, plain_fields
 from app.domain.shelves import Shelf
-from app.domain.values import Id, Text, Time
+from app.domain.values import Count, Id, Text, Time
 from app.importer.options import FileOptions
 from app.importer.values import plain_name
 from app.store.sql.keys import Scope
@@ -57,6 +58,16 @@ class _FileOnly(BaseModel):
     arms: Annotated[dict[Id, Annotated[float, Field(gt=0, allow_inf_nan=False)]], Field(min_length=1)]
     started_at: Time
     stopped_at: Time | None = None
+    design: Annotated[Design, Form.JSON, AfterValidator(Design.definition)] | None = None
+    exposed_at: Time | None = None
+    day: Annotated[int, Field(ge=-(10**7), le=10**7)]
+    source: Id
+    lists: Count
+    impressions: Count
+    clicks: Count
+    pledge_id: Id
+    hour: Annotated[int, Field(ge=0, lt=16**6)]
+    recipient: Id
     time: Annotated[Time, Aliases("shown_at served_at timestamp created_at logged_at datetime date")]
     rank: Annotated[int, Field(ge=0, le=10**6), Aliases("position slot")]
 
@@ -116,8 +127,10 @@ _KINDS = (
     Kind("dismissals", "backer_id project_id", ("backer_id",)),
     Kind("api_keys", "id name scope digest created_at expires_at"),
     Kind("shelves", "shelf definition", ("shelf",)),
-    Kind("experiments", "id name arms started_at stopped_at"),
-    Kind("exposures", "experiment_id backer_digest arm", ("backer_digest",)),
+    Kind("experiments", "id name arms started_at stopped_at design"),
+    Kind("exposures", "experiment_id backer_digest arm exposed_at", ("backer_digest",)),
+    Kind("shelf_counts", "day shelf source lists impressions clicks", ("shelf",)),
+    Kind("shelf_pledges", "pledge_id project_id shelf hour recipient", ("pledge_id",)),
     Kind("merges", "from_id backer_id", ("backer_id",)),
     Kind("interactions", "*", ("backer_id",), records.Interaction, ("kind",)),
 )

@@ -20,6 +20,7 @@ from app.store.sql.deletions import put_tombstones
 from app.store.sql.groups import add_memberships
 from app.store.sql.interactions import put_interactions
 from app.store.sql.merge import Row
+from app.store.sql.shelf_figures import put_credits, raise_counts
 from app.store.sql.writers import writer_of
 from app.store.sql.writes import Write, erased_digests
 
@@ -63,6 +64,8 @@ def _prepare(database: Database, table: Table, columns: Columns) -> Put:
         return partial(put_tombstones, rows=rows)
     if table is tables.merges:
         return partial(put_merges, rows=rows)
+    if table in (tables.shelf_counts, tables.shelf_pledges):
+        return partial(_put_figures, raise_counts if table is tables.shelf_counts else put_credits, rows)
     if table is tables.memberships:
         return partial(add_memberships, rows=rows)
     return partial(_put_keys, rows) if table is tables.api_keys else partial(_add_missing, table, rows)
@@ -138,6 +141,14 @@ def _put_keys(rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
     return outcomes
 
 
+def _put_figures(
+    put: Callable[[Connection, Sequence[Row]], int], rows: Sequence[Row], write: Write
+) -> Sequence[Outcome]:
+    """The dump's interactions and pledges, which came first, have made many of these already."""
+    changed = put(write.connection, rows)
+    return [Outcome.CREATED] * changed + [Outcome.DUPLICATE] * (len(rows) - changed)
+
+
 def _add_missing(table: Table, rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
     """For tables whose rows have no versions: what is stored stays as it is."""
     connection, names = write.connection, table.columns.keys()
@@ -154,7 +165,7 @@ def _add_missing(table: Table, rows: Sequence[Row], write: Write) -> Sequence[Ou
     added = connection.scalars(adding, fresh).all() if fresh else []
     if table in tables.NAMING_A_BACKER:
         write.rewrite("backer", set(added))
-    elif added and table in (tables.api_keys, tables.shelves, tables.experiments):
+    elif added and table in (tables.api_keys, tables.shelves, tables.experiments, tables.erasures):
         write.set_head(controls_revision=write.revision)
     known, dropped = len(fresh) - len(added), len(rows) - len(fresh)
     return [Outcome.CREATED] * len(added) + [Outcome.DUPLICATE] * known + [Outcome.ERASED] * dropped

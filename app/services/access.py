@@ -14,8 +14,14 @@ from app.store.sql.keys import KeyRow, Scope
 from app.store.sql.writes import Write
 
 KEY_FILE = "admin.key"
-SCOPE_RANKS: dict[Scope, int] = {scope: rank for rank, scope in enumerate(get_args(Scope), start=1)}
-NO_ACCESS = 0
+GRANTS: dict[Scope, frozenset[Scope]] = {
+    "read": frozenset({"read"}),
+    "audience": frozenset({"read", "audience"}),
+    "write": frozenset({"read", "write"}),
+    "admin": frozenset(get_args(Scope)),
+}
+"""The scopes whose routes a key of each scope may call."""
+NO_ACCESS = frozenset[Scope]()
 
 
 def _new_secret() -> str:
@@ -40,16 +46,16 @@ class Keyring:
     """Checks keys from memory. Digests are compared, so timing tells nothing about a key."""
 
     def __init__(self, admin_secret: str, clock: Clock) -> None:
-        self._clock, self._admin = clock, {_digest(admin_secret.encode()): (SCOPE_RANKS["admin"], None)}
-        self._keys: Mapping[str, tuple[int, Micros | None]] = self._admin
+        self._clock, self._admin = clock, {_digest(admin_secret.encode()): (GRANTS["admin"], None)}
+        self._keys: Mapping[str, tuple[frozenset[Scope], Micros | None]] = self._admin
 
     def load(self, connection: Connection) -> None:
-        stored = {row.digest: (SCOPE_RANKS[row.scope], row.expires_at) for row in keys.list_keys(connection)}
+        stored = {row.digest: (GRANTS[row.scope], row.expires_at) for row in keys.list_keys(connection)}
         self._keys = stored | self._admin
 
-    def rank(self, secret: bytes) -> int:
-        rank, expires_at = self._keys.get(_digest(secret), (NO_ACCESS, None))
-        return rank if expires_at is None or micros_at(self._clock()) < expires_at else NO_ACCESS
+    def grants(self, secret: bytes) -> frozenset[Scope]:
+        scopes, expires_at = self._keys.get(_digest(secret), (NO_ACCESS, None))
+        return scopes if expires_at is None or micros_at(self._clock()) < expires_at else NO_ACCESS
 
 
 def issue_key(write: Write, name: str | None, scope: Scope) -> tuple[KeyRow, str]:

@@ -1,140 +1,154 @@
-"""A/B tests between models: stable arms, list ids that a pledge can carry, and conversion rates."""
+"""Starting and stopping experiments, and assigning arms from memory."""
 
-import math
 from bisect import bisect
-from collections.abc import Iterator
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from itertools import accumulate, islice
 from secrets import token_hex
+from sys import intern
 from typing import NamedTuple
 
-from pydantic import BaseModel, Field
-
-from app.domain.errors import ConflictError, found
+from app.domain.errors import ConflictError, InvalidError, found
+from app.domain.experiments import CONTROL, Design
 from app.domain.rows import backer_digest
-from app.domain.values import StoredTime
+from app.domain.values import CLOCK_SKEW, Micros
 from app.services.deployment import Deployment
 from app.store.sql import experiments
 from app.store.sql.database import Connection
-from app.store.sql.experiments import ExperimentRow, list_experiments
+from app.store.sql.experiments import ExperimentRow, Exposure, list_experiments
+from app.store.sql.shelves import list_shelves
 from app.store.sql.writes import Write
 
 MAX_UNSAVED = 500_000  # exposures held while SQL is down
-SAVE_BATCH = 5_000
-Z_95 = 1.959964
+SAVE_BATCH = 2_000
+MOST_MERGED = 200_000  # the latest, which take about 25 MB; the others are served in their own id's arm
 
 
-class Arm(BaseModel):
-    model: str
-    weight: float
-    backers: int = Field(description="How many were served a list.")
-    converted: int = Field(description="How many of them have an active pledge that carries a list's id.")
-    pledges: int
-    rate: float | None
-    interval: tuple[float, float] | None = Field(description="The rate's 95% Wilson interval.")
+class Arm(NamedTuple):
+    experiment_id: str
+    name: str
+    model: str | None  # None: the shelf's, or the default
+    shelf: str | None  # in place of the tested one
 
 
-class Experiment(BaseModel):
+@dataclass
+class Running:
     id: str
-    name: str | None
-    started_at: StoredTime
-    stopped_at: StoredTime | None
-    arms: list[Arm]
-
-
-def _list_prefix(experiment_id: str, arm: str) -> str:
-    return f"{experiment_id}.{arm}."
-
-
-class _Running(NamedTuple):
-    id: str
-    arms: list[str]
+    design: Design
+    arms: dict[str, Arm]  # in the order of their names
     bounds: list[float]
+    erased: set[str]  # digests
+    merged: dict[str, str] = field(default_factory=dict)  # digests to arms, oldest first
 
-    def arm(self, backer_id: str) -> str:
+    def __post_init__(self) -> None:
+        self._in_order = list(self.arms.values())
+        self._only_models = CONTROL not in self.arms and not any(arm.shelf for arm in self._in_order)
+
+    def covers(self, shelf: str | None, shelf_has_model: bool, route_has_model: bool) -> bool:
+        """Whether the arms can differ on such a list. It is the same for all, so they count alike."""
+        if shelves := self.design.shelves:
+            return shelf in shelves and not (self._only_models and route_has_model)
+        return not (self._only_models and (route_has_model or shelf_has_model))
+
+    def arm_of(self, unit: str) -> Arm | None:
         """Every replica gives the same answer."""
-        draw = blake2b(backer_id.encode(), digest_size=8, key=self.id.encode()).digest()
-        return self.arms[bisect(self.bounds, int.from_bytes(draw) / 2**64)]
+        if self.erased or self.merged:
+            if (digest := backer_digest(unit)) in self.erased:
+                return None
+            if arm := self.arms.get(self.merged.get(digest, "")):
+                return arm
+        draw = blake2b(unit.encode(), digest_size=8, key=self.id.encode()[:64]).digest()
+        return self._in_order[bisect(self.bounds, int.from_bytes(draw) / 2**64)]
 
 
 class ActiveExperiment:
-    """The running experiment, as one process sees it. Assigning an arm touches only memory."""
+    """The running experiment, as one process sees it. Assigning and exposing touch only memory."""
 
     def __init__(self, deployment: Deployment) -> None:
         self._deployment = deployment
-        self._running: _Running | None = None
-        self._unsaved: dict[tuple[str, str], str] = {}
+        self.running: Running | None = None
+        self._unsaved: dict[tuple[str, str], Exposure] = {}
+        self._merged_seen = -1
+        self._last_write: Micros = 0
 
-    def load(self, connection: Connection) -> None:
+    def load(self, connection: Connection, *, afresh: bool = True) -> None:
         if (row := _unstopped(connection)) is None:
-            self._running = None
+            self.running = None
             return
-        arms, total = sorted(row.arms), sum(row.arms.values())
-        self._running = _Running(row.id, arms, list(accumulate(row.arms[arm] / total for arm in arms[:-1])))
+        design, names, total = row.parsed_design(), sorted(row.arms), sum(row.arms.values())
+        arms = {name: Arm(row.id, name, design.model_of(name), design.shelf_of(name)) for name in names}
+        bounds = list(accumulate(row.arms[name] / total for name in names[:-1]))
+        running = Running(row.id, design, arms, bounds, experiments.all_erased(connection))
+        if not afresh and self.running and self.running.id == row.id:
+            running.merged = self.running.merged
+        else:
+            self._merged_seen = -1
+        self._follow_merges(connection, running)
+        self.running = running
+
+    def catch_up(self, connection: Connection, last_write: Micros) -> None:
+        self._last_write = last_write
+        if self.running:
+            self._follow_merges(connection, self.running)
+
+    def _follow_merges(self, connection: Connection, running: Running) -> None:
+        """Someone who signs in keeps the arm that they had as a visitor."""
+        if rows := experiments.merged_arms(connection, running.id, self._merged_seen, MOST_MERGED):
+            running.merged.update((digest, intern(arm)) for digest, arm, _ in rows)
+            self._merged_seen = rows[-1].revision
+            if (excess := len(running.merged) - MOST_MERGED) > MOST_MERGED // 8:
+                running.merged = dict(islice(running.merged.items(), excess, None))
 
     @property
     def is_running(self) -> bool:
-        return self._running is not None
+        return self.running is not None
 
-    def assign(self, backer_id: str, *, served: bool = True) -> tuple[str, str]:
-        """The backer's model and the start of their lists' ids. Being served counts as an exposure."""
-        if (running := self._running) is None:
-            return "default", ""
-        experiment_id, arm = running.id, running.arm(backer_id)
-        if served and len(self._unsaved) < MAX_UNSAVED:
-            self._unsaved[experiment_id, backer_id] = arm
-        return arm, _list_prefix(experiment_id, arm)
+    def expose(self, unit: str, arm: Arm) -> None:
+        if (key := (arm.experiment_id, unit)) not in self._unsaved and len(self._unsaved) < MAX_UNSAVED:
+            # After every write that this process has seen, even while the clock stands still.
+            now, after = self._deployment.now(), self._last_write + 1
+            self._unsaved[key] = Exposure(*key, arm.name, after if now < after < now + CLOCK_SKEW else now)
 
     def flush(self) -> None:
-        waiting = iter(self._unsaved.copy().items())
-        while batch := dict(islice(waiting, SAVE_BATCH)):
-            arms = {(key[0], backer_digest(key[1])): arm for key, arm in batch.items()}
-            with self._deployment.database.writing() as connection:
-                experiments.add_exposures(connection, arms)
-            for key in batch:
-                self._unsaved.pop(key, None)
-
-    def results(self, experiment_id: str | None = None) -> list[Experiment]:
-        """Of one experiment or of all, with this process's exposures counted."""
-        self.flush()
-        with self._deployment.database.reading() as connection:
-            rows = [_find(connection, experiment_id)] if experiment_id else list_experiments(connection)
-            return [Experiment(**row._asdict() | {"arms": list(_arms(connection, row))}) for row in rows]
+        waiting = iter(self._unsaved.copy().values())
+        while batch := list(islice(waiting, SAVE_BATCH)):
+            with self._deployment.database.writing_last() as connection:
+                experiments.add_exposures(connection, batch)
+            for exposure in batch:
+                self._unsaved.pop(exposure[:2], None)
 
 
 def _unstopped(connection: Connection) -> ExperimentRow | None:
     return next((row for row in list_experiments(connection) if row.stopped_at is None), None)
 
 
-def start_experiment(write: Write, name: str | None, arms: dict[str, float]) -> ExperimentRow:
+def _shelves_of(design: Design) -> list[str]:
+    return [*design.shelves, *(variant.shelf for variant in design.variants.values() if variant.shelf)]
+
+
+def start_experiment(
+    write: Write, name: str | None, weights: Mapping[str, float], design: Design
+) -> ExperimentRow:
     if _unstopped(write.connection):
         raise ConflictError("an experiment is already running; stop it first")
-    row = ExperimentRow(token_hex(4), name, arms, write.arrival.at, None)
+    if missing := set(_shelves_of(design)) - list_shelves(write.connection).keys():
+        raise InvalidError(f"shelf: none is named {min(missing)!r}")
+    row = ExperimentRow(
+        token_hex(4), name, dict(weights), write.arrival.at, None, design.definition(), write.revision
+    )
     experiments.add_experiment(write, row)
     return row
 
 
-def _find(connection: Connection, experiment_id: str) -> ExperimentRow:
+def refuse_if_tested(connection: Connection, shelf: str) -> None:
+    if (row := _unstopped(connection)) and shelf in _shelves_of(row.parsed_design()):
+        raise ConflictError(f"the experiment {row.id} uses this shelf; stop it first")
+
+
+def find_experiment(connection: Connection, experiment_id: str) -> ExperimentRow:
     return found({row.id: row for row in list_experiments(connection)}.get(experiment_id), "experiment")
 
 
 def stop_experiment(write: Write, experiment_id: str) -> None:
-    experiments.stop_experiment(write, _find(write.connection, experiment_id).id)
-
-
-def wilson_interval(successes: int, total: int) -> tuple[float, float]:
-    rate, spread = successes / total, Z_95**2 / total
-    centre = (rate + spread / 2) / (1 + spread)
-    half = math.sqrt(spread * rate * (1 - rate) + spread**2 / 4) / (1 + spread)
-    return max(centre - half, 0.0), min(centre + half, 1.0)
-
-
-def _arms(connection: Connection, row: ExperimentRow) -> Iterator[Arm]:
-    """Arms are assigned by backer, so a rate counts backers: those who pledged, of those who were served."""
-    exposed = experiments.served_backers(connection, row.id)
-    for arm, weight in sorted(row.arms.items()):
-        converted, pledges = experiments.conversions(connection, _list_prefix(row.id, arm))
-        served = max(exposed.get(arm, 0), converted)  # a pledge can arrive before its exposure is saved
-        rate, interval = (converted / served, wilson_interval(converted, served)) if served else (None, None)
-        counts = {"backers": served, "converted": converted, "pledges": pledges}
-        yield Arm(model=arm, weight=weight, rate=rate, interval=interval, **counts)
+    experiments.stop_experiment(write, find_experiment(write.connection, experiment_id).id)

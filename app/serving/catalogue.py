@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from operator import itemgetter
 
 import numpy as np
@@ -15,6 +14,7 @@ from app.data.selection import Selector
 from app.data.status import HALF_LIVES, StatusParams, decay, sigma
 from app.data.vocabulary import GrowingVocabulary
 from app.domain.clauses import IDS
+from app.domain.list_ids import ID_HASH_BYTES, id_hash
 from app.domain.rows import ProjectRow
 from app.domain.status import Status
 from app.domain.values import Micros, to_iso
@@ -30,7 +30,7 @@ from app.serving.visit_store import VisitStore
 from app.store.sql.database import Connection
 from app.store.sql.texts import texts_of
 
-ID_HASH = np.dtype("S5")  # a thousand fit in a URL, and those of open projects do not collide
+ID_HASH = np.dtype(f"S{ID_HASH_BYTES}")  # a thousand fit in a URL, and those of open projects do not collide
 STATE_SECONDS = 1.0  # how far momentum may decay before the scoring state is rebuilt
 
 _SIGMA, _AS_OF, _BACKERS, _WEIGHTED, _FUNDED, _MOMENTUM = 0, 1, 2, 3, 4, slice(5, None)
@@ -140,14 +140,14 @@ class Catalogue:
         if self._index is None or not np.array_equal(rows, self._index.project_rows):
             self._labels = {row: self._labels.get(row) or self._id_and_hash(row) for row in rows.tolist()}
             ids = [project_id for project_id, _ in self._labels.values()]
-            hashes = np.array([id_hash for _, id_hash in self._labels.values()], ID_HASH)
+            hashes = np.array([hashed for _, hashed in self._labels.values()], ID_HASH)
             id_order = np.argsort(sorted(range(len(ids)), key=ids.__getitem__)).astype(np.int32)
             self._index = CandidateIndex(rows, ids, id_order, hashes)
         return self._index
 
     def _id_and_hash(self, row: int) -> tuple[str, bytes]:
         project_id = self.ids.id(row)
-        return project_id, blake2b(project_id.encode(), digest_size=ID_HASH.itemsize).digest()
+        return project_id, id_hash(project_id)
 
     def _state_at(self, now: float, as_of: str | None) -> ScoringState:
         index, projects, params = self._index_at(now), self._projects, self._params

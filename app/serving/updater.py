@@ -4,18 +4,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from app.domain.errors import UnavailableError
 from app.domain.values import CLOCK_SKEW, Micros, micros_at
 from app.services.access import Keyring
 from app.services.deployment import Deployment
+from app.services.experiment_results import Results
 from app.services.experiments import ActiveExperiment
 from app.services.interactions import InteractionWriter
 from app.services.preview import why_none_is_open
+from app.services.shelf_figures import ListCounter
 from app.services.snapshots import Fault, active_row, fault_of, stored_snapshots
 from app.services.status import move_clock, push_slice
 from app.serving.interaction_store import InteractionStore
-from app.serving.plans import Planner
+from app.serving.plans import Plan, Planner
 from app.serving.view import RequestContext, View, load_serving_snapshot, open_view
 from app.store.sql.database import server_of
 from app.store.sql.head import Head, read_head
@@ -41,7 +44,8 @@ class ViewUpdater:
     def __init__(self, deployment: Deployment, keyring: Keyring, warm: Callable[[View], None]) -> None:
         """Loads the first view. `warm` is given each view before it serves."""
         self.deployment, self.keyring, self.experiment = deployment, keyring, ActiveExperiment(deployment)
-        self.planner = Planner(self.experiment)
+        self.planner, self.results = Planner(self.experiment), Results(deployment)
+        self.list_counter = ListCounter(deployment)
         self.database_outage, self.redis_outage = Outage("database"), Outage("redis")
         self._push_outage = Outage("redis push")
         self._warm = warm
@@ -65,6 +69,17 @@ class ViewUpdater:
     def context(self) -> RequestContext:
         return self.view.at(self.deployment.clock())
 
+    def count_served(self, plan: Plan[Any]) -> None:
+        """In memory, until the next flush."""
+        if plan.arm is not None and plan.recipient is not None:
+            self.experiment.expose(plan.recipient, plan.arm)
+        if plan.shelf_name is not None:
+            self.list_counter.count(plan.shelf_name)
+
+    def flush(self) -> None:
+        self.experiment.flush()
+        self.list_counter.flush()
+
     def refresh(self) -> None:
         """Catch up with SQL. If it may have lost writes that the view holds, build a new view."""
         with _locked(self._changing):
@@ -80,9 +95,10 @@ class ViewUpdater:
                 view.check_history(connection, head)
                 if view.diverged or head.controls_revision != self._controls_revision:
                     self.keyring.load(connection)
-                    self.planner.load(connection)
+                    self.planner.load(connection, afresh=view.diverged or self._controls_revision < 0)
                     self._controls_revision = -1 if view.diverged else head.controls_revision
                 if not view.diverged:
+                    self.experiment.catch_up(connection, head.arrived_at)
                     view.catch_up(connection, head)
                     self.head = head
         finally:
@@ -188,7 +204,7 @@ class ViewUpdater:
         for thread in self._threads:
             thread.join(timeout=2)
         with suppress(UnavailableError):
-            self.experiment.flush()
+            self.flush()
         if self._redis_store:
             self._redis_store.close()
 
@@ -227,13 +243,13 @@ class ViewUpdater:
         return False
 
     def _swap(self) -> None:
-        """Loading snapshots and storing exposures are slow, and must not hold up slices."""
+        """Loading snapshots and storing what was served are slow, and must not hold up slices."""
         outage = Outage("snapshot swap")
         while not self._stop.is_set():
             with outage.watching():
                 if self._swap_wanted.wait(1.0) and not self._stop.is_set():
                     self._swap_wanted.clear()
                     self.adopt()
-                self.experiment.flush()
+                self.flush()
             if outage.ongoing:
                 self._stop.wait(1.0)

@@ -22,5 +22,4 @@ def upgrade() -> None:
     op.create_index(
         "projects_creator", "projects", ["creator_id"], sqlite_where=present, postgresql_where=present
     )
-    op.add_column("exposures", sa.Column("merged_into", Key))
     op.add_column("head", sa.Column("any_merges", sa.Boolean(), nullable=False, server_default=sa.false()))

@@ -13,8 +13,13 @@ from tests.harness import HOUR, event
 from tests.processes import KEY
 
 OPEN = {"/healthz", "/readyz", "/dashboard"}
-SCOPES = ["read", "write", "admin"]
-READING_POSTS = {"recommendations", "rerank", "status", "lookup"}
+MAY_CALL = {
+    "read": ["read", "audience", "write", "admin"],
+    "audience": ["audience", "admin"],
+    "write": ["write", "admin"],
+    "admin": ["admin"],
+}
+READING_POSTS = {"recommendations", "rerank", "status", "lookup", "pages"}
 
 
 def bearer(key):
@@ -35,7 +40,7 @@ def is_problem(response, status):
 
 
 def test_every_route_refuses_a_missing_a_wrong_and_a_too_weak_key(service):
-    keys = {scope: service.post("keys", scope=scope)["key"] for scope in SCOPES}
+    keys = {scope: service.post("keys", scope=scope)["key"] for scope in MAY_CALL}
     guarded = [found for found in operations(service) if found[1] not in OPEN]
     served = [
         route
@@ -48,14 +53,13 @@ def test_every_route_refuses_a_missing_a_wrong_and_a_too_weak_key(service):
             for headers in ({}, bearer("wrong"), bearer(KEY[:-1]), {"Authorization": KEY}):
                 assert is_problem(client.request(method, url, headers=headers), 401)
             assert "application/problem+json" in operation["responses"]["401"]["content"]
-            needed = SCOPES.index(operation["x-scope"])
-            assert needed or method == "GET" or url.rpartition("/")[2] in READING_POSTS
-            for scope in SCOPES[:needed]:
+            needed = operation["x-scope"]
+            assert needed in ("write", "admin") or method == "GET" or url.rpartition("/")[2] in READING_POSTS
+            assert (needed == "audience") == url.endswith("/audience")
+            for scope in MAY_CALL.keys() - MAY_CALL[needed]:
                 assert is_problem(client.request(method, url, headers=bearer(keys[scope])), 403)
-            assert client.request(method, url, headers=bearer(keys[SCOPES[needed]])).status_code not in (
-                401,
-                403,
-            )
+            for scope in MAY_CALL[needed][:2]:
+                assert client.request(method, url, headers=bearer(keys[scope])).status_code not in (401, 403)
         for url in (*OPEN, "/docs", "/openapi.json"):
             assert client.get(url, follow_redirects=True).status_code == 200
 

@@ -136,16 +136,18 @@ def test_an_opt_out_on_either_side_holds(service, opted_out):
     assert (service.updater.view.backer_store.opted_out, viewed(service, WHO)) == (set(), 2)
 
 
-def test_one_person_counts_once_in_each_arm_that_served_them(either_service):
+def test_one_person_counts_once_in_the_arm_that_served_them_first(either_service):
     service = either_service
     experiment = service.post("experiments", arms={"default": 1, "trending": 1})["id"]
-    arms = {f"v{number}": service.list_for(f"v{number}")["model"] for number in range(5)}
+    arms = {}
+    for number in range(5):
+        arms[f"v{number}"], service.now = service.list_for(f"v{number}")["model"], service.now + 1
     for name in arms:
         merge(service, "b", name)
-    assert service.get("backers", "b", "data")["experiment_arms"][experiment] in arms.values()
+    assert service.get("backers", "b", "data")["experiment_arms"][experiment] == arms["v0"]
     (own,) = {service.list_for(name)["model"] for name in (*arms, "b")}
     counted = {arm["model"]: arm["backers"] for arm in service.get("experiments", experiment)["arms"]}
-    assert counted == {arm: int(arm in (own, *arms.values())) for arm in counted}
+    assert counted == {arm: int(arm == own == arms["v0"]) for arm in counted}
     service.delete("backers", "b")
     assert not service.deployment.read(lambda connection: connection.execute(select(tables.exposures)).all())
 

@@ -258,7 +258,7 @@ def test_an_experiment_counts_backers_but_not_the_playground(page, server):
             pledge = {"backer_id": f"b{number}", "project_id": ids(listed)[0], "list_id": listed["list_id"]}
             call(server, "PUT", "pledges", f"tried{number}", **pledge)
     go_to(page, "Experiments")
-    expect(page.locator("#experiment")).to_contain_text("The leader is crowdrec")
+    expect(page.locator("#experiment")).to_contain_text("crowdrec beats default")
     expect(rows(page, "Arms").locator("strong")).to_have_text(["100.0%", "0.0%"])
     arms = call(server, "GET", "experiments")["items"][0]["arms"]
     assert plotted(page, "#intervals canvas") == [[1, 0], [arm["interval"] for arm in arms]]

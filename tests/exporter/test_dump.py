@@ -1,14 +1,14 @@
 import pytest
 
 from app.domain.errors import ConflictError
+from app.domain.experiments import Design
 from app.domain.records import Backer, Group, Pledge, Project
-from app.domain.rows import backer_digest
 from app.domain.shelves import Shelf
 from app.exporter.dump import dump
 from app.importer.kinds import KINDS
 from app.services.ingest import delete_record
 from app.settings import Settings
-from app.store.sql import experiments, groups, keys, privacy, records, shelves, tables
+from app.store.sql import experiments, groups, keys, privacy, records, shelf_figures, shelves, tables
 from app.store.sql.backer_merges import put_merges
 from app.store.sql.interactions import put_interactions
 from app.store.sql.writers import writer_of
@@ -62,9 +62,19 @@ def fill(importer):
         )
         shelves.put_shelf(write, "007", Shelf().definition())
         experiments.add_experiment(
-            write, experiments.ExperimentRow("e", None, {"trending": 0.1, "default": 1.0}, write.now, None)
+            write,
+            experiments.ExperimentRow(
+                "e",
+                None,
+                {"trending": 0.1, "default": 1.0},
+                write.now,
+                None,
+                Design(shelves=["007"]).definition(),
+            ),
         )
-        experiments.add_exposures(write.connection, {("e", backer_digest("7")): "default"})
+        experiments.add_exposures(write.connection, [experiments.Exposure("e", "7", "default", write.now)])
+        shelf_figures.raise_counts(write.connection, [(20_000, "007", "process", 3, 0, 0)])
+        shelf_figures.put_credits(write.connection, [("7", "7", "007", 480_000, "b001122")])
     with importer.write() as write:
         privacy.erase(write, "gone")
         put_merges(write, [("é", "7"), ("visitor", "007")])

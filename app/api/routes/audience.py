@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query
 from pydantic import BaseModel, Field
 
-from app.api.dependencies import ADMIN, READ, StateDep
+from app.api.dependencies import ADMIN, AUDIENCE, READ, StateDep
 from app.api.routing import new_router
 from app.api.schemas.ids import BackerId, ProjectId
 from app.api.schemas.lists import ItemReason, reason_bodies
@@ -59,7 +59,7 @@ class Explanation(BaseModel):
     reasons: list[ItemReason]
 
 
-@router.get("/v1/projects/{project_id}/audience", dependencies=[ADMIN])
+@router.get("/v1/projects/{project_id}/audience", dependencies=[AUDIENCE])
 async def list_audience(
     state: StateDep, project_id: ProjectId, query: Annotated[AudienceQuery, Query()]
 ) -> Audience:
@@ -88,7 +88,7 @@ async def explain(
 ) -> Explanation:
     """Why this backer does or does not get this project."""
     context = state.updater.context()
-    plan = state.updater.planner.plan(context, Caller(backer_id), query, served=False)
+    plan = state.updater.planner.plan(context, Caller(backer_id), query)
     found = await state.run_cpu(lambda: diagnose(context, plan, project_id))
     about = {
         "model": plan.model,

@@ -18,7 +18,7 @@ class NewKey(BaseModel):
     model_config = example(name="Home page", scope="read")
 
     name: Text = None
-    scope: Scope = Field(description="`write` includes `read`, and `admin` both.")
+    scope: Scope = Field(description="`audience` and `write` each include `read`, and `admin` all three.")
 
 
 class Rotation(BaseModel):

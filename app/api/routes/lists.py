@@ -16,7 +16,7 @@ from app.domain.options import BackerOptions, GroupOptions, ListOptions
 from app.serving.explanations import why_dropped
 from app.serving.pages import fill_page
 from app.serving.plans import Plan
-from app.serving.postprocess import FALLBACK, RankedList, rerank, top_n
+from app.serving.postprocess import FALLBACK, RankedList, top_n
 from app.serving.scoring import ANYONE, Caller
 from app.serving.view import RequestContext
 
@@ -45,7 +45,11 @@ def _is_large(context: RequestContext, plan: Plan[Any], items: int) -> bool:
 
 
 def _body(state: AppState, plan: Plan[Any], ranked: RankedList) -> dict[str, Any]:
-    return list_body(ranked, plan.id_prefix + state.new_id(), plan.options.reasons, plan.options.details)
+    list_id = plan.list_id(ranked.scored.context, state.new_id(), ranked.indices)
+    body = list_body(ranked, list_id, plan.options.reasons, plan.options.details)
+    if plan.arm is not None:
+        body["experiment_id"], body["arm"] = plan.arm.experiment_id, plan.arm.name
+    return body
 
 
 async def _respond(state: AppState, make: Callable[[], Answer], large: bool) -> Response:
@@ -56,6 +60,8 @@ async def _respond(state: AppState, make: Callable[[], Answer], large: bool) -> 
     made, response = await state.run_cpu(answer) if large else answer()
     for plan, is_fallback in made:
         state.traffic.count_list(plan.model, is_fallback)
+        if plan.recipient or plan.shelf_name:
+            state.updater.count_served(plan)
     return response
 
 
@@ -102,7 +108,7 @@ async def rerank_projects(state: StateDep, body: requests.Rerank) -> Response:
     plan = state.updater.planner.plan(context, caller, body)
 
     def make() -> Answer:
-        ranked = rerank(plan.score(context), body.project_ids, plan.options, plan.shelf)
+        ranked = plan.rerank(context, body.project_ids)
         kept = set(ranked.project_ids())
         others = [project_id for project_id in dict.fromkeys(body.project_ids) if project_id not in kept]
         dropped = [one._asdict() for one in why_dropped(context, others, plan)]
@@ -119,7 +125,7 @@ async def list_trending(state: StateDep, query: Annotated[ListOptions, Query()])
 
 @router.post("/v1/visitors/recommendations", **_LIST)
 async def recommend_to_visitor(state: StateDep, body: requests.Visitor) -> Response:
-    """Open campaigns for someone who is not signed in. Nothing about them is stored."""
+    """Open campaigns for someone who is not signed in. An experiment stores a digest of their `seed`."""
     return await _list(state, Caller(viewed=body.viewed, home=body.home), body)
 
 
@@ -135,7 +141,7 @@ async def list_similar(
 async def recommend_to_backers(state: StateDep, body: requests.Batch) -> Response:
     """A list for each backer, in their order, all from one snapshot and one moment."""
     context, planner = state.updater.context(), state.updater.planner
-    options = planner.plan(context, ANYONE, body, served=False).options
+    options = planner.plan(context, ANYONE, body).options
     most = requests.MAX_DETAILED_ITEMS if options.details else requests.MAX_BATCH_ITEMS
     if len(body.backer_ids) * options.limit > most:
         raise InvalidError(f"backers times limit is at most {most:,}{' with details' * options.details}")

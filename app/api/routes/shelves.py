@@ -12,6 +12,7 @@ from app.api.schemas.requests import example
 from app.domain.errors import InvalidError, NotFoundError
 from app.domain.options import ShelfName
 from app.domain.shelves import Shelf
+from app.services.experiments import refuse_if_tested
 from app.store.sql import shelves
 
 router = new_router("Shelves")
@@ -66,8 +67,9 @@ def list_shelves(updater: UpdaterDep) -> Response:
     return json_response({"items": [_body(*shelf) for shelf in stored.items()]})
 
 
-@router.delete("/v1/shelves/{name}", status_code=204, dependencies=[ADMIN])
+@router.delete("/v1/shelves/{name}", status_code=204, dependencies=[ADMIN], responses={409: {}})
 def delete_shelf(updater: UpdaterDep, name: DeletedName) -> None:
     """Requests that still name it are refused, rather than served without its filters."""
     with updater.write() as write:
+        refuse_if_tested(write.connection, name)
         shelves.delete_shelf(write, name)

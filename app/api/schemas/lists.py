@@ -76,6 +76,8 @@ class ProjectList(BaseModel):
     list_id: str = Field(description="Put it on a pledge that this list led to.", examples=["9d41c07be2a31f"])
     next_cursor: str | None = Field(description="Pass it as `cursor` for the next page.", examples=[None])
     members: MemberCount | None = Field(None, description="For a group.")
+    experiment_id: str | None = Field(None, description="When the list is part of an experiment.")
+    arm: str | None = Field(None, description="Likewise. `control` gets no items: show your own ranking.")
 
 
 class DroppedItem(BaseModel):

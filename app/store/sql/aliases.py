@@ -50,6 +50,7 @@ def rename(write: Write, renames: Sequence[tuple[Any, str, str | None]]) -> None
     if renames:
         write.before_change(tables.pledges, [old.id for old, _, _ in renames])
         write.retire_pledges([old for old, _, _ in renames])
+        write.remove(tables.shelf_pledges.c.pledge_id, [old.id for old, _, _ in renames])
         values: dict[str, Any] = {"id": bindparam("new"), "backer_id": bindparam("backer"), **_EMPTIED}
         renaming = update(tables.pledges).where(_pledge.id == bindparam("old"))
         names = [{"old": old.id, "new": new, "backer": backer} for old, new, backer in renames]

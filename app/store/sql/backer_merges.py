@@ -3,11 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Table, bindparam, delete, literal, select, update
+from sqlalchemy import Table, delete, literal, select, update
 
-from app.domain.rows import Outcome, backer_digest, is_alias
+from app.domain.rows import Outcome, is_alias
 from app.store.sql import interactions, privacy, tables
 from app.store.sql.database import among, insert_rows, upsert
+from app.store.sql.experiments import join_exposures
 from app.store.sql.merge import Row
 from app.store.sql.merged_ids import current_id_of
 from app.store.sql.records import rows_with
@@ -78,10 +79,10 @@ def _move(write: Write, moves: Mapping[str, str]) -> None:
     everyone = {*moves, *moves.values()}
     if holding & {tables.opt_outs, tables.dismissals, tables.backers}:
         write.rewrite("backer", everyone)
-    if any_experiments:
-        _join_exposures(write, renamed)
     revision = interactions.rewrite_interactions(write, everyone if tables.opt_outs in holding else moves)
     _unite(write, tables.interactions, interactions.of_backers(connection, moves), revision=literal(revision))
+    if any_experiments:
+        join_exposures(connection, moves, revision)
 
 
 def _rename(write: Write, column: Any, old_ids: Collection[str]) -> None:
@@ -98,12 +99,3 @@ def _unite(write: Write, table: Table, theirs: Any, **values: Any) -> None:
     adding = upsert(write.connection, table).from_select(table.c.keys(), copies)
     write.connection.execute(adding.on_conflict_do_nothing())
     write.connection.execute(delete(table).where(theirs))
-
-
-def _join_exposures(write: Write, renamed: Mapping[str, str]) -> None:
-    """They keep their own rows, since the two ids may have been served in different arms."""
-    theirs = privacy.in_any_experiment(), tables.exposures.c.backer_digest == bindparam("old")
-    digests = [{"old": backer_digest(old), "new": backer_digest(new)} for old, new in renamed.items()]
-    write.connection.execute(
-        update(tables.exposures).where(*theirs).values(merged_into=bindparam("new")), digests
-    )

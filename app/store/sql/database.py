@@ -15,6 +15,7 @@ from sqlalchemy import Connection as Connection  # services pass it on without i
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.domain.errors import InvalidError, UnavailableError
+from app.domain.rows import backer_digest
 from app.settings import Settings
 from app.store.sql.sqlite_backend import SqliteBackend
 
@@ -179,6 +180,14 @@ def joined_bytes(connection: Connection, text: ColumnElement[Any]) -> ColumnElem
     if connection.dialect.name == "sqlite":
         return sa.cast(func.group_concat(text, separator), sa.LargeBinary)
     return func.string_agg(func.convert_to(text, "UTF8"), separator, type_=sa.LargeBinary)
+
+
+def digest_of(connection: Connection, text: ColumnElement[Any]) -> ColumnElement[str]:
+    """`backer_digest` in SQL. Null counts as empty."""
+    if connection.dialect.name == "sqlite":
+        return func.backer_digest(func.coalesce(text, ""), type_=sa.Text)
+    in_hex = func.encode(func.sha256(func.convert_to(func.coalesce(text, ""), "UTF8")), "hex")
+    return func.substr(in_hex, 1, len(backer_digest("")), type_=sa.Text).collate("C")
 
 
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:

@@ -71,7 +71,9 @@ def delete_records(
             removed.append(held.row[0])
     tombstones.save(write, record, saved.values(), (earlier[key].id for key in saved.keys() & earlier.keys()))
     remove_records(write, tombstones.TABLES[record], removed)
-    if record != "pledge":  # views must also hear of one that only pledges name
+    if record == "pledge":
+        write.remove(tables.shelf_pledges.c.pledge_id, removed)
+    else:  # views must also hear of one that only pledges name
         gone = [key for key in saved if outcomes[key] is Outcome.CREATED]
         write.rewrite("removed project" if record == "project" else "removed group", set(gone) - set(removed))
         write.remove(tables.rewards.c.project_id, gone if record == "project" else ())

@@ -11,6 +11,7 @@ from app.store.sql import tables
 class Head(NamedTuple):
     database_id: str
     revision: int
+    arrived_at: Micros
     pledge_writes: int
     controls_revision: int
     scrub_revision: int

@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, fun
 from app.domain.records import INTERACTION_KINDS
 from app.domain.rows import InteractionRow, Outcome, backer_digest
 from app.domain.values import Micros
-from app.store.sql import tables
+from app.store.sql import shelf_figures, tables
 from app.store.sql.database import among, chunks, json_rows, upsert
 from app.store.sql.merged_ids import merged_among
 from app.store.sql.writes import Write, erased_digests, renamed
@@ -24,6 +24,7 @@ EVERYONE = ""  # as the id of a rewrite
 _table, _row, _rewrite = tables.interactions, tables.interactions.c, tables.rewrites.c
 _CODES = {kind: code for code, kind in enumerate(INTERACTION_KINDS)}
 _FOLLOWING = _CODES["follow"], _CODES["unfollow"]
+_OF_LISTS = _CODES["impression"], _CODES["click"]
 _NEXT_REVISION = (
     update(tables.interaction_head)
     .values(revision=tables.interaction_head.c.revision + 1)
@@ -56,6 +57,12 @@ _PROGRESS = select(
 )
 
 
+def next_revision(connection: Connection) -> int:
+    """It holds their lock until the commit."""
+    revision: int = connection.execute(_NEXT_REVISION).scalar_one()
+    return revision
+
+
 def read_progress(connection: Connection) -> Progress:
     return Progress._make(connection.execute(_PROGRESS).one())
 
@@ -74,7 +81,7 @@ def of_backers(
 
 def put_interactions(connection: Connection, rows: Sequence[Any], now: Micros) -> list[Outcome]:
     """Takes `InteractionRow`s, within any write transaction. One with no time gets `now`."""
-    revision = connection.execute(_NEXT_REVISION).scalar_one()
+    revision = next_revision(connection)
     erased: set[str] = set()
     # Asked only now, since erasures and merges take this lock too.
     any_erasures, any_merges = connection.execute(_ANY_ERASURES_AND_MERGES).one()
@@ -95,8 +102,10 @@ def put_interactions(connection: Connection, rows: Sequence[Any], now: Micros) -
     )
     added = connection.execute(adding.on_conflict_do_nothing(), execution_options={"preserve_rowcount": True})
     if added.rowcount == len(keys):
+        _count_for_shelves(connection, keys)
         return [Outcome.CREATED] * len(keys)
     fresh = set(map(tuple, connection.execute(select(*_KEY).where(_row.revision == revision))))
+    _count_for_shelves(connection, fresh)
     outcomes = []
     for key in keys:
         is_erased = key[1] in erased
@@ -105,6 +114,12 @@ def put_interactions(connection: Connection, rows: Sequence[Any], now: Micros) -
         )
         fresh.discard(key)
     return outcomes
+
+
+def _count_for_shelves(connection: Connection, keys: Collection[Any]) -> None:
+    listed = [key for key in keys if "~" in key[5] and key[4] in _OF_LISTS]
+    if rows := [(key[0], key[1], INTERACTION_KINDS[key[4]], key[5]) for key in listed]:
+        shelf_figures.count_interactions(connection, rows)
 
 
 def _date(connection: Connection, keys: list[Any], now: Micros) -> None:
@@ -144,7 +159,7 @@ def rewrite_interactions(write: Write, backer_ids: Collection[str]) -> int:
 
     Gives the revision for any that this write stores.
     """
-    revision: int = write.connection.execute(_NEXT_REVISION).scalar_one()
+    revision = next_revision(write.connection)
     write.rewrite("interactions", backer_ids)
     write.set_head(interactions_rewritten_in=write.revision)
     return revision
@@ -196,5 +211,6 @@ def first_after(connection: Connection, time: Micros) -> Micros | None:
 
 def drop_expired(connection: Connection, before: Micros, most: int) -> int:
     """Up to `most`, of the days that had ended by then."""
+    shelf_figures.close_days(connection, range(stored_days(connection).start, before // DAY))
     oldest = select(*_KEY).where(_row.day < before // DAY).limit(most)
     return connection.execute(delete(_table).where(tuple_(*_KEY).in_(oldest))).rowcount

@@ -11,7 +11,7 @@ from app.domain.values import EARLIEST, Micros
 from app.store.sql import tables
 from app.store.sql.writes import Write
 
-Scope = Literal["read", "write", "admin"]
+Scope = Literal["read", "audience", "write", "admin"]
 
 REVOKED = EARLIEST
 """The expiry of a revoked key. Its row stays, so that importing an older dump cannot bring it back."""

@@ -5,12 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, select, update
+from sqlalchemy import Connection, Table, delete, select, update
 
 from app.domain.rows import BackerRow, PledgeRow, backer_digest
 from app.domain.values import Micros
 from app.store.sql import aliases, interactions, journal, tables, tombstones
 from app.store.sql.database import among, upsert
+from app.store.sql.experiments import in_any_experiment
 from app.store.sql.merged_ids import current_id, old_ids
 from app.store.sql.records import get_rows, rows_with
 from app.store.sql.writes import Write
@@ -41,11 +42,6 @@ def set_dismissed(write: Write, backer_id: str, project_id: str, dismissed: bool
     _set(write, tables.dismissals, dismissed, backer_id=write.current_id(backer_id), project_id=project_id)
 
 
-def in_any_experiment() -> ColumnElement[bool]:
-    """Naming the experiments lets the primary key find a backer's exposures."""
-    return _exposure.experiment_id.in_(select(tables.experiments.c.id))
-
-
 def _exposures_of(connection: Connection, ids: Collection[str]) -> list[Any]:
     return [in_any_experiment(), among(connection, _exposure.backer_digest, list(map(backer_digest, ids)))]
 
@@ -59,11 +55,8 @@ def data_of(connection: Connection, backer_id: str) -> dict[str, Any]:
     def rows(table: Table) -> list[Any]:
         return sorted(rows_with(connection, table.c.backer_id, [backer_id]))
 
-    served = select(_exposure.experiment_id, _exposure.arm).where(
-        *_exposures_of(connection, [backer_id, *merged])
-    )
-    own_last = _exposure.backer_digest == backer_digest(backer_id), _exposure.backer_digest
-    arms = connection.execute(served.order_by(*own_last))
+    served = select(_exposure.experiment_id, _exposure.arm).where(*_exposures_of(connection, [backer_id]))
+    arms = connection.execute(served)
     created = select(tables.projects.c.id).where(tables.projects.c.creator_id == backer_id)
     pledges = get_rows(connection, PledgeRow, tables.pledges.c.backer_id, [backer_id])
     return {
@@ -110,10 +103,12 @@ def erase(write: Write, backer_id: str, erased_at: Micros | None = None) -> None
     interactions.remove_interactions(write, ids)
     connection.execute(delete(tables.exposures).where(*_exposures_of(connection, ids)))
     write.rewrite("backer", ids)
+    write.set_head(controls_revision=write.revision)  # so that no process gives them an arm
 
 
 def lift_erasure(write: Write, backer_id: str) -> bool:
     """Let writes name the backer again. False if they were never erased."""
+    write.set_head(controls_revision=write.revision)
     theirs = update(tables.erasures).where(_erasure.digest == backer_digest(backer_id))
     return bool(write.connection.execute(theirs.values(lifted_at=write.now, backer_id=None)).rowcount)
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Table, bindparam, case, delete, null, select
@@ -23,10 +24,12 @@ from app.store.sql import aliases, backfill, tables
 from app.store.sql.database import among, insert_rows
 from app.store.sql.merge import Progress, Row, Version, merge, no_progress
 from app.store.sql.merged_ids import current_id, field_of
+from app.store.sql.shelf_figures import credit_pledges
 from app.store.sql.tombstones import tombstones_of, unless_deleted
 from app.store.sql.writes import Write, renamed
 
 _BACKER, _CREATED_AT = map(PledgeRow._fields.index, ("backer_id", "created_at"))
+_LISTED = itemgetter(*map(PledgeRow._fields.index, ("id", "project_id", "list_id")))
 _CREATOR = ProjectRow._fields.index("creator_id")
 
 # These can outweigh all else, and fits, views and the status job read many projects at a time.
@@ -223,6 +226,7 @@ def _put_pledges(write: Write, rows: Sequence[Row]) -> list[Outcome]:
         write.retire_pledges([found[row[0]] for row in written if row[0] in found])
         _replace(write, tables.pledges, found, written)
         write.set_head(pledge_writes=tables.head.c.pledge_writes + len(written))
+    credit_pledges(write.connection, map(_LISTED, rows))
     return outcomes
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from app.domain.errors import ConflictError, CrowdRecError, InvalidError, UnavailableError
+from app.domain.rows import backer_digest
 
 OLDEST_VERSION = (3, 35)  # for RETURNING
 CHECKPOINT_SECONDS = 0.5  # that emptying the log waits for readers, while writers wait for it
@@ -58,6 +59,7 @@ class SqliteBackend:
             driver = sqlite3.connect(self.path, self._timeout, isolation_level=None, check_same_thread=False)
             try:
                 driver.executescript(_SETUP)
+                driver.create_function("backer_digest", 1, backer_digest, deterministic=True)
             except BaseException:
                 driver.close()
                 raise

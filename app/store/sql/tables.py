@@ -127,7 +127,6 @@ pledges = _record_table(
     Index("pledges_project", "project_id"),
     _sparse_index("pledges_backer", "backer_id"),
     _sparse_index("pledges_group", "group_id"),
-    _sparse_index("pledges_list", "list_id"),
 )
 
 backers = _record_table("backers", Backer, Index("backers_revision", "revision"))
@@ -318,18 +317,47 @@ experiments = Table(
     metadata,
     Column("id", Key, primary_key=True),
     Column("name", Text),
-    Column("arms", JSON, nullable=False),  # model name to weight
+    Column("arms", JSON, nullable=False),  # name to weight
     Column("started_at", BigInteger, nullable=False),
     Column("stopped_at", BigInteger),
+    Column("design", Text),  # JSON
+    Column("revision", BigInteger),  # that started it, if that happened here: no earlier pledge counts
 )
 
 exposures = Table(
-    "exposures",  # the backers who were served in each arm
+    "exposures",  # see experiments.py
     metadata,
     Column("experiment_id", Key, primary_key=True),
     Column("backer_digest", Key, primary_key=True),
     Column("arm", Text, nullable=False),
-    Column("merged_into", Key),  # the digest of the backer whose old id this is
+    Column("exposed_at", BigInteger),  # null if 0.1.0 stored it
+    Column("revision", BigInteger),  # of `interaction_head`, once a merge may have decided the arm
+    Index("exposures_arm", "experiment_id", "arm", "exposed_at"),
+    _sparse_index("exposures_revision", "revision"),
+)
+
+shelf_counts = Table(
+    "shelf_counts",  # see shelf_figures.py
+    metadata,
+    Column("day", Integer, primary_key=True),  # since 1970
+    Column("shelf", Key, primary_key=True),
+    Column("source", Key, primary_key=True),  # a process, or the interactions
+    Column("lists", BigInteger, nullable=False),
+    Column("impressions", BigInteger, nullable=False),
+    Column("clicks", BigInteger, nullable=False),
+    Column("is_final", Boolean, nullable=False, server_default=false()),
+    Index("shelf_counts_shelf", "shelf", "day"),
+)
+
+shelf_pledges = Table(
+    "shelf_pledges",  # what a pledge's list id said; see domain/list_ids.py
+    metadata,
+    Column("pledge_id", Key, primary_key=True),
+    Column("project_id", Key, nullable=False),
+    Column("shelf", Key, nullable=False),
+    Column("hour", BigInteger, nullable=False),
+    Column("recipient", Text, nullable=False),
+    Index("shelf_pledges_shelf", "shelf", "hour"),
 )
 
 NAMING_A_BACKER = [

@@ -18,22 +18,12 @@ const nameOf = (experiment) => experiment.name ?? `Experiment ${experiment.id}`;
 const stateOf = (experiment) => (experiment.stopped_at ? badge("idle", "Stopped") : badge("good", "Running"));
 const shareOf = (arm, arms) => percent(arm.weight / arms.reduce((sum, other) => sum + other.weight, 0));
 
-function reading(arms) {
-  if (arms.some((arm) => !arm.interval)) return "Waiting for every arm to serve a backer.";
-  if (arms.every((arm) => !arm.converted)) return "No pledge has carried the id of one of its lists.";
-  const [best, ...others] = arms.toSorted((a, b) => b.rate - a.rate);
-  const rivals = others.filter((arm) => arm.interval[1] >= best.interval[0]).map((arm) => arm.model);
-  return rivals.length
-    ? `No clear leader: the intervals of ${new Intl.ListFormat("en-GB").format([best.model, ...rivals])} overlap.`
-    : `The leader is ${best.model}: its interval lies above every other arm’s.`;
-}
-
 function stop(experiment) {
   act({
     confirm: {
       question: "Stop this experiment?",
       effect:
-        "Every backer goes back to the default model. It cannot be resumed, but later pledges from its lists still count.",
+        "Every backer goes back to the default model. It cannot be resumed, and later pledges do not count.",
       verb: "Stop",
     },
     async send() {
@@ -49,7 +39,7 @@ function stop(experiment) {
 function resultsOf(experiment) {
   const { arms, started_at: started, stopped_at: stopped } = experiment;
   const columns = [
-    ["Model", (arm) => arm.model],
+    ["Arm", (arm) => arm.name],
     ["Share", (arm) => shareOf(arm, arms), ".number.wide-only"],
     ["Backers", (arm) => count(arm.backers), ".number"],
     ["Converted", (arm) => count(arm.converted), ".number.wide-only"],
@@ -67,7 +57,7 @@ function resultsOf(experiment) {
       ),
       h("div.row", stateOf(experiment), !stopped && button("Stop experiment", () => stop(experiment))),
     ),
-    h("p.reading", reading(arms)),
+    h("p.reading", experiment.verdict.message),
     table("Arms", columns, arms),
   ];
 }
@@ -77,7 +67,7 @@ function show({ items }) {
   const chosen = items.find((experiment) => experiment.id === chosenId) ?? items[0];
   const columns = [
     ["Experiment", (row) => chooser(row === chosen, clipped(nameOf(row))), ".fills"],
-    ["Models", (row) => row.arms.map((arm) => arm.model).join(", "), ".wide-only"],
+    ["Arms", (row) => row.arms.map((arm) => arm.name).join(", "), ".wide-only"],
     ["Started", (row) => when(row.started_at)],
     ["State", stateOf],
   ];
@@ -99,7 +89,7 @@ function show({ items }) {
     items.length > 1 && [h("h3", "All experiments"), table("All experiments", columns, items, choose)],
   );
   byId("intervals").hidden = !chosen?.arms.some((arm) => arm.interval);
-  drawIntervals(chosen?.arms.map((arm) => ({ label: arm.model, ...arm })) ?? []);
+  drawIntervals(chosen?.arms.map((arm) => ({ label: arm.name, ...arm })) ?? []);
 }
 
 function start() {
