@@ -1,13 +1,18 @@
 """Erasure leaves no link to the person, keeps totals and retry protection, and can be lifted."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
+from sqlalchemy import text
 
 from app.exporter.dump import dump
 from app.importer.run import import_paths
 from app.settings import Settings
+from app.store.sql import privacy
 from app.store.sql.head import read_head
 from app.workers.status import StatusJob
 from tests.harness import Service, event, ids, path
+from tests.servers import wait_until
 
 WHO, PLACE, ORDER, LIST = "the-erased-backer", "Hamlet of one", "order-8841", "list-7731"
 THEIRS = [
@@ -153,3 +158,18 @@ def test_the_log_is_emptied_once_a_long_reader_has_ended(service):
     assert job.lease.acquire()
     job.tick()
     assert readable(deployment.settings.data_dir, links) == []
+
+
+def test_a_write_that_waited_behind_the_first_erasure_obeys_it(postgres, tmp_path):
+    waiting = text(
+        "SELECT count(*) FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+    )
+    with (
+        Service(Settings(data_dir=tmp_path, database_url=postgres.new_database())) as service,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        with service.deployment.write() as write:
+            privacy.erase(write, "b")
+            late = thread.submit(service.put, "backers", "b", location="Oslo")
+            wait_until(lambda: write.connection.scalar(waiting), 10, "the second write")
+        assert late.result()["outcome"] == "erased"

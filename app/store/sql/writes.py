@@ -25,6 +25,9 @@ from app.telemetry import log
 _head, _erasure = tables.head.c, tables.erasures.c
 # Flags in the locked row, so that a write looks into these tables only once they have rows.
 _USED = {tables.deletions: _head.any_deletions, tables.merges: _head.any_merges}
+# On PostgreSQL a subquery does not see the writes that its statement waited for, and one may be an erasure.
+_HAS_WAITED = select(tables.head.alias("unlocked").c.revision).scalar_subquery() + 1 < _head.revision
+_ANY_ERASURES = select(_erasure.digest).exists() | _HAS_WAITED
 _NEXT_REVISION = (
     update(tables.head)
     .values(
@@ -35,7 +38,7 @@ _NEXT_REVISION = (
     .returning(
         _head.revision,
         _head.arrived_at,
-        select(_erasure.digest).exists(),
+        _ANY_ERASURES,
         _head.secret,
         _head.backfilled_at,
         *_USED.values(),
@@ -64,7 +67,7 @@ class Write:
     revision: int
     now: Micros
     arrival: Arrival
-    any_erasures: bool  # lifted ones included
+    any_erasures: bool  # lifted ones included; it may be True with none
     secret: str
     backfilled_at: Micros | None
     used: set[Table]  # those of `_USED` that have had rows
