@@ -26,7 +26,7 @@ from sqlalchemy import (
 from app.domain.fields import Form, Personal, form_of, parts_of
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, plain_fields
 
-SCHEMA_VERSION = "0008"
+SCHEMA_VERSION = "0009"
 
 metadata = MetaData()
 
