@@ -148,7 +148,7 @@ def _ages(random: Generator, size: PlatformSize) -> Doubles:
     closed = size.projects - size.open_projects
     if size.shape == "grants":
         rounds = np.append(np.arange(closed) // size.open_projects % 40 + 1, np.zeros(size.open_projects))
-        return ROUND_AGE + ROUND_GAP * rounds
+        return np.asarray(ROUND_AGE + ROUND_GAP * rounds)
     # Campaigns launch at a steady rate, and a margin keeps the open ones open for an hour yet.
     past = min(closed / size.open_projects * CAMPAIGN_SECONDS, 3650 * DAY)
     oldest = OLDEST_DONATION if size.shape == "donation" else CAMPAIGN_SECONDS - 3600

@@ -55,7 +55,8 @@ def sized(name: str, counts: Mapping[str, int]) -> PlatformSize:
         leader = next((count for count in related[:2] if count in counts), None)
         factor = counts[leader] / size[leader] if leader else 1
         size |= {count: max(round(size[count] * factor), 1) for count in related}
-    return PlatformSize(**(size | dict(counts)))
+    size.update(counts)
+    return PlatformSize(**size)
 
 
 def files_in_the_way(folder: Path) -> list[Path]:
