@@ -91,6 +91,10 @@ class Tally:
         counts = {"backers": round(backers), "weighted_backers": weighted, "paid_in": paid_in}
         return replace(self, as_of=now, momentum=momentum, **counts)
 
+    def fills_a_backing(self, pledges: Sequence[PledgeFacts], usual: UsualAmounts) -> bool:
+        """Whether these pledges of one backer count in full, so that later ones add nothing."""
+        return bool(self._backer_sums(pledges, self.as_of, usual)[1] >= 1)
+
     def _backer_sums(self, pledges: Sequence[PledgeFacts], now: Micros, usual: UsualAmounts) -> Doubles:
         """Their backers, weighted backers and momentum."""
         if not (kept := [pledge for pledge in pledges if pledge.state != "canceled"]):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from app.data.amounts import UsualAmounts
 from app.data.status import StatusParams
-from app.data.tally import ANONYMOUS, Basis, PledgeFacts, Tally, pledger
+from app.data.tally import Basis, PledgeFacts, Tally, pledger
 from app.domain.errors import ConflictError
 from app.domain.rows import ProjectRow
 from app.domain.schedule import is_project_open
@@ -150,6 +150,33 @@ def _recount(
     return count_from_nothing(connection, projects, now, formula), closed
 
 
+def _unchanged_beside(
+    connection: Connection,
+    changed: Iterable[PledgeFacts],
+    revision: int,
+    tallies: Mapping[str, Tally],
+    usual: UsualAmounts,
+) -> list[PledgeFacts]:
+    """The same pledgers' other pledges to the same projects, or enough of them to give the same change."""
+    times = defaultdict(list)
+    for pledge in changed:
+        times[pledge.project_id, pledger(pledge)].append(pledge.counted_at)
+    backer_ids, group_ids = ({who[side] or "" for _, who in times} - {""} for side in (0, 1))
+    shared = status_queries.with_many_pledges(connection, backer_ids) if backer_ids else set()
+    theirs = status_queries.of_pledgers(connection, backer_ids - shared, group_ids)
+    found = [p for p in theirs if p.revision <= revision and (p.project_id, pledger(p)) in times]
+    for (project_id, (backer_id, _)), of_pair in times.items():
+        if backer_id in shared:
+            pair, earliest = (
+                (project_id, backer_id, revision),
+                min(of_pair, key=lambda time: (time is not None, time)),
+            )
+            few = status_queries.few_earlier_of_pair(connection, *pair, earliest)
+            is_enough = tallies[project_id].fills_a_backing(few, usual)
+            found += few if is_enough else status_queries.unchanged_of_pair(connection, *pair)
+    return found
+
+
 def _advance(
     connection: Connection, last: SliceHead, revision: int, now: Micros, formula: Formula
 ) -> tuple[Counted, set[str]]:
@@ -166,13 +193,9 @@ def _advance(
     projects, tallies = _open_among(connection, ids, now, formula), slices.get_tallies(connection, ids)
     tallied = projects.keys() & tallies.keys()
     followed = {key for key in tallied if tallies[key].currency == projects[key].currency}
-    pairs = {(p.project_id, pledger(p)) for p in (*written, *replaced) if p.project_id in followed}
-    backer_ids, group_ids = ({who[side] or "" for _, who in pairs} - {""} for side in (0, 1))
-    of_pledgers = status_queries.of_pledgers(connection, backer_ids, group_ids)
-    of_pledgers += [pledge for pledge in written if pledger(pledge) == ANONYMOUS]
-    stored = [p for p in of_pledgers if (p.project_id, pledger(p)) in pairs]
-    after = _by_project(stored)
-    before = _by_project([*replaced, *(p for p in stored if p.revision <= last.revision)])
+    written, replaced = ([p for p in some if p.project_id in followed] for some in (written, replaced))
+    unchanged = _unchanged_beside(connection, [*written, *replaced], last.revision, tallies, formula.usual)
+    before, after = _by_project([*replaced, *unchanged]), _by_project([*written, *unchanged])
 
     unfollowed = {key: projects[key] for key in projects.keys() - followed}
     current = count_from_nothing(connection, unfollowed, now, formula)

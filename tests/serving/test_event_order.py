@@ -10,6 +10,7 @@ import pytest
 from app.data.candidates import candidates_of
 from app.serving.campaigns import counted_status
 from app.settings import Settings
+from app.store.sql import status_queries
 from app.store.sql.extract import read_extract
 from tests.harness import DAY, HOUR, Service, event, ids, path
 
@@ -159,7 +160,8 @@ def assert_a_fit_sees_the_served_status(service):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_incremental_status_equals_a_count_from_nothing(either_service, seed):
+def test_incremental_status_equals_a_count_from_nothing(either_service, seed, monkeypatch):
+    monkeypatch.setattr(status_queries, "MANY_PLEDGES", seed * 3)  # some backers pass for a shared id
     service, chance, compared = either_service, random.Random(seed), 0
     for step in range(40):
         service.send(random_event(chance, service) for _ in range(chance.choice([0, 1, 3, 12])))

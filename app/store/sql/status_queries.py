@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case, func, select, union
+from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case, false, func, select, union
 
 from app.data.amounts import NO_CURRENCY, median_amounts
 from app.data.tally import PledgeFacts
@@ -11,12 +11,13 @@ from app.domain.rows import ProjectRow
 from app.domain.schedule import is_project_open
 from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import tables
-from app.store.sql.database import among
+from app.store.sql.database import among, json_rows
 from app.store.sql.head import Head, read_head
 from app.store.sql.records import SELECT_PROJECTS
 from app.store.sql.slices import SliceHead, latest_slice
 
 SAMPLED_PROJECTS, SAMPLED_PLEDGES = 60, 50  # of each currency, and of each project, for the usual amounts
+MANY_PLEDGES, FEW_PLEDGES = 200, 4
 REMEASURED_SHARE = 0.02  # of all pledge writes, after which they are measured again
 
 _pledge, _project = tables.pledges.c, tables.projects.c
@@ -96,6 +97,34 @@ def of_pledgers(
     by_groups = _select(tables.pledges, among(connection, _pledge.group_id, group_ids))
     own = [facts for facts in _facts(connection, by_groups) if facts.backer_id is None] if group_ids else []
     return (_facts(connection, by_backers) if backer_ids else []) + own
+
+
+def with_many_pledges(connection: Connection, backer_ids: Collection[str]) -> set[str]:
+    """Those with over MANY_PLEDGES, such as an id that guests share."""
+    given = json_rows(connection, [[backer_id] for backer_id in backer_ids], [_pledge.backer_id]).c.backer_id
+    beyond = select(_pledge.backer_id).where(_pledge.backer_id == given).offset(MANY_PLEDGES).limit(1)
+    return set(connection.scalars(select(given).where(beyond.scalar_subquery().is_not(None))))
+
+
+def _of_pair(project_id: str, backer_id: str, revision: int) -> Select[*tuple[Any, ...]]:
+    # By the project's index, since the backer's would walk through all their pledges.
+    theirs = _pledge.project_id == project_id, _pledge.backer_id.concat("") == backer_id
+    return _select(tables.pledges, *theirs, _pledge.revision + 0 <= revision)
+
+
+def unchanged_of_pair(
+    connection: Connection, project_id: str, backer_id: str, revision: int
+) -> list[PledgeFacts]:
+    return _facts(connection, _of_pair(project_id, backer_id, revision))
+
+
+def few_earlier_of_pair(
+    connection: Connection, project_id: str, backer_id: str, revision: int, time: Micros | None
+) -> list[PledgeFacts]:
+    """Some of those that are active, and no later than `time`. Having no time is earliest."""
+    is_earlier = _pledge.counted_at.is_(None) | (false() if time is None else _pledge.counted_at <= time)
+    query = _of_pair(project_id, backer_id, revision).where(_pledge.state == "active", is_earlier)
+    return _facts(connection, query.limit(FEW_PLEDGES))
 
 
 def of_projects(
