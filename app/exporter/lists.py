@@ -233,7 +233,7 @@ class _Lists:
                 scored = for_follower(context, owner_id, followed[1][followed[0][at] : followed[0][at + 1]])
             else:
                 scored = plan.score(context)
-            context.state.selector.exclude(scored.eligible, sent_rows[indptr[at] : indptr[at + 1]])
+            scored = scored.without(sent_rows[indptr[at] : indptr[at + 1]])
             yield top_n(scored, plan.options, plan.shelf, plan.caller)
 
 

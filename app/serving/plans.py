@@ -47,7 +47,7 @@ class Plan(NamedTuple, Generic[Options]):
         if self.model != CONTROL:
             return self._score(context, self.model)
         scored = self._score(context, FALLBACK)  # refuses what the other arms refuse
-        return scored._replace(model=CONTROL, eligible=np.zeros_like(scored.eligible))
+        return scored.emptied(CONTROL)
 
     def _score(self, context: RequestContext, model: str) -> Scored:
         caller, options = self.caller, self.options
