@@ -50,6 +50,13 @@ class Scored(NamedTuple):
     def among(self, mask: Mask) -> "Scored":
         return self._replace(eligible=self.eligible & mask)
 
+    def without(self, project_rows: Rows) -> "Scored":
+        self.context.state.selector.exclude(eligible := self.eligible.copy(), project_rows)
+        return self._replace(eligible=eligible)
+
+    def emptied(self, model: str) -> "Scored":
+        return self._replace(model=model, eligible=np.zeros_like(self.eligible))
+
     def best(self, mask: Mask, limit: int) -> tuple[Rows, Floats, int]:
         return self.context.state.selector.best(self.scores, self.floor, self.fallback(), mask, limit)
 
