@@ -58,9 +58,10 @@ class Settings(BaseSettings):
 
     damping: Share = 0.8
     seed: int = Field(0, ge=0, lt=2**31)
-    sigma_floor: Positive = 0.05
+    sigma_floor: Positive = 0.5
     sigma_sold_out_penalty: float = Field(0.5, ge=0, lt=1)
-    sigma_neutral_funding: float = Field(0.5, ge=0, le=1)
+    sigma_neutral_funding: float = Field(0.05, ge=0, le=1)
+    sigma_reached_funding: float = Field(0.0, ge=0, le=1)
     sigma_share: Share = 0.1
 
     slice_seconds: float = Field(1.0, ge=0.01, le=3600)

@@ -8,23 +8,26 @@ from app.domain.values import CLOCK_SKEW
 from app.numerics.arrays import DAY, Doubles
 
 HALF_LIVES = np.array([0.25, 1.0, 7.0]) * DAY
-DAILY = 1  # the index of the one-day half-life
+DAILY, WEEKLY = 1, 2  # indices of half-lives
+REACHED = 1 - 1e-7  # pledged/goal, allowing for the rounding of a sum of floats
 FAST_HALF_LIVES = [DAY / 96, DAY / 24, DAY / 8]  # counted from the latest visits, not carried by a status
 TRENDING_HALF_LIVES: list[float] = [*FAST_HALF_LIVES, *HALF_LIVES.tolist(), np.inf]
 
 
 @dataclass(frozen=True)
 class StatusParams:
-    floor: float = 0.05  # sigma of a campaign that has raised nothing
+    floor: float = 0.5  # sigma of a campaign that has raised nothing
     sold_out_penalty: float = 0.5  # the part of sigma lost when every limited tier is gone
-    neutral_funding: float = 0.5  # stands in for pledged/goal when there is no goal
+    neutral_funding: float = 0.05  # the funding term when there is no goal
     sigma_share: float = 0.1  # the part of live psi that sigma holds
+    reached_funding: float = 0.0  # the funding term once the goal is reached, when pledges fall off
     half_life: float = DAY  # of the backers in live psi; each fit chooses it
 
 
 def sigma(funded: Doubles, sold_out: Doubles, params: StatusParams) -> Doubles:
-    """sigma = (floor + min(pledged/goal, 1)) (1 - penalty R), where `funded` is NaN with no goal."""
-    funding = np.where(np.isnan(funded), params.neutral_funding, np.minimum(funded, 1.0))
+    """sigma = (floor + F) (1 - penalty R). F is pledged/goal short of the goal; `funded` is NaN with none."""
+    funding = np.where(funded >= REACHED, params.reached_funding, funded)
+    funding = np.where(np.isnan(funded), params.neutral_funding, funding)
     return (params.floor + funding) * (1.0 - params.sold_out_penalty * sold_out)
 
 

@@ -113,7 +113,7 @@ class Deployment:
     def status_params(self) -> "StatusParams":
         from app.data.status import StatusParams
 
-        names = "floor", "sold_out_penalty", "neutral_funding", "share"
+        names = "floor", "sold_out_penalty", "neutral_funding", "share", "reached_funding"
         return StatusParams(*(getattr(self.settings, f"sigma_{name}") for name in names))
 
     def model_params(self) -> "ModelParams":

@@ -124,7 +124,7 @@ def test_markup_stays_text_and_any_id_works(page, server):
     expect(page.locator("#campaign")).to_contain_text(f"250 {MARKUP.upper()}")
     (pledged,), (sigma,) = plotted(page, "#pledged-chart"), plotted(page, "#sigma-chart")
     assert (pledged[0], pledged[-1]) == (0, 250)
-    assert (sigma[0], sigma[-1]) == pytest.approx((0.05, 0.3))
+    assert (sigma[0], sigma[-1]) == pytest.approx((0.5, 0.75))
 
     go_to(page, "Playground")
     page.get_by_label("Length").select_option("25")

@@ -147,7 +147,7 @@ def test_a_worker_its_refits_and_redis_follow_a_replica(tmp_path, redis_server):
         client.put("/v1/clock", json={"now": at(30 * DAY)})
         assert client.get("/v1/trending").json()["snapshot"] == snapshot_id
         assert snapshot_id.startswith(time.strftime("%Y%m%dT%H%M%S", time.gmtime(START + 30 * DAY)))
-        wait_until(lambda: float(redis_server.client.hget("crowdrec:sigma", "p")) == pytest.approx(0.35))
+        wait_until(lambda: float(redis_server.client.hget("crowdrec:sigma", "p")) == pytest.approx(0.8))
         assert '"status job"' not in worker.output()
 
 

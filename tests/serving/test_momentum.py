@@ -114,9 +114,9 @@ def test_a_fit_honours_the_platforms_totals_but_not_before_their_time(service):
     service.pledge("b", "p", amount="20", reward_id="r")
     dataset, params = dataset_of(service), StatusParams()
     rows = open_rows(dataset, service.now)
-    assert candidates_of(dataset, rows, service.now, params).sigma == pytest.approx([0.85 * 0.5])
-    assert status(service)["sigma"] == pytest.approx(0.85 * 0.5)
-    for hours, expected in ((0.5, 0.65), (2, 0.15)):
+    assert candidates_of(dataset, rows, service.now, params).sigma == pytest.approx([1.3 * 0.5])
+    assert status(service)["sigma"] == pytest.approx(1.3 * 0.5)
+    for hours, expected in ((0.5, 1.1), (2, 0.6)):
         cutoff = service.now - hours * HOUR
         assert split_at(dataset, rows, cutoff, service.now, params).candidates.sigma == pytest.approx(
             [expected]

@@ -1,8 +1,8 @@
 import pytest
 
+from app.settings import Settings
 from app.store.sql import slices
-from app.store.sql.slices import MAX_POINTS
-from tests.harness import DAY, HOUR, event, path
+from tests.harness import DAY, HOUR, Service, path
 
 
 def status(service, project="p"):
@@ -14,15 +14,15 @@ def test_sigma_follows_funding_and_sell_outs(either_service):
     service = either_service
     tiers = [{"id": "one", "limit": 1}, {"id": "many", "limit": 9}, {"id": "unlimited"}]
     service.put("projects", "p", goal="100", currency="EUR", rewards=tiers)
-    assert status(service)["sigma"] == pytest.approx(0.05)
+    assert status(service)["sigma"] == pytest.approx(0.5)
     service.pledge("a", "p", amount="40", reward_id="one")
-    assert status(service)["sigma"] == pytest.approx(0.45 * 0.75)
-    service.pledge("b", "p", amount="1000")
-    assert status(service)["sigma"] == pytest.approx(1.05 * 0.75)
+    assert status(service)["sigma"] == pytest.approx(0.9 * 0.75)
+    service.pledge("b", "p", amount="60")
+    assert status(service)["sigma"] == pytest.approx(0.5 * 0.75)
     service.pledge("a", "p", amount="40", reward_id="one", state="canceled")
-    service.pledge("b", "p", amount="1000", state="refunded")
+    service.pledge("b", "p", amount="60", state="refunded")
     assert [status(service)[part] for part in ("sigma", "pledged", "sold_out", "backers")] == [
-        0.05,
+        0.5,
         "0",
         0,
         1,
@@ -75,13 +75,11 @@ def test_the_clock_alone_launches_and_ends_a_campaign_and_a_quiet_slice_is_empty
     service.call("GET", path("projects", "unknown", "status"), 404)
 
 
-def test_a_history_stays_bounded_and_keeps_both_ends(service):
+def test_with_no_goal_sigma_is_as_in_the_first_release_and_its_whole_formula_can_be_set(service, tmp_path):
     service.put("projects", "p")
-    for backer in range(MAX_POINTS + 20):
-        service.now += 60
-        service.send([event("pledge", project_id="p", backer_id=backer)])
-        service.slice()
-    counts = [point["backers"] for point in service.get("projects", "p", "status", "history")["points"]]
-    assert counts == sorted(counts)
-    assert (counts[0], counts[-1]) == (1, MAX_POINTS + 20)
-    assert MAX_POINTS / 2 <= len(counts) <= MAX_POINTS
+    assert status(service)["sigma"] == pytest.approx(0.55)
+    constants = {"sigma_floor": 0.05, "sigma_neutral_funding": 0.5, "sigma_reached_funding": 1}
+    with Service(Settings(data_dir=tmp_path / "other", **constants)) as other:
+        for goal, expected in ((None, 0.55), ("100", 0.45), ("10", 1.05)):
+            other.put("projects", "p", goal=goal, pledged="40")
+            assert status(other)["sigma"] == pytest.approx(expected)

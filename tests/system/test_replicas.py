@@ -68,7 +68,7 @@ def test_a_pledge_reaches_redis_and_the_other_replica_within_two_slices(site):
         assert "fresh" not in ids(get(site.first, f"backers/eager{n}/recommendations", limit=1000))
         due = version(site) + 2
         wait_until(lambda due=due: int(site.redis.client.hget("crowdrec:mark", "version")) >= due)
-        assert float(site.redis.client.hget("crowdrec:sigma", "fresh")) == pytest.approx(0.05 + n / 10)
+        assert float(site.redis.client.hget("crowdrec:sigma", "fresh")) == pytest.approx(0.5 + n / 10)
         wait_until(lambda n=n: get(site.second, "projects/fresh/status")["backers"] == n)
         wait_until(
             lambda n=n: "fresh" not in ids(get(site.second, f"backers/eager{n}/recommendations", limit=999))
