@@ -16,6 +16,8 @@ from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, o
 UNSET: Any = None
 """The default of an array of `Projects`, which is then filled with its `missing` value."""
 
+_OUTCOMES = {"successful": 1.0, "failed": 0.0, "canceled": 0.0}
+
 
 class FromRecord(NamedTuple):
     """How an array of `Projects` is filled from the records, for fits and for serving alike."""
@@ -43,6 +45,7 @@ class Projects:
     deadline: Annotated[Doubles, FromRecord(lambda project: (project.deadline or np.inf) / 1e6, np.inf)] = (
         UNSET
     )
+    outcome: Annotated[Doubles, FromRecord(lambda project: _OUTCOMES.get(project.state))] = UNSET
 
     def __post_init__(self) -> None:
         for name, source in PROJECT_ARRAYS.items():

@@ -64,6 +64,11 @@ class Basis:
         times = [self.money_after, *self.claims_after.values()]
         return None if None in times else min(time for time in times if time is not None)
 
+    def latest(self) -> Micros | None:
+        """The time of the platform's latest total. None: it has sent none."""
+        times = self.money_after, *self.claims_after.values()
+        return max((time for time in times if time is not None), default=None)
+
 
 @dataclass(frozen=True)
 class Tally:

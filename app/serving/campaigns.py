@@ -6,21 +6,24 @@ from typing import Literal
 
 import numpy as np
 
+from app.data.curve import status_curve
 from app.data.status import DAILY
 from app.data.tally import decayed
 from app.domain.errors import found
 from app.domain.rows import ProjectRow
 from app.domain.schedule import is_project_open
 from app.domain.status import Status
+from app.domain.values import CLOCK_SKEW
 from app.numerics.arrays import UNKNOWN
 from app.services.deployment import Deployment
-from app.services.preview import project_at
+from app.services.preview import project_at, rewards_at
 from app.services.status import Formula, count_from_nothing
 from app.serving.scoring import eligible_for
 from app.serving.view import RequestContext, View
 from app.store.sql import slices, status_queries
+from app.store.sql.funding import timed_pledges
 from app.store.sql.head import read_head
-from app.store.sql.records import get_projects
+from app.store.sql.records import get_projects, get_rewards
 
 Order = Literal["momentum", "sigma", "funded", "backers", "deadline"]
 
@@ -50,8 +53,21 @@ def counted_status(deployment: Deployment, project_id: str) -> tuple[bool, Statu
 
 
 def status_history(deployment: Deployment, project_id: str) -> list[Status]:
-    found(deployment.read(get_projects, [project_id]).get(project_id), "project")
-    return deployment.read(slices.history, project_id)
+    with deployment.database.reading() as connection:
+        project = found(get_projects(connection, [project_id]).get(project_id), "project")
+        tiers, pledges = (
+            get_rewards(connection, [project_id])[project_id],
+            timed_pledges(connection, project_id),
+        )
+        stored, usual = (
+            slices.history(connection, project_id),
+            status_queries.current_usual_amounts(connection),
+        )
+        preview_at = deployment.preview_time(connection, read_head(connection))
+    if preview_at:
+        project, tiers = project_at(project, preview_at), rewards_at(tiers, preview_at)
+    until = (preview_at or deployment.now()) + CLOCK_SKEW
+    return status_curve(project, tiers, pledges, stored, until, deployment.status_params(), usual)
 
 
 def look_up(deployment: Deployment, project_ids: Collection[str]) -> list[ProjectRow]:

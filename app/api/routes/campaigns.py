@@ -30,7 +30,7 @@ class Momentum(BaseModel):
 
 
 class StatusPoint(BaseModel):
-    sigma: float = Field(description="(floor + min(funded, 1)) (1 - penalty x sold_out)", examples=[0.45])
+    sigma: float = Field(description="(floor + funding term) (1 - penalty x sold_out)", examples=[0.9])
     funded: float | None = Field(description="pledged/goal; null with no goal.", examples=[0.4])
     pledged: str = Field(description="In the project's currency.", examples=["4800"])
     currency: str | None = Field(description="The project's, or else that of most of its pledges.")
@@ -106,7 +106,7 @@ async def get_status(state: StateDep, project_id: ProjectId) -> ProjectStatus:
 
 @router.get("/v1/projects/{project_id}/status/history", dependencies=[READ])
 def get_status_history(updater: UpdaterDep, project_id: ProjectId) -> StatusHistory:
-    """A point for each slice that changed the project. Kept for a month after it closes."""
+    """The funding curve: the status at the launch, and after each pledge at the pledge's own time."""
     history = campaigns.status_history(updater.deployment, project_id)
     return StatusHistory(project_id=project_id, points=[StatusPoint.of(status) for status in history])
 

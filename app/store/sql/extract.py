@@ -17,6 +17,7 @@ from app.data.dataset import (
     Reported,
     project_values,
 )
+from app.data.funding import FundingHistory, Withdrawn
 from app.data.id_encoder import IdEncoder, decimals
 from app.data.pledge_arrays import canonical_order, limited_tiers, money_and_weights, pair_keys, surplus
 from app.data.vocabulary import Names
@@ -25,6 +26,7 @@ from app.domain.schedule import open_interval
 from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of
 from app.store.sql import status_queries, tables
 from app.store.sql.column_reader import decode_batches, read_columns, text_batches
+from app.store.sql.funding import read_withdrawn
 from app.store.sql.head import Head, read_head
 from app.store.sql.interaction_log import read_interaction_log
 from app.store.sql.merged_ids import backer_columns
@@ -41,6 +43,11 @@ class Extract:
     names: Names
     projects: Projects  # as they are served; the dataset's have their historical intervals
     opted_out: Mask  # by backer row
+    withdrawn: Withdrawn
+
+    def funding(self) -> FundingHistory:
+        """It holds only campaigns' totals, as a status does, so every backer's pledges count."""
+        return FundingHistory(self.dataset, self.withdrawn)
 
     def learnable(self) -> Dataset:
         """The dataset without the pledges of backers who opted out."""
@@ -163,4 +170,5 @@ def read_extract(connection: Connection) -> Extract:
         read_texts(connection, names.projects),
         read_interaction_log(connection, names),
     )
-    return Extract(head, dataset, names, served, by_backer(True, backer_row[opted_out], False))
+    withdrawn = read_withdrawn(connection, names.projects)
+    return Extract(head, dataset, names, served, by_backer(True, backer_row[opted_out], False), withdrawn)

@@ -1,4 +1,4 @@
-"""What the status job writes: slices, the current statuses, and each project's history."""
+"""What the status job writes: slices, the current statuses, and the history of reported totals."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import orjson
 from sqlalchemy import Connection, delete, select
 
+from app.data.curve import MAX_POINTS
 from app.data.tally import Basis, Tally
 from app.domain.status import Slice, Status, changes_from, status_from, to_json
 from app.domain.values import Micros
@@ -15,7 +16,6 @@ from app.store.sql.database import among, insert_rows
 from app.store.sql.records import rows_with
 
 KEPT_SLICES = 300
-MAX_POINTS = 200  # for each project; a longer history is thinned to half of this
 HISTORY_AFTER_CLOSE = 30 * 86_400 * 10**6
 
 _slice, _point = tables.slices.c, tables.status_points.c
@@ -63,7 +63,7 @@ def get_tallies(connection: Connection, project_ids: Collection[str]) -> dict[st
 
 
 def history(connection: Connection, project_id: str) -> list[Status]:
-    """Oldest first."""
+    """Oldest first. Only the platform's own totals need storing: the rest is counted again from pledges."""
     query = select(_point.status).where(_point.project_id == project_id).order_by(_point.as_of)
     return [status_from(status) for status in connection.scalars(query)]
 
@@ -82,13 +82,17 @@ def save_slice(
     if changes:
         changed = among(connection, tables.statuses.c.project_id, changes)
         connection.execute(delete(tables.statuses).where(changed))
-        same_moment = among(connection, _point.project_id, current), _point.as_of == head.as_of
-        connection.execute(delete(tables.status_points).where(*same_moment))
+        reporting = {key for key, (_, tally) in current.items() if tally.basis.latest() is not None}
+        if reporting:
+            same_moment = among(connection, _point.project_id, reporting), _point.as_of == head.as_of
+            connection.execute(delete(tables.status_points).where(*same_moment))
         statuses, points = [], []
         for project_id, (status, tally) in current.items():
-            kept = tally.points if 0 < tally.points < MAX_POINTS else _thin(connection, project_id)
-            statuses.append((project_id, to_json(status), to_json(replace(tally, points=kept + 1))))
-            points.append((project_id, head.as_of, statuses[-1][1]))
+            text, count = to_json(status), tally.points
+            if project_id in reporting:
+                count = 1 + (count if 0 < count < MAX_POINTS else _thin(connection, project_id))
+                points.append((project_id, head.as_of, text))
+            statuses.append((project_id, text, to_json(replace(tally, points=count))))
         insert_rows(connection, tables.statuses, statuses)
         insert_rows(connection, tables.status_points, points)
     return Slice(head.version, head.as_of, changes)
