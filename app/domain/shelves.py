@@ -83,6 +83,9 @@ class Shelf(Filters):
     details: bool | None = None
     aggregation: Aggregation | None = None
     exclude_backed: ExcludeBacked | None = None
+    funding_impact: Share | None = Field(
+        None, description="How much to favour campaigns whose outcome one more pledge is likeliest to change."
+    )
     rules: list[Annotated[Pin | Boost, Field(discriminator="type")]] = Field(
         default_factory=list, max_length=MAX_RULES
     )
@@ -101,7 +104,7 @@ class Shelf(Filters):
     @cached_property
     def options(self) -> dict[str, Any]:
         """Those that it sets, apart from its filters."""
-        names = Shelf.model_fields.keys() - Filters.model_fields.keys() - {"rules"}
+        names = Shelf.model_fields.keys() - Filters.model_fields.keys() - {"rules", "funding_impact"}
         return {name: value for name in names if (value := getattr(self, name)) is not None}
 
     @cached_property

@@ -9,6 +9,7 @@ from app.data.dataset import Dataset, RowMaps
 from app.data.status import StatusParams
 from app.models.audience import AudienceModel, fit_audience
 from app.models.crowdrec.model import TopicModel, TopicParams, fit_topics
+from app.models.forecast.model import ForecastModel
 from app.models.personalrank.scorer import PersonalRank
 from app.models.personalrank.walk import WalkMatrix, fit_walk
 from app.models.ranker.model import Ranker, fit_groups, fit_ranker
@@ -57,6 +58,7 @@ class Models:
     ranker: Ranker
     validation: dict[str, Any]
     audience: AudienceModel = field(default_factory=AudienceModel)
+    forecast: ForecastModel = field(default_factory=ForecastModel)
 
     def bind(self, candidates: Candidates) -> Scorers:
         return Scorers(candidates, self.ranker, self.walk, self.topics)

@@ -13,6 +13,7 @@ from app.domain.errors import CrowdRecError, UnavailableError
 from app.domain.values import CLOCK_SKEW
 from app.models.crowdrec.labels import labels_of
 from app.models.crowdrec.model import TopicModel
+from app.models.forecast.fitting import fit_forecast
 from app.models.quality_gate import REMEDY, regression
 from app.models.registry import Models, fit_models
 from app.models.snapshot import Snapshot, candidate_rows
@@ -129,6 +130,7 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
         runner=deployment.runner(),
         progress=progress,
     )
+    models = replace(models, forecast=fit_forecast(extract.funding(), now))
     refusal = regression(models, learnable, extract.names, active, _refused_snapshot(deployment))
 
     progress("writing the snapshot", 0.0)

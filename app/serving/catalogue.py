@@ -18,12 +18,14 @@ from app.domain.list_ids import ID_HASH_BYTES, id_hash
 from app.domain.rows import ProjectRow
 from app.domain.status import Status
 from app.domain.values import Micros, to_iso
+from app.models.forecast.model import ForecastModel
 from app.models.registry import Scorers, unfitted
 from app.models.snapshot import Snapshot, candidate_rows
 from app.models.text.model import TextModel
 from app.numerics.arrays import Doubles, Rows
 from app.serving.attribute_store import AttributeStore
 from app.serving.filters import Columns, FoldedVocabulary
+from app.serving.forecasts import Forecasts
 from app.serving.interaction_store import InteractionStore, ViewInteractions
 from app.serving.text_store import TextStore
 from app.serving.visit_store import VisitStore
@@ -77,6 +79,7 @@ class Catalogue:
             "category": FoldedVocabulary(self.vocabularies["categories"]),
             "location": FoldedVocabulary(self.places),
         }
+        self._forecast = snapshot.models.forecast if snapshot.models else ForecastModel()
         self.statuses: dict[str, Status] = {}
         self._projects = snapshot.projects
         self._status = np.tile(_NO_STATUS, (len(self._projects), 1))
@@ -174,4 +177,5 @@ class Catalogue:
         }
         ids, creators = self.ids, self.creators
         codes |= {IDS: lambda name: [ids.row(name)], "creator": lambda name: [creators.row(name)]}
-        return Columns(candidates, funded, self.attribute_store.of(candidates.project_rows), codes)
+        attributes = self.attribute_store.of(candidates.project_rows)
+        return Columns(candidates, funded, attributes, codes, Forecasts(self._forecast, candidates, funded))

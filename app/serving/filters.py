@@ -15,6 +15,7 @@ from app.domain.clauses import IDS, Clause, folded, number_in, quoted
 from app.domain.errors import InvalidError
 from app.numerics.arrays import UNKNOWN, Doubles, Mask
 from app.serving.attribute_store import TAGS, Attributes, key_of
+from app.serving.forecasts import Forecasts
 
 HOUR = 3600.0
 MOST_MASKS, MOST_MASK_BYTES = 512, 16 << 20
@@ -26,6 +27,7 @@ NUMBERS: dict[str, Callable[["Columns"], Doubles]] = {
     "goal": lambda columns: columns.of_projects("goal"),
     "funded": lambda columns: columns.funded,
     "backers": lambda columns: columns.candidates.backers,
+    "success_probability": lambda columns: columns.forecasts.probability,
 }
 """The built-in names whose values are numbers, by candidate. NaN is no value."""
 
@@ -65,6 +67,7 @@ class Columns:
 
     candidates: Candidates
     funded: Doubles
+    forecasts: Forecasts
 
     def __init__(
         self,
@@ -72,9 +75,11 @@ class Columns:
         funded: Doubles,
         attributes: Attributes,
         codes: Mapping[str, Callable[[str], Iterable[int]]],
+        forecasts: Forecasts,
     ) -> None:
         """`codes` gives, for each array of codes in `Projects` and for IDS, those that a text stands for."""
         self.candidates, self.funded, self._attributes, self._codes = candidates, funded, attributes, codes
+        self.forecasts = forecasts
         self._kept: dict[tuple[Clause, ...], _Kept] = {}
         self._most_kept = min(MOST_MASKS, MOST_MASK_BYTES // max(len(candidates), 1))
 

@@ -27,7 +27,10 @@ def _boosts(context: RequestContext, shelf: Shelf) -> Iterator[Floats]:
 
 def adjusted(scored: Scored, shelf: Shelf) -> Scored:
     """The one place where a shelf changes scores. A lift is the log of a factor, for each candidate."""
-    if not (lifts := list(_boosts(scored.context, shelf))):
+    lifts = list(_boosts(scored.context, shelf))
+    if shelf.funding_impact:
+        lifts.append(scored.context.state.columns.forecasts.lift(shelf.funding_impact))
+    if not lifts:
         return scored
     lift = lifts[0] if len(lifts) == 1 else np.clip(np.sum(lifts, axis=0), -MOST_LIFT, MOST_LIFT)
     return _lifted(scored, lift)._replace(boosted=lift > 0)

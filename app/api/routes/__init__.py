@@ -4,7 +4,7 @@ from importlib import import_module
 
 # Routes are tried in order, so the busiest come first.
 _MODULES = (
-    "lists records shelves campaigns audience privacy deletions snapshots experiments keys clock health "
-    "dashboard"
+    "lists records shelves campaigns forecasts audience privacy deletions snapshots experiments keys clock "
+    "health dashboard"
 )
 ROUTERS = [import_module(f"{__name__}.{name}").router for name in _MODULES.split()]
