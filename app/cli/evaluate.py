@@ -55,7 +55,7 @@ def evaluate(
     tasks: Annotated[
         list[str] | None,
         _option(
-            text="Some of first-visits, backers, next-pledges, audience, groups and co-backers.",
+            text="Some of first-visits, backers, next-pledges, audience, groups, co-backers and forecast.",
             metavar="NAMES",
         ),
     ] = None,
@@ -91,7 +91,10 @@ def evaluate(
     ] = None,
     html_path: Annotated[Path | None, _option("--html", text="Write a self-contained report here.")] = None,
 ) -> None:
-    """Replay past visits, and measure how often each method listed what the backer then chose."""
+    """Replay past visits, and measure how often each method listed what the backer then chose.
+
+    Where campaigns have goals and deadlines, also test the funding forecast.
+    """
     options = Options(
         protocol=protocol,
         tasks=_names(tasks),

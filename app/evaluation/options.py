@@ -9,6 +9,7 @@ from app.domain.errors import InvalidError
 ProtocolName = Literal["replay", "random", "leave-one-out"]
 Cohort = Literal["occasional-linked", "occasional-unlinked", "experienced-linked", "experienced-unlinked"]
 
+FORECAST = "forecast"  # the one task that is not a list
 MAX_RANK = 1_000  # the longest list that the API gives; whatever ranks below it is a miss
 DEFAULT_CUTOFFS = (1, 5, 10, 20)
 MAX_GROUP_SIZE = 1_000

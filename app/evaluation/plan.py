@@ -10,7 +10,7 @@ from app.domain.errors import InvalidError
 from app.evaluation.baselines.methods import ALL_TASKS, LOGGED, METHODS, Task
 from app.evaluation.cases import TIMED_TASKS
 from app.evaluation.logged import LOGGED_TASKS, LoggedLists
-from app.evaluation.options import Options, ProtocolName
+from app.evaluation.options import FORECAST, Options, ProtocolName
 from app.evaluation.splits import folds_of, protocol_for, without_times
 from app.models.registry import ModelParams
 
@@ -37,7 +37,7 @@ def _check_names(kind: str, names: Iterable[str], known: Iterable[str]) -> None:
 def check_names(options: Options, has_logs: bool) -> None:
     if LOGGED in (*options.methods, options.against) and not has_logs:
         raise InvalidError(f"the method {LOGGED} needs a file of the platform's lists: give --logged FILE")
-    _check_names("task", options.tasks, ALL_TASKS)
+    _check_names("task", options.tasks, [*ALL_TASKS, FORECAST])
     _check_names("method", options.methods, [*METHODS, LOGGED, "all"])
     _check_names("method", [options.against] if options.against else [], [*METHODS, LOGGED])
 

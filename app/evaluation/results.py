@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from app.data.dataset import Dataset
 from app.domain.errors import InvalidError
 from app.evaluation.baselines.methods import LOGGED, METHODS, Setting, Task
 from app.evaluation.folds import FoldResult, run_fold
@@ -62,6 +63,33 @@ class TaskResult:
 
 
 @dataclass(frozen=True)
+class ForecastFigures:
+    cases: int
+    brier: dict[str, Estimate]  # of the "forecast", its "defaults" and the "past-rate" of success
+    called: Estimate  # the share whose likelier outcome came about
+    covered: Estimate  # the share of sums inside the 80% interval
+    log_error: Estimate  # of the median
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    low: float
+    high: float
+    cases: int
+    forecast: float  # their mean chance
+    succeeded: Estimate
+
+
+@dataclass(frozen=True)
+class ForecastResult:
+    campaigns: int
+    success_rate: float
+    overall: ForecastFigures
+    stages: dict[str, ForecastFigures]  # by the share of time passed
+    calibration: list[CalibrationBin]
+
+
+@dataclass(frozen=True)
 class Evaluation:
     protocol: ProtocolName
     folds: list[str]
@@ -74,6 +102,16 @@ class Evaluation:
     visits: int | None  # on the days of a replay
     validation_days: list[str]
     logged: dict[Task, TaskResult]  # every method again, on the cases that have a logged list
+    forecast: ForecastResult | None = None
+
+
+def sizes_of(dataset: Dataset) -> dict[str, int]:
+    return {
+        "projects": len(dataset.projects),
+        "backers": dataset.backer_count,
+        "groups": len(dataset.members),
+        "pledges": len(dataset.pledges),
+    }
 
 
 def ratio(numerator: Doubles, denominator: Doubles, subjects: Rows, upper: float = np.inf) -> Estimate:
@@ -211,12 +249,6 @@ def run_plan(plan: Plan, runner: Runner, progress: Progress = silent) -> Evaluat
                 else NO_LOGGED_LIST
             )
         )
-    data = {
-        "projects": len(dataset.projects),
-        "backers": dataset.backer_count,
-        "groups": len(dataset.members),
-        "pledges": len(dataset.pledges),
-    }
     notes = _notes(plan, tuning, tasks, bool(logged))
     total = visits["first-visits"] + visits["backers"] if visits else None
     return Evaluation(
@@ -225,7 +257,7 @@ def run_plan(plan: Plan, runner: Runner, progress: Progress = silent) -> Evaluat
         options,
         params.seed,
         params.damping,
-        data,
+        sizes_of(dataset),
         tasks,
         notes,
         total,

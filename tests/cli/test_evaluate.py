@@ -9,9 +9,11 @@ from app.cli.main import main
 from app.data.synthetic import PlatformSize
 from app.exporter.generate import generate
 from app.importer.run import import_paths
+from app.numerics.arrays import DAY
 from app.services.deployment import Deployment
 from app.settings import Settings
 from tests.evaluation.platforms import START
+from tests.funding import campaigns, events_of
 
 MARKUP = "<img src=x onerror=alert(1)>[bold]"
 QUICK = ("--folds", "2", "--max-cases", "10")
@@ -185,3 +187,21 @@ def test_logs_that_cannot_be_used_say_why(evaluate, four_visits, tmp_path, text,
 )
 def test_a_mistake_gets_one_line(evaluate, arguments, cause):
     assert re.fullmatch(f"crowdrec: .*{cause}.*", evaluate(*arguments))
+
+
+def test_the_forecast_is_reported_even_where_no_list_can_be(evaluate, tmp_path):
+    events = list(events_of(campaigns(80, 200, end=START), START + 99 * DAY))
+    for kind in ("project", "pledge"):
+        records = (one["data"] for one in events if one["type"] == kind)
+        anonymous = (record | {"backer_id": None} if kind == "pledge" else record for record in records)
+        (tmp_path / f"{kind}s.jsonl").write_text("\n".join(map(json.dumps, anonymous)))
+    printed = evaluate(".", "--folds", 2, "--json", "out.json", "--html", "out.html")
+    result, page = json.loads((tmp_path / "out.json").read_text())["forecast"], Page(tmp_path / "out.html")
+    assert (result["campaigns"], list(result["stages"])) == (40, ["10%", "25%", "50%", "75%"])
+    assert sum(one["cases"] for one in result["calibration"]) == result["overall"]["cases"] == 160
+    brier = "{value:.3f}".format(**result["overall"]["brier"]["forecast"])
+    assert re.search(rf"^all +{brier}", printed, re.MULTILINE)
+    assert any(text.startswith(brier) for text in page.texts)
+    assert page.tags.count("svg") == 2
+    assert "Left out the lists: " in printed
+    assert "it takes 10 ended campaigns" in evaluate(".", "--tasks", "forecast", "--from", "2030-01-01")

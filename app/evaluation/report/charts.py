@@ -7,7 +7,7 @@ import pygal
 from pygal.etree import etree
 from pygal.style import Style
 
-from app.evaluation.results import Estimate, Slice, TaskResult
+from app.evaluation.results import Estimate, ForecastResult, Slice, TaskResult
 
 # Okabe and Ito's colours, which readers with a colour deficiency can tell apart.
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
@@ -16,6 +16,8 @@ INK = "#1f2933"
 WIDTH, HEIGHT = 360, 240
 HEADROOM = 1.05
 MAX_LABELS = 3  # as long as dates
+CALIBRATION_LINES = {"perfect": OTHERS, "forecast": PALETTE[0]}
+BRIER_LINES = {"past-rate": OTHERS, "defaults": PALETTE[1], "forecast": PALETTE[0]}
 
 
 def _chart(kind: Any, colours: Sequence[str], stroke_width: float = 1, **options: Any) -> Any:
@@ -106,3 +108,22 @@ def line_chart(result: TaskResult, labels: list[str], lines: dict[str, list[floa
 def fold_chart(result: TaskResult, slices: dict[str, Slice], name: str) -> str:
     lines = {method: [part.ndcg[method].value for part in slices.values()] for method in result.methods}
     return line_chart(result, list(slices), lines, name)
+
+
+def calibration_chart(result: ForecastResult) -> str:
+    ticks = [0, 0.25, 0.5, 0.75, 1]
+    chart = _chart(pygal.XY, list(CALIBRATION_LINES.values()), stroke_width=2, range=(0, 1), xrange=(0, 1))
+    chart.x_labels = chart.y_labels = [{"value": tick, "label": f"{tick:.0%}"} for tick in ticks]
+    chart.add("perfect", [(0, 0), (1, 1)], show_dots=False)
+    chart.add("forecast", [(one.forecast, one.succeeded.value) for one in result.calibration])
+    return _svg(chart, "forecast-calibration")
+
+
+def brier_chart(result: ForecastResult) -> str:
+    lines = {name: [one.brier[name].value for one in result.stages.values()] for name in BRIER_LINES}
+    span = _span(value for line in lines.values() for value in line)
+    chart = _chart(pygal.Line, list(BRIER_LINES.values()), stroke_width=2, range=span)
+    chart.x_labels = list(result.stages)
+    for name, line in lines.items():
+        chart.add(name, line)
+    return _svg(chart, "forecast-brier")

@@ -5,10 +5,10 @@ from html import escape
 from importlib.resources import files
 
 from app.evaluation.baselines.methods import LOGGED, METHODS
-from app.evaluation.options import Options
-from app.evaluation.report import charts, summary
+from app.evaluation.options import FORECAST, Options
+from app.evaluation.report import charts, forecast_summary, summary
 from app.evaluation.report.summary import Section, TextTable, format_estimate, plural
-from app.evaluation.results import Evaluation, Slice, TaskResult
+from app.evaluation.results import Evaluation, ForecastResult, Slice, TaskResult
 
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 GLOSSARY = {
@@ -52,11 +52,17 @@ def _figure(caption: str, svg: str, legend: str = "") -> str:
     return f"<figure>{_tag('figcaption', caption)}{svg}{legend}</figure>"
 
 
+def _legend(colours: dict[str, str]) -> str:
+    keys = (f'<span><i style="background:{colour}"></i>{name}</span>' for name, colour in colours.items())
+    return f'<p class="legend">{"".join(keys)}</p>'
+
+
 def _findings(evaluation: Evaluation, sections: list[Section]) -> str:
+    findings = {section.key: summary.finding(evaluation, section) for section in sections}
+    if evaluation.forecast:
+        findings[FORECAST] = forecast_summary.TITLE, forecast_summary.finding(evaluation.forecast)
     items = (
-        f'<li><a href="#{section.key}">{escape(label)}</a>{escape(text)}'
-        for section in sections
-        for label, text in [summary.finding(evaluation, section)]
+        f'<li><a href="#{key}">{escape(label)}</a>{escape(text)}' for key, (label, text) in findings.items()
     )
     limits = "".join(_tag("p", line) for line in summary.limits(evaluation))
     return f'<section><ul class="findings">{"".join(items)}</ul>{limits}</section>'
@@ -75,11 +81,7 @@ def _slice_table(caption: str, result: TaskResult, slices: dict[str, Slice]) -> 
 def _section(section: Section, options: Options) -> str:
     key, title, task, result = section
     ndcg, cutoffs = f"NDCG@{options.limit}", options.cutoffs
-    keys = (
-        f'<span><i style="background:{colour}"></i>{name}</span>'
-        for name, colour in charts.featured(result).items()
-    )
-    legend = f'<p class="legend">{"".join(keys)}</p>'
+    legend = _legend(charts.featured(result))
     successes = {
         name: [method.metrics[f"success@{cutoff}"].value for cutoff in cutoffs]
         for name, method in result.methods.items()
@@ -115,6 +117,23 @@ def _section(section: Section, options: Options) -> str:
     )
 
 
+def _forecast_section(result: ForecastResult) -> str:
+    figures = (
+        _figure(
+            "Share that succeeded, by chance given",
+            charts.calibration_chart(result),
+            _legend(charts.CALIBRATION_LINES),
+        ),
+        _figure("Brier score, by time passed", charts.brier_chart(result), _legend(charts.BRIER_LINES)),
+    )
+    return (
+        f'<section id="{FORECAST}">{_tag("h2", forecast_summary.TITLE)}'
+        f"{_tag('p', forecast_summary.cases_line(result))}{_table(forecast_summary.accuracy_table(result))}"
+        f'<div class="charts">{"".join(figures)}</div>{_table(forecast_summary.calibration_table(result))}'
+        f"{_terms(forecast_summary.TERMS.items())}</section>"
+    )
+
+
 def as_html(evaluation: Evaluation, source: str) -> bytes:
     """`source` says which data this is, and is shown as text."""
     sections = summary.sections(evaluation)
@@ -122,6 +141,7 @@ def as_html(evaluation: Evaluation, source: str) -> bytes:
     summaries = {name: method.summary for name, method in METHODS.items()} | {
         LOGGED: "What the platform showed"
     }
+    methods = [(name, f"{text}.") for name, text in summaries.items() if name in used]
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{CONTENT_SECURITY_POLICY}">',
@@ -132,9 +152,12 @@ def as_html(evaluation: Evaluation, source: str) -> bytes:
         f"{_tag('p', summary.protocol_line(evaluation))}</header>",
         _findings(evaluation, sections),
         *(_section(section, evaluation.options) for section in sections),
-        "<section><h2>Methods</h2>",
-        _terms((name, f"{text}.") for name, text in summaries.items() if name in used),
+        _forecast_section(evaluation.forecast) if evaluation.forecast else "",
+        f"<section><h2>Methods</h2>{_terms(methods)}" if sections else "<section><h2>Notes</h2>",
         *(_tag("p", note) for note in evaluation.notes),
-        f"<h2>Terms</h2>{_terms(GLOSSARY.items())}</section></html>\n",
+        f"<h2>Terms</h2>{_terms(GLOSSARY.items())}"
+        if sections
+        else _tag("p", "Brackets hold 95% intervals."),
+        "</section></html>\n",
     ]
     return "\n".join(parts).encode(errors="replace")  # a file's name need not be valid text

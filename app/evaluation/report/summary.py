@@ -49,6 +49,8 @@ def plural(count: int, noun: str) -> str:
 
 def protocol_line(evaluation: Evaluation) -> str:
     folds, options = evaluation.folds, evaluation.options
+    if not folds:
+        return "Backtest of the funding forecast."
     span = folds[0] if len(folds) == 1 else f"from {folds[0]} to {folds[-1]}"
     parts = [
         {
@@ -118,6 +120,8 @@ def finding(evaluation: Evaluation, section: Section) -> tuple[str, str]:
 
 def limits(evaluation: Evaluation) -> list[str]:
     """Whom the figures leave out, and what else a reader must know to trust them."""
+    if not evaluation.folds:
+        return []
     if evaluation.visits is None:
         return [
             "The figures leave out subjects with no other pledge to go by, and backers who opted out.",

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from app.evaluation.report import summary
+from app.evaluation.report import forecast_summary, summary
 from app.evaluation.results import Evaluation
 
 ESSENTIAL_COLUMNS = 3
@@ -39,14 +39,22 @@ def print_tables(evaluation: Evaluation) -> None:
     say, sections = partial(console.print, soft_wrap=width is None), summary.sections(evaluation)
     for label, text in (summary.finding(evaluation, section) for section in sections):
         say(Text.assemble((f"{label}.", "bold"), " ", text))
+    if forecast := evaluation.forecast:
+        say(Text.assemble((f"{forecast_summary.TITLE}.", "bold"), " ", forecast_summary.finding(forecast)))
     say(f"\n{summary.data_line(evaluation)}")
     say(summary.protocol_line(evaluation), "Brackets hold 95% intervals.")
-    say(*summary.limits(evaluation), sep="\n")
+    for line in summary.limits(evaluation):
+        say(line)
     for _, title, task, result in sections:
         say(f"\n{title}", style="bold")
         say(summary.cases_line(task, result))
         console.print(_table(summary.main_table(result, evaluation.options.limit), width))
         if settings := summary.settings_line(result):
             say(settings)
+    if forecast:
+        say(f"\n{forecast_summary.TITLE}", style="bold")
+        say(forecast_summary.cases_line(forecast))
+        console.print(_table(forecast_summary.accuracy_table(forecast), width), "")
+        console.print(_table(forecast_summary.calibration_table(forecast), width))
     if evaluation.notes:
         say("", *map(_printable, evaluation.notes), sep="\n")
