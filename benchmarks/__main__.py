@@ -9,6 +9,7 @@ DEFAULT = (
     "fitting",
     "serving",
     "options",
+    "forecast",
     "writing",
     "interactions",
     "importing",
