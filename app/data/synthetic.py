@@ -1,7 +1,7 @@
 """A seeded synthetic platform of any size, with planted preferences and heavy tails.
 
 Each backer has a favourite project, which need not be one they backed. Their pledges go to its niche, its
-category, its creator, their own place, or anywhere. Niches appear in no record: only co-backing shows them.
+category, its creator, their own place, or anywhere. A niche shows only in co-backing and in the text.
 """
 
 from dataclasses import dataclass
@@ -105,6 +105,11 @@ def generate_platform(size: PlatformSize, seed: int, now: float) -> Dataset:
         backer_creator=backer_creator,
         backer_social=random.random(size.backers) < np.where(counts > 1, 0.4, 0.2),
     )
+
+
+def project_niches(size: PlatformSize, seed: int) -> Rows:
+    """Of the projects that `generate_platform` makes."""
+    return _catalogue(np.random.default_rng(seed), size, 0.0).niche
 
 
 def _skewed(random: Generator, values: int, count: int) -> Rows:

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from app.data.dataset import Dataset
-from app.data.synthetic import SIZES, PlatformSize, generate_platform
+from app.data.synthetic import SIZES, PlatformSize, generate_platform, project_niches
+from app.data.synthetic_text import PRODUCTS, project_texts
 from app.domain.errors import InvalidError
 from app.exporter.dump import schema_of
 from app.importer.sources import is_data_file
@@ -20,26 +22,6 @@ from app.store.files.writer import Batch, FileFormat, Schema, write_file
 
 ROWS_AT_ONCE = 500_000
 
-# What the campaigns of each category make.
-_PRODUCTS = {
-    "Games": ("board game", "card game", "puzzle box", "dice set"),
-    "Music": ("album", "songbook", "synthesiser", "concert tour"),
-    "Film": ("short film", "documentary", "animation", "web series"),
-    "Design": ("desk lamp", "backpack", "wall clock", "notebook"),
-    "Technology": ("robot kit", "weather station", "keyboard", "e-reader"),
-    "Publishing": ("novel", "atlas", "picture book", "anthology"),
-    "Food": ("bakery", "hot sauce", "cookbook", "tea room"),
-    "Art": ("mural", "print series", "sculpture", "sketchbook"),
-    "Comics": ("graphic novel", "comic strip", "zine", "manga"),
-    "Fashion": ("raincoat", "scarf", "boots", "knitwear"),
-    "Photography": ("photo book", "pinhole camera", "exhibition", "calendar"),
-    "Theatre": ("musical", "puppet show", "comedy", "stage play"),
-    "Crafts": ("pottery studio", "loom", "candle kit", "quilt"),
-    "Journalism": ("podcast", "magazine", "field report", "newsletter"),
-    "Dance": ("ballet", "dance film", "tango night", "dance school"),
-}
-_MOODS = ("Amber", "Quiet", "Little", "Midnight", "Paper", "Wandering", "Copper", "Velvet", "Sunny", "Wild")
-_NOUNS = "Fox", "Harbour", "Comet", "Orchard", "Lantern", "Otter", "Meadow", "Tide", "Heron", "Summit", "Fern"
 _TOWNS = ("Sample", "Demo", "Mock", "Fable", "Sketch", "Model", "Proto", "Figment")
 _PLACES = [town + end for end in ("ville", "ton", "ford", " Bay", " Falls") for town in _TOWNS]
 
@@ -80,7 +62,7 @@ def generate(
     size = sized(size, {}) if isinstance(size, str) else size
     platform = _Platform(generate_platform(size, seed, now), now)
     files = {
-        "projects": platform.projects(),
+        "projects": platform.projects(project_texts(project_niches(size, seed), seed)),
         "rewards": platform.rewards(),
         "backers": platform.backers(),
         "memberships": platform.memberships(),
@@ -116,20 +98,14 @@ def _row_batches(count: int) -> Iterator[NDArray[Any]]:
     return (np.arange(start, min(start + ROWS_AT_ONCE, count)) for start in range(0, count, ROWS_AT_ONCE))
 
 
-def _title(row: int, category: str) -> str:
-    products = _PRODUCTS[category]
-    name = f"{_MOODS[row % len(_MOODS)]} {_NOUNS[row % len(_NOUNS)]}"
-    return f"{name} {products[row // 3 % len(products)]} (sample {row + 1})"
-
-
 @dataclass(frozen=True)
 class _Platform:
     dataset: Dataset
     now: float
 
-    def projects(self) -> Iterator[Batch]:
+    def projects(self, texts: Mapping[str, list[Any]]) -> Iterator[Batch]:
         projects, pledges, owned = self.dataset.projects, self.dataset.pledges, self.dataset.backer_creator
-        categories = np.array(list(_PRODUCTS), object)[projects.category]
+        categories = np.array(list(PRODUCTS), object)[projects.category]
         creators = _ids("c", np.arange(projects.creator.max() + 1))
         owners = np.flatnonzero(owned != UNKNOWN)
         creators[owned[owners]] = _ids("b", owners)
@@ -137,7 +113,8 @@ class _Platform:
         ending = np.where(funded, "successful", "failed")
         yield {
             "id": _ids("p", np.arange(len(projects))),
-            "title": [_title(row, category) for row, category in enumerate(categories)],
+            "title": texts["title"],
+            "description": texts["description"],
             "category": categories,
             "creator_id": creators[projects.creator],
             "location": _places(projects.location),
@@ -146,6 +123,7 @@ class _Platform:
             "state": np.where(projects.closes > self.now, "live", ending).tolist(),
             "launched_at": _micros(projects.opens),
             "deadline": _micros(projects.closes),
+            **{name: [orjson.dumps(one).decode() for one in texts[name]] for name in ("tags", "attributes")},
         }
 
     def rewards(self) -> Iterator[Batch]:

@@ -18,7 +18,7 @@ MOST_REPEATS = 8  # of one term that count
 PRIOR_SHARES, PRIOR_TEXTS = np.array([0.8, 0.5, 0.2, 0.04]), 3.0
 # A term is kept if its squared weight is this much of the share of texts that hold it. The others add next
 # to nothing to a cosine, and would be most of a request's work.
-LEAST_WORTH = 0.03
+LEAST_WORTH = 0.05
 MOST_FITTED_EMBEDDINGS = 2_000
 LEAST_TO_CENTRE, LEAST_TO_REDUCE = 30, 4 * EMBEDDING_DIMENSIONS  # embeddings
 

@@ -11,8 +11,8 @@ import orjson
 from app.data.text.markup import visible_text
 from app.numerics.arrays import Offsets, Rows, kernel
 
-MOST_SOURCE_CHARACTERS = 40_000  # of a description, markup included
-MOST_CHARACTERS = 6_000  # of what a reader sees of it
+MOST_SOURCE_CHARACTERS = 60_000  # of a description, markup included
+MOST_CHARACTERS = 10_000  # of what a reader sees of it
 MOST_HEADING_CHARACTERS = 500  # of the title and the tags together
 HEADING_COUNT = 2  # a term there counts as this many in the description
 STEM = 7  # a word's first letters stand for it, which joins most inflections in most languages

@@ -11,15 +11,15 @@ from app.numerics.intrinsics import log_ratio
 # Whatever the data says, a new campaign reaches the backers of those like it.
 TEXT_FEATURES = (
     Feature("words", "text", (0.0, 0.2, 0.2), 0.05),
-    Feature("cold_words", "text", (0.0, 0.6, 0.6), 0.15),
-    Feature("cold_taste", "text", (0.0, 0.4, 0.4), 0.0),
+    Feature("cold_words", "text", (0.0, 0.4, 0.4), 0.15),
+    Feature("cold_taste", "text", (0.0, 0.6, 0.6), 0.0),
     Feature("embedding", "text", (0.0, 0.1, 0.1), 0.02),
     Feature("cold_embedding", "text", (0.0, 0.3, 0.3), 0.1),
 )
 _WORDS, _COLD_WORDS, _COLD_TASTE, _EMBEDDING, _COLD_EMBEDDING = range(len(TEXT_FEATURES))
 
 CHANCE = 1e-4  # a squared cosine that is no evidence
-PSEUDO_PLEDGES, TASTE_SCALE = 3.0, 6.0  # with the latter, a taste has a deviation of about 1
+PSEUDO_PLEDGES, TASTE_SCALE = 1.0, 6.0  # the latter brings a taste near the size of the other features
 LEAST_DEVIATION = 0.05  # of the embeddings' cosines
 
 

@@ -18,11 +18,11 @@ from app.numerics.arrays import Doubles, Floats, Offsets, Rows, inverse_index, s
 
 MOST_PROJECTS, LEAST_PROJECTS, MOST_EDGES = 10_000, 20, 500_000  # that are learned from
 OWNER_POWER = 0.5  # each pair of an owner's n projects counts 1 / n^OWNER_POWER
-PSEUDO_SHARE = 0.3  # of the mean project's pairs, added to each one's, so that chance is no evidence
+PSEUDO_SHARE = 0.6  # of the mean project's pairs, added to each one's, so that chance is no evidence
 POWER_STEPS, SPARE_FACTORS = 6, 16
-L2, CG_STEPS = 2.0, 15
-CODE_WEIGHT = 0.5  # of the category, the creator and the place, where all the words together weigh 1
-SOFT_NORM = 0.5  # a vector of this part of the usual length is weak evidence, and is scaled to 0.7
+L2, CG_STEPS = 1.0, 20
+CODE_WEIGHT = 0.35  # of the category, the creator and the place, where all the words together weigh 1
+SOFT_NORM = 0.3  # a vector of this part of the usual length is weak evidence, and is scaled to 0.7
 
 
 def _inputs(table: Rows, projects: Projects, project_rows: Rows, length: int) -> tuple[Offsets, Doubles]:
