@@ -36,7 +36,7 @@ MOST_VISITS, REPLAYED_SHARE = 5_000, 0.6  # the earlier visits are only the firs
 ENOUGH_TIMED = 1_000
 WALK_TOLERANCE = 2e-3  # a few per cent of error in a walk does not move its weight
 HELD_OUT_OWNERS = 0.2  # with no times, the part of the owners who each give up one project in a window
-COLD_SHARE, MOST_COLD_WINDOWS = 0.2, 3  # and of the open projects, which give up all their pledges
+COLD_SHARE = 0.2  # and of the open projects, which give up all their pledges
 
 _AUDIENCE_OF: dict[VisitKind, Audience] = {
     "first": "first_visits",
@@ -205,7 +205,7 @@ def look_back(
     }
     splits = (_by_time if timed else _at_random)(dataset, candidates, windows, most, random)
     # A replay meets new campaigns by itself. Random pledges are nearly all to projects with other backers.
-    cold = 0 if timed or dataset.texts is None else min(windows, MOST_COLD_WINDOWS)
+    cold = 0 if timed or dataset.texts is None else windows
     for done, (split, cases) in enumerate(chain(splits, _cold(dataset, candidates, cold, most, random))):
         progress("ranker: validation", done / (windows + cold))
         if cases:
