@@ -11,6 +11,7 @@ import numpy as np
 
 from app.data.dataset import Dataset
 from app.data.status import TRENDING_HALF_LIVES
+from app.data.text.table import TERMS
 from app.evaluation.baselines import served, simrank
 from app.evaluation.baselines.aggregation import least_misery, relevance_disagreement
 from app.evaluation.baselines.als import Als
@@ -21,6 +22,7 @@ from app.evaluation.baselines.item_cf import cosine_cf, graph_cf
 from app.evaluation.baselines.latest_viewed import LatestViewed
 from app.evaluation.baselines.non_personalised import HOUR, Popularity, RandomScorer, TunedTrending
 from app.evaluation.baselines.recent_walk import RecentWalk
+from app.evaluation.baselines.tf_idf import TfIdf
 from app.evaluation.baselines.user_cf import UserKNN
 from app.evaluation.baselines.walks import ChoiceWalk, FilledChoiceWalk, PlaceWalk
 from app.models.scorer import Scorer
@@ -78,6 +80,10 @@ METADATA = Requirement(
     "no project has a category, creator, location or goal",
 )
 INTERACTIONS = Requirement(lambda data: bool(data.interactions), "it needs a replay with interactions")
+WORDS = Requirement(
+    lambda data: data.texts is not None and data.texts.table[:, TERMS].any(),
+    "no project has a title, description or tags",
+)
 PLACES = Requirement(
     lambda data: (data.projects.location >= 0).any() or (data.backer_location >= 0).any(),
     "no project or backer has a location",
@@ -134,6 +140,7 @@ METHODS = {
     "cosine-cf": _item_based("Item-based CF with cosine similarity", cosine_cf, WITH_AUDIENCE),
     "user-cf": _user_based("User-based CF with cosine similarity", UserKNN, FOR_BACKERS),
     "content": Method("Shared category, creator, place and size of goal", Content, WITH_AUDIENCE, METADATA),
+    "tf-idf": Method("Shared words in the title, description and tags", TfIdf, WITH_AUDIENCE, WORDS),
     "place-walk": Method("PersonalRank with locations in the graph", PlaceWalk, FOR_BACKERS, PLACES, True),
     "simrank": _item_based(
         "Item-based CF with SimRank", simrank.simrank_cf, WITH_AUDIENCE, FEW_PROJECTS, True

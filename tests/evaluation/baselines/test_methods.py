@@ -8,6 +8,8 @@ import pytest
 
 from app.data.history import GroupQuery, History
 from app.data.splits import group_query_of, history_of
+from app.data.text.encoder import Texts
+from app.data.text.tokenizer import ProjectText
 from app.evaluation.baselines.methods import METHODS
 from app.numerics.arrays import DAY, UNKNOWN
 from tests.evaluation.platforms import START, context_of, platform, rows
@@ -31,7 +33,8 @@ def two_clusters():
     data.projects.category[:] = data.projects.location[:] = np.arange(PROJECTS) % 2
     data.projects.closes[CLOSED] = START + 4 * DAY
     data.projects.goal[:] = 100 + np.arange(PROJECTS)
-    return data
+    titles = (f"{('even', 'odd')[row % 2]} project {row + 10}" for row in range(PROJECTS))
+    return replace(data, texts=Texts.of(list(map(ProjectText, titles))))
 
 
 @cache
