@@ -51,7 +51,7 @@ class TextStore:
         table = self._model.encoder.encode(texts)
         self._model.put_taste(table, projects, rows)
         is_live = (projects.closes[rows] > -np.inf) | [row in self._fitted for row in rows.tolist()]
-        table[is_live] = self._model.as_candidates(table[is_live], rows[is_live])
+        table[is_live] = self._model.reach.as_candidates(table[is_live], projects, rows[is_live])
         return table
 
     def _differs(self, row: int, entry: Rows) -> bool:

@@ -10,6 +10,7 @@ from app.domain.options import ListOptions
 from app.models.audience import AudienceModel
 from app.models.similar import SimilarProjects
 from app.models.text.model import TextModel
+from app.models.text.reach import Reach
 from app.numerics.arrays import UNKNOWN
 from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
 from app.serving.postprocess import top_n
@@ -41,7 +42,7 @@ def warm(view: View) -> None:
     somebody = Edges(np.arange(2), np.ones(1, np.int32), np.zeros(1)), np.zeros(1, bool)
     projects, texts = (
         Projects(np.zeros(2, np.int32), closes=np.full(2, np.inf)),
-        TextStore(TextModel(usual=1.0), NO_ROWS),
+        TextStore(TextModel(reach=Reach(usual=1.0, plausible=1.0)), NO_ROWS),
     )
     texts.put(projects, [0, 1], [[ProjectText("word")] * 2])
     AudienceModel().scores([somebody], projects, 0, now, texts.index)

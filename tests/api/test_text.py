@@ -38,7 +38,7 @@ def test_two_new_campaigns_in_one_category_differ(service, content, fitted):
     for n in (0, 1):
         lists = (
             service.list_for(f"fan{n}", reasons=True),
-            service.get("recommendations", viewed=f"old{n}", reasons=True),
+            service.post("visitors", "recommendations", viewed=[f"old{n}"], reasons=True),
             service.get("groups", f"club{n}", "recommendations", reasons=True),
             service.get("projects", f"old{n}", "similar", reasons=True),
         )
@@ -57,7 +57,7 @@ def test_two_new_campaigns_in_one_category_differ(service, content, fitted):
 
 def test_an_edit_counts_at_once_and_a_restart_gives_the_same_scores(either_service):
     service = either_service
-    launch(service, (CLIENT, AUDIT, {"title": "Untitled"}), "p")
+    launch(service, (CLIENT, AUDIT, {"title": "Untitled"}, {}), "p")
     service.pledge("fan", "p0")
     service.train()
     service.put("projects", "p2", category="Tech", description=CLIENT["description"] + "x " * 400_000)

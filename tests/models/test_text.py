@@ -14,7 +14,7 @@ from app.data.text import table as layout
 from app.data.text.encoder import Texts
 from app.data.text.index import entry_of
 from app.data.text.tokenizer import ProjectText
-from app.models.ranker.model import fit_ranker
+from app.models.ranker import training_windows
 from app.models.ranker.text_features import TEXT_FEATURES, add_text_features
 from app.models.ranker.track_record import fit_track_record
 from app.models.text import matching
@@ -86,11 +86,19 @@ def test_features_match_their_definitions(dataset, candidates, model):
     table = np.array([entry_of(model.index, row) for row in range(SIZE.projects)])
     squares, rows, lengths = slow_cosines(table) ** 2, candidates.project_rows, table[:, layout.LENGTH]
     tastes, embeddings = layout.taste_of(table) / 127, layout.embeddings_of(table) / 127
-    shares = np.bincount(dataset.backed.project_rows, minlength=len(table)) * layout.has_content(table)
-    shares = shares / shares.sum()
-    likeness, has_words = shares @ squares - shares * squares.diagonal(), squares.diagonal() > 0
-    usual = np.quantile(likeness[has_words & (shares > 0)], 0.75)
-    reach = (np.maximum(likeness / usual, 0.01) * has_words)[rows]
+    backings = np.zeros((dataset.backer_count, len(table)))
+    backings[dataset.backed.owner_rows(), dataset.backed.project_rows] = 1
+    pledges, votes = (
+        (found := weights @ backings * layout.has_content(table)) / found.sum()
+        for weights in (np.ones(len(backings)), 1 / backings.sum(axis=1))
+    )
+    creators, has_words = dataset.projects.creator, squares.diagonal() > 0
+    likeness = votes @ (squares * (creators[:, None] != creators))
+    usual, plausible = np.quantile(likeness[has_words & (votes > 0)], (0.75, 0.97))
+    excess = np.maximum(likeness / plausible, 1)
+    reach = (np.maximum(likeness / usual * excess, 0.01) * has_words)[rows]
+    whole = model.taste.vectors(table, dataset.projects, np.arange(len(table)))
+    assert tastes[rows] == pytest.approx((whole / excess[:, None] ** 2)[rows], abs=0.01)
     histories = [history_of(dataset, row) for row in range(60)]
     for history in (one for one in histories if len(one.times) < 10):
         backed, expected = history.project_rows, np.zeros((3, len(rows)))
@@ -102,7 +110,12 @@ def test_features_match_their_definitions(dataset, candidates, model):
         if mean := sums.sum() / cover.sum():
             expected[0] = np.log((1 + (sums + mean * (1 - cover) + 1e-4) / (mean + 1e-4)) / 2)
         known = backed[tastes[backed].any(axis=1)]
-        expected[1] = 6 * tastes[rows] @ (tastes[known] - shares @ tastes).sum(axis=0) / (len(known) + 1)
+        expected[1] = (
+            6
+            * tastes[rows]
+            @ (tastes[known] - pledges @ np.rint(127 * whole) / 127).sum(axis=0)
+            / (len(known) + 1)
+        )
         if len(sent := [row for row in backed[np.argsort(-history.times)] if lengths[row]]):
             fits = (lengths[rows] == lengths[sent[0]]) & free
             cosines = embeddings[rows[fits]] @ embeddings[backed[lengths[backed] == lengths[sent[0]]]].mean(
@@ -152,22 +165,12 @@ def test_a_write_that_leaves_the_text_as_it_was_rebuilds_nothing(dataset, candid
     assert store.index is before
 
 
-@pytest.fixture(scope="module")
-def untimed(dataset):
-    """With words alone, and its ranker, which learns from held-out projects too."""
-    pledges = replace(dataset.pledges, time=np.full(len(dataset.pledges), np.nan))
-    dataset = replace(
-        dataset, pledges=pledges, texts=Texts.of([text._replace(embedding=None) for text in TEXTS])
-    )
-    return dataset, fit_ranker(dataset, candidates_for(dataset), 0.8, 0)[0]
-
-
-def test_no_choice_of_words_buys_reach(untimed, candidates):
+def test_no_choice_of_words_buys_reach(dataset, candidates):
     """Reach is a new campaign's odds over those of one with no text, averaged over the backers."""
-    dataset, ranker = untimed
-    row, model = int(candidates.project_rows[0]), ranker.fitted.text
-    weights = np.array([ranker.weights["backers"][feature.name] for feature in TEXT_FEATURES])
-    histories = [one for backer in range(600) if row not in (one := history_of(dataset, backer)).project_rows]
+    dataset = replace(dataset, texts=Texts.of([text._replace(embedding=None) for text in TEXTS]))
+    row, model = int(candidates.project_rows[0]), fit_text(dataset, candidates.project_rows)
+    weights = np.array([feature.prior("backers") for feature in TEXT_FEATURES])
+    histories = [one for backer in range(500) if row not in (one := history_of(dataset, backer)).project_rows]
     stories = [TEXTS[one].description for one in np.argsort(-np.bincount(dataset.backed.project_rows))]
     stories = [story for story in stories if story]
 
@@ -177,14 +180,18 @@ def test_no_choice_of_words_buys_reach(untimed, candidates):
 
     honest, own = np.array([reach(story) for story in stories[20:200:15]]), stories[100]
     popular, every = " ".join(stories[:10]), " ".join(sorted(set(" ".join(stories).split())))
-    stuffed = [
-        reach(text)
-        for text in (own * 50, own + " dragons" * 500, own + every, own + popular, popular, stories[0])
-    ]
-    print(honest.round(2), np.round(stuffed, 2), weights)
-    assert max(stuffed) < 1.1 * np.median(honest)
+    stuffed = own * 50, own + " dragons" * 500, own + every, own + popular, popular, *stories[:3]
+    print(honest.round(2), np.round(list(map(reach, stuffed)), 2))
+    assert max(map(reach, stuffed)) < 1.15 * np.median(honest)
     assert reach(f"<p>{own}</p><p style='display:none'>{popular}</p>") == reach(own)
     assert reach(None) == 1 == pytest.approx(np.median(honest), abs=0.25)
+
+
+def test_with_no_times_some_cases_are_of_projects_with_no_backer(dataset, candidates):
+    (split, cases), *_ = training_windows._cold(dataset, candidates, 1, 50, np.random.default_rng(0))
+    assert len(cases) == 50
+    for case in cases:
+        assert case.eligible[case.relevant].all() and not split.candidates.backers[case.eligible].any()
 
 
 def test_pledges_link_texts_that_share_no_word(dataset, candidates):

@@ -14,7 +14,7 @@ FULL_FRACTION = 1 << 16  # and in REACH and BIAS
 
 IS_INDEXED = 0  # it is or may become a candidate
 LENGTH = 1  # of the embedding as it was sent; 0 if none
-REACH = 2  # how like it the platform's pledges are, over the usual; 0 if it has no terms
+REACH = 2  # how like it the backed projects are, over the usual; 0 if it has no terms
 BIAS = 3  # its taste vector times the mean one
 VECTORS = 4  # as int8: the taste vector, then the embedding
 TERMS = VECTORS + DIMENSIONS // 4  # each shifted left, with its weight; the heaviest first, and then zeros

@@ -37,7 +37,7 @@ def _add(
 def _to_log_lifts(words: Floats, cover: Floats) -> bool:
     """The log of 1 plus each sum over the mean one, halved. What a text does not cover counts as the mean.
 
-    Over the platform's pledges, every text then has the same mean lift: no choice of words raises it.
+    Over all backers, no text then has a higher mean lift than having none gives.
     """
     total, covered = np.float32(0), np.float32(0)
     for index in range(len(words)):

@@ -10,7 +10,6 @@ from app.data.text.table import (
     FULL_FRACTION,
     FULL_WEIGHT,
     LENGTH,
-    MOST_TERMS,
     TASTE_DIMENSIONS,
     TERMS,
     VECTORS,
@@ -18,7 +17,11 @@ from app.data.text.table import (
 from app.numerics.arrays import Doubles, Floats, Rows, kernel
 
 MOST_PROJECTS = 64  # of a history, the latest
-TERM_BUDGET, LEAST_TERMS = 1_000, 24  # a long history is read by each project's heaviest terms
+TERM_BUDGET, LEAST_TERMS, MOST_TERMS = (
+    1_000,
+    32,
+    64,
+)  # a long history is read by each project's heaviest terms
 
 # The rows of `match`. The first of each pair is 0 for a candidate that has nothing to compare.
 COVER, WORDS = 0, 1  # its reach, up to 1; the sum of squared cosines, divided by any reach over 1

@@ -112,8 +112,9 @@ def _ridge(inputs: Any, targets: Floats) -> Floats:
     return np.asarray(inputs.T @ dual)
 
 
-def fit_taste(table: Rows, projects: Projects, edges: Edges, backers: Doubles, length: int) -> Taste:
-    """From the projects with content that have the most `backers`."""
+def fit_taste(table: Rows, projects: Projects, edges: Edges, length: int) -> Taste:
+    """From the projects with content that have the most backers. `length` is that of the embeddings to read."""
+    backers = np.bincount(edges.project_rows, minlength=len(table))
     rows = np.flatnonzero(layout.has_content(table) & (backers > 0)).astype(np.int32)
     rows = np.sort(rows[np.argsort(-backers[rows], kind="stable")[:MOST_PROJECTS]])
     links = _links(edges, rows, len(table))
