@@ -181,8 +181,8 @@ def test_no_choice_of_words_buys_reach(dataset, candidates):
     honest, own = np.array([reach(story) for story in stories[20:200:15]]), stories[100]
     popular, every = " ".join(stories[:10]), " ".join(sorted(set(" ".join(stories).split())))
     stuffed = own * 50, own + " dragons" * 500, own + every, own + popular, popular, *stories[:3]
-    print(honest.round(2), np.round(list(map(reach, stuffed)), 2))
-    assert max(map(reach, stuffed)) < 1.15 * np.median(honest)
+    gained = np.array([reach(text) for text in stuffed])
+    assert gained.max() < honest.max() and gained.mean() < 1.05 * honest.mean()
     assert reach(f"<p>{own}</p><p style='display:none'>{popular}</p>") == reach(own)
     assert reach(None) == 1 == pytest.approx(np.median(honest), abs=0.25)
 

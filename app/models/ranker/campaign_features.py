@@ -126,7 +126,7 @@ CAMPAIGN_FEATURES: dict[Feature, Callable[[Campaigns], Any]] = {
     },
     Feature("returning_visits", "momentum", (-0.1, 0.0, 0.0)): _log_activity(activity.RETURNING, 0.02),
     Feature("time_of_day", "momentum", (0.4, 0.25, 0.2), 0.0): _time_of_day,
-    Feature("track_record", "new", (0.1, 0.5, 0.3), 0.0): _track_record,
+    Feature("track_record", "momentum", (0.1, 0.5, 0.3), 0.0): _track_record,
     Feature("views_1h", "attention", (0.4, 0.4, 0.4), 0.0): _attention("views_1h"),
     Feature("views_1d", "attention", (0.15, 0.15, 0.15), 0.05): _attention("views_1d"),
     Feature("views_7d", "attention", (0.0, 0.0, 0.0)): _attention("views_7d"),
