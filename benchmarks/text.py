@@ -75,9 +75,8 @@ def main() -> None:
 
     timers = [[Timer(one, timer=process_time) for one in work(texts)] for texts in kinds.values()]
     times = np.min([[[timer.timeit(1) for timer in row] for row in timers] for _ in range(ROUNDS)], axis=0)
-    print(
-        "| Text of each project | A default list | Indexing one edit | Reading one at a refit |\n|---|---|---|---|"
-    )
+    print("| Text of each project | A default list | Indexing one edit | Reading one at a refit |")
+    print("|---|---|---|---|")
     for name, taken in zip(kinds, times / (BACKERS, WRITES, WRITES), strict=True):
         print(f"| {name} |", *(f"{one * 1e6:,.0f} us |" for one in taken))
 

@@ -86,7 +86,7 @@ def fit_reach(table: Rows, projects: Projects, backed: Edges) -> Reach:
     mean_taste = (
         np.einsum("p,pd->d", pledges, layout.taste_of(table)) / FULL_COORDINATE / max(pledges.sum(), 1)
     )
-    rows, shares = _sample(votes * has_content)
+    rows, shares = _sample(np.where(has_content, votes, 0.0))
     theirs = table[rows]
     sample = segment_of(rows, theirs, np.arange(len(rows), dtype=np.int32))
     reach = Reach(sample, _owners(projects, rows), shares, mean_taste=mean_taste)

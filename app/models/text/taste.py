@@ -113,7 +113,7 @@ def _ridge(inputs: Any, targets: Floats) -> Floats:
 
 
 def fit_taste(table: Rows, projects: Projects, edges: Edges, length: int) -> Taste:
-    """From the projects with content that have the most backers. `length` is that of the embeddings to read."""
+    """From the projects with content that have the most backers. It reads embeddings of this `length`."""
     backers = np.bincount(edges.project_rows, minlength=len(table))
     rows = np.flatnonzero(layout.has_content(table) & (backers > 0)).astype(np.int32)
     rows = np.sort(rows[np.argsort(-backers[rows], kind="stable")[:MOST_PROJECTS]])
