@@ -9,6 +9,7 @@ DEFAULT = (
     "fitting",
     "serving",
     "options",
+    "text",
     "forecast",
     "writing",
     "interactions",
