@@ -17,7 +17,7 @@ from app.store.sql.experiments import ExperimentRow, list_experiments
 from app.store.sql.interactions import DAY
 from app.store.sql.outcomes import ArmOutcome, Outcomes, read_outcomes
 
-SLOW_SECONDS = 1.0
+SLOW_SECONDS, SLOW_OLD_SECONDS = 1.0, 0.05  # an old one stopped over a day ago, and now rarely changes
 REUSE_FACTOR = 20  # slow results are reused for this many times as long as they took
 
 
@@ -164,6 +164,7 @@ class Results:
                 time.monotonic() - began,
             )
             # Under a manual clock, a test or a replay expects the figures of the moment.
-            if took > SLOW_SECONDS and not self._deployment.manual_clock:
+            is_old = row.stopped_at is not None and row.stopped_at < result.as_of - DAY
+            if took > (SLOW_OLD_SECONDS if is_old else SLOW_SECONDS) and not self._deployment.manual_clock:
                 self._kept[row.id] = _Kept(row, result, began + took * REUSE_FACTOR)
             return result

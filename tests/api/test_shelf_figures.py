@@ -8,7 +8,7 @@ from app.domain.options import ListOptions
 from app.domain.values import Id, checked
 from app.exporter.dump import dump
 from app.exporter.lists import Request, export
-from app.importer.run import import_paths
+from app.importer.run import import_paths, undo_import
 from app.services.interactions import drop_expired
 from app.settings import Settings
 from app.store.sql import tables
@@ -128,6 +128,14 @@ def test_visitors_groups_and_digests_are_credited(either_service, tmp_path):
     (tmp_path / "pledges.csv").write_text("\n".join(["id,project_id,backer_id,list_id,created_at", *lines]))
     import_paths(service.deployment, [tmp_path / "pledges.csv"])
     assert total(service)[:4] == (3, 0, 2, 4)
+    undo_import(service.deployment)
+    assert total(service)[:4] == (3, 0, 2, 3)
+    click = f"reader,{row['project_id']},click,{row['list_id']}"
+    (tmp_path / "interactions.csv").write_text(f"backer_id,project_id,kind,list_id\n{click}")
+    import_paths(service.deployment, [tmp_path / "interactions.csv"])
+    assert total(service)[2] == 3
+    undo_import(service.deployment)
+    assert total(service)[2] == 2
 
 
 def test_the_longest_list_id_is_still_an_id():

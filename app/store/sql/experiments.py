@@ -12,7 +12,7 @@ from app.domain.experiments import Design
 from app.domain.rows import backer_digest
 from app.domain.values import Micros
 from app.store.sql import interactions, tables
-from app.store.sql.database import among, upsert
+from app.store.sql.database import among, json_rows, upsert
 from app.store.sql.merged_ids import merged_among
 from app.store.sql.writes import Write, erased_digests
 
@@ -66,7 +66,10 @@ def _keep_first(connection: Connection, rows: Sequence[tuple[Any, ...]], revisio
     first: dict[tuple[str, str], tuple[Any, ...]] = {}
     for row in sorted(rows, key=lambda row: row[3] or 0):  # the arm must not break a tie
         first.setdefault(row[:2], row)
-    adding = upsert(connection, tables.exposures)
+    given = json_rows(connection, sorted(first.values()), list(_exposure))
+    adding = upsert(connection, tables.exposures).from_select(
+        _exposure.keys(), select(given).where(given.c.arm.is_not(None))
+    )
     new = adding.excluded
     changed_in = case((new.arm != _exposure.arm, revision), else_=_exposure.revision)
     earlier = adding.on_conflict_do_update(
@@ -74,9 +77,7 @@ def _keep_first(connection: Connection, rows: Sequence[tuple[Any, ...]], revisio
         set_={"arm": new.arm, "exposed_at": new.exposed_at, "revision": changed_in},
         where=func.coalesce(new.exposed_at, 0) < func.coalesce(_exposure.exposed_at, 0),
     )
-    if first:
-        names = _exposure.keys()
-        connection.execute(earlier, [dict(zip(names, first[key], strict=True)) for key in sorted(first)])
+    connection.execute(earlier)
 
 
 def add_exposures(connection: Connection, exposures: Sequence[Exposure]) -> None:

@@ -102,10 +102,10 @@ def put_interactions(connection: Connection, rows: Sequence[Any], now: Micros) -
     )
     added = connection.execute(adding.on_conflict_do_nothing(), execution_options={"preserve_rowcount": True})
     if added.rowcount == len(keys):
-        _count_for_shelves(connection, keys)
+        count_for_shelves(connection, keys)
         return [Outcome.CREATED] * len(keys)
     fresh = set(map(tuple, connection.execute(select(*_KEY).where(_row.revision == revision))))
-    _count_for_shelves(connection, fresh)
+    count_for_shelves(connection, fresh)
     outcomes = []
     for key in keys:
         is_erased = key[1] in erased
@@ -116,10 +116,11 @@ def put_interactions(connection: Connection, rows: Sequence[Any], now: Micros) -
     return outcomes
 
 
-def _count_for_shelves(connection: Connection, keys: Collection[Any]) -> None:
+def count_for_shelves(connection: Connection, keys: Collection[Any], step: int = 1) -> None:
+    """Takes the keys of rows that were just stored, or with a `step` of -1, just taken back."""
     listed = [key for key in keys if "~" in key[5] and key[4] in _OF_LISTS]
     if rows := [(key[0], key[1], INTERACTION_KINDS[key[4]], key[5]) for key in listed]:
-        shelf_figures.count_interactions(connection, rows)
+        shelf_figures.count_interactions(connection, rows, step)
 
 
 def _date(connection: Connection, keys: list[Any], now: Micros) -> None:

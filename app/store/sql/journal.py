@@ -16,8 +16,9 @@ from app.domain.rows import is_alias
 from app.store.sql import tables
 from app.store.sql.database import among, any_row, insert_rows, upsert
 from app.store.sql.deletions import remove_records
-from app.store.sql.interactions import rewrite_interactions
+from app.store.sql.interactions import count_for_shelves, rewrite_interactions
 from app.store.sql.records import rows_with
+from app.store.sql.shelf_figures import drop_credits
 from app.store.sql.writes import Write
 
 _entry, _import = tables.import_journal.c, tables.import_writes.c
@@ -151,6 +152,8 @@ def undo_some(write: Write, most: int) -> Counter[tuple[str, str]] | None:
             remove_records(write, table, ids)
             done[table.name, "restored"] = restored = _restore(write, table, ids)
             done[table.name, "removed"] = len(ids) - restored
+            if table is tables.pledges:
+                drop_credits(connection, ids)
             if _PARTS[table] is not None:
                 _restore(write, _PARTS[table].table, ids)
             return done
@@ -188,8 +191,7 @@ def _remove_interactions(write: Write, last: Any, most: int) -> int:
     table, key = tables.interactions, tables.interactions.primary_key
     rewrite_interactions(write, ())  # for its lock
     some = select(*key).where(table.c.revision == last.interactions_revision).limit(most)
-    removed = write.connection.scalars(
-        delete(table).where(tuple_(*key).in_(some)).returning(table.c.backer_id)
-    ).all()
-    write.rewrite("interactions", set(removed))
+    removed = write.connection.execute(delete(table).where(tuple_(*key).in_(some)).returning(*key)).all()
+    count_for_shelves(write.connection, removed, -1)
+    write.rewrite("interactions", {row.backer_id for row in removed})
     return len(removed)

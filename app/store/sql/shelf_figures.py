@@ -1,10 +1,10 @@
 """What each shelf led to: counts by day, which outlive interactions, and the pledges that name its lists."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, case, cast, func, literal, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Text, case, cast, delete, func, literal, or_, select, update
 
 from app.domain.list_ids import A_BACKER, A_GROUP, ANYBODY, GROUP, HOUR, RECIPIENT_DIGITS, shelf_list
 from app.domain.values import CLOCK_SKEW
@@ -36,7 +36,7 @@ def raise_counts(connection: Connection, rows: Iterable[Sequence[Any]]) -> int:
     return len(connection.execute(raising.returning(_count.day), records).all()) if records else 0
 
 
-def count_interactions(connection: Connection, rows: Sequence[tuple[int, str, str, str]]) -> None:
+def count_interactions(connection: Connection, rows: Sequence[tuple[int, str, str, str]], step: int) -> None:
     """The day, backer, kind and list id of new impressions and clicks, in their own transaction."""
     lists = {pair: found for pair in {row[1::2] for row in rows} if (found := shelf_list(pair[1]))}
     if doubtful := {pair for pair, found in lists.items() if not found.was_for(pair[0])}:
@@ -49,11 +49,18 @@ def count_interactions(connection: Connection, rows: Sequence[tuple[int, str, st
                 del lists[pair]  # a forwarded link
     counts = Counter((row[0], lists[row[1::2]].shelf, row[2]) for row in rows if row[1::2] in lists)
     days = {key[:2] for key in counts}
-    if added := [(*day, REPORTED, 0, counts[*day, "impression"], counts[*day, "click"]) for day in days]:
+    if added := [
+        (*day, REPORTED, 0, step * counts[*day, "impression"], step * counts[*day, "click"]) for day in days
+    ]:
         adding = upsert(connection, tables.shelf_counts)
-        sums = {name: _count[name] + adding.excluded[name] for name in _COUNTS}
+        totals = {name: _count[name] + adding.excluded[name] for name in _COUNTS}
+        sums = {name: case((total > 0, total), else_=0) for name, total in totals.items()}
         adding = adding.on_conflict_do_update(index_elements=_KEY, set_=sums, where=~_count.is_final)
         connection.execute(adding, _records(_count.keys(), added))
+        if step < 0:  # of a row that was not counted when it came
+            connection.execute(
+                delete(tables.shelf_counts).where(or_(_count.impressions < 0, _count.clicks < 0))
+            )
 
 
 def close_days(connection: Connection, days: range) -> None:
@@ -91,6 +98,14 @@ def put_credits(connection: Connection, rows: Sequence[Sequence[Any]]) -> int:
     adding = adding.on_conflict_do_update(index_elements=["pledge_id"], set_=values, where=is_later)
     return len(
         connection.execute(adding.returning(_credit.hour), _records(_credit.keys(), latest.values())).all()
+    )
+
+
+def drop_credits(connection: Connection, pledge_ids: Collection[str]) -> None:
+    """Of those of these pledges that are no longer stored."""
+    is_stored = select(_pledge.id).where(_pledge.id == _credit.pledge_id).exists()
+    connection.execute(
+        delete(tables.shelf_pledges).where(among(connection, _credit.pledge_id, pledge_ids), ~is_stored)
     )
 
 
