@@ -15,6 +15,7 @@ DEFAULT = (
     "interactions",
     "importing",
     "routes",
+    "experiments",
 )
 
 if __name__ == "__main__":

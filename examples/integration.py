@@ -90,7 +90,7 @@ def main(url):
     show("Group", call(site, "POST", "groups", "recommendations", json={"members": members, "limit": 3}))
     print("Sigma:", call(site, "GET", "projects", synth, "status")["sigma"])
 
-    # A pledge that carries its list's id is a conversion for the backer's arm.
+    # Any pledge after a backer's first list counts for their arm.
     experiment = call(admin, "POST", "experiments", json={"name": RUN, "arms": {"default": 1, "trending": 1}})
     listed = call(site, "GET", "backers", backer, "recommendations")
     pledge = {
