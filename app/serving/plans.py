@@ -169,8 +169,10 @@ class Planner:
                 context.state.columns.mask(clauses, context.now)
         if arm is not None and arm.name == CONTROL:
             return Plan(caller, CONTROL, options, shelf, None, recipient, arm)
-        model = model or asked or (arm and arm.model) or (shelf and shelf.model) or "default"
-        return Plan(caller, model, options, shelf, name, recipient, arm)
+        chosen = shelf and shelf.model
+        if arm is not None and running is not None and (chosen is None or running.design.shelves):
+            chosen = arm.model or chosen  # only a shelf that is under test gives up its model
+        return Plan(caller, model or asked or chosen or "default", options, shelf, name, recipient, arm)
 
 
 def _parsed(name: str, definition: str) -> Shelf | None:

@@ -228,6 +228,7 @@ def test_control_gets_none_of_our_lists_and_an_export_counts_nobody(trained, tmp
         ("control", "control", 0)
     }
     assert {(one["arm"], len(one["items"])) for one in lists_for(treated)} == {("default", 10)}
+    assert trained.list_for(treated, shelf="walk")["model"] == "personalrank"
     visitor = one_in(trained, "control")
     reranked = trained.post("rerank", backer_id=visitor, project_ids=[*open_ids, "none"], reasons=True)
     assert (ids(reranked), len(reranked["dropped"])) == (open_ids, 1)
@@ -240,7 +241,7 @@ def test_control_gets_none_of_our_lists_and_an_export_counts_nobody(trained, tmp
 
 def test_a_shelf_variant_replaces_the_tested_shelf_and_no_other(trained):
     for name, limit in ("home", 2), ("wide", 5), ("other", 3):
-        trained.put("shelves", name, limit=limit)
+        trained.put("shelves", name, limit=limit, model="default")
     start(trained, {"now": {}, "wider": {"shelf": "wide", "model": "crowdrec"}}, shelves=["home"])
     now, wider = one_in(trained, "now"), one_in(trained, "wider")
     assert "arm" not in trained.list_for(wider) and "arm" not in trained.list_for(wider, shelf="other")
