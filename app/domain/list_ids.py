@@ -6,6 +6,7 @@ and two bytes for each project. It tells accidents apart, such as a forwarded li
 
 import re
 from base64 import urlsafe_b64decode, urlsafe_b64encode
+from functools import lru_cache
 from hashlib import blake2b
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ def id_hash(project_id: str) -> bytes:
     return blake2b(project_id.encode(), digest_size=ID_HASH_BYTES).digest()
 
 
+@lru_cache(16)  # the shelves of a page share one
 def recipient_mark(hour: int, recipient: str | None) -> str:
     """`recipient` is a backer's id, or GROUP and a group's. The hour keeps it from following them about."""
     if recipient is None:

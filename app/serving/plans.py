@@ -169,7 +169,7 @@ class Planner:
                 context.state.columns.mask(clauses, context.now)
         if arm is not None and arm.name == CONTROL:
             return Plan(caller, CONTROL, options, shelf, None, recipient, arm)
-        chosen = shelf and shelf.model
+        chosen: str | None = None if shelf is None else shelf.model
         if arm is not None and running is not None and (chosen is None or running.design.shelves):
             chosen = arm.model or chosen  # only a shelf that is under test gives up its model
         return Plan(caller, model or asked or chosen or "default", options, shelf, name, recipient, arm)
