@@ -61,6 +61,8 @@ def keep_pledging(url: str, key: str) -> None:
             backer_id = f"b{rng.randint(2, backers + backers // 10)}"
             with suppress(httpx.HTTPError):
                 listed = client.get(f"/v1/backers/{backer_id}/recommendations").raise_for_status().json()
+                if listed.get("arm") == "control":  # the imagined platform's own ranking
+                    listed = client.get("/v1/trending").raise_for_status().json()
                 if listed["items"]:
                     client.post("/v1/events", json={"events": _visit(rng, f"live{visit}", backer_id, listed)})
 
