@@ -129,10 +129,11 @@ _KINDS = (
     Kind("shelves", "shelf definition", ("shelf",)),
     Kind("experiments", "id name arms started_at stopped_at design"),
     Kind("exposures", "experiment_id backer_digest arm exposed_at", ("backer_digest",)),
-    Kind("shelf_counts", "day shelf source lists impressions clicks", ("shelf",)),
     Kind("shelf_pledges", "pledge_id project_id shelf hour recipient", ("pledge_id",)),
     Kind("merges", "from_id backer_id", ("backer_id",)),
     Kind("interactions", "*", ("backer_id",), records.Interaction, ("kind",)),
+    # Last, since they are totals that include what the interactions have just added.
+    Kind("shelf_counts", "day shelf source lists impressions clicks", ("shelf",)),
 )
 KINDS = {kind.name: kind for kind in _KINDS}
 """In the order of loading. Erasures come first, so that no other file brings those backers back.
