@@ -8,6 +8,7 @@ DEFAULT = (
     "lists",
     "fitting",
     "serving",
+    "workers",
     "options",
     "text",
     "forecast",

@@ -22,6 +22,9 @@ groups:
         expr: crowdrec_redis_up == 0
         for: 5m
         labels: {severity: ticket}
+      - alert: CrowdRecProcessesRestarting
+        expr: increase(crowdrec_process_restarts_total[1h]) > 2
+        labels: {severity: ticket}
       - alert: CrowdRecRefitFailing
         expr: crowdrec_worker_refit_failed == 1
         for: 2h

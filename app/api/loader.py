@@ -12,6 +12,7 @@ from app.services.access import KEY_FILE, Keyring, admin_key
 from app.services.deployment import Deployment
 from app.services.redis_checks import refuse_redis_cluster
 from app.serving.updater import ViewUpdater
+from app.serving.view import View
 from app.serving.warmup import warm
 from app.settings import Settings
 from app.telemetry import Outage, log
@@ -25,6 +26,7 @@ class ViewLoader:
     def __init__(self, settings: Settings) -> None:
         self.updater: ViewUpdater | None = None  # set once the first view is loaded and warm
         self.started = False
+        self.warm: Callable[[View], None] = warm
         self._settings, self._starting = settings, threading.Lock()
 
     def start(self, deployment: Deployment | None = None, prepare: Prepare | None = None) -> None:
@@ -47,7 +49,7 @@ class ViewLoader:
         with closing(deployment.database):
             while not stop.wait(outage.ongoing):
                 with outage.watching(), ExitStack() as cleanup:
-                    updater = ViewUpdater(deployment, Keyring(key, deployment.clock), warm)
+                    updater = ViewUpdater(deployment, Keyring(key, deployment.clock), self.warm)
                     cleanup.callback(updater.stop)
                     updater.start()
                     if prepare:

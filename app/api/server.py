@@ -7,14 +7,17 @@ import socket
 import sys
 import threading
 from collections.abc import Callable
+from functools import partial
 
 import uvicorn
 from fastapi import FastAPI
 
 from app.api.app import create_app
 from app.api.protocol import KEEP_ALIVE_SECONDS, BoundedProtocol
+from app.domain.values import Micros
 from app.services.deployment import Deployment
 from app.serving.updater import ViewUpdater
+from app.settings import Settings
 
 FIRST_SLICE_SECONDS = 60.0
 SHUTDOWN_SECONDS = 5
@@ -38,26 +41,33 @@ def configured(app: FastAPI) -> uvicorn.Config:
     )
 
 
+def tuned_app(settings: Settings, root_path: str) -> FastAPI:
+    """For a process that does nothing but serve it."""
+    app = create_app(settings, root_path=root_path)
+    sys.setswitchinterval(SWITCH_SECONDS)
+    gc.set_threshold(GC_OBJECTS)
+    return app
+
+
+def settle(updater: ViewUpdater, status_since: Micros | None) -> None:
+    """Between loading the first view and serving it. It may wait for a slice of that time."""
+    if status_since is not None:
+        updater.wait_for_status(status_since, FIRST_SLICE_SECONDS)
+    gc.freeze()  # or each full collection would walk all of numba, with requests waiting
+
+
 def run_api(
     deployment: Deployment, listener: socket.socket, root_path: str, on_ready: Callable[[], None], wait: bool
 ) -> None:
     """Serve until a signal. /healthz answers while the first view loads, and may `wait` for a fresh slice."""
-    started = deployment.now()
-
-    def loaded(updater: ViewUpdater) -> None:
-        if wait:
-            updater.wait_for_status(started, FIRST_SLICE_SECONDS)
-        gc.freeze()  # or each full collection would walk all of numba, with requests waiting
 
     def announce() -> None:
         asyncio.run(loader.wait(math.inf))
         on_ready()
 
-    app = create_app(deployment.settings, root_path=root_path)
-    sys.setswitchinterval(SWITCH_SECONDS)
-    gc.set_threshold(GC_OBJECTS)
+    app = tuned_app(deployment.settings, root_path)
     loader = app.state.crowdrec.loader
-    loader.start(deployment, loaded)
+    loader.start(deployment, partial(settle, status_since=deployment.now() if wait else None))
     threading.Thread(target=announce, daemon=True).start()
     try:
         uvicorn.Server(configured(app)).run([listener])

@@ -9,6 +9,7 @@ from typing import TypeVar
 from anyio import CapacityLimiter, to_thread
 
 from app.api.loader import ViewLoader
+from app.api.metrics import PoolReport
 from app.api.traffic import Traffic
 from app.domain.errors import UnavailableError
 from app.serving.updater import ViewUpdater
@@ -49,6 +50,7 @@ class Budget:
 class AppState:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.loader, self.traffic = settings, ViewLoader(settings), Traffic()
+        self.pool_report: Callable[[], PoolReport] | None = None  # under --workers; it waits for the others
         # Separate, so that writes stuck behind a slow database never keep a list from being served.
         self._sql_waiting, self._cpu_waiting = Budget(MAX_WAITING), Budget(MAX_WAITING)
         self._interactions_waiting = Budget(MAX_WAITING)

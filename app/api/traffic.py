@@ -3,7 +3,9 @@
 import time
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from operator import add
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -20,6 +22,10 @@ KEPT_STEPS = 60
 class Durations:
     counts: list[int] = field(default_factory=lambda: [0] * (len(BOUNDS) + 1))
     seconds: float = 0.0
+
+    def add(self, other: "Durations") -> None:
+        self.counts = list(map(add, self.counts, other.counts))
+        self.seconds += other.seconds
 
     def quantile(self, share: float) -> float | None:
         """Interpolated within a bucket, as Prometheus does."""
@@ -45,6 +51,12 @@ class _Step:
     lists: int = 0
     fallbacks: int = 0
 
+    def add(self, other: "_Step") -> None:
+        self.durations.add(other.durations)
+        self.errors += other.errors
+        self.lists += other.lists
+        self.fallbacks += other.fallbacks
+
     def summary(self) -> TrafficStep:
         p50, p99 = map(self.durations.quantile, (0.5, 0.99))
         start, requests = self.number * STEP_SECONDS, sum(self.durations.counts)
@@ -56,6 +68,19 @@ class Traffic:
         self.requests: defaultdict[tuple[str, str, int], Durations] = defaultdict(Durations)
         self.lists = Counter[tuple[str, bool]]()  # by model, and whether the fallback made it all
         self._steps = deque([_Step(0)], maxlen=KEPT_STEPS + 1)
+
+    @classmethod
+    def total(cls, parts: Iterable["Traffic"]) -> "Traffic":
+        """Of several processes."""
+        total, steps = cls(), dict[int, _Step]()
+        for part in parts:
+            total.lists += part.lists
+            for key, durations in part.requests.items():
+                total.requests[key].add(durations)
+            for step in part._steps:
+                steps.setdefault(step.number, _Step(step.number)).add(step)
+        total._steps.extend(steps[number] for number in sorted(steps))
+        return total
 
     def _step_at(self, now: float) -> _Step:
         if (number := int(now // STEP_SECONDS)) > self._steps[-1].number:

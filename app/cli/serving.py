@@ -7,24 +7,35 @@ import typer
 
 from app.cli.console import open_deployment
 
+MOST_WORKERS = 128
+
 Host = Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")]
 Port = Annotated[int, typer.Option(min=0, max=65535)]
 RootPath = Annotated[str, typer.Option(help="A proxy's path prefix, such as /crowdrec.")]
+Workers = Annotated[
+    int, typer.Option(min=1, max=MOST_WORKERS, help="API processes on the port, each using a core.")
+]
 Demo = Annotated[bool, typer.Option("--demo", help="Serve a synthetic platform from a temporary folder.")]
 
 commands = typer.Typer()
 
 
 @commands.command()
-def serve(host: Host = "127.0.0.1", port: Port = 8000, root_path: RootPath = "", demo: Demo = False) -> None:
+def serve(
+    host: Host = "127.0.0.1",
+    port: Port = 8000,
+    root_path: RootPath = "",
+    workers: Workers = 1,
+    demo: Demo = False,
+) -> None:
     """Run the API and a worker."""
-    _serve(host, port, root_path, with_worker=True, demo=demo)
+    _serve(host, port, root_path, workers, with_worker=True, demo=demo)
 
 
 @commands.command()
-def api(host: Host = "127.0.0.1", port: Port = 8000, root_path: RootPath = "") -> None:
+def api(host: Host = "127.0.0.1", port: Port = 8000, root_path: RootPath = "", workers: Workers = 1) -> None:
     """Run the API alone, as one of several replicas."""
-    _serve(host, port, root_path, with_worker=False, demo=False)
+    _serve(host, port, root_path, workers, with_worker=False, demo=False)
 
 
 @commands.command()
@@ -36,15 +47,15 @@ def worker() -> None:
         worker.worker(open_deployment())
 
 
-def _serve(host: str, port: int, root_path: str, *, with_worker: bool, demo: bool) -> None:
+def _serve(host: str, port: int, root_path: str, workers: int, *, with_worker: bool, demo: bool) -> None:
     if root_path and not root_path.startswith("/"):
         raise typer.BadParameter("it must start with /", param_hint="--root-path")
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         from app.api.listener import listen, url_of
         from app.cli.demo import introduce, keep_pledging, platform
         from app.services.access import KEY_FILE, admin_key
+        from app.services.children import supervised_worker
         from app.services.redis_checks import refuse_redis_cluster
-        from app.workers.children import supervised_worker
 
         listener = stack.enter_context(listen(host, port))
         deployment = stack.enter_context(platform()) if demo else open_deployment()
@@ -62,6 +73,12 @@ def _serve(host: str, port: int, root_path: str, *, with_worker: bool, demo: boo
                 introduce(url, key if is_new else None)
                 keep_pledging(url, key)
 
-        from app.api.server import run_api
+        if workers == 1:
+            from app.api.server import run_api
 
-        run_api(deployment, listener, root_path, announce, wait=with_worker)
+            run_api(deployment, listener, root_path, announce, wait=with_worker)
+        else:
+            from app.api.pool.parent import Pool
+
+            deployment.database.close()  # each process opens its own
+            Pool(workers, root_path, waits_for_status=with_worker).serve(listener, announce)

@@ -3,8 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVarTuple
 
 from app.domain.errors import UnavailableError
 from app.domain.values import CLOCK_SKEW, Micros, micros_at
@@ -28,6 +30,8 @@ from app.telemetry import Outage, log
 POLLS_PER_SLICE = 4
 RETRY_SECONDS = 30.0  # before a refused snapshot is tried again
 LOCK_SECONDS = 15.0  # that a write waits for the ones ahead of it
+
+Arguments = TypeVarTuple("Arguments")
 
 
 @contextmanager
@@ -58,16 +62,27 @@ class ViewUpdater:
         self._controls_revision = -1
         self._preview_at: Micros | None = None
         self.snapshot_fault: Fault | None = None  # why the active snapshot does not serve
+        # Under --workers, it starts a step in the server's other processes.
+        self.relay: Callable[[Callable[..., None], tuple[Any, ...]], Future[None]] | None = None
         self.view: View
         self.head: Head
         self.interactions = InteractionStore(deployment)
-        self.interaction_writer = InteractionWriter(deployment, self.interactions.catch_up)
+        self.interaction_writer = InteractionWriter(
+            deployment, partial(self.everywhere, ViewUpdater._reflect_interactions)
+        )
         self.interactions.catch_up()
         self.adopt()
         self._redis_store = deployment.redis_store()
 
     def context(self) -> RequestContext:
         return self.view.at(self.deployment.clock())
+
+    def everywhere(self, step: Callable[["ViewUpdater", *Arguments], None], *arguments: *Arguments) -> None:
+        """Run one of this class's methods in every process of the server at once, and wait for them all."""
+        others = self.relay and self.relay(step, arguments)
+        step(self, *arguments)
+        if others:
+            others.result()
 
     def count_served(self, plan: Plan[Any]) -> None:
         """In memory, until the next flush."""
@@ -147,7 +162,7 @@ class ViewUpdater:
 
     @contextmanager
     def write(self) -> Iterator[Write]:
-        """A write transaction. When the block is left it has committed, and this process reflects it."""
+        """A write transaction. When the block is left it has committed, and this server reflects it."""
         arrived_at = time.monotonic()
         # Writes take turns in SQL anyway. Waiting here keeps connections free for the follower.
         with _locked(self._writing):
@@ -156,24 +171,38 @@ class ViewUpdater:
             view, seen = self.view, self.head.revision
             try:
                 with self.deployment.write() as write:
-                    if write.revision <= seen or server_of(write.connection) != view.server:
+                    server, went_back = server_of(write.connection), write.revision <= seen
+                    if went_back or server != view.server:
                         view.diverged = True
                     yield write
             except UnavailableError:
                 self._write_failed_at = time.monotonic()
                 raise
+        self.everywhere(ViewUpdater._reflect, write.revision, server, went_back)
+
+    def _reflect(self, revision: int, server: str, went_back: bool) -> None:
+        """A write to this database server. If its revision `went_back`, earlier writes were lost."""
         with _locked(self._changing):
-            is_seen = self.view is view and not view.diverged and self.head.revision >= write.revision
+            self.view.diverged |= went_back
+            is_seen = self.view.server == server and not self.view.diverged and self.head.revision >= revision
         if not is_seen:
             self.refresh()
-        if self.head.interactions_rewritten_in >= write.revision:
+        if self.head.interactions_rewritten_in >= revision:
             self.interactions.catch_up()
 
+    def _reflect_interactions(self) -> None:
+        self.interactions.catch_up()
+
     def move_clock(self, now: Micros | None) -> None:
-        """Afterwards this process serves the active snapshot, and a slice of every write at that time."""
+        """Afterwards this server serves the active snapshot, and a slice of every write at that time."""
         with _locked(self._writing):
             latest = move_clock(self.deployment, now)
             push_slice(self.deployment, self._redis_store, latest, self._push_outage)
+        self.everywhere(ViewUpdater.reflect_all)
+
+    def reflect_all(self) -> None:
+        """The clock, the interactions, the records and the active snapshot, as SQL has them now."""
+        self.deployment.read_clock()
         self.interactions.catch_up()
         self.refresh()
         if self._wants_swap(self.head):

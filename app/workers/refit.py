@@ -3,13 +3,13 @@
 import os
 import sys
 
+from app.services.children import run_as_child
 from app.services.deployment import Deployment
 from app.services.erasure import scrub
 from app.services.scheduling import due_task
 from app.services.training import run_refit
 from app.store.sql import jobs
 from app.telemetry import log
-from app.workers.children import run_as_child
 
 NICENESS = 10
 

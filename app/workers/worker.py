@@ -3,12 +3,12 @@
 import threading
 import time
 
+from app.services.children import GRACE_SECONDS, Child, run_as_child
 from app.services.deployment import Deployment
 from app.services.interactions import drop_expired
 from app.services.redis_checks import refuse_redis_cluster
 from app.services.scheduling import due_task
 from app.telemetry import Outage, log
-from app.workers.children import GRACE_SECONDS, Child, run_as_child
 from app.workers.status import StatusJob
 
 POLL_SECONDS = 0.5

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from app.api.metrics import exposition
+from app.api.metrics import PoolReport, exposition
 from app.serving.health import health
 from tests.conftest import required
 from tests.servers import program
@@ -29,6 +29,7 @@ HEALTHY = {
     "crowdrec_request_seconds_count{status='200',": "0+1000x180",
     ERRORS: "0+1x180",
     "crowdrec_redis_up{": "1x180",
+    "crowdrec_process_restarts_total{": "0x150 1x30",
     "crowdrec_worker_refit_failed{": "0x180",
     "crowdrec_snapshot_age_seconds{": "90000x180",
     "crowdrec_pledges_since_snapshot{": "10x180",
@@ -45,6 +46,7 @@ CASES = [
     ({"crowdrec_status_lag_seconds{": "0+60x180"}, "CrowdRecStatusStale", TARGET),
     ({ERRORS: "0+50x180"}, "CrowdRecErrors", {}),
     ({"crowdrec_redis_up{": "0x180"}, "CrowdRecRedisDown", TARGET),
+    ({"crowdrec_process_restarts_total{": "0+1x180"}, "CrowdRecProcessesRestarting", TARGET),
     ({"crowdrec_worker_refit_failed{": "1x180"}, "CrowdRecRefitFailing", TARGET),
     ({"crowdrec_pledges_since_snapshot{": "5000x180"}, "CrowdRecSnapshotOld", TARGET),
     ({"crowdrec_snapshot_current{": "0x180"}, "CrowdRecSnapshotNotLoaded", TARGET),
@@ -97,7 +99,7 @@ def test_each_alert_fires_for_its_own_fault_and_for_no_other(promtool, tmp_path)
 def test_each_alert_uses_real_metrics_and_is_in_the_runbook(trained):
     trained.list_for("b1")
     state = health(trained.updater).model_copy(update={"redis": "up"})
-    exposed = exposition(state, trained.state.traffic).decode()
+    exposed = exposition(state, PoolReport(trained.state.traffic)).decode()
     for rule in RULES:
         assert f"`{rule['alert']}` |" in RUNBOOK
         assert all(f"\n{name}" in exposed for name in re.findall(r"crowdrec_\w+", rule["expr"]))

@@ -20,7 +20,7 @@ class Clock(BaseModel):
 def move_clock(updater: UpdaterDep, body: Clock) -> Clock:
     """Move the clock of `CROWDREC_CLOCK` to a time no earlier. The real clock cannot be moved.
 
-    When this answers, the process serves the active snapshot, and status as of that time and of every write.
+    When this answers, the server serves the active snapshot, and status as of that time and of every write.
     """
     updater.move_clock(body.now)
     return body

@@ -30,6 +30,7 @@ from app.services.experiment_results import Experiment
 from app.services.shelf_figures import ShelfFigures, figures_of
 from app.serving.plans import recipient_of
 from app.serving.scoring import Caller
+from app.serving.updater import ViewUpdater
 
 router = new_router("Experiments")
 
@@ -111,13 +112,13 @@ def start_experiment(updater: UpdaterDep, body: NewExperiment) -> Experiment:
 
 @router.get("/v1/experiments", dependencies=[READ])
 def list_experiments(updater: UpdaterDep) -> Experiments:
-    updater.experiment.flush()
+    updater.everywhere(ViewUpdater.flush)
     return Experiments(items=updater.results.of_all())
 
 
 @router.get("/v1/experiments/{experiment_id}", dependencies=[READ])
 def get_experiment(updater: UpdaterDep, experiment_id: ExperimentId) -> Experiment:
-    updater.experiment.flush()
+    updater.everywhere(ViewUpdater.flush)
     return updater.results.of(experiment_id)
 
 
@@ -155,5 +156,5 @@ def get_shelf_figures(
     updater: UpdaterDep, name: Name, query: Annotated[FiguresQuery, Query()]
 ) -> ShelfFigures:
     """Lists, impressions, clicks, pledges and money by day, from all replicas."""
-    updater.list_counter.flush()
+    updater.everywhere(ViewUpdater.flush)
     return figures_of(updater.deployment, name, query.days, query.until)

@@ -8,6 +8,7 @@ from app.api.schemas.ids import BackerId, ErasedId, ProjectId
 from app.domain.errors import NotFoundError, found
 from app.domain.records import Backer, Interaction, Pledge
 from app.domain.rows import BackerRow
+from app.serving.updater import ViewUpdater
 from app.store.sql import privacy, records
 
 router = new_router("Privacy")
@@ -57,7 +58,7 @@ def opt_in(updater: UpdaterDep, backer_id: BackerId) -> None:
 @router.get("/v1/backers/{backer_id}/data", dependencies=[ADMIN])
 def export_backer_data(updater: UpdaterDep, backer_id: BackerId) -> BackerData:
     """Everything stored about the backer."""
-    updater.experiment.flush()
+    updater.everywhere(ViewUpdater.flush)
     with updater.deployment.database.reading() as connection:
         row, data = records.get_backer(connection, backer_id), privacy.data_of(connection, backer_id)
     backer = found(row or (BackerRow(id=backer_id) if any(data.values()) else None), "backer")

@@ -119,7 +119,7 @@ def merge_into_backer(updater: UpdaterDep, backer_id: BackerId, body: Merge) -> 
 
     An id that was merged into someone else, as on a shared computer, gets 409 and stays theirs.
     """
-    updater.experiment.flush()
+    updater.everywhere(ViewUpdater.flush)
     with updater.write() as write:
         return Written(id=backer_id, outcome=merge_backer(write, backer_id, body.from_id))
 

@@ -118,7 +118,7 @@ def list_snapshots(updater: UpdaterDep) -> Snapshots:
 
 
 def _serve_active(updater: ViewUpdater) -> Snapshots:
-    updater.adopt()
+    updater.everywhere(ViewUpdater.adopt)
     return list_snapshots(updater)
 
 

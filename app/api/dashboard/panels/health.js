@@ -40,7 +40,7 @@ const TILES = {
       return [
         worker.snapshot_age_seconds > LOADING_SECONDS ? "warn" : "good",
         age,
-        fault ? `It is ${fault}, and will be refitted` : "Not loaded by this process yet",
+        fault ? `It is ${fault}, and will be refitted` : "Not loaded by this server yet",
       ];
     }
     if (worker.refitting) return ["good", age, "A refit is running"];

@@ -33,7 +33,7 @@ export function showTraffic({ traffic: steps, step_seconds: seconds }) {
   drawLatency(ends, ...["p50", "p99"].map((field) => steps.map((step) => step[field] && step[field] * 1000)));
 
   const counts = `${plural(total(steps, "requests"), "request")} and ${plural(total(steps, "errors"), "error")}`;
-  patch(byId("request-totals"), `${counts} in 5 min, on this process`);
+  patch(byId("request-totals"), `${counts} in 5 min, on this server`);
   const last = steps.findLast((step) => step.requests);
   patch(
     byId("latency-now"),
