@@ -43,11 +43,8 @@ class Plan(NamedTuple, Generic[Options]):
     arm: Arm | None
 
     def score(self, context: RequestContext) -> Scored:
-        """`control` has nothing eligible, so a page that forgets to check the arm shows none of ours."""
-        if self.model != CONTROL:
-            return self._score(context, self.model)
-        scored = self._score(context, FALLBACK)  # refuses what the other arms refuse
-        return scored.emptied(CONTROL)
+        """`control` gets the trending list, so a page that shows it is neither empty nor personal."""
+        return self._score(context, FALLBACK if self.model == CONTROL else self.model)
 
     def _score(self, context: RequestContext, model: str) -> Scored:
         caller, options = self.caller, self.options

@@ -202,7 +202,7 @@ def test_arms_of_the_wrong_sizes_get_no_verdict(service):
     assert result["sample_ratio"]["mismatch"] and result["verdict"]["code"] == "sample_ratio_mismatch"
 
 
-def test_control_gets_none_of_our_lists_and_an_export_counts_nobody(trained, tmp_path):
+def test_control_gets_nothing_personal_and_an_export_counts_nobody(trained, tmp_path):
     trained.put("shelves", "walk", model="personalrank", rules=[{"type": "pin", "project_id": "p1"}])
     open_ids = ids(trained.get("trending", limit=5))[::-1]
     start(trained)
@@ -225,7 +225,8 @@ def test_control_gets_none_of_our_lists_and_an_export_counts_nobody(trained, tmp
         ]
 
     assert {(one["model"], one["arm"], len(one["items"])) for one in lists_for(control)} == {
-        ("control", "control", 0)
+        ("trending", "control", 10),
+        ("similar", "control", 10),
     }
     assert {(one["arm"], len(one["items"])) for one in lists_for(treated)} == {("default", 10)}
     assert trained.list_for(treated, shelf="walk")["model"] == "personalrank"

@@ -77,7 +77,7 @@ class ProjectList(BaseModel):
     next_cursor: str | None = Field(description="Pass it as `cursor` for the next page.", examples=[None])
     members: MemberCount | None = Field(None, description="For a group.")
     experiment_id: str | None = Field(None, description="When the list is part of an experiment.")
-    arm: str | None = Field(None, description="Likewise. `control` gets no items: show your own ranking.")
+    arm: str | None = Field(None, description="Likewise. For `control`, show your own ranking instead.")
 
 
 class DroppedItem(BaseModel):
