@@ -47,11 +47,12 @@ NOT_A_QUANTITY = (
     r"\b(u?u?id|number|no|nr|ref|index|column|count|percent\w*|pct|zip|postal|code|phone|year|month|day|rate"
     r"|lat\w*|lon\w*|lng)\b|^is |anonym"
 )
+NOT_A_GIFT = r"payout|expense|withdrawal|disbursement|invoice|transfer|\bfees?\b"
 NOT_A_DEADLINE = r"creat|updat|modif|chang|edit|approv|submit|export|scrap|join|launch|start|post|publish"
 
 NEUTRAL_WORDS = (
-    "export|exported|data|dataset|dump|report|list|table|sheet|file|download|backup|copy|output|results|all|full"
-    "|final|latest|new|old|daily|weekly|monthly|nightly|part|page|history|details|info|log|csv|json|january"
+    "export|exported|data|dataset|dump|report|list|table|sheet|file|download|output|results|all|full"
+    "|final|latest|new|daily|weekly|monthly|nightly|part|page|history|details|info|log|csv|json|january"
     "|february|march|april|may|june|july|august|september|october|november|december|jan|feb|mar|apr|jun|jul|aug"
     "|sep|oct|nov|dec"
 )
@@ -59,6 +60,7 @@ NEUTRAL_WORDS = (
 
 ANONYMOUS = (
     r"[(\[<]?(an[oó]n[iy]m\p{L}*( \p{L}+)?|anon|guest( \p{L}+)?|unknown|hidden|private|deleted|redacted"
-    r"|none|null|nil|nan|undefined|#?n/?a|-+|\?+|匿名)[)\]>.]?"
+    r"|(name )?withheld|not (provided|given|available)|someone|none|null|nil|nan|undefined|#?n/?a|-+|-1|\?+"
+    r"|匿名)[)\]>.]?"
 )
 """What platforms write in place of a backer, in any letter case."""

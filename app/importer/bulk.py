@@ -1,7 +1,6 @@
 """The fast path for a batch of records that are all new, as in a first import: nothing needs merging."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Any
 
 from sqlalchemy import Connection, Table, func, select
@@ -52,17 +51,20 @@ def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
 
 
 def _insert_into_sqlite(connection: Connection, table: Table, columns: Columns) -> None:
-    """Twice as fast as `executemany`: it binds a column of equal values once, and never the slow None."""
+    """Twice as fast as `executemany`: it binds equal values and equal columns once, and never None."""
     count = len(columns["id"])
     others = ((name, cells) for name, cells in columns.items() if name != "id")
     shared = {name: cells[0] for name, cells in others if cells.count(cells[0]) == count}
     varying = {name: cells for name, cells in columns.items() if name not in shared}
-    # No stored text is empty, so "" can stand for null on the way.
-    filled = (["" if cell is None else cell for cell in cells] for cells in varying.values())
-    flat, width = list(chain.from_iterable(zip(*filled, strict=True))), len(varying)
+    bound = [
+        cells for name, cells in varying.items() if name != "counted_at" or cells != varying.get("created_at")
+    ]
+    flat, width = list[Any]([""]) * (count * len(bound)), len(bound)
+    for at, cells in enumerate(bound):  # no stored text is empty, so "" can stand for null on the way
+        flat[at::width] = ["" if cell is None else cell for cell in cells] if None in cells else cells
     # OR FAIL, and CASE in place of a function, spare SQLite a journal for undoing each statement.
-    cases = [f"CASE WHEN column{n} <> '' THEN column{n} END" for n in range(1, width + 1)]
-    picked = ["?"] * len(shared) + cases
+    places = (bound.index(cells) + 1 for cells in varying.values())
+    picked = ["?"] * len(shared) + [f"CASE WHEN column{n} <> '' THEN column{n} END" for n in places]
     names = ", ".join(map(identifier, (*shared, *varying)))
     opening = f"INSERT OR FAIL INTO {table.name} ({names}) SELECT {', '.join(picked)}"
     row, cursor = f"({', '.join('?' * width)})", connection.connection.cursor()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from app.domain.column_names import NEUTRAL_WORDS, NOUNS
+from app.domain.column_names import NEUTRAL_WORDS, NOT_A_GIFT, NOUNS
 from app.domain.errors import InvalidError
 from app.importer.kinds import KINDS, Kind
 from app.importer.mapping import candidates, field_of
@@ -23,6 +23,7 @@ _NAMES = {
     "|".join(NOUNS["backers"]): ("backers", "pledges", "memberships"),
     "|".join(NOUNS["projects"]): ("projects", "pledges"),
 }
+_OURS = f"|by|per|for|({'|'.join(_NAMES)})s?"
 _TELLING_IF_UNNAMED = {"projects": ("title", "deadline", "pledged"), "backers": ("location",)}
 _GIVER = re.compile("backer|donor|supporter|lender|contributor|funder|investor", re.IGNORECASE)
 _GIVE_KIND = "give --kind projects, pledges, rewards, backers, memberships or interactions"
@@ -33,26 +34,36 @@ class UnknownKindError(InvalidError):
     """Nothing shows that the file holds one of our kinds. In a folder, it is skipped."""
 
 
+def _words(name: str) -> list[str]:
+    words = re.findall(r"[^\W\d]{2,}", " ".join(words_of(name)).replace("opt out", "optout"))
+    return [word for word in words if not re.fullmatch(NEUTRAL_WORDS, word)]
+
+
+def is_plain(origin: Input) -> bool:
+    """Unlike `saved_projects` or `failed_payments`, its name has no word that narrows its kind."""
+    name = origin.sheet or origin.file.name.partition(".")[0]
+    return name in KINDS or all(re.fullmatch(_OURS, word) for word in _words(name))
+
+
 def named_kinds(origin: Input) -> tuple[str, ...] | None:
     """None if the name speaks of something else, as `project_updates` does; empty if it says nothing."""
     for name in filter(None, (origin.sheet, origin.file.name.partition(".")[0])):
         if name.lower() in KINDS.keys() - {"backers", "groups", "memberships"}:
             return (name.lower(),)
-        words = re.findall(r"[^\W\d]{2,}", " ".join(words_of(name)).replace("opt out", "optout"))
-        words = [word for word in words if not re.fullmatch(NEUTRAL_WORDS, word)]
+        words = _words(name)
         for nouns, kinds in _NAMES.items():
             for word, after in zip(words, [*words[1:], ""], strict=False):
                 if re.fullmatch(f"({nouns})s?", word):
                     # `projects_france` are projects; `project_faq` and `projects_stats` are not.
-                    is_ours = re.fullmatch(f"|by|per|for|({'|'.join(_NAMES)})s?", after)
-                    return kinds if is_ours or (word.endswith("s") and not after.endswith("s")) else None
+                    is_ours = re.fullmatch(_OURS, after) or (word.endswith("s") and not after.endswith("s"))
+                    return kinds if is_ours else None
         if words:
             return None
     return ()
 
 
 def kind_of(origin: Input, source: Source, options: FileOptions, taken: Collection[str]) -> Kind:
-    """`taken` are the kinds that other files in its folder are named for."""
+    """`taken` are the kinds that other files in its folder are plainly named for."""
     named, listed = named_kinds(origin), _listed(source)
     found = {name: candidates(KINDS[name], source, options) for name in named or KINDS}
     complete = {name for name in found if not _lacking(KINDS[name], found[name], options)}
@@ -70,7 +81,9 @@ def kind_of(origin: Input, source: Source, options: FileOptions, taken: Collecti
 
     def merit(name: str) -> tuple[bool, int]:
         # A report of backers that has amounts holds pledges, though it may not name the campaign.
-        is_report = name == "pledges" and "projects" not in complete.intersection(shown)
+        is_report = name == "pledges" and (
+            not named or ("backer_id" in found[name] and "projects" not in named)
+        )
         return name in complete or is_report, len(found[name])
 
     shown = [name for name in found if name in (named or ())[:1] or is_shown(name)]
@@ -80,12 +93,17 @@ def kind_of(origin: Input, source: Source, options: FileOptions, taken: Collecti
             f"neither its name nor its columns ({listed}) tell what it holds; {_GIVE_KIND}"
         )
     name = best[0]
-    if not named and name in taken:
-        raise UnknownKindError(f"another file is named for {name}; if this one has more, import it by itself")
-    is_sure = named and name in ("projects", "pledges")
+    if not named and (name in taken or re.search(f"refund|{NOT_A_GIFT}", origin.path.name.lower())):
+        raise UnknownKindError(
+            f"its columns fit {name}, and its name does not; import it by itself, with --kind"
+        )
+    is_sure = named and is_plain(origin) and name in ("projects", "pledges")
     require(KINDS[name], source, options, InvalidError if is_sure else UnknownKindError)
-    if found[name].keys() <= {"id", "updated_at"} and len(source.columns) > len(found[name]):
+    is_bare = len(source.columns) == len(found[name]) and is_plain(origin)
+    if found[name].keys() <= {"id", "updated_at", "creator_id"} and not is_bare:
         raise UnknownKindError(f"only its name says {name}, and its columns ({listed}) do not; {_GIVE_KIND}")
+    if name in taken and not is_plain(origin):
+        raise InvalidError(f"another file here has {name} too; name the files to import, or give a --mapping")
     return KINDS[name]
 
 

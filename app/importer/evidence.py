@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC
 from functools import lru_cache
 
-from app.domain.column_names import CUES, NOT_A_DEADLINE, NOT_A_QUANTITY, NOUNS
+from app.domain.column_names import CUES, NOT_A_DEADLINE, NOT_A_GIFT, NOT_A_QUANTITY, NOUNS
 from app.domain.fields import Form
 from app.importer.kinds import Kind, without_unit
 from app.importer.sources import Source
@@ -76,12 +76,29 @@ def is_address(column: str, source: Source) -> bool:
     """Given that none of its values is a record's state."""
     beside = any(re.search(r"city|zip|post(al)?code|street", plain_name(other)) for other in source.columns)
     words, are_codes = words_of(column), share(source.samples[column], "[A-Z]{2,3}") > MOST
-    return "state" in words and (are_codes or beside or words[0] in NOUNS["backers"])
+    are_names = share(source.samples[column], str.islower) < 0.5
+    return "state" in words and are_names and (are_codes or beside or words[0] in NOUNS["backers"])
 
 
 def holds_stops(texts: list[str], spellings: Mapping[str, str]) -> bool:
     states = [state_of(text, spellings) for text in texts]
     return states.count(None) <= len(states) / 2 and any(state not in _UNSTOPPED for state in states)
+
+
+def gives_states(
+    kind: Kind, column: str, named: list[str], source: Source, spellings: Mapping[str, str]
+) -> bool:
+    """By its values if its name speaks of nothing else, or by refunds that the `named` columns lack."""
+    texts, words = source.samples[column], [w for w in words_of(column) if w not in NOUNS.get(kind.name, ())]
+    if column in named or flagged_state(column, source, spellings):
+        return False
+    if named and re.search("refund(?!able)|chargeback", plain_name(column)):
+        shown = {state_of(text, spellings) for text in source.samples[named[0]]}
+        return (
+            "refunded" not in shown
+            and share(texts, lambda text: text.lower() not in NO and text.strip("0.,$")) > 0
+        )
+    return len(words) == 1 and words[0] not in ("type", "kind") and holds_stops(texts, spellings)
 
 
 def resembles(field: str, column: str, source: Source, spellings: Mapping[str, str]) -> bool:
@@ -93,7 +110,10 @@ def resembles(field: str, column: str, source: Source, spellings: Mapping[str, s
         case "state":
             is_amount = "stat" not in name and "refund" not in name and share(texts, r"[01]|\D*") < MOST
             is_named = is_cued and not is_amount and not is_address(column, source)
-            return is_named or holds_stops(texts, spellings)
+            is_ledger = name.endswith(("type", "kind")) and re.search(
+                NOT_A_GIFT, " ".join(words_of(" ".join({*texts})))
+            )
+            return is_named or bool(is_ledger) or holds_stops(texts, spellings)
         case "amount" | "goal" | "pledged":
             has_cents = field == "goal" and share(texts, r".*[.,]\d\d|.*[$€£].*") > MOST
             return is_quantity and (is_cued or has_cents or field == "amount") and holds(Form.MONEY, texts)

@@ -64,18 +64,20 @@ def candidates(kind: Kind, source: Source, options: FileOptions) -> dict[str, li
         ranks = {column: evidence.rank(kind, field, column, source) for column in free}
         ranked = sorted((rank, column) for column, rank in ranks.items() if rank)
         ranked = [pair for pair in ranked if _could_hold(kind, field, pair[1], source, spellings)]
-        best = [column for rank, column in ranked if rank[0] == ranked[0][0][0]]
-        if field == "state":  # whatever its name, if that names nothing else
-            simple = (
-                c for c in free if c not in best and re.fullmatch(r"(?!type|kind)[a-z]+|.*refund.*", c, re.I)
-            )
-            unflagged = (c for c in simple if not evidence.flagged_state(c, source, spellings))
-            best += [c for c in unflagged if evidence.holds_stops(source.samples[c], spellings)]
+        # A blank column does not outrank one that has values.
+        tier = next(
+            (rank[0] for rank, column in ranked if source.samples[column]), min(ranked)[0][0] if ranked else 0
+        )
+        best = sorted((c for rank, c in ranked if rank[0] <= tier), key=lambda c: not source.samples[c])
+        if field == "state":
+            best += [
+                column for column in free if evidence.gives_states(kind, column, best, source, spellings)
+            ]
         if best:
             found[field] = best
             free = [column for column in free if column != best[0]]
-    named = (c for c in free if c.startswith("attributes.") and c not in source.parents and field_of(c, kind))
-    return {column: [column] for column in named} | found
+    named = {re.sub(r"(?i)^attributes?\.", "attributes.", c): [c] for c in free if c not in source.parents}
+    return {field: named[field] for field in named if "." in field and field_of(field, kind) == field} | found
 
 
 def _could_hold(kind: Kind, field: str, column: str, source: Source, spellings: Mapping[str, str]) -> bool:
@@ -164,20 +166,23 @@ def _companions(
 def _unit(form: Form | None, field: str, column: str, source: Source, plan: FileOptions) -> str | None:
     """What the column's name says of its amounts' unit, or of its times' zone."""
     words, note = words_of(column), "".join(re.findall(r"[(\[\uff08](.*?)[)\]\uff09]", column)[:1]).strip()
+    teller = "timezone|tz" if form is Form.TIME else "(amount)?units?"
+    told = any(re.fullmatch(teller, plain_name(other)) and source.samples[other] for other in source.columns)
     if form is Form.TIME:
         hours = ZONE_HOURS.get(note.upper())
         if hours == 0 or words[-1:] in (("utc",), ("gmt",)):
             return "UTC"
         if re.fullmatch(r"(UTC|GMT) ?[+-][\d:]+|[A-Z][a-z]+/[A-Z]\w+|CET|EET|WET", note):
             return note
-        if re.fullmatch(r"[A-Z]{1,3}T|(?i:.*(pacific|eastern|central).*)", note) and plan.timezone == "UTC":
-            raise InvalidError(
-                f"{column!r} names a zone; give it as --unit {field}=America/New_York or the like"
-            )
+        is_zone = re.fullmatch(r"[A-Z]{1,3}T|(?i:.*(pacific|eastern|central).*)", note)
+        if (
+            is_zone or (told and share(source.samples[column], r".*:\d\d( ?[AP]M)?"))
+        ) and plan.timezone == "UTC":
+            raise InvalidError(f"the zone of {column!r} is not clear; give --unit {field}=ZONE, such as UTC")
     elif form is Form.MONEY:
         unit = next((word for word in words if word in UNITS), None)
         is_known = not re.search(r"\w", note) or _currency(column, source, FileOptions())
-        if (not unit and not is_known) or (
+        if (not unit and (told or not is_known)) or (
             unit and _WITHOUT_CENTS & {*_currencies_in(source, plan), *map(str.upper, words)}
         ):
             raise InvalidError(

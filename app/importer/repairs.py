@@ -12,7 +12,7 @@ from app.domain.errors import InvalidError
 from app.domain.fields import Form
 from app.importer.conventions import Parser
 from app.importer.kinds import Kind
-from app.importer.values import CURRENCY_SIGN, NEGATIVE, SHARED_SIGNS
+from app.importer.values import CURRENCIES, CURRENCY_SIGN, NEGATIVE, SHARED_SIGNS, SIGNS
 from app.store.files.engine import Engine, identifier, literal
 
 TABLE = "unsorted"
@@ -85,9 +85,10 @@ def _clear_anonymous(rows: Rows, name: str, given: tuple[str, ...]) -> tuple[str
     found = rows.engine.run(f"{counted} ORDER BY named DESC, n DESC, 1 LIMIT 100")
     words, odd = [word for word, _, named in found if named], [row for row in found if not row[2]]
     if 0 < len(odd) < 3 and not given:
-        others = f"SELECT count(*) AS n FROM {TABLE} WHERE NOT {is_word} GROUP BY {name}"
-        [(most,)], (word, count, _) = rows.engine.run(f"SELECT max(n) FROM ({others})"), odd[0]
-        if most and count >= 2 * most and re.fullmatch(r"[0-]+|-1", word):
+        others = f"SELECT {name}, count(*) AS n FROM {TABLE} WHERE NOT {is_word} GROUP BY ALL"
+        [(most, counts_up)] = rows.engine.run(f"SELECT max(n), bool_or({name} = '1') FROM ({others})")
+        word, count, _ = odd[0]
+        if re.fullmatch(r"[0-]+", word) and count >= 2 * (most if counts_up else 1):
             words.append(word)
         elif most and count > most and name == "backer_id" and word != "0":
             raise InvalidError(
@@ -106,10 +107,15 @@ def _take_currencies(rows: Rows) -> None:
         signed = f"TRY_CAST({name} AS DOUBLE) IS NULL AND regexp_matches({name}, '\\d') AND {sign} <> ''"
         signs = [found for (found,) in rows.engine.run(f"SELECT DISTINCT {sign} FROM {TABLE} WHERE {signed}")]
         for found in signs:
-            code = SHARED_SIGNS.get(found, found)[:3] if len(signs) > 1 else found
-            rows.set(
-                "currency", f"coalesce(currency, {literal(code)})", f"{signed} AND {sign} = {literal(found)}"
-            )
+            code = literal(SHARED_SIGNS.get(found, found)[:3] if len(signs) > 1 else found)
+            theirs, cause = f"{signed} AND {sign} = {literal(found)}", f"{name} is in {found}, unlike its row"
+            rows.set("currency", f"coalesce(currency, {code})", theirs)
+            if (meant := SIGNS.get(found, found)) in CURRENCIES:
+                rows.set(
+                    "problem",
+                    literal(cause),
+                    f"{theirs} AND upper(currency) NOT IN (upper({code}), '{meant}')",
+                )
 
 
 def apply_refunds(rows: Rows, parsers: Mapping[str, Parser]) -> None:

@@ -1,7 +1,9 @@
 """Loading files. All are read and understood first, so one that cannot be leaves the database untouched."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -9,7 +11,7 @@ from pathlib import Path
 from app.domain.errors import InvalidError, NotFoundError
 from app.domain.rows import Outcome
 from app.importer import placeholders
-from app.importer.detection import UnknownKindError, named_kinds
+from app.importer.detection import UnknownKindError, is_plain, named_kinds
 from app.importer.kinds import KINDS
 from app.importer.loading import prepare
 from app.importer.mapping import field_of
@@ -32,6 +34,7 @@ from app.store.sql.privacy import REJECTS_NAME
 
 __all__ = ["FileSummary", "ImportOptions", "ImportSummary", "import_paths", "undo_import"]
 
+GC_OBJECTS = 200_000  # between collections, each of which walks a batch's rows and finds no cycle
 REJECTS_SHOWN = 10
 UNDO_ROWS = 10_000  # in a transaction
 IDS_COMPARED = 1_000  # of each file, with the stored pledges
@@ -81,7 +84,9 @@ def import_paths(
     """Load files, and the data files in folders. Running it again, as after a kill, is always safe."""
     found = _files_in(paths)
     _check_options(options, found)
-    with open_engine() as engine:
+    with open_engine() as engine, ExitStack() as exits:
+        exits.callback(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(GC_OBJECTS)
         run = _Import(deployment, engine, Rejects(engine), options, progress, deployment.now())
         files, totals = run.read(found), Totals(deployment.now(), deployment.read(placeholders.currencies))
         outcomes = run.load(files, totals)
@@ -157,7 +162,9 @@ class _Import:
     def read(self, found: dict[Path, bool]) -> list[Staged]:
         stager, options = Stager(self.engine, self.rejects, self.deployment.database.is_sqlite), self.options
         inputs = [Input(path, sheet) for path in found for sheet in sheets_of(path)]
-        named = {(one.file.parent, kinds[0]) for one in inputs if (kinds := named_kinds(one))}
+        named = {
+            (one.file.parent, kinds[0]) for one in filter(is_plain, inputs) if (kinds := named_kinds(one))
+        }
         files, skipped, decided = [], [], {one.path.name: FileOptions(SKIP) for one in inputs}
         for number, origin in enumerate(inputs):
             self.progress(f"reading {origin.path.name}", number / len(inputs))

@@ -5,6 +5,7 @@ import unicodedata
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, timezone, tzinfo
 from decimal import Decimal
+from zoneinfo import ZoneInfo
 
 from app.domain.values import to_datetime
 from app.importer.values import Readings
@@ -29,6 +30,8 @@ _MOMENT = re.compile(
     r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [a-z]{3,5}| ?[(\[].*[)\]])?)?"
     r"(?P<year> \d{4})?)?"
 )
+_WITH_REGION = re.compile(r"(.*:\d\d(?: ?[AaPp][Mm])?) ([A-Z][a-z]+/[\w/]+)")
+_COMPACT = re.compile(r"^(\d{4})(\d\d)(\d\d)t(\d\d)(\d\d)")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.] ?(\d\d?)[-/.] ?(\d\d?)\.?")
 # 24-01-31 could start with its year, so dashes need all four digits.
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|(?<!-)\d\d)")
@@ -45,7 +48,11 @@ def plain_time(zone: tzinfo) -> str:
 
 
 def time_readings(text: str, zone: tzinfo) -> Readings:
+    if named := _WITH_REGION.fullmatch(text):
+        with suppress(KeyError, ValueError, OSError):
+            text, zone = named[1], ZoneInfo(named[2])
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
+    text = _COMPACT.sub(r"\1-\2-\3t\4:\5:", text) if "t" in text[8:9] else text
     readings: Readings = {}
     with suppress(ValueError, OverflowError, KeyError):
         if _NUMBER.fullmatch(text):

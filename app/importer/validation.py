@@ -53,6 +53,13 @@ def _check_column(
     """The values, and the cause of each bad one by index."""
     if parse is None and kind.forms[field] in (Form.ID, Form.TIME):
         with suppress(ValidationError):
+            if field in (
+                "project_id",
+                "group_id",
+                "reward_id",
+            ):  # they repeat, and valid ones stay as they are
+                _rule(kind, field, listed=True).validate_python(list(set(texts)))
+                return texts, {}
             return _rule(kind, field, listed=True).validate_python(texts), {}
     values, causes = {}, {}
     for text in set(texts):
@@ -114,21 +121,19 @@ def settle_signs(columns: Columns, currencies: Mapping[str, str | None]) -> None
 def derive_ids(columns: Columns) -> None:
     """For pledges that have none. Equal rows are separate gifts, unless dated ones show a change of state."""
     content = itemgetter("project_id", "backer_id", "group_id", "amount", "reward_id", "created_at")
-    ids, seen = columns["id"], dict[Any, int]()
-    for index, derived in enumerate(map(derive_pledge_id, *content(columns))):
-        if ids[index] is None:
-            key = (derived, columns["state"][index]) if columns["updated_at"][index] else derived
-            seen[key] = count = seen.get(key, 0) + 1
-            ids[index] = derived if count == 1 else f"{derived}-{count}"
+    ids, seen = list(map(derive_pledge_id, *content(columns))), Counter[Any]()
+    for index, derived in enumerate(ids if len(set(ids)) < len(ids) else ()):
+        key = columns["id"][index], derived, columns["updated_at"][index] and columns["state"][index]
+        seen[key] += 1
+        ids[index] = derived if seen[key] == 1 else f"{derived}-{seen[key]}"
+    columns["id"] = [own or derived for own, derived in zip(columns["id"], ids, strict=True)]
 
 
 def latest_only(kind: Kind, columns: Columns) -> tuple[Columns, Counter[Outcome]]:
     """Each record's row with the greatest `updated_at`, or else the last; and the others' outcomes."""
-    keys = (
-        list(zip(columns["project_id"], columns["id"], strict=True))
-        if kind.name == "rewards"
-        else columns.get("id", [])
-    )
+    keys = columns.get("id", [])
+    if kind.name == "rewards":
+        keys = list(zip(columns["project_id"], keys, strict=True))
     if not kind.record or len(set(keys)) == len(keys):
         return columns, Counter()
     rows, times = list(zip(*columns.values(), strict=True)), columns["updated_at"]

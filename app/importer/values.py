@@ -21,25 +21,29 @@ UNITS = {"cents": "0.01", "cent": "0.01", "pence": "0.01", "minor": "0.01", "tho
 SHARED_SIGNS = {"$": "USD CAD AUD NZD MXN SGD HKD ARS CLP COP", "¥": "JPY CNY", "KR": "SEK NOK DKK ISK"}
 SIGNS = {"€": "EUR", "£": "GBP", "US$": "USD", "CA$": "CAD", "C$": "CAD", "AU$": "AUD", "A$": "AUD"}
 SIGNS |= {"NZ$": "NZD", "MX$": "MXN", "HK$": "HKD", "R$": "BRL", "₹": "INR", "zł": "PLN", "Fr": "CHF"}
-CURRENCIES = {*SIGNS.values(), *" ".join(SHARED_SIGNS.values()).split(), "KRW", "CZK", "HUF", "ZAR", "ILS"}
+SIGNS |= {"₩": "KRW", "₽": "RUB", "₺": "TRY", "₪": "ILS", "₫": "VND", "฿": "THB", "₦": "NGN", "Kč": "CZK"}
+CURRENCIES = {*SIGNS.values(), *" ".join(SHARED_SIGNS.values()).split(), "HUF", "ZAR", "PHP", "UAH"}
 
 _CURRENCY = re.compile(rf"^(?:{CURRENCY_SIGN})\s*|\s*(?:{CURRENCY_SIGN})$")
 _PLAIN = re.compile(r"\d+(\.\d+)?")
 STATES = {
     "projects": {
-        "draft": "started submitted pending upcoming prelaunch in_review unpublished",
+        "draft": "started submitted pending upcoming prelaunch in_review under_review "
+        "coming_soon unpublished",
         "live": "online active open running ongoing fundraising funding in_progress published launched",
-        "successful": "success succeeded funded completed complete paid paid_out goal_reached goal_met",
+        "successful": "success succeeded funded completed complete paid paid_out "
+        "goal_reached goal_met overfunded",
         "failed": "unsuccessful unfunded not_funded expired failure fail refunded goal_not_met",
-        "canceled": "cancelled withdrawn deleted removed rejected",
+        "canceled": "cancelled withdrawn deleted removed rejected terminated",
         "suspended": "paused purged banned on_hold frozen closed ended finished archived inactive",
     },
     "pledges": {
         "active": "collected paid confirmed completed succeeded successful success captured pledged "
-        "authorized authorised pending complete settled approved processing partially_refunded",
+        "authorized authorised pending complete settled approved processing partially_refunded "
+        "received charged on_hold",
         "canceled": "cancelled dropped withdrawn void voided failed errored declined abandoned expired "
-        "failure rejected deleted revoked unpaid denied error",
-        "refunded": "refund chargeback charged_back reversed disputed",
+        "failure rejected deleted revoked unpaid not_paid uncollected incomplete denied error timed_out",
+        "refunded": "refund chargeback charged_back reversed disputed returned",
     },
     "interactions": {
         "view": "viewed views pageview visit visited detail_view view_item",
@@ -50,7 +54,7 @@ STATES = {
         "impression": "impressions shown displayed",
     },
 }
-_STATE_FILLERS = {"fully", "project", "campaign", "payment", "pledge", "donation", "order", "page"}
+_STATE_FILLERS = {"fully", "full", "project", "campaign", "payment", "pledge", "donation", "order", "page"}
 
 
 @lru_cache(10_000)

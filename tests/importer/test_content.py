@@ -41,7 +41,7 @@ ATTRIBUTES = {"adult": False, "zip": "007", "weight": 1.5, "ships": ["FR", "DE"]
         ("projects.tsv", f"id\tattributes\n1\t{json.dumps(ATTRIBUTES)}\n", {}),
         (
             "projects.tsv",
-            "id\tattributes\tattributes.adult\tattributes.zip\tattributes.ships\tattributes.none\n"
+            "id\tattributes\tAttributes.adult\tattributes.zip\tattributes.ships\tattributes.none\n"
             '1\t{"weight": 1.5}\tFALSE\t007\t["FR","DE"]\t\n',
             {},
         ),

@@ -79,6 +79,8 @@ def test_names_and_values_together_settle_a_field(importer, name, text, field, v
         ("Date (Europe/Paris)", "2026-03-02 18:30", {}, "17:30"),
         ("Date (GMT-3)", "2026-03-02 18:30", {}, "21:30"),
         ("Date (PT)", "2026-03-02 08:30", {"units": {"created_at": "America/Los_Angeles"}}, "16:30"),
+        ("date", "2026-03-02 08:30 Asia/Tehran", {}, "05:00"),
+        ("date", "20260302T083000Z", {}, "08:30"),
         ("date", "2026-03-02 08:30 EST", {}, "13:30"),
         ("date", "2026-03-02 08:30 IST", {"timezone": "Asia/Kolkata"}, "03:00"),
         ("date", "Mon Mar 02 08:30:00 +0200 2026", {}, "06:30"),
@@ -130,6 +132,17 @@ def test_a_time_keeps_its_clock_and_its_zone(importer, header, cell, options, ti
             "--set currency",
             {"constants": {"currency": "USD"}},
         ),
+        ("projects", table("title,city,state", "a,Ulm,aktiv"), "'state'", {"columns": {"state": ""}}),
+        (
+            "pledges",
+            pledges("amount,status,amount_refunded", "9,paid,9"),
+            "amount_refunded",
+            {"columns": {"state": "status"}},
+        ),
+        ("pledges", pledges("type", "payout"), "'type'", {"columns": {"state": ""}}),
+        ("pledges", pledges("amount,unit", "9,cents"), "--unit amount=", {"units": {"amount": "cents"}}),
+        ("pledges", pledges("date,tz", "2026-01-01 10:00,CET"), "--unit", {"units": {"created_at": "CET"}}),
+        ("pledges", pledges("backer_id", ""), "could each be backer_id", {"columns": {"backer_id": "donor"}}),
         ("pledges", pledges("Montant", "25"), "amount=Montant", {"columns": {"amount": "Montant"}}),
         ("pledges", pledges("Gross,Net", "25,24"), "amount=Gross", {"columns": {"amount": "Gross"}}),
         ("pledges", pledges("shipping_status", "failed"), "'shipping_status'", {"columns": {"state": ""}}),
@@ -193,11 +206,10 @@ def test_a_time_keeps_its_clock_and_its_zone(importer, header, cell, options, ti
     ],
 )
 def test_a_doubt_stops_the_import_and_its_option_settles_it(importer, name, text, message, options):
-    files = importer.save("backers.csv", "id,city\nb,Oslo\n"), importer.save(f"{name}.csv", text)
     with pytest.raises(InvalidError, match=message):
-        importer.run(*files)
-    assert not any(map(importer.rows, ("backers", "projects", "pledges")))
-    summary = importer.run(files[1], **options)
+        importer.load(f"{name}.csv", text)
+    assert importer.rows("projects") == importer.rows("pledges") == []
+    summary = importer.load(f"{name}.csv", text, **options)
     assert summary.files[0].new and not summary.rejected
 
 
@@ -214,6 +226,7 @@ def test_a_platforms_other_tables_are_skipped(importer):
         "campaigns_translations.csv": "campaign_id,locale,title\n1,fr,Cerf-volant\n",
         "campaign_followers.csv": "campaign_id,user_id,created_at\n1,u,2026-01-01\n",
         "project_members.csv": "project_id,user_id,role\n1,u,editor\n",
+        "saved_projects.csv": "user_id,project_id\nu,1\n",
         "payouts.csv": "id,campaign_id,user_id,amount\n1,1,owner,500\n",
         "payment_methods.csv": "id,user_id,brand\n1,u,visa\n",
         "user_addresses.csv": "id,user_id,city\n1,u,Oslo\n",
@@ -227,6 +240,18 @@ def test_a_platforms_other_tables_are_skipped(importer):
     summary = importer.run(importer.folder / "site")
     assert [file.path.name for file in summary.files] == ["campaigns.csv", "donations.csv"]
     assert all(any(name in note for note in summary.notes) for name in others)
+
+
+def test_a_narrower_file_beside_the_plain_one_is_a_doubt(importer):
+    importer.save("twice/campaigns.csv", "id,title,status\n1,Kite,suspended\n")
+    importer.save("twice/campaigns_old.csv", "id,title,status\n1,Kite,live\n")
+    with pytest.raises(InvalidError, match=r"campaigns_old\.csv: another file"):
+        importer.run(importer.folder / "twice")
+
+
+def test_an_amount_in_another_currency_than_its_row_is_rejected(importer):
+    summary = importer.load("pledges.csv", pledges("amount,currency", "5000 JPY,USD", "€5,eur", "$5,CAD"))
+    assert list(causes(summary)) == [2]
 
 
 def test_ids_that_restart_in_each_campaigns_report(importer):
@@ -243,7 +268,7 @@ def test_ids_that_restart_in_each_campaigns_report(importer):
     ("cells", "options", "backers"),
     [
         (["Anonymous Donor", "(guest)", "-", "Anónimo", "Ann", "Anona"], {}, [None] * 4 + ["Ann", "Anona"]),
-        (["0", "0", "0", "12"], {}, [None, None, None, "12"]),
+        (["0", "0", "12", "12"], {}, [None, None, "12", "12"]),
         (["0", "1", "0", "1"], {}, ["0", "1", "0", "1"]),
         (["user 99", "guest"], {"anonymous": ("User 99",)}, [None, None]),
         (["guest"], {"anonymous": ("",)}, ["guest"]),

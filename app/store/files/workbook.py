@@ -1,7 +1,7 @@
 """The sheets of an Excel or OpenDocument workbook, as lines of CSV."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -19,7 +19,7 @@ def _opened(path: Path) -> Iterator[CalamineWorkbook]:
         with CalamineWorkbook.from_path(path) as workbook:
             yield workbook
     except CalamineError as error:
-        raise InvalidError(f"{path}: it cannot be read as a workbook: {error}") from None
+        raise InvalidError(f"it cannot be read as a workbook: {error}") from None
 
 
 def _visible(workbook: CalamineWorkbook) -> list[str]:
@@ -39,7 +39,7 @@ def _filled(workbook: CalamineWorkbook) -> list[str]:
 def sheets_of(path: Path) -> Sequence[str | None]:
     """Those that are visible and not empty. A file that holds one table has the one sheet None."""
     if path.suffix.lower() in WORKBOOKS:
-        with _opened(path) as workbook:
+        with suppress(InvalidError), _opened(path) as workbook:  # reading it will give the cause
             if len(names := _filled(workbook)) > 1:
                 return names
     return [None]

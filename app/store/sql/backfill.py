@@ -23,6 +23,7 @@ SLACK, DAY = 5 * _MINUTE, 24 * 60 * _MINUTE
 ZONE_STEP = 15 * _MINUTE  # every zone's midnight is a multiple of this
 _DIGITS = len(derive_pledge_id("", None, None, None, None, None))
 
+_CREATED_AT = PledgeRow._fields.index("created_at")
 _pledge = tables.pledges.c
 
 
@@ -90,16 +91,18 @@ def twins_of(write: Write, rows: Sequence[Row]) -> Twins:
     )
     if write.arrival.is_dump or not (is_file or backfilled_at):
         return Twins({}, 0)
-    pledges = list(map(PledgeRow._make, rows))
     if not is_file:  # a pledge made since the last such file is not in it
-        pledges = [new for new in pledges if new.created_at and new.created_at <= (backfilled_at or 0)]
-    asked = {new.id: new for new in pledges if (is_file if is_derived(new) else backfilled_at)}
-    for key in (
-        connection.scalars(select(_pledge.id).where(among(connection, _pledge.id, asked))) if asked else ()
-    ):
-        del asked[key]
-    by_content, stored, doubtful = _candidates(write, list(asked.values())), {}, 0
-    for new in asked.values():
+        rows = [row for row in rows if row[_CREATED_AT] and row[_CREATED_AT] <= backfilled_at]
+    given = {row[0]: row for row in rows if backfilled_at or len(row[0]) >= _DIGITS}
+    known = (
+        connection.scalars(select(_pledge.id).where(among(connection, _pledge.id, given))) if given else ()
+    )
+    for key in known:
+        del given[key]
+    fresh = map(PledgeRow._make, given.values())
+    asked = [new for new in fresh if (is_file if is_derived(new) else backfilled_at)]
+    by_content, stored, doubtful = _candidates(write, asked), {}, 0
+    for new in asked:
         if not (alike := by_content.get(_content(new))):
             continue
         derived = is_derived(new)

@@ -54,16 +54,9 @@ def _entries_of(write: Write, table: Table, ids: Collection[str]) -> tuple[Any, 
 
 
 def _add(write: Write, table: Table, rows: Sequence[Any]) -> None:
-    person = _PERSON.get(table.name)
-    entries = [
-        (
-            table.name,
-            row[0],
-            person and row._mapping[person],
-            orjson.dumps(row._asdict(), option=orjson.OPT_NON_STR_KEYS).decode(),
-        )
-        for row in rows
-    ]
+    names, person = [str(column.name) for column in table.c], _PERSON.get(table.name, "")
+    versions = (dict(zip(names, row, strict=True)) for row in rows)
+    entries = [(table.name, one[names[0]], one.get(person), orjson.dumps(one).decode()) for one in versions]
     insert_rows(write.connection, tables.import_journal, entries)
 
 
