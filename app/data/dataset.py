@@ -161,13 +161,19 @@ class Edges:
     def of(cls, owner_rows: Rows, project_rows: Rows, times: Doubles, owners: int) -> "Edges":
         """Group pledges by owner, leaving out those whose owner is UNKNOWN."""
         known = owner_rows >= 0
-        pairs = owner_rows[known].astype(np.int64) << 32 | project_rows[known]
-        order = np.argsort(pairs)
-        pairs = pairs[order]
-        firsts = np.flatnonzero(np.diff(pairs, prepend=-1))
-        latest = np.fmax.reduceat(times[known][order], firsts)
-        distinct = pairs[firsts]
-        return cls(offsets_of(distinct >> 32, owners), (distinct & 0xFFFFFFFF).astype(np.int32), latest)
+        first = len(known) - np.count_nonzero(known)
+        # Pledges read from SQL are in this order, after those with no backer, so they need no copy or sort.
+        order: Any = slice(first, None) if known[first:].all() else known
+        owner_rows, project_rows, times = owner_rows[order], project_rows[order], times[order]
+        goes_back = (owner_rows[1:] == owner_rows[:-1]) & (project_rows[1:] < project_rows[:-1])
+        if goes_back.any() or (owner_rows[1:] < owner_rows[:-1]).any():
+            order = np.argsort(owner_rows.astype(np.int64) << 32 | project_rows)
+            owner_rows, project_rows, times = owner_rows[order], project_rows[order], times[order]
+        is_new = np.ones(len(times), bool)
+        is_new[1:] = (owner_rows[1:] != owner_rows[:-1]) | (project_rows[1:] != project_rows[:-1])
+        indptr, repeats = offsets_of(owner_rows[is_new], owners), np.flatnonzero(~is_new)
+        np.fmax.at(latest := times[is_new], repeats - np.arange(1, len(repeats) + 1), times[repeats])
+        return cls(indptr, project_rows[is_new].astype(np.int32, copy=False), latest)
 
     def __len__(self) -> int:
         return len(self.indptr) - 1
