@@ -12,7 +12,9 @@ from app.models.crowdrec.model import TopicModel, TopicParams, fit_topics
 from app.models.forecast.model import ForecastModel
 from app.models.personalrank.scorer import PersonalRank
 from app.models.personalrank.walk import WalkMatrix, fit_walk
-from app.models.ranker.model import Ranker, fit_groups, fit_ranker
+from app.models.ranker.fitted import fit_features
+from app.models.ranker.model import Ranker, fit_group_matrices, fit_groups, fit_ranker
+from app.models.relearning import LearnedFrom
 from app.models.scorer import Explainer
 from app.models.trending import Trending
 from app.numerics.arrays import Rows
@@ -59,6 +61,7 @@ class Models:
     validation: dict[str, Any]
     audience: AudienceModel = field(default_factory=AudienceModel)
     forecast: ForecastModel = field(default_factory=ForecastModel)
+    learned_from: LearnedFrom | None = None  # of the ranker's and the audience's weights
 
     def bind(self, candidates: Candidates) -> Scorers:
         return Scorers(candidates, self.ranker, self.walk, self.topics)
@@ -74,18 +77,33 @@ def fit_models(
     params: ModelParams,
     *,
     previous: tuple[Models, RowMaps] | None = None,
+    state: LearnedFrom | None = None,
     runner: Runner | None = None,
     progress: Progress = silent,
 ) -> Models:
+    """The weights of `previous` are kept if what they were learned from stands for the present `state`."""
+    kept = previous[0] if previous else None
+    kept = kept if kept and kept.learned_from and state and kept.learned_from.stands_for(state) else None
     earlier, columns = (previous[0].topics, previous[1]) if previous else None, candidates.project_rows
     solve = partial(fit_walk, dataset.backed, len(dataset.projects), columns, params.damping, runner=runner)
     # The walk keeps every core busy while the others are in their serial parts.
     with in_background(solve, progress) as walk:
-        ranker, validation = fit_ranker(dataset, candidates, params.damping, params.seed, progress=progress)
+        if kept:
+            progress("ranker", 0.0)
+            ranker = Ranker(fit_features(dataset, candidates), kept.ranker.weights, kept.ranker.half_life)
+        else:
+            ranker, validation = fit_ranker(
+                dataset, candidates, params.damping, params.seed, progress=progress
+            )
         candidates, threads = candidates.with_half_life(ranker.half_life), usable_cores()
         topics = fit_topics(
             dataset, candidates, params.topics, previous=earlier, threads=threads, progress=progress
         )
+        if kept:
+            ranker = replace(ranker, groups=fit_group_matrices(dataset, columns, params.damping, runner))
+            return Models(
+                topics, walk(), ranker, kept.validation, kept.audience, learned_from=kept.learned_from
+            )
         audience = fit_audience(dataset, candidates.now, params.seed, ranker.fitted.text.index)
         ranker, of_groups = fit_groups(
             ranker,
@@ -97,7 +115,7 @@ def fit_models(
             runner=runner,
             progress=progress,
         )
-        return Models(topics, walk(), ranker, validation | of_groups, audience)
+        return Models(topics, walk(), ranker, validation | of_groups, audience, learned_from=state)
 
 
 def unfitted(candidates: Candidates) -> Scorers:

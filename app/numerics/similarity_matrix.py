@@ -7,8 +7,15 @@ import numpy as np
 from app.numerics.arrays import Floats, Rows, kernel
 from app.numerics.intrinsics import prefetch
 
-MAX_MATRIX_BYTES = 1 << 30
+DENSE_BYTES, MOST_BYTES = 32 << 20, 256 << 20
+MOST_KEPT, LEAST_KEPT, KEPT_PER_EDGE = 256, 16, 20
 PREFETCH_ROWS, PREFETCH_ENTRIES = 8, 256
+
+
+def matrix_bytes(projects: int, edges: int, most_kept: int = MOST_KEPT) -> int:
+    """The budget of a matrix fitted to a graph. Once it is large, it follows the edges and not the width."""
+    wanted = min(8 * KEPT_PER_EDGE * edges, 8 * most_kept * projects, MOST_BYTES)
+    return max(wanted, 8 * LEAST_KEPT * projects, DENSE_BYTES)
 
 
 @kernel()
@@ -62,23 +69,28 @@ def _column(values: Floats, indices: Rows, index: int) -> Floats:
 
 
 @kernel()
-def _keep_largest(values: Floats, indices: Rows, first: int, block: Floats) -> None:
-    """Merge a block of columns into the top k of each row, which is a min-heap."""
-    kept = values.shape[1]
-    for row in range(len(block)):
-        heap, columns = values[row], indices[row]
+def _keep_largest(
+    values: Floats, indices: Rows, least: Floats, rows: Rows, columns: Rows, block: Floats
+) -> None:
+    """Merge a block into the top k of its rows, each a min-heap. `least` holds the heaps' tops together.
+
+    `columns` has the block's shape, or is one row for all of it.
+    """
+    kept, step = values.shape[1], int(len(columns) > 1)
+    for line, row in enumerate(rows):
         for offset in range(block.shape[1]):
-            value, at = block[row, offset], 0
-            if value <= heap[0]:
+            value, at = block[line, offset], 0
+            if value <= least[row]:
                 continue
             while 2 * at + 1 < kept:
                 child = 2 * at + 1
-                child += child + 1 < kept and heap[child + 1] < heap[child]
-                if value <= heap[child]:
+                child += child + 1 < kept and values[row, child + 1] < values[row, child]
+                if value <= values[row, child]:
                     break
-                heap[at], columns[at] = heap[child], columns[child]
+                values[row, at], indices[row, at] = values[row, child], indices[row, child]
                 at = child
-            heap[at], columns[at] = value, first + offset
+            values[row, at], indices[row, at] = value, columns[line * step, offset]
+            least[row] = values[row, 0]
 
 
 @dataclass(frozen=True)
@@ -90,7 +102,7 @@ class SimilarityMatrix:
     width: int
 
     @staticmethod
-    def zeros(projects: int = 0, width: int = 0, max_bytes: int = MAX_MATRIX_BYTES) -> "SimilarityMatrix":
+    def zeros(projects: int = 0, width: int = 0, max_bytes: int = DENSE_BYTES) -> "SimilarityMatrix":
         """Dense if that fits `max_bytes`, else pruned to as many entries per row as fit."""
         if projects * width * 4 <= max_bytes:
             values = np.zeros((projects, width), np.float32)
@@ -99,13 +111,6 @@ class SimilarityMatrix:
         # Zeros pad a short row. Their indices differ, because additions to one address are serialised.
         indices = np.tile(np.arange(kept, dtype=np.int32), (projects, 1))
         return SimilarityMatrix(np.zeros((projects, kept), np.float32), indices, width)
-
-    def fill_columns(self, first: int, block: Floats) -> None:
-        """While fitting: store a block of non-negative columns, starting at column `first`."""
-        if len(self.indices):
-            _keep_largest(self.values, self.indices, first, block)
-        else:
-            self.values[:, first : first + block.shape[1]] = block
 
     def add_rows(self, project_rows: Rows, weights: Floats, scores: Floats) -> None:
         """Add the weighted rows to `scores`, a float32 array over the current candidates."""
@@ -134,3 +139,26 @@ class SimilarityMatrix:
             add_row(self.values, self.indices, project_rows[at], 1.0, dense)
             block[at, fitted] = dense[indices[fitted]]
         return block
+
+
+class MatrixWriter:
+    """Fills a matrix of zeros with values that are not negative. Each entry is given at most once."""
+
+    def __init__(self, matrix: SimilarityMatrix) -> None:
+        self._matrix, self._least = matrix, np.zeros(len(matrix.values), np.float32)
+
+    def put_block(self, columns: Rows, block: Floats, rows: Rows | None = None) -> None:
+        """`columns` ascend, and with no `rows` the block has them all."""
+        values, indices = self._matrix.values, self._matrix.indices
+        if len(indices):
+            rows = np.arange(len(values), dtype=np.int32) if rows is None else rows
+            _keep_largest(values, indices, self._least, rows, columns[None], block)
+        elif rows is None and columns[-1] - columns[0] < len(columns):
+            values[:, columns[0] : columns[-1] + 1] = block
+        else:
+            values[slice(None) if rows is None else rows[:, None], columns] = block
+
+    def put_entries(self, rows: Rows, columns: Rows, entries: Floats) -> None:
+        """Of a pruned matrix."""
+        columns, block = columns.reshape(-1, 1), entries.reshape(-1, 1)
+        _keep_largest(self._matrix.values, self._matrix.indices, self._least, rows, columns, block)

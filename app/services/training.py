@@ -14,8 +14,10 @@ from app.domain.values import CLOCK_SKEW
 from app.models.crowdrec.labels import labels_of
 from app.models.crowdrec.model import TopicModel
 from app.models.forecast.fitting import fit_forecast
+from app.models.personalrank.error import walk_error
 from app.models.quality_gate import REMEDY, regression
 from app.models.registry import Models, fit_models
+from app.models.relearning import LearnedFrom
 from app.models.snapshot import Snapshot, candidate_rows
 from app.numerics.arrays import Rows
 from app.numerics.parallel import Progress, silent
@@ -121,16 +123,19 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     extract, stored, columns, now = _read(deployment)
     previous = (active.models, active.rows_in(extract.names)) if active and active.models else None
     candidates = candidates_of(extract.dataset, columns, now, params.status)
-    learnable = extract.learnable()
+    # First, while no other model takes memory: it needs a few copies of the pledges.
+    forecast, learnable = fit_forecast(extract.funding(), now), extract.learnable()
+    state = LearnedFrom.of(learnable, candidates, extract.head.pledge_writes, params, extract.left_out())
     models = fit_models(
         learnable,
         candidates,
         params,
         previous=previous,
+        state=state,
         runner=deployment.runner(),
         progress=progress,
     )
-    models = replace(models, forecast=fit_forecast(extract.funding(), now))
+    models = replace(models, forecast=forecast)
     refusal = regression(models, learnable, extract.names, active, _refused_snapshot(deployment))
 
     progress("writing the snapshot", 0.0)
@@ -144,6 +149,8 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
         "open_projects": int(candidates.is_open.sum()),
         "damping": params.damping,
         "warm_start": models.topics.is_warm,
+        "kept_weights": models.learned_from is not state,
+        "walk_error": walk_error(models.walk, learnable, columns),
         "seconds": round(time.perf_counter() - started, 2),
     }
     fitted_writes = head.pledge_writes - (len(stored.pledges) - len(extract.dataset.pledges))

@@ -3,6 +3,8 @@ import pytest
 
 from app.data.history import GroupQuery, Histories, History
 from app.data.splits import history_of
+from app.models.personalrank import push, walk
+from app.models.personalrank.error import walk_error
 from app.models.personalrank.scorer import PersonalRank
 from app.models.personalrank.walk import WalkSystem, fit_walk, sum_rows
 from app.numerics.parallel import Threads
@@ -85,6 +87,41 @@ def test_a_pruned_matrix_keeps_each_rows_largest_entries(dataset):
     assert np.array_equal(pruned.column(7), kept[:, 7])
     tops = (np.argsort(-scores[1:])[:, :10] for scores in (all_scores(scorer, dataset), direct(dataset, 0.8)))
     assert np.mean([np.isin(ours, best).mean() for ours, best in zip(*tops, strict=True)]) > 0.98
+
+
+@pytest.mark.parametrize("damping", [0.5, 0.8, 0.99])
+def test_pushed_entries_are_too_low_by_at_most_the_threshold(dataset, damping, monkeypatch):
+    monkeypatch.setattr(push, "LEAST_BUFFER", 200)  # so that it fills
+    system, columns = WalkSystem.of(dataset.backed, PROJECTS, damping), np.arange(PROJECTS, dtype=np.int32)
+    fields = system.indptr, system.project_rows, system.degree, system.diagonal
+    counts, found, values = push.push_columns(push.PushGraph.of(*fields, damping, 1e-3), columns)
+    errors = scorer_of(dataset, damping)[1].values.copy()
+    np.subtract.at(errors, (found, np.repeat(columns, counts)), values)
+    assert errors.min() > -1e-5 and 1e-4 < errors.max() < 1e-3
+
+
+def test_a_large_matrix_solves_the_most_backed_columns_and_states_its_error(dataset, monkeypatch):
+    columns, (exact_scorer, exact) = np.arange(PROJECTS, dtype=np.int32), scorer_of(dataset)
+    assert walk_error(exact, dataset, columns) is None
+    monkeypatch.setattr(walk, "EXACT_ENTRIES", 1_000)
+    monkeypatch.setattr(walk, "PUSHED", 50)
+    monkeypatch.setattr("app.models.personalrank.error.BACKERS", BACKERS)
+    (scorer, matrix), (_, other) = (
+        scorer_of(dataset, max_bytes=PROJECTS * 30 * 8, most_solved=10, runner=Threads(count))
+        for count in (1, 3)
+    )
+    assert np.array_equal(matrix.values, other.values) and np.array_equal(matrix.indices, other.indices)
+    kept = matrix.entries(columns, columns)
+    assert np.sort(kept)[:, -30:] == pytest.approx(np.sort(exact.values)[:, -30:], abs=walk.MOST_THRESHOLD)
+
+    ours, best = all_scores(scorer, dataset), all_scores(exact_scorer, dataset)
+    for scores in ours, best:
+        scores[dataset.pledges.backer_row, dataset.pledges.project_row] = 0
+    tops = [np.argsort(-scores[1:])[:, :20] for scores in (ours, best)]
+    found = np.mean([np.isin(*pair).mean() for pair in zip(*tops, strict=True)])
+    stated = walk_error(matrix, dataset, columns)
+    assert 0.85 < found < 1 and stated["top_20_found"] == pytest.approx(found, abs=0.02)
+    assert stated["largest_score_error"] == pytest.approx(np.abs(ours - best).max(), rel=0.1)
 
 
 @pytest.mark.parametrize("max_bytes", [1 << 30, 20_000])

@@ -77,7 +77,7 @@ def estimate(
     progress: Progress = silent,
 ) -> tuple[Estimates, list[float]]:
     """Run a chain from the tokens' state and leave its last one there. Also gives each sweep's likelihood."""
-    count, trace = params.topics_for(len(tokens)), []
+    count, trace = params.topics_for(len(tokens), len(sigma)), []
     project_topics, topic_tokens = np.zeros((len(sigma), count), np.float32), np.zeros(count)
     if len(tokens):
         chain, switches = Chain(tokens, gamma, sigma, params, count, threads), np.zeros(len(tokens), np.uint8)

@@ -129,7 +129,8 @@ def fit_topics(
     params = replace(params, tune=False)
     tokens, is_warm = tokens_of(dataset, params), False
     sweeps = min(max(DRAWS // max(len(tokens), 1), LEAST_SWEEPS), MOST_SWEEPS)
-    if previous and previous[0].params == params and params.topics_for(len(tokens)) == len(previous[0].lifts):
+    count = params.topics_for(len(tokens), len(dataset.projects))
+    if previous and previous[0].params == params and count == len(previous[0].lifts):
         carry_state(tokens, previous[0].tokens, previous[1])
         is_warm = bool(np.count_nonzero(tokens.topics < 0) < MOST_NEW * len(tokens))
         if not is_warm:  # topics made for much less data would hold the new tokens back

@@ -6,6 +6,7 @@ from app.domain.errors import InvalidError
 
 MOST_TOPICS = 10_000  # topics are stored as 16-bit integers
 TOKENS_PER_TOPIC = 100
+FREE_ENTRIES, ENTRIES_PER_TOKEN = 1 << 23, 16  # of the table of projects by topics
 # The least value of each setting that need not be above 0.
 LEAST = {"status_weight": -1, "daily_share": 0, "member_exponent": -1, "seed": 0, "user_priors": 0, "tune": 0}
 
@@ -45,9 +46,12 @@ class TopicParams:
             if getattr(self, name) > most:
                 raise InvalidError(f"{name} must be at most {most}, not {getattr(self, name)}")
 
-    def topics_for(self, tokens: int) -> int:
-        """K, halved until each topic has enough tokens. It changes rarely, as a change forces a cold fit."""
-        topics = self.topics
-        while topics > 3 and topics * TOKENS_PER_TOPIC > tokens:
+    def topics_for(self, tokens: int, projects: int) -> int:
+        """K, halved until each topic has enough tokens, and a large table by project is not nearly empty.
+
+        It changes rarely, as a change forces a cold fit.
+        """
+        topics, entries = self.topics, max(FREE_ENTRIES, ENTRIES_PER_TOKEN * tokens)
+        while topics > 3 and (topics * TOKENS_PER_TOPIC > tokens or topics * projects > entries):
             topics //= 2
         return topics

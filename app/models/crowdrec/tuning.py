@@ -84,7 +84,7 @@ class _Search:
         self._columns = [Columns.of(priors, candidates) for candidates, _ in validation.windows]
         self._tokens = tokens_of(validation.training, start)
         self._gamma = gamma_of_tokens(priors, validation.training, self._tokens, start)
-        self.best = self._fitted(replace(start, topics=start.topics_for(len(self._tokens))))
+        self.best = self._fitted(replace(start, topics=start.topics_for(len(self._tokens), len(sigma))))
         self.ndcgs = self._ndcgs(self.best)
 
     def _fitted(self, params: TopicParams) -> Fit:
@@ -106,7 +106,7 @@ class _Search:
 
     def _improves(self, name: str, value: Any) -> bool:
         params = replace(self.best.params, **{name: value})
-        if params.topics_for(len(self._tokens)) != params.topics:
+        if params.topics_for(len(self._tokens), len(self._sigma)) != params.topics:
             return False
         fit = self._fitted(params) if name in FIT_GRID else self.best._replace(params=params)
         gains = (ndcgs := self._ndcgs(fit)) - self.ndcgs

@@ -23,6 +23,7 @@ from app.numerics.arrays import UNKNOWN, Mask, Rows, inverse_index, offsets_of, 
 HELD_SHARE = 0.2
 WINDOWS = 12
 LEAST_CASES, MOST_CASES = 100, 800
+MOST_CANDIDATES = 8_192  # each trial scores them all for each case, so more are sampled
 PLEDGES_PER_CASE = 80  # small data gets fewer cases, and so a quicker search
 
 
@@ -81,18 +82,23 @@ def _held_at_random(dataset: Dataset, most: int, random: Generator) -> Mask:
     return np.asarray(by_members | (hidden[pledges.group_row] == pledges.project_row))
 
 
+def _some(project_rows: Rows, random: Generator) -> Rows:
+    if len(project_rows) > MOST_CANDIDATES:
+        project_rows = np.sort(random.choice(project_rows, MOST_CANDIDATES, replace=False))
+    return project_rows
+
+
 def _splits(dataset: Dataset, candidates: Candidates, most: int, random: Generator) -> list[Split]:
     times, projects = dataset.pledges.time, dataset.projects
     times = times[times <= candidates.now]
     if 2 * len(times) > len(dataset.pledges):
         moments = np.unique(np.quantile(times, np.linspace(1 - HELD_SHARE, 1, WINDOWS + 1))).tolist()
         if len(moments) > WINDOWS // 2:
-            rows = np.flatnonzero((projects.opens <= moments[-1]) & (projects.closes > moments[0])).astype(
-                np.int32
-            )
+            is_open = (projects.opens <= moments[-1]) & (projects.closes > moments[0])
+            rows = _some(np.flatnonzero(is_open).astype(np.int32), random)
             return [split_at(dataset, rows, *window, candidates.params) for window in pairwise(moments)]
-    held = _held_at_random(dataset, most, random)
-    return [split_off(dataset, candidates.project_rows, candidates.now, held, candidates.params)]
+    held, rows = _held_at_random(dataset, most, random), _some(candidates.project_rows, random)
+    return [split_off(dataset, rows, candidates.now, held, candidates.params)]
 
 
 def _case(split: Split, query: GroupQuery, later_rows: Rows, index_of: Rows) -> Iterator[Case]:

@@ -11,11 +11,16 @@ from numpy.typing import NDArray
 
 from app.data.dataset import Edges
 from app.data.history import Histories
+from app.models.personalrank.push import PushGraph, push_columns
 from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel, spans
 from app.numerics.intrinsics import BLOCK, aligned_zeros, alloca_row, prefetch, simd_axpy
 from app.numerics.parallel import Progress, Runner, Threads, silent
-from app.numerics.similarity_matrix import MAX_MATRIX_BYTES, SimilarityMatrix
+from app.numerics.similarity_matrix import MatrixWriter, SimilarityMatrix, matrix_bytes
 
+EXACT_ENTRIES = 1 << 26  # projects times candidates; the dense matrix then takes 268 MB
+MOST_SOLVED, PUSHED = 1_024, 256  # columns of a larger matrix that are solved, and that one shard pushes
+# The fewer of the edges the pushed columns hold, the further they are pushed for the same work.
+MOST_THRESHOLD, LEAST_THRESHOLD = 5e-4, 1e-4
 TOLERANCE = 1e-6  # of the residual, relative to the first
 PRUNED_TOLERANCE = 3e-4  # a pruned matrix needs only the order of its largest entries, not five digits
 MAX_ITERATIONS = 1_000
@@ -195,15 +200,40 @@ def fit_walk(
     *,
     runner: Runner | None = None,
     progress: Progress = silent,
-    max_bytes: int = MAX_MATRIX_BYTES,
+    max_bytes: int | None = None,
+    most_solved: int = MOST_SOLVED,
 ) -> WalkMatrix:
-    """Solve the columns of `column_rows`. Past `max_bytes`, each row keeps only its largest entries."""
-    width = len(column_rows)
+    """The columns of `column_rows`. Past `max_bytes`, each row keeps only its largest entries.
+
+    Solving a column takes passes over all the edges. Past `EXACT_ENTRIES`, only the `most_solved` with the
+    most backers are solved, as walks from anywhere end at those, and the others are pushed.
+    """
+    width, runner = len(column_rows), runner or Threads()
+    is_small = projects * width <= EXACT_ENTRIES
+    if max_bytes is None:
+        max_bytes = 4 * EXACT_ENTRIES if is_small else matrix_bytes(projects, len(edges.project_rows))
     matrix = SimilarityMatrix.zeros(projects, width, max_bytes)
     system = WalkSystem.of(edges, projects, damping, PRUNED_TOLERANCE if len(matrix.indices) else TOLERANCE)
-    starts = range(0, width, BLOCK)
-    blocks = (column_rows[first : first + BLOCK] for first in starts)
-    for first, block in zip(starts, (runner or Threads()).map(solve_columns, system, blocks), strict=True):
-        matrix.fill_columns(first, block)
-        progress("walk", (first + block.shape[1]) / width)
+    order = np.argsort(-system.degree[column_rows], kind="stable").astype(np.int32)
+    count = width if is_small or not len(matrix.indices) else most_solved
+    solved, pushed, writer = _parts(order[:count], BLOCK), _parts(order[count:], PUSHED), MatrixWriter(matrix)
+    blocks = runner.map(solve_columns, system, (column_rows[part] for part in solved))
+    for done, (part, block) in enumerate(zip(solved, blocks, strict=True), 1):
+        writer.put_block(part, block)
+        progress("walk", done / (len(solved) + len(pushed)))
+    if pushed:
+        share = system.degree[column_rows[order[count:]]].sum() / system.degree.sum()
+        threshold = max(MOST_THRESHOLD * float(share), LEAST_THRESHOLD)
+        graph = PushGraph.of(
+            system.indptr, system.project_rows, system.degree, system.diagonal, damping, threshold
+        )
+        found = runner.map(push_columns, graph, (column_rows[part] for part in pushed))
+        for done, (part, (counts, rows, values)) in enumerate(zip(pushed, found, strict=True), 1):
+            writer.put_entries(rows, np.repeat(part, counts), values)
+            progress("walk", (len(solved) + done) / (len(solved) + len(pushed)))
     return WalkMatrix(matrix.values, matrix.indices, width, damping)
+
+
+def _parts(indices: Rows, size: int) -> list[Rows]:
+    ascending = np.sort(indices)
+    return [ascending[first : first + size] for first in range(0, len(indices), size)]

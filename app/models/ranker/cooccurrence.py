@@ -17,21 +17,18 @@ from app.numerics.arrays import (
     spans,
     stable_order,
 )
-from app.numerics.similarity_matrix import SimilarityMatrix
+from app.numerics.similarity_matrix import SimilarityMatrix, matrix_bytes
 
 RECENT_SHARE = 0.3  # an edge's half-life is the age of the oldest among this share of the latest
 LEAST_HALF_LIFE = 7 * DAY  # the latest visits already cover less
 SPREAD = (
     2 / 3
 )  # an owner of n projects gives each 1 / n^SPREAD: less than the plain walk discounts heavy backers
-KEPT = 256  # entries in a row of the ranker's own matrices, once they are too large to be dense
-DENSE_BYTES = 32 << 20
+GROUP_KEPT = 64  # at most, in a row of the large matrices that only groups read
+WIDEST_SCAN = 8_192  # candidates; among more, a row looks only at those that it reached
+MOST_PAIRS = 100_000_000  # an owner with more, such as an id that all guests share, links nothing
 INFINITY_BITS, TIED_BITS = 0x7F800000, 1 << 16  # counts within 1% of each other are tied for the last places
 LARGEST_LINKING_GROUP = 100  # members; sharing a larger group says little about two people
-
-
-def matrix_bytes(projects: int) -> int:
-    return max(DENSE_BYTES, projects * KEPT * 8)
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,7 @@ class Cooccurrence(SimilarityMatrix):
 
 
 @kernel()
-def _store_largest(counts: Floats, values: Floats, indices: Rows) -> None:
+def _store_largest(counts: Floats, columns: Rows, values: Floats, indices: Rows) -> None:
     """Fill one row of a pruned matrix, finding the least count that is kept by bisection."""
     bits, room = counts.view(np.int32), len(values)  # floats that are not negative order as their bits do
     # Too many pass `low`, and not too many pass `high`. Most rows end at the first try, where both are 0.
@@ -57,7 +54,7 @@ def _store_largest(counts: Floats, values: Floats, indices: Rows) -> None:
     for least, most in (high, INFINITY_BITS), (low, high):
         for index in range(len(bits) if least < most else 0):
             if least < bits[index] <= most and kept < room:
-                values[kept], indices[kept] = counts[index], index
+                values[kept], indices[kept] = counts[index], columns[index]
                 kept += 1
 
 
@@ -66,30 +63,41 @@ def _count_pairs(
     by_project: tuple[Offsets, Rows],
     picks: tuple[Offsets, Rows, Floats],
     own: Rows,
+    is_wide: bool,
     values: Floats,
     indices: Rows,
     sums: Doubles,
 ) -> None:
     """`by_project` lists the owners of each project, and `picks` the weighted candidates of each owner."""
     (owner_indptr, owners), (pick_indptr, picked, weights) = by_project, picks
-    counts = np.zeros(len(sums), np.float32)
+    width = len(sums)
+    counts, found = np.zeros(width, np.float32), np.empty(width, np.float32)
+    reached = np.empty(width + 1, np.int32)
+    for index in range(width):
+        reached[index] = index
     for row in range(len(values)):
         if owner_indptr[row] == owner_indptr[row + 1]:
             continue
+        size = 0 if is_wide else width
         for owner in owners[owner_indptr[row] : owner_indptr[row + 1]]:
             for pick in range(pick_indptr[owner], pick_indptr[owner + 1]):
+                if is_wide:
+                    reached[size] = picked[pick]
+                    size += (counts[picked[pick]] == 0) & (weights[pick] > 0)
                 counts[picked[pick]] += weights[pick]
         if own[row] >= 0:
             counts[own[row]] = 0.0
+        for at in range(size if is_wide else 0):
+            found[at], counts[reached[at]] = counts[reached[at]], 0.0
         if len(indices):
-            _store_largest(counts, values[row], indices[row])
+            _store_largest(found[:size] if is_wide else counts, reached, values[row], indices[row])
         for entry in range(values.shape[1]):
             if len(indices):
                 sums[indices[row, entry]] += values[row, entry]
             else:
                 values[row, entry] = counts[entry]
                 sums[entry] += counts[entry]
-        for index in range(len(counts)):
+        for index in range(0 if is_wide else width):
             counts[index] = 0.0
 
 
@@ -106,15 +114,17 @@ def fit_cooccurrence(edges: Edges, projects: int, column_rows: Rows) -> Cooccurr
     lengths, pick_indptr = np.diff(edges.indptr), offsets_of(owners, len(edges))
     weights = (np.exp2(-ages / half_life) / lengths[owners] ** SPREAD).astype(np.float32)
 
-    linking = np.flatnonzero((lengths > 1) & (np.diff(pick_indptr) > 0)).astype(np.int32)
+    pairs = (lengths - 1) * np.diff(pick_indptr)
+    linking = np.flatnonzero((pairs > 0) & (pairs <= MOST_PAIRS)).astype(np.int32)
     rows = edges.project_rows[spans(edges.indptr, linking)]
     owner_indptr = offsets_of(rows, projects)
     by_project = owner_indptr, np.repeat(linking, lengths[linking])[stable_order(rows, owner_indptr)]
-    matrix, sums = (
-        SimilarityMatrix.zeros(projects, len(column_rows), matrix_bytes(projects)),
-        np.zeros(len(column_rows)),
+    budget = matrix_bytes(projects, len(edges.project_rows))
+    matrix, sums = SimilarityMatrix.zeros(projects, len(column_rows), budget), np.zeros(len(column_rows))
+    is_wide = len(matrix.indices) > 0 and matrix.width > WIDEST_SCAN
+    _count_pairs(
+        by_project, (pick_indptr, indices, weights), own, is_wide, matrix.values, matrix.indices, sums
     )
-    _count_pairs(by_project, (pick_indptr, indices, weights), own, matrix.values, matrix.indices, sums)
     return Cooccurrence(matrix.values, matrix.indices, matrix.width, sums)
 
 

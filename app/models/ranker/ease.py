@@ -8,10 +8,10 @@ import numpy as np
 from scipy.linalg import inv
 
 from app.data.dataset import Edges
-from app.models.ranker.cooccurrence import matrix_bytes
-from app.numerics.arrays import UNKNOWN, Floats, Offsets, Rows, inverse_index, kernel
+from app.models.ranker.cooccurrence import GROUP_KEPT
+from app.numerics.arrays import Floats, Offsets, Rows, inverse_index, kernel
 from app.numerics.intrinsics import log_ratio
-from app.numerics.similarity_matrix import SimilarityMatrix, add_row
+from app.numerics.similarity_matrix import MatrixWriter, SimilarityMatrix, add_row, matrix_bytes
 
 MOST_PROJECTS = 8_000  # that share a backer with another; the inverse then takes 256 MB and several seconds
 RIDGE = 4.0  # times the geometric mean of a project's own mass and the mean project's
@@ -45,15 +45,13 @@ def fit_ease(edges: Edges, projects: int, column_rows: Rows) -> SimilarityMatrix
     np.fill_diagonal(gram, gram.diagonal() + RIDGE * gram.diagonal().mean() * np.sqrt(mass))
     inverse = inv(gram.T, overwrite_a=True, check_finite=False, assume_a="pos").T
     inverse /= -inverse.diagonal() * mass**DISCOUNT
-    matrix, columns = (
-        SimilarityMatrix.zeros(projects, len(column_rows), matrix_bytes(projects)),
-        index_of[column_rows],
-    )
+    budget = matrix_bytes(projects, len(edges.project_rows), GROUP_KEPT)
+    matrix = SimilarityMatrix.zeros(projects, len(column_rows), budget)
+    writer, columns = MatrixWriter(matrix), np.flatnonzero(index_of[column_rows] >= 0).astype(np.int32)
     for first in range(0, len(columns), 256):
         some = columns[first : first + 256]
-        block = np.zeros((projects, len(some)), np.float32)
-        block[rows] = inverse[:, some].clip(0.0) * (some != UNKNOWN)
-        matrix.fill_columns(first, block)
+        block = np.ascontiguousarray(inverse[:, index_of[column_rows[some]]].clip(0.0))
+        writer.put_block(some, block, rows.astype(np.int32))
     return matrix
 
 

@@ -15,12 +15,13 @@ from app.models.ranker.feature import Audience
 from app.models.ranker.fitted import Features, Metadata, fit_features
 from app.models.ranker.group_scorer import GroupFeatures, GroupMatrices, audience_of, choices_of
 from app.models.ranker.group_splits import GroupCase, at_random, by_time
-from app.models.ranker.training_windows import solve_walks
+from app.models.ranker.training_windows import solve_walks, walk_system
 from app.numerics.parallel import Progress
 
 # Each split costs several passes over the pledges, and each history a share of one.
 MOST_WINDOWS, WINDOW_PLEDGES = 3, 600_000
 MOST_CASES, LEAST_CASES, CASE_PLEDGES = 2_000, 60, 500_000_000  # groups held out for each audience
+CASE_CANDIDATES = 9_000_000
 
 
 def add_cases(
@@ -35,9 +36,11 @@ def add_cases(
     fitted, choices = fit_features(past, candidates), [choices_of(case.query) for case in cases]
     histories = [one for case, own in zip(cases, choices, strict=True) for one in (*case.query.members, own)]
     tables = (
-        solve_walks(split, past.backed, damping, histories),
+        solve_walks(split, walk_system(split, past.backed, damping), histories),
         GroupMatrices.of(
-            past, candidates.project_rows, lambda edges: solve_walks(split, edges, damping, choices)
+            past,
+            candidates.project_rows,
+            lambda edges: solve_walks(split, walk_system(split, edges, damping), choices),
         ),
         quick_fit(past, candidates, topics).bind_lifts(candidates),
     )
@@ -64,7 +67,8 @@ def add_group_examples(
 ) -> None:
     pledges, splits = len(dataset.pledges), by_time if examples["groups"].timed else at_random
     windows = min(max(WINDOW_PLEDGES // pledges, 1), MOST_WINDOWS)
-    most = min(max(CASE_PLEDGES // pledges, LEAST_CASES), MOST_CASES) // windows
+    affordable = min(CASE_PLEDGES // pledges, CASE_CANDIDATES // max(len(candidates), 1))
+    most = min(max(affordable, LEAST_CASES), MOST_CASES) // windows
     for done, (split, cases) in enumerate(splits(dataset, candidates, windows, most, random)):
         progress("ranker: groups", done / windows)
         if cases:

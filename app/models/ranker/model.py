@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from app.data.candidates import Candidates
-from app.data.dataset import Dataset
+from app.data.dataset import Dataset, Edges
 from app.models.crowdrec.lifts import TopicLifts
 from app.models.crowdrec.params import TopicParams
 from app.models.personalrank.walk import fit_walk
-from app.models.ranker.cooccurrence import matrix_bytes
+from app.models.ranker.cooccurrence import GROUP_KEPT
 from app.models.ranker.examples import Examples
 from app.models.ranker.feature import AUDIENCES, GROUP_AUDIENCES, Audience, Weights, in_order
 from app.models.ranker.fitted import Features, FittedFeatures, fit_features
@@ -20,9 +20,11 @@ from app.models.ranker.learning import best_half_life, choose
 from app.models.ranker.scorer import RankerScorer
 from app.models.ranker.training_windows import is_timed, look_back
 from app.models.ranker.weights import FEATURES, for_members, prior_weights
-from app.numerics.arrays import DAY
+from app.numerics.arrays import DAY, Rows
 from app.numerics.parallel import Progress, Runner, silent
-from app.numerics.similarity_matrix import SimilarityMatrix
+from app.numerics.similarity_matrix import SimilarityMatrix, matrix_bytes
+
+GROUP_SOLVED = 256  # columns of the groups' large walks
 
 
 @dataclass(frozen=True)
@@ -108,10 +110,21 @@ def fit_groups(
         else:
             weights[audience] = priors[audience] if figures["chosen"] == "fixed" else chosen
 
-    count, columns = len(dataset.projects), candidates.project_rows
-    matrices = GroupMatrices.of(
-        dataset,
-        columns,
-        lambda edges: fit_walk(edges, count, columns, damping, runner=runner, max_bytes=matrix_bytes(count)),
-    )
+    matrices = fit_group_matrices(dataset, candidates.project_rows, damping, runner)
     return replace(ranker, weights=weights, groups=matrices), validation
+
+
+def fit_group_matrices(
+    dataset: Dataset, columns: Rows, damping: float, runner: Runner | None = None
+) -> GroupMatrices:
+    if not len(dataset.chosen.times):
+        return GroupMatrices.empty()
+    count = len(dataset.projects)
+
+    def walk_over(edges: Edges) -> SimilarityMatrix:
+        budget = matrix_bytes(count, len(edges.project_rows), GROUP_KEPT)
+        return fit_walk(
+            edges, count, columns, damping, runner=runner, max_bytes=budget, most_solved=GROUP_SOLVED
+        )
+
+    return GroupMatrices.of(dataset, columns, walk_over)

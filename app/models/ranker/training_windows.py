@@ -3,7 +3,7 @@
 In each window the fitted features are as of its start, as if a refit had just run. All else is live.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
@@ -21,6 +21,7 @@ from app.models.ranker.examples import Examples
 from app.models.ranker.feature import Audience
 from app.models.ranker.fitted import Features, Metadata, fit_features, history_features
 from app.numerics.arrays import UNKNOWN, Doubles, Mask, Rows
+from app.numerics.intrinsics import BLOCK
 from app.numerics.parallel import Progress
 from app.numerics.similarity_matrix import SimilarityMatrix
 
@@ -33,6 +34,7 @@ MOST_CASES, LEAST_CASES, CASE_PLEDGES, CASE_CANDIDATES = (
     3_000_000,
 )  # for each audience
 MOST_VISITS, REPLAYED_SHARE = 5_000, 0.6  # the earlier visits are only the first window's past
+HELD_ENTRIES = 1 << 22  # cases times projects: each case has its own status, and a walk to every candidate
 ENOUGH_TIMED = 1_000
 WALK_TOLERANCE = 2e-3  # a few per cent of error in a walk does not move its weight
 HELD_OUT_OWNERS = 0.2  # with no times, the part of the owners who each give up one project in a window
@@ -50,9 +52,12 @@ def is_timed(dataset: Dataset) -> bool:
     return len(times) >= max(min(len(dataset.pledges) / 2, ENOUGH_TIMED), 1) and bool(np.ptp(times) > 0)
 
 
-def solve_walks(split: Split, edges: Edges, damping: float, histories: Sequence[History]) -> SimilarityMatrix:
+def walk_system(split: Split, edges: Edges, damping: float) -> WalkSystem:
+    return WalkSystem.of(edges, len(split.past.projects), damping, WALK_TOLERANCE)
+
+
+def solve_walks(split: Split, system: WalkSystem, histories: Sequence[History]) -> SimilarityMatrix:
     """A row for each history."""
-    system = WalkSystem.of(edges, len(split.past.projects), damping, WALK_TOLERANCE)
     sums = sum_rows(system, Histories.of(histories), rows := split.candidates.project_rows)
     return SimilarityMatrix(sums, np.zeros((0, len(rows)), np.int32), len(rows))
 
@@ -61,7 +66,7 @@ class Window:
     """Walks are solved for the cases' histories, with no matrix."""
 
     def __init__(self, split: Split, damping: float, random: np.random.Generator) -> None:
-        self.split, self._damping, self._random = split, damping, random
+        self.split, self._system, self._random = split, walk_system(split, split.past.backed, damping), random
         self._fitted = fit_features(split.past, split.candidates)
         self._metadata = Metadata(self._fitted, split.candidates)
         self._state: tuple[Features, Doubles] | None = None
@@ -83,7 +88,7 @@ class Window:
             histories += [case.history] * (case.kind != "first") + ([own[2]] if own else [])
         walks = SimilarityMatrix.zeros()
         if histories:
-            walks = solve_walks(self.split, self.split.past.backed, self._damping, histories)
+            walks = solve_walks(self.split, self._system, histories)
         numbers = iter(np.arange(len(histories), dtype=np.int32)[:, None])
         for case, own in zip(cases, browsed, strict=True):
             (features, psi), audience = self._features(case.candidates), examples[_AUDIENCE_OF[case.kind]]
@@ -107,7 +112,7 @@ class Window:
 
 def _by_time(
     dataset: Dataset, candidates: Candidates, windows: int, most: int, random: np.random.Generator
-) -> Iterator[tuple[Split, list[VisitCase]]]:
+) -> Iterator[tuple[Split, Iterable[VisitCase]]]:
     """Windows of equally many visits, so that they suit a platform of any speed."""
     replay = Replay(dataset, candidates.now, MOST_VISITS, candidates.params)
     order = replay.order[int(max(len(replay.order) - REPLAYED_SHARE * len(replay.start_times), 0)) :]
@@ -135,14 +140,8 @@ def _by_time(
             replay.split(start, until),
             order[np.isin(order, list(set().union(*picked.values())))],
         )
-        yield (
-            split,
-            [
-                case
-                for case in replay.cases(split, numbers.tolist(), random)
-                if case.visit in picked[case.kind]
-            ],
-        )
+        cases = replay.cases(split, numbers.tolist(), random)
+        yield split, (case for case in cases if case.visit in picked[case.kind])
 
 
 def _held_out(
@@ -208,6 +207,9 @@ def look_back(
     cold = 0 if timed or dataset.texts is None else windows
     for done, (split, cases) in enumerate(chain(splits, _cold(dataset, candidates, cold, most, random))):
         progress("ranker: validation", done / (windows + cold))
-        if cases:
-            Window(split, damping, random).add_backers(cases, examples)
+        window, remaining = None, iter(cases)
+        while some := list(islice(remaining, max(HELD_ENTRIES // max(len(dataset.projects), 1), 2 * BLOCK))):
+            window = window or Window(split, damping, random)
+            window.add_backers(some, examples)
+            some.clear()
     return examples

@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Text, case, cast, func
+from sqlalchemy import Connection, Text, case, cast, func, select
 
 from app.data.dataset import (
     PROJECT_ARRAYS,
@@ -44,6 +44,12 @@ class Extract:
     projects: Projects  # as they are served; the dataset's have their historical intervals
     opted_out: Mask  # by backer row
     withdrawn: Withdrawn
+    erasures: tuple[int, int | None]  # how many, and the time of the last
+
+    def left_out(self) -> tuple[int | None, ...]:
+        """It changes when somebody is erased or opts out, and names nobody."""
+        theirs = np.append(self.opted_out, False)[self.dataset.pledges.backer_row]
+        return *self.erasures, int(self.opted_out.sum()), int(theirs.sum())
 
     def funding(self) -> FundingHistory:
         """It holds only campaigns' totals, as a status does, so every backer's pledges count."""
@@ -171,4 +177,6 @@ def read_extract(connection: Connection) -> Extract:
         read_interaction_log(connection, names),
     )
     withdrawn = read_withdrawn(connection, names.projects)
-    return Extract(head, dataset, names, served, by_backer(True, backer_row[opted_out], False), withdrawn)
+    erased, last = connection.execute(select(func.count(), func.max(tables.erasures.c.erased_at))).one()
+    is_out = by_backer(True, backer_row[opted_out], False)
+    return Extract(head, dataset, names, served, is_out, withdrawn, (erased, last))

@@ -175,7 +175,12 @@ def test_progress_can_abandon_a_fit(generated):
 
 @pytest.mark.parametrize(("tokens", "topics"), [(0, 2), (1_700, 16), (25_599, 128), (25_600, 256)])
 def test_small_data_gets_fewer_topics(tokens, topics):
-    assert TopicParams().topics_for(tokens) == topics
+    assert TopicParams().topics_for(tokens, 1_000) == topics
+
+
+@pytest.mark.parametrize(("tokens", "topics"), [(350_000, 64), (1_600_000, 256)])
+def test_a_large_catalogue_with_few_pledges_gets_fewer_topics(tokens, topics):
+    assert TopicParams().topics_for(tokens, 100_000) == topics
 
 
 @pytest.mark.parametrize(

@@ -196,9 +196,11 @@ def test_cooccurrence_matches_its_definition_and_pruning_keeps_the_largest(datas
     expected = expected[:, candidates.project_rows]
     assert fit_cooccurrence(edges, count, candidates.project_rows).values == pytest.approx(expected, rel=1e-3)
 
-    monkeypatch.setattr(cooccurrence, "matrix_bytes", lambda projects: projects * 16 * 8)
-    pruned = fit_cooccurrence(edges, count, candidates.project_rows)
-    kept = pruned.entries(np.arange(count), np.arange(len(candidates)))
-    assert np.sort(kept)[:, -16:] == pytest.approx(np.sort(expected)[:, -16:], rel=0.01)
-    assert kept[kept > 0] == pytest.approx(expected[kept > 0], rel=1e-3)
-    assert pruned.sums == pytest.approx(kept.sum(axis=0), rel=1e-4)
+    monkeypatch.setattr(cooccurrence, "matrix_bytes", lambda projects, *_: projects * 16 * 8)
+    for wide in False, True:
+        monkeypatch.setattr(cooccurrence, "WIDEST_SCAN", 0 if wide else len(candidates))
+        pruned = fit_cooccurrence(edges, count, candidates.project_rows)
+        kept = pruned.entries(np.arange(count), np.arange(len(candidates)))
+        assert np.sort(kept)[:, -16:] == pytest.approx(np.sort(expected)[:, -16:], rel=0.01)
+        assert kept[kept > 0] == pytest.approx(expected[kept > 0], rel=1e-3)
+        assert pruned.sums == pytest.approx(kept.sum(axis=0), rel=1e-4)

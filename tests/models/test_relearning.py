@@ -1,0 +1,67 @@
+from dataclasses import replace
+
+import pytest
+
+from app.models import registry
+from app.models.relearning import LearnedFrom
+from app.numerics.arrays import DAY
+from app.services.snapshots import stored_snapshots
+from tests.harness import event
+
+THEN = LearnedFrom(1_000.0, 5_000, 4_000, [100, 0], "digest")
+
+
+@pytest.mark.parametrize(
+    ("changes", "stands"),
+    [
+        ({}, True),
+        ({"pledge_writes": 5_080, "pledges": 4_080, "counts": [110, 0], "time": DAY}, True),
+        ({"pledge_writes": 5_081}, False),
+        ({"pledge_writes": 4_999}, False),  # a backup was restored
+        ({"pledges": 3_900}, False),
+        ({"time": 999.0}, False),
+        ({"time": 1_000.0 + DAY}, False),
+        ({"counts": [89, 0]}, False),
+        ({"counts": [100, 1]}, False),
+        ({"digest": "another"}, False),
+    ],
+)
+def test_weights_stand_only_while_little_has_changed(changes, stands):
+    assert THEN.stands_for(replace(THEN, **changes)) == stands
+
+
+def test_a_refit_keeps_the_weights_but_no_table_and_learns_again_without_those_who_left(service, monkeypatch):
+    learned = []
+    monkeypatch.setattr(
+        registry,
+        "fit_ranker",
+        lambda *given, fit=registry.fit_ranker, **options: learned.append(1) or fit(*given, **options),
+    )
+
+    def keeps_weights():
+        learned.clear()
+        service.train()
+        kept = stored_snapshots(service.deployment)[1][0].figures["kept_weights"]
+        assert kept == (not learned)
+        return kept
+
+    service.send(event("project", id=f"p{n}") for n in range(6))
+    service.send(
+        event("pledge", project_id=f"p{(n + k) % 5}", backer_id=f"b{n}") for n in range(100) for k in (0, 1)
+    )
+    assert not keeps_weights()
+    for backer in "b1", "b2", "b3":
+        service.pledge(backer, "p5")
+    assert keeps_weights()
+    walked = service.list_for("b4", model="personalrank")["items"]
+    assert next(item["source"] for item in walked if item["project_id"] == "p5") != "trending"
+    for backer in "b4", "b5":  # the changes add up
+        service.pledge(backer, "p5")
+    assert not keeps_weights()
+    service.delete("backers", "b6")
+    assert not keeps_weights()
+    service.put("backers", "b7", "opt-out")
+    assert not keeps_weights()
+    service.put("projects", "p1", title="A board game")
+    assert not keeps_weights()
+    assert keeps_weights()
