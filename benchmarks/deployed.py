@@ -18,6 +18,7 @@ SEED = 23
 class Cost(NamedTuple):
     seconds: float
     gigabytes: float
+    cpu_seconds: float = 0.0
 
 
 def timed(product: Product, *arguments: object, **settings: Any) -> Cost:
@@ -29,7 +30,11 @@ def timed(product: Product, *arguments: object, **settings: Any) -> Cost:
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     assert process.returncode == 0, arguments
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9)
+    return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, usage.ru_utime + usage.ru_stime)
+
+
+def snapshot_gigabytes(product: Product) -> float:
+    return sum(file.stat().st_size for file in next(product.folder.glob("data/snapshots/*")).iterdir()) / 1e9
 
 
 @contextmanager

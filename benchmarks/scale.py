@@ -7,10 +7,10 @@ import psutil
 
 from app.data.synthetic import PlatformSize
 from benchmarks.common import FULL, Ratio, print_ratios, scaled
-from benchmarks.deployed import Cost, compile_kernels, generated, timed
+from benchmarks.deployed import Cost, compile_kernels, generated, snapshot_gigabytes, timed
 from benchmarks.routes import request_seconds
 
-LIMITS = {"train": 8.0, "api": 1.0}
+LIMITS = {"train": 4.0, "refit": 4.0, "api": 1.0}
 
 
 def private_gigabytes(pid: int) -> float:
@@ -31,10 +31,8 @@ def costs_at(size: PlatformSize) -> tuple[dict[str, Cost], dict[str, float]]:
             api.client.post("/v1/backers/recommendations", json={"backer_ids": backer_ids}).raise_for_status()
         requests = request_seconds(api.client)
         costs["api"] = Cost(ready, private_gigabytes(api.popen.pid))
-        data = product.folder / "data"
-        database = (data / "crowdrec.db").stat().st_size
-        snapshot = sum(file.stat().st_size for file in next(data.glob("snapshots/*")).iterdir())
-        print(f"{size}: SQLite {database / 1e9:.2f} GB, a snapshot {snapshot / 1e9:.2f} GB")
+        database = (product.folder / "data" / "crowdrec.db").stat().st_size
+        print(f"{size}: SQLite {database / 1e9:.2f} GB, a snapshot {snapshot_gigabytes(product):.2f} GB")
     return costs, requests
 
 
