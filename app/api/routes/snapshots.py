@@ -36,6 +36,12 @@ class TopicTuning(BaseModel):
     ndcg_after: float = Field(description="The same with the chosen settings, which it flatters.")
 
 
+class WalkError(BaseModel):
+    backers: int = Field(description="How many were drawn, and solved exactly.")
+    top_20_found: float = Field(description="The share of their exact top 20 that is listed.")
+    largest_score_error: float
+
+
 class Figures(BaseModel):
     projects: int
     open_projects: int
@@ -44,6 +50,8 @@ class Figures(BaseModel):
     pledges: int
     damping: float
     warm_start: bool
+    kept_weights: bool = Field(False, description="The weights and `validation` are an earlier fit's.")
+    walk_error: WalkError | None = Field(None, description="Of `model=personalrank`. Null where it is exact.")
     seconds: float
     likelihood: list[float] = Field(
         description="The topic model's log-likelihood of a token, after each Gibbs sweep."
