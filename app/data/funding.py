@@ -69,21 +69,24 @@ class FundingHistory:
     def __init__(self, dataset: Dataset, withdrawn: Withdrawn) -> None:
         self.projects = projects = dataset.projects
         self._reported, targeted = dataset.reported, has_target(projects, slice(None))
-        pledges = dataset.pledges.where(targeted[dataset.pledges.project_row] & (dataset.pledges.weight > 0))
+        counted = targeted[dataset.pledges.project_row] & (dataset.pledges.weight > 0)
+        pledges = dataset.pledges if counted.all() else dataset.pledges.where(counted)
         self._untimed = self._sums(pledges.project_row, pledges.amount * np.isnan(pledges.time))
         # A backer weighs what their first pledge did, because their later ones were not known then.
         keys = backing_keys(pledges.backer_row, pledges.group_row, pledges.project_row)
         order = canonical_order(keys, np.zeros(len(keys), np.int32), pledges.time)
-        weights = pledges.weight.astype(np.float64)
-        weights[order[1:][np.diff(keys[order]) == 0]] = 0.0
+        keys, weights = keys[order], pledges.weight.copy()
+        weights[order[1:][keys[1:] == keys[:-1]]] = 0.0
+        del keys, order  # these arrays set a refit's peak memory
 
         gone = withdrawn
         rows = np.concatenate((pledges.project_row, gone.project_row, gone.project_row))
         times = np.concatenate((pledges.time, gone.time, np.maximum(gone.until, gone.time)))
         # Refunds that follow a failure or a stop are often dated at that very moment.
-        is_leaving = np.arange(len(rows)) >= len(rows) - len(gone.time)
-        kept = np.where(is_leaving, times < projects.closes[rows], times <= projects.closes[rows])
+        kept, leaving = times <= projects.closes[rows], slice(len(rows) - len(gone.time), None)
+        kept[leaving] = times[leaving] < projects.closes[gone.project_row]
         self._rows, self._times = rows[kept], times[kept]
+        del rows, times
         self._made_at = np.concatenate((pledges.time, gone.time, gone.time))[kept]
         self._amounts = np.concatenate((pledges.amount, gone.amount, -gone.amount))[kept]
         self._weights = np.concatenate((weights, gone.weight, -gone.weight))[kept]
