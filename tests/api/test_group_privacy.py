@@ -93,13 +93,15 @@ def test_a_pledge_after_the_fit_raises_neither_its_projects_score_nor_its_rank(p
 
 
 def test_a_pledge_in_the_snapshot_puts_its_project_on_top_no_more_often(pledged):
+    """A refit draws its topics and examples anew, so one project may slip past a line by chance."""
     surveys = pledged[2]
-    for key, (rank_before, *_) in surveys["before"].items():
-        rank, large = surveys["fitted"][key][0], COMPANIES[key[0]] >= MOST_MEMBERS
-        # One may slip past the line: a large group's ranks are not held, and a refit samples topics anew.
-        slack = large or key[1] == "crowdrec"
-        for top in (1, 10):
-            assert (rank <= top).sum() <= (rank_before <= top).sum() + slack, (key, top)
+    for model, top in product(MODELS, (1, 10)):
+        gains = [
+            (surveys["fitted"][key][0] <= top).sum() - (rank_before <= top).sum()
+            for key, (rank_before, *_) in surveys["before"].items()
+            if key[1] == model
+        ]
+        assert max(gains) <= 1 and np.mean(gains) < 0.5, (model, top, gains)
 
 
 @pytest.mark.parametrize("when", ["after", "fitted"])

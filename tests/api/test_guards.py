@@ -19,7 +19,7 @@ MAY_CALL = {
     "write": ["write", "admin"],
     "admin": ["admin"],
 }
-READING_POSTS = {"recommendations", "rerank", "status", "lookup", "pages"}
+READING_POSTS = {"recommendations", "rerank", "status", "forecast", "lookup", "pages"}
 
 
 def bearer(key):

@@ -139,7 +139,15 @@ def test_only_the_cohort_has_cases(task):
 
 def test_methods_that_the_data_cannot_support_are_left_out_with_a_reason():
     made = plan(platform([(0, UNKNOWN, 0, np.nan)], 1, 2))
-    assert set(made.skipped) == {"content", "trending", "tuned-trending", "recent-walk", "crowdrec-static"}
+    assert set(made.skipped) == {
+        "content",
+        "latest-viewed",
+        "tf-idf",
+        "trending",
+        "tuned-trending",
+        "recent-walk",
+        "crowdrec-static",
+    }
     assert not {"simrank", *made.skipped} & set(made.methods["backers"])
 
 

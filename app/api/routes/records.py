@@ -179,12 +179,12 @@ class EventResults(BaseModel):
 
 
 @router.post("/v1/events", response_model=EventResults, dependencies=[WRITE])
-async def post_events(state: StateDep, body: Events) -> Response:
+async def post_events(state: StateDep, updater: UpdaterDep, body: Events) -> Response:
     """Many writes. A rejected one does not affect the others, so check `rejected`.
 
     All but the interactions are one transaction.
     """
-    updater, results = state.updater, list[dict[str, Any]]()
+    results: list[dict[str, Any]] = []
     now, versions, interactions = updater.deployment.now(), [], []
     of_versions, of_interactions = list[dict[str, Any]](), list[dict[str, Any]]()
     for event in body.events:

@@ -27,5 +27,5 @@ class LatestViewed:
             np.maximum.at(scores, indices[kept], 2 + times.argsort(kind="stable").argsort())
         return scores
 
-    def group(self, query: GroupQuery) -> None:
-        """Browsing is one person's."""
+    def group(self, query: GroupQuery) -> Floats:
+        return self._candidates.psi.astype(np.float32)

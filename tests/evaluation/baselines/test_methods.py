@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from app.data.history import GroupQuery, History
+from app.data.interactions import CHECKOUT, IMPRESSION, VIEW, Browsing, events_of
 from app.data.splits import group_query_of, history_of
 from app.data.text.encoder import Texts
 from app.data.text.tokenizer import ProjectText
@@ -15,7 +16,7 @@ from app.numerics.arrays import DAY, UNKNOWN
 from tests.evaluation.platforms import START, context_of, platform, rows
 
 BACKERS, PROJECTS, CLOSED, UNBACKED = 400, 24, 5, 23
-NON_PERSONALISED = {"trending", "tuned-trending", "popularity", "random"}
+NON_PERSONALISED = {"trending", "tuned-trending", "popularity", "random", "latest-viewed"}  # with no views
 NO_CHOICES = rows([]), np.empty(0)
 
 
@@ -126,3 +127,13 @@ def test_without_status_momentum_changes_nothing():
     turned = context.at(replace(context.candidates, momentum=context.candidates.momentum[:, ::-1].copy()))
     scores = METHODS["crowdrec-no-status"].fit(turned).group(query)
     np.testing.assert_array_equal(scores, fitted("crowdrec-no-status").group(query))
+
+
+def test_latest_viewed_puts_a_recent_checkout_first_and_ignores_impressions():
+    context = shared_context()
+    times = (START + np.array([0, 2, 3, 4]) * 3_600) * 1e6
+    browsing = Browsing(events_of(times, [1, 2, 3, 4], [CHECKOUT, VIEW, VIEW, IMPRESSION]), START + DAY)
+    history = History(UNKNOWN, *NO_CHOICES, UNKNOWN, browsing)
+    for hours, expected in (24, [1, 3, 2]), (0, [3, 2, 1]):
+        scores = METHODS["latest-viewed"].fit(context, hours).backer(history)
+        assert context.candidates.project_rows[np.argsort(-scores)[: (scores > 1).sum()]].tolist() == expected
