@@ -1,17 +1,26 @@
 """The one eligibility rule, and top-N selection among the eligible candidates."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from copy import copy
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.data.candidates import Candidates
+from app.data.dataset import Projects
 from app.domain.options import ExcludeBacked
-from app.numerics.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, joined, kernel
+from app.numerics.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, inverse_index, joined, kernel
+from app.numerics.buffers import Buffers
 from app.numerics.topn import rounded, top
 
-_NO_SCORES = np.empty(0, np.float32)
+LEADERS = 128  # times the depth: the shortlist of a ranking that is the same for everyone
+LEAST_TO_RETRIEVE = 12_000  # candidates; among fewer, a list scores them all
+DEPTHS = 1, 4  # of the shortlists that a list tries before it does so
+
+_NO_SCORES, _NO_ROWS = np.empty(0, np.float32), np.empty(0, np.int32)
+
+Value = TypeVar("Value", bound=np.generic)
 
 
 @kernel(inline="always")
@@ -135,25 +144,81 @@ def _best_of_many(
             lists.indices[caller, place], lists.scores[caller, place] = indices[place], values[place]
 
 
+def _steady_times(projects: Projects, rows: Rows, now: float) -> tuple[float, float]:
+    """The times around now between which none of these projects opens or closes."""
+    times = np.concatenate((projects.opens[rows], projects.closes[rows]))
+    return float(times[times <= now].max(initial=-np.inf)), float(times[times > now].min(initial=np.inf))
+
+
+class Shortlist(NamedTuple):
+    """The candidates that were worth scoring. No other is expected to score above `bar`."""
+
+    indices: Rows
+    scores: Floats | None  # None: the model knows nothing of the caller
+    bar: float
+
+
 class Selector:
     """Applies eligibility and selects the top N, for one set of candidates."""
 
     def __init__(self, candidates: Candidates) -> None:
         rows, projects = candidates.project_rows, candidates.projects
         self.index_of = candidates.index_of
-        self._open_at, self._is_open = partial(projects.is_open, rows), candidates.is_open
-        # No candidate opens or closes between these times.
-        times, now = np.concatenate((projects.opens[rows], projects.closes[rows])), candidates.now
-        self._since = float(times.max(initial=-np.inf, where=times <= now))
-        self._until = float(times.min(initial=np.inf, where=times > now))
+        self.project_rows, self._projects, self._is_open = rows, projects, candidates.is_open
+        self.retrieves = len(rows) >= LEAST_TO_RETRIEVE
+        self._leaders: dict[tuple[int, int], tuple[Floats, Shortlist]] = {}
+        self._since, self._until = _steady_times(projects, rows, candidates.now)
         self._creators = projects.creator[rows]
         self._by_id = np.argsort(candidates.id_order).astype(np.int32)
-        self._id_order = np.argsort(self._by_id).astype(np.int32)
+        self._id_order = inverse_index(len(rows), self._by_id)
+
+    def amended(self, candidates: Candidates, rows: Rows, now: float, buffers: Buffers) -> "Selector":
+        """For the same candidates and any after them, which come last in ties. Only `rows` were written."""
+        other, projects, size = copy(self), candidates.projects, len(candidates)
+        other.index_of, other.project_rows = candidates.index_of, candidates.project_rows
+        other._projects, other._is_open, other._id_order = projects, candidates.is_open, candidates.id_order
+        since, until = _steady_times(projects, rows, now)
+        other._since, other._until = max(since, self._since), min(until, self._until)
+        places = np.arange(len(self._by_id), size)
+        other._by_id = buffers.updated("by_id", self._by_id, size, places, places)
+        theirs = candidates.index_of[rows], projects.creator[rows]
+        other._creators = buffers.updated("creators", self._creators, size, *theirs)
+        return other
+
+    def take(self, values: NDArray[Value]) -> NDArray[Value]:
+        """Given a value for each candidate, those of the candidates that this selects among."""
+        return values
+
+    def candidate_indices(self, indices: Rows) -> Rows:
+        """Of what `best` selected."""
+        return indices
+
+    def narrowed(self, shortlist: Shortlist) -> tuple["Selector", Floats]:
+        """One for the shortlist's candidates that reach its bar, and their scores."""
+        indices, scores, bar = shortlist
+        assert scores is not None
+        kept = np.flatnonzero(scores >= bar)
+        kept = kept.take(self._id_order.take(indices.take(kept)).argsort())
+        return _Narrowed(self, indices.take(kept)), scores.take(kept)
+
+    def leaders(self, fallback: Floats, depth: int) -> Shortlist:
+        """The start of a ranking that lasts as long as this selector does."""
+        found = self._leaders.get((id(fallback), depth))
+        if found is None or found[0] is not fallback:  # as in another process
+            indices = self.best(None, 0.0, fallback, self._is_open, LEADERS * depth)[0]
+            bar = float(fallback[indices].min(initial=np.inf))
+            found = self._leaders[id(fallback), depth] = fallback, Shortlist(indices, fallback[indices], bar)
+        return found[1]
 
     def eligible(self, now: float, backed_rows: Rows, creator: int = UNKNOWN) -> Mask:
         """Open by the clock, not already backed, and not the caller's own; shape (candidates,)."""
-        is_open = self._is_open if self._since <= now < self._until else self._open_at(now)
-        return _eligible(is_open, self._creators, self.index_of, backed_rows, creator)
+        is_same = self._since <= now < self._until
+        is_open = self._is_open if is_same else self._projects.is_open(self.project_rows, now)
+        return self.for_caller(is_open, backed_rows, creator)
+
+    def for_caller(self, mask: Mask, excluded_rows: Rows, creator: int) -> Mask:
+        """A copy, without those projects and the caller's own."""
+        return _eligible(mask, self._creators, self.index_of, excluded_rows, creator)
 
     def eligible_for_group(
         self, now: float, chosen_rows: Rows, members: Exclusions, exclude_backed: ExcludeBacked = "all"
@@ -202,3 +267,27 @@ class Selector:
         """
         arrays = self._creators, self.index_of, fallback, self._id_order, self._by_id
         _best_of_many(scores, known, float(floor), base_mask, exclusions, first, lists, arrays)
+
+
+class _Narrowed(Selector):
+    """For single lists among a few candidates, which are in the order of their ids. Masks cover only them."""
+
+    def __init__(self, of_all: Selector, indices: Rows) -> None:
+        self.__dict__.update(of_all.__dict__)
+        self._indices, self.project_rows = indices, of_all.project_rows.take(indices)
+        self._is_open, self._creators = of_all._is_open.take(indices), of_all._creators.take(indices)
+        self._by_id = self._id_order = np.arange(len(indices), dtype=np.int32)
+
+    def take(self, values: NDArray[Value]) -> NDArray[Value]:
+        return values.take(self._indices)
+
+    def candidate_indices(self, indices: Rows) -> Rows:
+        return self._indices.take(indices)
+
+    def for_caller(self, mask: Mask, excluded_rows: Rows, creator: int) -> Mask:
+        self.exclude(mask := super().for_caller(mask, _NO_ROWS, creator), excluded_rows)
+        return mask
+
+    def exclude(self, mask: Mask, project_rows: Rows) -> None:
+        if len(project_rows):
+            mask &= (project_rows[:, None] != self.project_rows).all(axis=0)

@@ -20,6 +20,7 @@ from app.domain.rows import ProjectRow
 from app.domain.schedule import open_interval
 from app.domain.values import to_iso
 from app.numerics.arrays import Mask, Rows
+from app.serving.search_index import SearchIndex
 
 TAGS = "=tags"  # no attribute's name holds an operator
 NO_VALUES, NOT_HELD = 0, 1  # the entries of a project that has none, and of one that has ended
@@ -85,6 +86,7 @@ class AttributeStore:
     def __init__(self) -> None:
         self.held_since = -math.inf  # of a project that closed before this, only the names are kept
         self.details: dict[int, bytes] = {}  # by project row: what an item shows of it, as JSON
+        self.search_index = SearchIndex()
         self._entries = np.zeros(0, np.int32)  # by project row
         self._digests = np.zeros(0, np.int64)  # by project row: most writes change no attribute
         self._logs: dict[str, bytearray] = defaultdict(bytearray)
@@ -101,6 +103,9 @@ class AttributeStore:
                 self.details[row] = _details_of(project)
             else:
                 self.details.pop(row, None)
+            self.search_index.put(
+                row, (project.id, project.title, project.category, project.location) * is_held
+            )
             digest = hash((project.tags, project.attributes, is_held))
             if digest != self._digests[row]:
                 values = list(_values_of(project))

@@ -13,8 +13,9 @@ from app.domain.values import Micros
 from app.models.snapshot import Snapshot
 from app.numerics.arrays import UNKNOWN, Doubles, Rows
 from app.serving.backer_index import BackerIndex, spliced
-from app.serving.catalogue import Catalogue, ScoringState
+from app.serving.catalogue import Catalogue
 from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
+from app.serving.state import ScoringState
 from app.store.sql import feed
 from app.store.sql.database import Connection
 from app.store.sql.groups import get_members

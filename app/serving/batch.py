@@ -1,6 +1,7 @@
 """The lists of many backers at once: a block of an export."""
 
 from collections.abc import Mapping
+from itertools import count
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
@@ -11,6 +12,7 @@ from app.data.selection import Exclusions, Lists, Selector
 from app.models.registry import Scorers
 from app.models.scorer import Scorer
 from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows
+from app.serving.shortlisting import RETRIEVING, shortlisted
 
 ROWS_AT_ONCE = 64  # so that their scores stay in the processor's cache
 
@@ -47,15 +49,42 @@ def _one_by_one(scorer: Scorer, histories: Histories, out: Floats) -> Mask:
     return known
 
 
+def _from_shortlists(shared: BatchContext, block: Block) -> Lists:
+    lists, (indptr, excluded_rows, creators) = (
+        Lists.blank(len(block.histories), block.limit),
+        block.exclusions,
+    )
+    scorer, of_all = shared.scorers[block.model], shared.scorers.fallback(block.model).scores
+    for at, history in enumerate(block.histories):
+        history = history._replace(browsing=block.browsing.get(at))
+        for attempt in count():
+            found = shortlisted(*shared, block.model, history, attempt)
+            selector, scores, fallback = (
+                found[:3] if found else (shared.selector, scorer.backer(history), of_all)
+            )
+            theirs = excluded_rows[indptr[at] : indptr[at + 1]], creators.item(at)
+            eligible = selector.for_caller(selector.take(block.base_mask), *theirs)
+            indices, values, lists.placed[at] = selector.best(
+                scores, scorer.floor, fallback, eligible, block.limit
+            )
+            if not found or len(indices) == block.limit:
+                break
+        lists.indices[at, : len(indices)] = selector.candidate_indices(indices)
+        lists.scores[at, : len(indices)] = values
+    return lists
+
+
 def lists_of(shared: BatchContext, block: Block) -> Lists:
-    scorer, count = shared.scorers[block.model], len(block.histories)
+    if shared.selector.retrieves and block.model in RETRIEVING:
+        return _from_shortlists(shared, block)
+    scorer, size = shared.scorers[block.model], len(block.histories)
     fallback = shared.scorers.fallback(block.model).scores
     many = scorer.many if isinstance(scorer, BlockScorer) else None
     lists, scores = (
-        Lists.blank(count, block.limit),
+        Lists.blank(size, block.limit),
         np.empty((ROWS_AT_ONCE, len(block.base_mask)), np.float32),
     )
-    for first in range(0, count, ROWS_AT_ONCE):
+    for first in range(0, size, ROWS_AT_ONCE):
         some = block.histories[first : first + ROWS_AT_ONCE]
         out = scores[: len(some)]
         if many:

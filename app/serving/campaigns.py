@@ -1,6 +1,6 @@
 """A campaign's status, and finding campaigns by name."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Literal
 
@@ -14,10 +14,11 @@ from app.domain.rows import ProjectRow
 from app.domain.schedule import is_project_open
 from app.domain.status import Status
 from app.domain.values import CLOCK_SKEW
-from app.numerics.arrays import UNKNOWN
+from app.numerics.arrays import UNKNOWN, Doubles, Offsets, Rows
 from app.services.deployment import Deployment
 from app.services.preview import project_at, rewards_at
 from app.services.status import Formula, count_from_nothing
+from app.serving.filters import Columns
 from app.serving.scoring import eligible_for
 from app.serving.view import RequestContext, View
 from app.store.sql import slices, status_queries
@@ -26,6 +27,13 @@ from app.store.sql.head import read_head
 from app.store.sql.records import get_projects, get_rewards
 
 Order = Literal["momentum", "sigma", "funded", "backers", "deadline"]
+_SORT_KEYS: dict[Order, Callable[[Columns], Doubles]] = {
+    "momentum": lambda columns: columns.candidates.momentum[DAILY],
+    "sigma": lambda columns: columns.candidates.sigma,
+    "funded": lambda columns: columns.funded,
+    "backers": lambda columns: columns.candidates.backers,
+    "deadline": lambda columns: columns.of_projects("closes"),
+}
 
 
 def live_status(view: View, project_id: str, now: float) -> Status | None:
@@ -79,24 +87,23 @@ def search_open(
     deployment: Deployment, context: RequestContext, text: str, order: Order, page: slice
 ) -> tuple[list[ProjectRow], int]:
     """A page of the open campaigns whose id, title, category or place has every word, and their number."""
-    candidates, ids = context.state.candidates, context.state.index.ids
-    statuses = context.view.catalogue.statuses
-    keys = {
-        "momentum": -candidates.momentum[DAILY],
-        "sigma": -candidates.sigma,
-        "backers": -candidates.backers,
-        "funded": -np.array([getattr(statuses.get(project_id), "funded", None) or 0.0 for project_id in ids]),
-        "deadline": candidates.projects.closes[candidates.project_rows],
-    }
-    ranking, is_open = np.lexsort((candidates.id_order, keys[order])), eligible_for(context)
-    ranked = [ids[index] for index in ranking[is_open[ranking]].tolist()]
-    if not (words := text.casefold().split()):
-        return look_up(deployment, ranked[page]), len(ranked)
+    (view, state, _), matches = context, eligible_for(context)
+    candidates, search_index = state.candidates, view.catalogue.attribute_store.search_index
+    if (by_row := search_index.matching(text, len(candidates.projects))) is not None:
+        matches &= by_row.take(candidates.project_rows)
+    indices = np.flatnonzero(matches)
+    keys, ties = _SORT_KEYS[order](state.columns).take(indices), candidates.id_order.take(indices)
+    first = _first(np.nan_to_num(keys if order == "deadline" else -keys, posinf=np.inf), ties, page.stop)
+    ids = [state.index.ids[index] for index in indices[first[page]].tolist()]
+    return look_up(deployment, ids), len(indices)
 
-    def matches(project: ProjectRow) -> bool:
-        fields = project.id, project.title, project.category, project.location
-        named = " ".join(filter(None, fields)).casefold()
-        return all(word in named for word in words)
 
-    matching = list(filter(matches, look_up(deployment, ranked)))
-    return matching[page], len(matching)
+def _first(keys: Doubles, ties: Rows, count: int) -> Offsets:
+    """The places of the least keys, in order, without sorting the others."""
+    places = np.arange(len(keys))
+    if count < len(keys):
+        last = np.sort(keys)[count - 1]
+        less, equal = np.flatnonzero(keys < last), np.flatnonzero(keys == last)
+        wanted = count - len(less)
+        places = np.append(less, equal[ties[equal].argpartition(wanted - 1)[:wanted]])
+    return places[np.lexsort((ties[places], keys[places]))]

@@ -78,7 +78,7 @@ class Columns:
         forecasts: Forecasts,
     ) -> None:
         """`codes` gives, for each array of codes in `Projects` and for IDS, those that a text stands for."""
-        self.candidates, self.funded, self._attributes, self._codes = candidates, funded, attributes, codes
+        self.candidates, self.funded, self.attributes, self._codes = candidates, funded, attributes, codes
         self.forecasts = forecasts
         self._kept: dict[tuple[Clause, ...], _Kept] = {}
         self._most_kept = min(MOST_MASKS, MOST_MASK_BYTES // max(len(candidates), 1))
@@ -122,17 +122,17 @@ class Columns:
         if name in _CODED:
             codes = {code for value in clause.values for code in self._codes[_CODED[name]](value)}
             return _Kept(np.isin(self.of_projects(_CODED[name]), list(codes - {UNKNOWN}), invert=negated))
-        values = self._attributes.values(TAGS if name == "tags" else self._stored_name(name))
+        values = self.attributes.values(TAGS if name == "tags" else self._stored_name(name))
         if clause.operator in _COMPARE:
             meets = _compared(values["number"], clause)
         else:
             meets = np.isin(values["key"], list(map(key_of, clause.values)))
-        return _Kept(self._attributes.having(values["entry"][meets], negated=negated))
+        return _Kept(self.attributes.having(values["entry"][meets], negated=negated))
 
     def _stored_name(self, name: str) -> str:
-        if (stored := folded(name)) in self._attributes.names:
+        if (stored := folded(name)) in self.attributes.names:
             return stored
-        known = [*NUMBERS, *HOURS, *_CODED, "tags", *[*self._attributes.names][:MOST_SUGGESTED_FROM]]
+        known = [*NUMBERS, *HOURS, *_CODED, "tags", *[*self.attributes.names][:MOST_SUGGESTED_FROM]]
         hint = "".join(f"; did you mean {close!r}?" for close in get_close_matches(stored[:100], known, 1))
         raise InvalidError(f"where: {quoted(name)} is not built in, and no stored project has it{hint}")
 

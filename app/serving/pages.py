@@ -1,6 +1,7 @@
 """A page: several lists for one caller, with no project in two of them."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -9,6 +10,12 @@ from app.serving.plans import Plan
 from app.serving.postprocess import RankedList, apply_filters, cursor_of, top_n
 from app.serving.scoring import Scored, rows_of
 from app.serving.view import RequestContext
+
+
+def _remembering(scored: Scored) -> Scored:
+    """So that lists which need more than the first shortlist share that too."""
+    some = scored.shortlisted
+    return scored if some is None else scored._replace(shortlisted=some._replace(again=cache(some.again)))
 
 
 def fill_page(
@@ -25,7 +32,7 @@ def fill_page(
     for plan in plans:
         key = plan.model, plan.caller.similar_to, plan.options.aggregation, plan.options.exclude_backed
         if (scored := scores.get(key)) is None:
-            scored = scores[key] = plan.score(context)
+            scored = scores[key] = _remembering(plan.score(context))
         lists.append(top_n(scored.among(unused), plan.options, plan.shelf, plan.caller))
         unused.put(lists[-1].indices, False)
     # The next page of any list must not repeat the others either.

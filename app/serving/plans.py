@@ -61,7 +61,7 @@ class Plan(NamedTuple, Generic[Options]):
         """`control` keeps the order that the platform gave."""
         if self.model != CONTROL:
             return rerank(self.score(context), project_ids, self.options, self.shelf)
-        scored = self._score(context, FALLBACK)
+        scored = self._score(context, FALLBACK).whole()
         apply_filters(context, scored.eligible, self.options, self.shelf)
         scores, index_of = np.zeros(len(scored.eligible), np.float32), context.state.selector.index_of
         for score, row in enumerate(map(context.view.catalogue.ids.row, reversed(project_ids)), start=1):

@@ -9,17 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from app.data.selection import Selector
 from app.domain.errors import InvalidError
 from app.domain.options import MAX_LIMIT, Filters, ListOptions
 from app.domain.shelves import Shelf
 from app.models.scorer import Reason
 from app.numerics.arrays import UNKNOWN, Floats, Mask, Rows
 from app.serving.backer_store import NO_HISTORY
-from app.serving.catalogue import ID_HASH
 from app.serving.rotation import seed_of
 from app.serving.rules import adjusted, pinned
 from app.serving.scoring import ANYONE, Caller, Scored, rows_of
 from app.serving.slots import choose
+from app.serving.state import ID_HASH
 from app.serving.view import RequestContext, View
 
 FALLBACK = "trending"
@@ -51,8 +52,12 @@ class RankedList(NamedTuple):
         scored, by_model = self.scored, np.array(self.by_model, bool)
         fallback = scored.context.state.scorers.fallback(scored.model)
         placed = iter(scored.explain(self.indices[by_model]) if by_model.any() else ())
-        filled = iter(fallback.backer_reasons(NO_HISTORY, self.indices[~by_model]))
-        found = [next(placed if is_placed else filled) for is_placed in self.by_model]
+        is_known = self.indices < len(fallback.scores)  # an amended state has more
+        filled = iter(fallback.backer_reasons(NO_HISTORY, self.indices[~by_model & is_known]))
+        found = [
+            next(placed) if is_placed else next(filled) if has_any else []
+            for is_placed, has_any in zip(self.by_model, is_known.tolist(), strict=True)
+        ]
         if (view := scored.context.view).deleted_projects:
             found = [_without_deleted(view, reasons) for reasons in found]
         return [reasons[:MOST_REASONS] for reasons in found]
@@ -67,15 +72,23 @@ def _without_deleted(view: View, reasons: list[Reason]) -> list[Reason]:
 
 
 def apply_filters(
-    context: RequestContext, eligible: Mask, filters: Filters, shelf: Shelf | None = None
+    context: RequestContext,
+    eligible: Mask,
+    filters: Filters,
+    shelf: Shelf | None = None,
+    selector: Selector | None = None,
 ) -> None:
-    """Take what the filters or the shelf reject out of `eligible`. Neither can undo the other."""
+    """Take what the filters or the shelf reject out of `eligible`. Neither can undo the other.
+
+    `selector` is the one that made `eligible`, where that covers only a shortlist.
+    """
+    selector = selector or context.state.selector
     if clauses := filters.clauses:
-        eligible &= context.state.columns.mask(clauses, context.now)
+        eligible &= selector.take(context.state.columns.mask(clauses, context.now))
     if filters.exclude:
-        context.state.selector.exclude(eligible, rows_of(context, filters.exclude))
+        selector.exclude(eligible, rows_of(context, filters.exclude))
     if shelf is not None and (clauses := shelf.all_clauses):
-        eligible &= context.state.columns.mask(clauses, context.now)
+        eligible &= selector.take(context.state.columns.mask(clauses, context.now))
 
 
 def needs_choosing(options: ListOptions) -> bool:
@@ -87,8 +100,17 @@ def top_n(
     scored: Scored, options: ListOptions, shelf: Shelf | None = None, caller: Caller = ANYONE
 ) -> RankedList:
     """Exactly min(limit, eligible) items, best first. The pages of one list end at MAX_LIMIT items."""
-    context, eligible = scored.context, scored.eligible
-    apply_filters(context, eligible, options, shelf)
+    if scored.shortlisted and (options.new_share or (shelf and shelf.pins)):
+        scored = scored.whole()  # these place campaigns whatever their scores
+    while (ranked := _top_n(scored, options, shelf, caller)) is None:
+        scored = scored.deeper()
+    return ranked
+
+
+def _top_n(scored: Scored, options: ListOptions, shelf: Shelf | None, caller: Caller) -> RankedList | None:
+    """None if a shortlist has too few."""
+    context, eligible, selector = scored.context, scored.eligible, scored.selector
+    apply_filters(context, eligible, options, shelf, selector)
     # A cursor names what has been shown, not an offset, so pledges between pages cannot repeat or skip.
     shown = _skip_shown(scored, options.cursor) if options.cursor else b""
     left = MAX_LIMIT - len(shown) // ID_HASH.itemsize
@@ -102,8 +124,10 @@ def top_n(
         eligible = np.zeros(len(eligible), bool)
         eligible.put(kept, True)
     indices, scores, placed = scored.best(eligible, limit)
-    more = len(indices) == limit < left
-    next_cursor = cursor_of(shown + context.state.index.hashes.take(indices).tobytes()) if more else None
+    if len(indices) < limit and scored.shortlisted:
+        return None
+    hashes = context.state.index.hashes.take(selector.candidate_indices(indices))
+    next_cursor = cursor_of(shown + hashes.tobytes()) if len(indices) == limit < left else None
     return _labelled(scored, indices, scores, placed, next_cursor, pins, drawn)
 
 
@@ -111,6 +135,7 @@ def rerank(
     scored: Scored, project_ids: Collection[str], filters: Filters, shelf: Shelf | None = None
 ) -> RankedList:
     """All of these projects that are eligible, in the order that a list would have them."""
+    scored = scored.whole()
     context, pins = scored.context, {}
     eligible = scored.eligible & context.state.selector.mask_of(rows_of(context, project_ids))
     apply_filters(context, eligible, filters, shelf)
@@ -130,10 +155,13 @@ def _labelled(
 ) -> RankedList:
     """Takes the items in the order of their scores, and moves the pinned ones to their places."""
     by_model = [True] * placed + [False] * (len(indices) - placed)
-    if scored.boosted is None and not pins and not drawn:
+    is_boosted = None if scored.boosted is None else scored.boosted[indices]
+    if scored.shortlisted:
+        indices = scored.selector.candidate_indices(indices)
+    if is_boosted is None and not pins and not drawn:
         return RankedList(scored, indices, scores.tolist(), by_model, next_cursor)
     listed = indices.tolist()
-    boosted = () if scored.boosted is None else compress(listed, scored.boosted[indices].tolist())
+    boosted = () if is_boosted is None else compress(listed, is_boosted.tolist())
     promoted = dict.fromkeys(boosted, BOOSTED) | dict.fromkeys(drawn, NEW) | dict.fromkeys(pins, PINNED)
     if pins:
         order = [rank for rank, index in enumerate(listed) if index not in pins]
@@ -160,5 +188,5 @@ def _skip_shown(scored: Scored, cursor: str) -> bytes:
         hashes = None
     if hashes is None or len(hashes) >= MAX_LIMIT:
         raise InvalidError("cursor: it is not the next_cursor of a list")
-    scored.eligible[np.isin(scored.context.state.index.hashes, hashes)] = False
+    scored.eligible[np.isin(scored.selector.take(scored.context.state.index.hashes), hashes)] = False
     return shown

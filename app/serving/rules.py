@@ -8,6 +8,7 @@ import numpy as np
 
 from app.domain.errors import InvalidError
 from app.domain.shelves import MAX_FACTOR, Shelf
+from app.models.own_projects import TIE
 from app.numerics.arrays import Floats, Mask
 from app.serving.scoring import Scored
 from app.serving.view import RequestContext
@@ -15,25 +16,37 @@ from app.serving.view import RequestContext
 MOST_LIFT = 2 * math.log(MAX_FACTOR)  # of all the rules together, so that no score overflows or becomes 0
 
 
-def _boosts(context: RequestContext, shelf: Shelf) -> Iterator[Floats]:
+def _lifts(scored: Scored, shelf: Shelf) -> Iterator[tuple[Floats, float]]:
+    """Each with the most that it gives any candidate."""
+    (_, state, now), take = scored.context, scored.selector.take
     for boost in shelf.boosts:
-        if boost.applies_at(context.now):
+        if boost.applies_at(now):
             # Its names were known when it was stored. Losing one since must not take the shelf down.
             with suppress(InvalidError):
-                yield context.state.columns.mask(boost.clauses, context.now) * np.float32(
-                    math.log(boost.factor)
-                )
+                lift = math.log(boost.factor)
+                yield take(state.columns.mask(boost.clauses, now)) * np.float32(lift), max(lift, 0.0)
+    if shelf.funding_impact:
+        lifts = state.columns.forecasts.lift(shelf.funding_impact)
+        yield take(lifts), float(lifts.max(initial=0.0)) if scored.shortlisted else math.inf
 
 
 def adjusted(scored: Scored, shelf: Shelf) -> Scored:
-    """The one place where a shelf changes scores. A lift is the log of a factor, for each candidate."""
-    lifts = list(_boosts(scored.context, shelf))
-    if shelf.funding_impact:
-        lifts.append(scored.context.state.columns.forecasts.lift(shelf.funding_impact))
-    if not lifts:
+    """The one place where a shelf changes scores. A lift is the log of a factor, for each candidate.
+
+    Of a shortlist, what a lift could put behind a candidate outside it stops being eligible.
+    """
+    if not (found := list(_lifts(scored, shelf))):
         return scored
+    lifts, most = zip(*found, strict=True)
     lift = lifts[0] if len(lifts) == 1 else np.clip(np.sum(lifts, axis=0), -MOST_LIFT, MOST_LIFT)
-    return _lifted(scored, lift)._replace(boosted=lift > 0)
+    scored = _lifted(scored, lift)
+    if some := scored.shortlisted:
+        reach = min(sum(most), MOST_LIFT)
+        if scored.scores is not None and scored.floor == -np.inf:
+            scored.eligible[scored.scores <= some.bar + reach] = False
+        else:
+            scored.eligible[scored.fallback() <= some.bar * math.exp(reach) * (1 + TIE)] = False
+    return scored
 
 
 def _lifted(scored: Scored, lift: Floats) -> Scored:
@@ -41,7 +54,7 @@ def _lifted(scored: Scored, lift: Floats) -> Scored:
     scores, factor = scored.scores, np.exp(lift)
     if scores is not None:
         scores = scores + lift if scored.floor == -np.inf else scores * factor
-    return scored._replace(scores=scores, adjusted_fallback=scored.fallback() * factor)
+    return scored._replace(scores=scores, adjusted_fallback=scored.fallback() * factor, boosted=lift > 0)
 
 
 def pinned(context: RequestContext, shelf: Shelf, eligible: Mask, limit: int) -> dict[int, int]:

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from app.data.history import Aggregation, GroupQuery, History
+from app.data.selection import DEPTHS, Selector
 from app.domain.errors import NotFoundError
 from app.domain.options import ExcludeBacked
 from app.models.scorer import Reason
 from app.models.similar import SimilarProjects
 from app.numerics.arrays import DAY, UNKNOWN, Floats, Mask, Rows
+from app.serving.amendments import known_group, known_history
 from app.serving.backer_store import NOBODY, BackerProfile
 from app.serving.history_store import NO_ROWS, NO_TIMES
+from app.serving.shortlisting import shortlisted
 from app.serving.view import RequestContext
 
 FOLLOWED = "followed"
@@ -32,6 +35,15 @@ class Caller(NamedTuple):
 ANYONE = Caller()
 
 
+class Shortlisted(NamedTuple):
+    """Says that a `Scored`'s arrays cover only a shortlist."""
+
+    selector: Selector
+    bar: float  # what the other candidates may score
+    again: Callable[[int], "Scored"]  # at that attempt
+    attempt: int
+
+
 class Scored(NamedTuple):
     context: RequestContext
     model: str
@@ -42,23 +54,45 @@ class Scored(NamedTuple):
     members: tuple[int, int] | None = None  # how many there are, and how many had a history
     adjusted_fallback: Floats | None = None
     boosted: Mask | None = None
+    shortlisted: Shortlisted | None = None
+
+    @property
+    def selector(self) -> Selector:
+        return self.context.state.selector if self.shortlisted is None else self.shortlisted.selector
+
+    def deeper(self) -> "Scored":
+        """With a longer shortlist, or in the end with every candidate."""
+        return self if (some := self.shortlisted) is None else some.again(some.attempt + 1)
+
+    def whole(self) -> "Scored":
+        return self if self.shortlisted is None else self.shortlisted.again(len(DEPTHS))
 
     def fallback(self) -> Floats:
-        adjusted = self.adjusted_fallback
-        return self.context.state.scorers.fallback(self.model).scores if adjusted is None else adjusted
+        if self.adjusted_fallback is not None:
+            return self.adjusted_fallback
+        scores = (state := self.context.state).scorers.fallback(self.model).scores
+        return state.padded(scores) if state.is_amended else scores
 
     def among(self, mask: Mask) -> "Scored":
-        return self._replace(eligible=self.eligible & mask)
+        """`mask` covers every candidate."""
+        eligible = self.eligible & self.selector.take(mask)
+        return self._restricted(eligible, Scored.among, mask)
 
     def without(self, project_rows: Rows) -> "Scored":
-        self.context.state.selector.exclude(eligible := self.eligible.copy(), project_rows)
-        return self._replace(eligible=eligible)
+        self.selector.exclude(eligible := self.eligible.copy(), project_rows)
+        return self._restricted(eligible, Scored.without, project_rows)
+
+    def _restricted(self, eligible: Mask, how: Callable[["Scored", Any], "Scored"], by: object) -> "Scored":
+        if (some := self.shortlisted) is not None:
+            again = some.again
+            some = some._replace(again=lambda attempt: how(again(attempt), by))
+        return Scored(*self[:4], eligible, *self[5:-1], some)
 
     def emptied(self, model: str) -> "Scored":
-        return self._replace(model=model, eligible=np.zeros_like(self.eligible))
+        return (whole := self.whole())._replace(model=model, eligible=np.zeros_like(whole.eligible))
 
     def best(self, mask: Mask, limit: int) -> tuple[Rows, Floats, int]:
-        return self.context.state.selector.best(self.scores, self.floor, self.fallback(), mask, limit)
+        return self.selector.best(self.scores, self.floor, self.fallback(), mask, limit)
 
 
 def rows_of(context: RequestContext, project_ids: Iterable[str]) -> Rows:
@@ -78,10 +112,25 @@ def eligible_for(context: RequestContext, profile: BackerProfile = NOBODY) -> Ma
     return context.state.selector.eligible(context.now, profile.excluded_rows, profile.creator)
 
 
-def for_history(context: RequestContext, model: str, history: History, eligible: Mask) -> Scored:
-    scorer = context.state.scorers[model]
+def for_history(
+    context: RequestContext, model: str, history: History, excluded_rows: Rows, creator: int, attempt: int = 0
+) -> Scored:
+    _, state, now = context
+    scorer, selector = state.scorers[model], state.selector
+    history = known_history(state, history) if state.is_amended else history
     explain = partial(scorer.backer_reasons, history)
-    return Scored(context, model, scorer.backer(history), scorer.floor, eligible, explain)
+    if selector.retrieves and (found := shortlisted(state.scorers, selector, model, history, attempt)):
+        selector, scores, fallback, bar = found
+        again = partial(for_history, context, model, history, excluded_rows, creator)
+        eligible, some = (
+            selector.eligible(now, excluded_rows, creator),
+            Shortlisted(selector, bar, again, attempt),
+        )
+        return Scored(context, model, scores, scorer.floor, eligible, explain, None, fallback, None, some)
+    eligible, scores = selector.eligible(now, excluded_rows, creator), scorer.backer(history)
+    if state.is_amended and scores is not None:
+        scores = state.padded(scores, scorer.floor)
+    return Scored(context, model, scores, scorer.floor, eligible, explain)
 
 
 def for_backer(context: RequestContext, model: str, backer_id: str) -> Scored:
@@ -89,7 +138,7 @@ def for_backer(context: RequestContext, model: str, backer_id: str) -> Scored:
     history = (profile := view.backer_store.profile(backer_id, state)).history
     if browsing := view.interactions.of(backer_id, len(state.selector.index_of), now):
         history = history._replace(browsing=browsing)
-    return for_history(context, model, history, eligible_for(context, profile))
+    return for_history(context, model, history, profile.excluded_rows, profile.creator)
 
 
 def for_follower(context: RequestContext, backer_id: str, followed_rows: Rows) -> Scored:
@@ -107,7 +156,7 @@ def for_visitor(context: RequestContext, model: str, viewed: Collection[str], pl
     rows = rows_of(context, viewed)
     home = UNKNOWN if place is None else context.view.catalogue.places.row(place)
     history = History(UNKNOWN, rows, np.full(len(rows), context.state.candidates.now), home)
-    return for_history(context, model, history, context.state.selector.eligible(context.now, rows))
+    return for_history(context, model, history, rows, UNKNOWN)
 
 
 def for_group(
@@ -125,8 +174,10 @@ def for_group(
     histories, members = store.look_up(store.distinct(member_ids), state, dismissals=False)
     eligible = state.selector.eligible_for_group(context.now, chosen, members, exclude_backed)
     query = GroupQuery(histories.with_history(), chosen, times, aggregation)
-    scorer = state.scorers[model]
-    scores = scorer.group(query) if query.members or len(chosen) else None
+    scorer, query = state.scorers[model], known_group(state, query) if state.is_amended else query
+    scores = scorer.group(query) if query.members or len(query.project_rows) else None
+    if state.is_amended and scores is not None:
+        scores = state.padded(scores, scorer.floor)
     explain, counts = partial(scorer.group_reasons, query), (len(histories), len(query.members))
     return Scored(context, model, scores, scorer.floor, eligible, explain, counts)
 

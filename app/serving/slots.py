@@ -17,8 +17,7 @@ Order = Callable[[Mask, int], Rows]
 class _Choice:
     def __init__(self, scored: Scored, options: ListOptions) -> None:
         self.kept: list[int] = []
-        candidates = scored.context.state.candidates
-        self._rows, projects = candidates.project_rows, candidates.projects
+        self._rows, projects = scored.selector.project_rows, scored.context.state.candidates.projects
         caps = (options.max_per_creator, projects.creator), (options.max_per_category, projects.category)
         self._caps: list[tuple[int, Rows, dict[int, int]]] = [(cap, codes, {}) for cap, codes in caps if cap]
 
@@ -69,7 +68,10 @@ def _without(mask: Mask, indices: list[int] | Rows) -> Mask:
 def choose(
     scored: Scored, options: ListOptions, limit: int, pins: Collection[int], seed: int
 ) -> tuple[list[int], set[int]]:
-    """Exactly min(limit, eligible) candidate indices, and those of them that only the draw put there."""
+    """Exactly min(limit, eligible) candidate indices, and those of them that only the draw put there.
+
+    A shortlist may give fewer.
+    """
 
     def by_score(mask: Mask, count: int) -> Rows:
         return scored.best(mask, count)[0]
@@ -89,5 +91,6 @@ def choose(
         kept = set(choice.kept)
         choice.take([index for index in best.tolist() if index not in kept], limit, capped=True)
     choice.fill(by_score, eligible, limit)
-    choice.fill(by_score, eligible, limit, capped=False)
+    if not scored.shortlisted:  # beyond a shortlist there may be more that keep the caps
+        choice.fill(by_score, eligible, limit, capped=False)
     return choice.kept, drawn

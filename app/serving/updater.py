@@ -117,10 +117,12 @@ class ViewUpdater:
                     view.catch_up(connection, head)
                     self.head = head
         finally:
-            view.catalogue.publish(now := self.deployment.clock())
-            if self.deployment.manual_clock and view.catalogue.state.candidates.now != now:
-                view.catalogue.put_projects(())  # a move of under a second would never rebuild the state
-                view.catalogue.publish(now)
+            self._publish(view)
+
+    def _publish(self, view: View) -> None:
+        """A manual clock may never move far enough for `renew`."""
+        is_manual = self.deployment.manual_clock is not None
+        view.catalogue.publish(self.deployment.clock(), exactly=is_manual, patient=not is_manual)
 
     def _must_rebuild(self, head: Head) -> bool:
         """Whether the view is missing or wrong, as when it holds a backer who has been scrubbed since."""
@@ -248,7 +250,7 @@ class ViewUpdater:
                 self.interactions.catch_up()
 
     def _follow(self) -> None:
-        pause = self._pause()
+        pause, renewal = self._pause(), Outage("scoring state")
         while not self._stop.is_set():
             due = time.monotonic() + pause
             if not self._listen(pause):
@@ -257,6 +259,9 @@ class ViewUpdater:
                 self.refresh()
                 if self._wants_swap(self.head):
                     self._swap_wanted.set()
+            with renewal.watching():
+                if self.deployment.manual_clock is None:
+                    self.view.catalogue.renew(self.deployment.clock, self._changing)
 
     def _listen(self, wait: float) -> bool:
         """Whether Redis brought the view up to date within the wait."""
@@ -267,7 +272,7 @@ class ViewUpdater:
             if newer := self._redis_store.read_after(view.slice_version, wait):
                 with self._changing:
                     view.offer_slices(newer)
-                    view.catalogue.publish(self.deployment.clock())
+                    self._publish(view)
                 return view.slice_version >= newer[-1].version
         return False
 

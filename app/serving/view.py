@@ -16,9 +16,10 @@ from app.services.deployment import Deployment
 from app.services.preview import is_later, project_at
 from app.services.snapshots import earlier_than, stored_snapshots
 from app.serving.backer_store import BackerStore
-from app.serving.catalogue import Catalogue, ScoringState
+from app.serving.catalogue import Catalogue
 from app.serving.history_store import NO_ROWS, NO_TIMES, HistoryStore
 from app.serving.interaction_store import InteractionStore
+from app.serving.state import ScoringState
 from app.store.snapshots.array_files import DamagedError, OutdatedError
 from app.store.sql import feed, slices
 from app.store.sql.attributes import projects_to_hold

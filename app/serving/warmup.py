@@ -28,8 +28,8 @@ def warm(view: View) -> None:
     (index := InteractionIndex(now)).add([""], events_of([0], view.catalogue.spare_row, VIEW), now)
     state.scorers["default"].backer(history._replace(browsing=Browsing(index.events("").copy(), now)))
     for model, scorer in state.scorers.items():
-        eligible = state.selector.eligible(now, NO_ROWS)
-        top_n(for_history(view.at(now), model, history, eligible), ListOptions()).reasons()
+        scored = for_history(view.at(now), model, history, NO_ROWS, UNKNOWN)
+        top_n(scored.whole(), ListOptions()).reasons()
         for query in (
             GroupQuery([history, history], NO_ROWS, NO_TIMES),
             GroupQuery([history], history.project_rows, history.times),
@@ -37,7 +37,7 @@ def warm(view: View) -> None:
             if scorer.group(query) is not None and len(state.candidates):
                 scorer.group_reasons(query, np.zeros(1, np.int32))
     for_group(view.at(now), "trending", [""])
-    state.selector.exclude(eligible, NO_ROWS)
+    state.selector.exclude(state.selector.eligible(now, NO_ROWS), NO_ROWS)
     SimilarProjects(snapshot.walk, state.candidates, 0)
     somebody = Edges(np.arange(2), np.ones(1, np.int32), np.zeros(1)), np.zeros(1, bool)
     projects, texts = (

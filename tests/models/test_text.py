@@ -64,7 +64,9 @@ def model(dataset, candidates):
 def features(index, candidates, history, coldness=1.0):
     out, weights = np.zeros((len(TEXT_FEATURES), len(candidates)), np.float32), np.ones(5, np.float32)
     theirs = history.project_rows, history.times, candidates.index_of
-    add_text_features(index, weights, *theirs, np.full(len(candidates), coldness, np.float32), out)
+    add_text_features(
+        index, weights, *theirs, np.full(len(candidates), coldness, np.float32), len(out[0]), out
+    )
     return out
 
 

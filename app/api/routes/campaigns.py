@@ -88,7 +88,11 @@ class Campaigns(BaseModel):
 
 
 class Search(BaseModel, extra="forbid"):
-    q: str = Field("", max_length=200, description="Words to find in the id, title, category or place.")
+    q: str = Field(
+        "",
+        max_length=200,
+        description="Words to find in the id, title, category or place, in any case and accents.",
+    )
     order: Order = "momentum"
     limit: int = Field(25, ge=1, le=MAX_LIMIT)
     offset: int = Field(0, ge=0, le=10**9)

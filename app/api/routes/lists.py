@@ -41,7 +41,8 @@ def _is_large(context: RequestContext, plan: Plan[Any], items: int) -> bool:
     options, group = plan.options, plan.caller.group or ()
     members = context.view.backer_store.group_size(group) if isinstance(group, str) else len(group)
     most = SMALL_EXPLAINED if options.reasons else SMALL_DETAILED if options.details else SMALL_LIST
-    return members > SMALL_GROUP or items > most
+    is_slow = context.state.selector.retrieves and bool(members or options.reasons or plan.caller.similar_to)
+    return is_slow or members > SMALL_GROUP or items > most
 
 
 def _body(state: AppState, plan: Plan[Any], ranked: RankedList) -> dict[str, Any]:

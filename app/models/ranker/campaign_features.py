@@ -137,4 +137,7 @@ CAMPAIGN_FEATURES: dict[Feature, Callable[[Campaigns], Any]] = {
 
 def campaign_features(of: Campaigns) -> Floats:
     """Shape (features, candidates)."""
-    return np.array([compute(of) for compute in CAMPAIGN_FEATURES.values()], np.float32)
+    values = np.empty((len(CAMPAIGN_FEATURES), len(of.candidates)), np.float32)
+    for row, compute in zip(values, CAMPAIGN_FEATURES.values(), strict=True):
+        row[:] = compute(of)  # one conversion of them all would hold the GIL for long
+    return values

@@ -88,7 +88,8 @@ class Metadata:
         mass = backers + backers.sum() / max(count, 1) + 1.0
         for kind in range(layout.CODE_KINDS):
             index_codes(theirs[kind], mass, orders[kind], firsts[kind], columns[layout.CODE_SHARES + kind])
-        self.arrays = orders, firsts, candidates.texts or fitted.text.index, *codes, candidates.index_of
+        texts, no_slots = candidates.texts or fitted.text.index, np.empty(0, np.int32)
+        self.arrays = orders, firsts, no_slots, texts, *codes, candidates.index_of
 
 
 def _shares(totals: Doubles) -> Doubles:

@@ -63,6 +63,7 @@ Inputs = tuple[
     Floats,
     Rows,
     Rows,
+    Rows,
     TextIndex,
     Rows,
     Rows,
@@ -72,8 +73,11 @@ Inputs = tuple[
     float,
 ]
 """The walk's matrix, the co-occurrence matrix and its pseudo-count, `columns`, what `index_codes` fills, the
-texts, the three codes and the candidate index of each project row, the visits, and the time. A plain tuple is
-the quickest to pass to a kernel."""
+slots, the texts, the three codes and the candidate index of each project row, the visits, and the time. A
+plain tuple is the quickest to pass to a kernel.
+
+The slots are empty unless the rest is narrowed to some candidates, as in `retrieval.py`. They then have the
+new index of each column of the matrices."""
 
 
 @kernel(fastmath={"contract", "reassoc"})
@@ -87,14 +91,19 @@ def _add_lift(
     pseudo: float,
     history: Rows,
     index_of: Rows,
+    slots: Rows,
     sums: Floats,
 ) -> bool:
     """Add the log of the sum of a matrix's rows over each candidate's usual share, if the rows reach any."""
     for index in range(len(sums)):
         sums[index] = 0.0
     for row in rows:
-        if row < len(values):
+        if row < len(values) and not len(slots):
             add_row(values, indices, row, 1.0, sums)
+        elif row < len(values):
+            for entry in range(values.shape[1]):
+                if values[row, entry]:
+                    sums[np.uint32(slots[np.uint32(indices[row, entry])])] += values[row, entry]
     usual, total = np.float32(1), np.float32(0)
     for row in history:
         if index_of[row] >= 0:
@@ -105,7 +114,7 @@ def _add_lift(
     if not total > 1e-12:
         return False
     scale, factor = max(usual, np.float32(1e-3)) / total, np.float32(weight)
-    floor = np.float32(pseudo * scale + 1e-12 if pseudo else LEAST_SHARE / len(sums))
+    floor = np.float32(pseudo * scale + 1e-12 if pseudo else LEAST_SHARE / max(len(sums), len(slots)))
     for index in range(len(sums)):
         out[index] += factor * log_ratio(sums[index] * scale + floor, shares[index] + floor)
     return True
@@ -159,7 +168,7 @@ def add_history_features(
     holds solved histories. `counts` is scratch over the candidates, all zeros before and after.
     """
     walk, walk_indices, matrix, matrix_indices, pseudo, columns, orders, firsts = inputs[:8]
-    texts, categories, creators, places, index_of, visits, now = inputs[8:]
+    slots, texts, categories, creators, places, index_of, visits, now = inputs[8:]
     step, sums, known = int(len(out) > 1), np.empty(out.shape[1], np.float32), False
     fetch_rows(walk, walk_indices, walk_rows)
     fetch_rows(matrix, matrix_indices, history)
@@ -174,11 +183,11 @@ def add_history_features(
     weight = weights[WALK]
     if weight:
         rows = walk, walk_indices, walk_rows, columns[WALK_SHARE], 0.0
-        known |= _add_lift(out[WALK * step], weight, *rows, history, index_of, sums)
+        known |= _add_lift(out[WALK * step], weight, *rows, history, index_of, slots, sums)
     weight = weights[COOCCURRENCE]
     if weight:
         rows = matrix, matrix_indices, history, columns[COOCCURRENCE_SHARE], pseudo
-        known |= _add_lift(out[COOCCURRENCE * step], weight, *rows, history, index_of, sums)
+        known |= _add_lift(out[COOCCURRENCE * step], weight, *rows, history, index_of, slots, sums)
     if weights[UNSEEN]:
         _add_unseen(out[UNSEEN * step], weights[UNSEEN], columns, times, now)
     centres = np.zeros(CODE_KINDS, np.float32)
@@ -204,9 +213,15 @@ def add_history_features(
     if len(history) and not is_empty(texts) and weights[TEXT:AFTER_TEXT].any():
         theirs, coldness = out[TEXT * step : AFTER_TEXT], columns[COLDNESS]
         known |= add_text_features(
-            texts, weights[TEXT:AFTER_TEXT], history, times, index_of, coldness, theirs
+            texts, weights[TEXT:AFTER_TEXT], history, times, index_of, coldness, len(coldness), theirs
         )
     return known
+
+
+def is_at_home(inputs: Inputs, weights: Floats, home: int) -> bool:
+    """Whether the home alone gives a personal feature."""
+    firsts = inputs[7][-1]
+    return bool(0 <= home < len(firsts) - 1 and weights[HOME] and firsts[home] < firsts[home + 1])
 
 
 @kernel()

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from app.data.history import GroupQuery, History
+from app.data.selection import LEAST_TO_RETRIEVE, Shortlist
 from app.models.personalrank.scorer import backed_reasons, check_block
 from app.models.ranker.browsing_features import BEGUN, BROWSING_FEATURES, FOLLOWED, OWN, own_features
 from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
@@ -16,17 +17,20 @@ from app.models.ranker.history_features import (
     COUNT,
     HISTORY_FEATURES,
     Inputs,
+    is_at_home,
     is_within_visit,
     score_backer,
     score_backers,
 )
 from app.models.ranker.neighbours import MOST_PROJECTS
+from app.models.ranker.shortlists import Part, Retriever, has_sparse_rows
 from app.models.ranker.weights import BROWSING_PRIORS
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows
 from app.numerics.similarity_matrix import SimilarityMatrix
 
 LEAST_REASON = 1e-3
+NOBODY_KNOWN = Shortlist(np.empty(0, np.int32), None, -np.inf)
 _OF_CHOICES: tuple[ReasonKind, ...] = "category", "text"
 _OF_BROWSING: tuple[ReasonKind, ...] = "viewed", "followed", "checkout", "like_viewed"
 _CAMPAIGN = list(CAMPAIGN_FEATURES)
@@ -98,6 +102,37 @@ class RankerScorer:
         scores += alike
         scores[indices] += own.sum(axis=1)
         return scores
+
+    @cached_property
+    def _retriever(self) -> Retriever | None:
+        if self._count < LEAST_TO_RETRIEVE or not has_sparse_rows(self._inputs):
+            return None
+        return Retriever(self._candidates, self._inputs, self._blends)
+
+    def shortlist(self, history: History, depth: int) -> Shortlist | None:
+        """`backer` for the candidates that may be its best. None where they are better all scored."""
+        _, project_rows, times, home, browsing = history
+        if (retriever := self._retriever) is None:
+            return None
+        within = int(is_within_visit(times, self._candidates.now))
+        parts = [Part(self._inputs, self._blends[within, self._count :], project_rows, times, home)]
+        start: Floats | int = within
+        extra = None
+        if browsing is not None:
+            (inputs, vectors), audience = self._for_browsing, self._audience_of(history)
+            if audience not in self._weights or not has_sparse_rows(inputs):
+                return None
+            weights, blend = vectors[audience]
+            met, values, opened = own_features(history, self._candidates.index_of, self._count)
+            parts.append(Part(inputs, blend[0, self._count :], opened.project_rows, opened.times, UNKNOWN))
+            extra = met, (values * weights).sum(axis=1)
+            if audience == "first_visits" and not is_at_home(*parts[0][:2], home):
+                start = self._shared[audience]
+        elif not len(project_rows) and home == UNKNOWN:
+            return NOBODY_KNOWN
+        if (found := retriever.shortlist(parts, start, depth, extra)) is None:
+            return None
+        return found[0] if found[1] or browsing is not None else NOBODY_KNOWN
 
     def _audience_of(self, history: History) -> Audience:
         if not len(history.project_rows):

@@ -34,17 +34,17 @@ def _add(
 
 
 @kernel(fastmath={"contract", "reassoc"})
-def _to_log_lifts(words: Floats, cover: Floats) -> bool:
+def _to_log_lifts(words: Floats, cover: Floats, basis: int) -> bool:
     """The log of 1 plus each sum over the mean one, halved. What a text does not cover counts as the mean.
 
     Over all backers, no text then has a higher mean lift than having none gives.
     """
     total, covered = np.float32(0), np.float32(0)
-    for index in range(len(words)):
+    for index in range(basis):
         total, covered = total + words[index], covered + cover[index]
-    if not total > 0:
+    if not total > 0 and not words[basis:].any():
         return False
-    mean = total / covered
+    mean = total / max(covered, np.float32(1e-30))
     usual = np.float32(2) * (mean + np.float32(CHANCE))
     for index in range(len(words)):
         words[index] = log_ratio(usual + words[index] - mean * cover[index], usual)
@@ -52,9 +52,9 @@ def _to_log_lifts(words: Floats, cover: Floats) -> bool:
 
 
 @kernel(fastmath={"contract", "reassoc"})
-def _standardise(cosines: Floats, is_comparable: Floats) -> bool:
+def _standardise(cosines: Floats, is_comparable: Floats, basis: int) -> bool:
     count, total, squares = np.float32(0), np.float32(0), np.float32(0)
-    for index in range(len(cosines)):
+    for index in range(basis):
         count, total = count + is_comparable[index], total + cosines[index]
         squares += cosines[index] * cosines[index]
     if count < 2:
@@ -74,16 +74,20 @@ def add_text_features(
     times: Doubles,
     index_of: Rows,
     coldness: Floats,
+    basis: int,
     out: Floats,
 ) -> bool:
-    """As `add_history_features`, with the weights and any rows of `TEXT_FEATURES`."""
+    """As `add_history_features`, with the weights and any rows of `TEXT_FEATURES`.
+
+    Means and deviations are taken over the first `basis` candidates.
+    """
     count, step, known = out.shape[1], int(len(out) > 1), False
     found, tastes, embeddings = match(texts, latest_rows(history, times), index_of, count)
     for row in history:  # a project is most like itself
         for measure in range(len(found) if index_of[row] >= 0 else 0):
             found[measure, index_of[row]] = 0.0
     values = found[WORDS, :count]
-    if (weights[_WORDS] or weights[_COLD_WORDS]) and _to_log_lifts(values, found[COVER, :count]):
+    if (weights[_WORDS] or weights[_COLD_WORDS]) and _to_log_lifts(values, found[COVER, :count], basis):
         _add(out[0], weights[_WORDS], out[_COLD_WORDS * step], weights[_COLD_WORDS], values, coldness)
         known = True
     if tastes and weights[_COLD_TASTE]:
@@ -92,7 +96,7 @@ def add_text_features(
         for index in range(count):
             scores[index] += weight * coldness[index] * values[index]
     values, plain, cold = found[EMBEDDING, :count], weights[_EMBEDDING], weights[_COLD_EMBEDDING]
-    if embeddings and (plain or cold) and _standardise(values, found[IS_COMPARABLE, :count]):
+    if embeddings and (plain or cold) and _standardise(values, found[IS_COMPARABLE, :count], basis):
         _add(out[_EMBEDDING * step], plain, out[_COLD_EMBEDDING * step], cold, values, coldness)
         known = True
     return known

@@ -1,0 +1,96 @@
+"""A shortlist's scores against those of every candidate."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from app.data.history import History
+from app.data.interactions import FOLLOW, VIEW, Browsing, events_of
+from app.data.splits import history_of
+from app.data.synthetic import PlatformSize, generate_platform, project_niches
+from app.data.synthetic_text import project_texts
+from app.data.text.encoder import Texts
+from app.data.text.tokenizer import ProjectText
+from app.models.ranker import scorer as scorer_module
+from app.models.ranker import shortlists
+from app.models.ranker.fitted import fit_features
+from app.models.ranker.model import Ranker
+from app.numerics.arrays import UNKNOWN
+from app.numerics.similarity_matrix import SimilarityMatrix
+from tests.models.crowdrec.platforms import NOW, candidates_for
+
+SIZE = PlatformSize(3_000, 1_700, 1_500, 8_000)
+
+
+def pruned(matrix, kept):
+    indices = np.argsort(-matrix.values, axis=1)[:, :kept].astype(np.int32)
+    return replace(matrix, values=np.take_along_axis(matrix.values, indices, 1), indices=indices)
+
+
+@pytest.fixture(scope="module")
+def platform():
+    columns, random = project_texts(niches := project_niches(SIZE, 2), 2), np.random.default_rng(0)
+    vectors = random.normal(size=(niches.max() + 1, 8))[niches] + random.normal(size=(len(niches), 8))
+    texts = [
+        ProjectText(title, words, embedding=str(vector) if row % 3 else None) if row % 7 else ProjectText()
+        for row, (title, words, vector) in enumerate(
+            zip(columns["title"], columns["description"], vectors.tolist(), strict=True)
+        )
+    ]
+    dataset = replace(generate_platform(SIZE, 2, NOW), texts=Texts.of(texts))
+    dataset.projects.category[::11] = dataset.projects.location[::5] = UNKNOWN
+    candidates = candidates_for(dataset)
+    fitted = fit_features(dataset, candidates)
+    together = fitted.cooccurrence
+    walk = pruned(SimilarityMatrix(np.sqrt(together.values), together.indices, together.width), 24)
+    ranker = replace(Ranker.unfitted(candidates), fitted=replace(fitted, cooccurrence=pruned(together, 16)))
+    return dataset, lambda: ranker.bind(walk, candidates)
+
+
+@pytest.fixture(autouse=True)
+def retrieving(monkeypatch):
+    monkeypatch.setattr(scorer_module, "LEAST_TO_RETRIEVE", 1)
+
+
+def histories(dataset):
+    nothing = np.zeros(0, np.int32), np.zeros(0)
+    browsing = Browsing(events_of(np.array([NOW - 90, NOW - 9]) * 1e6, [7, 900], [VIEW, FOLLOW]), NOW)
+    backers = [history_of(dataset, row) for row in range(150)]
+    visitors = [one._replace(times=np.full(len(one.times), NOW)) for one in backers[:20]]
+    strangers = [History(UNKNOWN, *nothing, home) for home in (UNKNOWN, 0, 10**6)]
+    return [
+        *backers,
+        *visitors,
+        *strangers,
+        *(one._replace(browsing=browsing) for one in backers[:9] + strangers),
+    ]
+
+
+def test_what_is_retrieved_gets_its_exact_score_and_holds_the_best(platform):
+    dataset, bind = platform
+    scorer, found, sizes = bind(), [], []
+    for history in histories(dataset):
+        exact, shortlist = scorer.backer(history), scorer.shortlist(history, 1)
+        if shortlist is None:
+            assert len(history.project_rows) > 14
+        elif exact is None:
+            assert shortlist.scores is None
+        else:
+            indices, scores, bar = shortlist
+            assert len(set(indices)) == len(indices)
+            np.testing.assert_allclose(scores, exact[indices], atol=2e-3)
+            found += np.isin(np.argsort(-exact)[: min((scores >= bar).sum(), 20)], indices).tolist()
+            sizes.append(len(indices))
+    assert np.mean(found) > 0.99 and len(found) > 15 * len(sizes)
+    assert np.median(sizes) < SIZE.open_projects / 6
+
+
+def test_a_sample_stands_for_the_catalogue_in_text_features(platform, monkeypatch):
+    monkeypatch.setattr(shortlists, "TEXT_SAMPLE", 500)
+    dataset, bind = platform
+    scorer, errors = bind(), []
+    for history in histories(dataset)[:60]:
+        if shortlist := scorer.shortlist(history, 1):
+            errors.append(np.abs(shortlist.scores - scorer.backer(history)[shortlist.indices]).mean())
+    assert 0 < np.mean(errors) < 0.05
