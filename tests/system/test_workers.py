@@ -126,13 +126,19 @@ def test_counts_cover_both_and_survive_a_process_that_is_replaced(server, pair, 
     ] * 2
     cpu = [metric(pair[0], "process_cpu_seconds_total", process=number) for number in "01"]
 
-    server.children()[0].kill()
+    dead, survivor = server.children()
+    dead.kill()
     wait_until(lambda: "an API process stopped" in server.output())
     clients = [connect() for _ in range(6)]
     assert len({process_of(client) for client in clients}) == 1
     assert clients[0].get("/v1/overview").json()["processes_ready"] == 1
     assert metric(clients[0], "crowdrec_request_seconds_count", **TRENDING) == before + 6
-    clients[0].put("/v1/projects/meanwhile", json={"title": "Zither"}).raise_for_status()
+    (replacement,) = wait_until(lambda: set(server.children()) - {dead, survivor})
+    replacement.suspend()  # however long it takes to start, no write waits for it
+    try:
+        clients[0].put("/v1/projects/meanwhile", json={"title": "Zither"}).raise_for_status()
+    finally:
+        replacement.resume()
 
     # Clients that keep their connections open are moved to the replacement.
     wait_until(lambda: time.sleep(0.2) or len({process_of(client) for client in clients}) == 2, 120)

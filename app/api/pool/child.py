@@ -121,10 +121,11 @@ class ChildServer(uvicorn.Server):
             fcntl.lockf(file, fcntl.LOCK_UN)
 
     def _join(self, updater: ViewUpdater) -> None:
-        """The steps that it has passed over were for writes that SQL holds by now."""
+        """It takes every step from here on, and SQL has the writes of the earlier ones."""
         settle(updater, self._status_since)
         self._updater, updater.relay = updater, self._relay
         try:
+            self._parent.call("joining").result()
             updater.reflect_all()
         except BaseException:
             self._updater = None

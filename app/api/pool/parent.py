@@ -54,6 +54,7 @@ class _Slot:
 
     channel: Channel | None = None
     handoff: socket.socket | None = None
+    takes_steps: bool = False  # no write waits for one that is still loading
     is_loaded: bool = False
     silence: float = 0.0  # counted by the watch, so a parent that was suspended blames nobody
     report: tuple[int, bytes | None] = 0, None  # with the time at which it was made
@@ -105,6 +106,7 @@ class Pool:
         handoff.setblocking(False)
         handlers: dict[str, Callable[..., object]] = {
             "inherit": lambda: slot.report[1],
+            "joining": lambda: setattr(slot, "takes_steps", True),
             "loaded": partial(self._loaded, number),
             "report": partial(self._keep_report, number),
             "reports": self._reports,
@@ -120,7 +122,7 @@ class Pool:
                 return child.run_until(stop, STOP_SECONDS, partial(self._watch, number, child))
             finally:
                 with self._changing:
-                    slot.handoff, slot.is_loaded = None, False
+                    slot.handoff, slot.takes_steps, slot.is_loaded = None, False, False
                     self._counts.reset(number)
 
     def _watch(self, number: int, child: Child) -> None:
@@ -158,7 +160,9 @@ class Pool:
 
     def _relay(self, sender: int, step: bytes) -> None:
         """Until each of the others has taken the step, or has died."""
-        others = [slot.channel for number, slot in enumerate(self._slots) if number != sender]
+        others = [
+            slot.channel for number, slot in enumerate(self._slots) if slot.takes_steps and number != sender
+        ]
         for answer in [channel.call("step", step) for channel in others if channel]:
             with suppress(ClosedError):
                 answer.result()
