@@ -88,9 +88,6 @@ class Scored(NamedTuple):
             some = some._replace(again=lambda attempt: how(again(attempt), by))
         return Scored(*self[:4], eligible, *self[5:-1], some)
 
-    def emptied(self, model: str) -> "Scored":
-        return (whole := self.whole())._replace(model=model, eligible=np.zeros_like(whole.eligible))
-
     def best(self, mask: Mask, limit: int) -> tuple[Rows, Floats, int]:
         return self.selector.best(self.scores, self.floor, self.fallback(), mask, limit)
 
