@@ -14,11 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.selection import Lists
 from app.domain.errors import InvalidError, NotFoundError
 from app.domain.experiments import CONTROL
 from app.domain.options import GroupOptions, ListOptions, ModelName
 from app.exporter import recipients
+from app.exporter.forks import Forks
+from app.exporter.group_blocks import GroupBlock, lists_of_groups
 from app.exporter.items import DigestColumns, Items
 from app.exporter.list_file import Checkpoints, digest_file
 from app.numerics.arrays import DAY, UNKNOWN, Mask, Offsets, Rows
@@ -38,6 +39,7 @@ from app.store.sql import privacy
 ITEMS_AT_ONCE = 300_000
 LISTS_AT_ONCE = 2_000  # where they are made one by one
 REMINDER_HOURS = 48.0
+WITHOUT_VISITS = "personalrank", "trending"  # models that never read them, and they are slow to load
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class _Job(NamedTuple):
     ids: Sequence[str]
     plan: Plan[GroupOptions]
     sent: tuple[Offsets, Rows]
-    block: Block | None  # None: their lists are made one by one
+    block: Block | GroupBlock | None  # None: their lists are made one by one
     digest: str  # names its checkpoint
 
 
@@ -80,9 +82,10 @@ def _context_of(deployment: Deployment, request: Request, begun_with: str | None
     if request.snapshot_id is not None and request.snapshot_id not in folders:
         raise NotFoundError(f"no snapshot has the id {request.snapshot_id}")
     if (chosen := request.snapshot_id or begun_with) in folders:
-        view = open_view(deployment, chosen, deployment.snapshot_store.load(folders[chosen]))
+        snapshot = deployment.snapshot_store.load(folders[chosen])
     else:
-        view = open_view(deployment, *load_serving_snapshot(deployment))
+        chosen, snapshot = load_serving_snapshot(deployment)
+    view = open_view(deployment, chosen, snapshot, with_visits=request.model not in WITHOUT_VISITS)
     now = deployment.clock() if request.send_at is None else request.send_at
     view.catalogue.publish(now)
     return view.at(now)
@@ -106,6 +109,7 @@ class _Lists:
 
     def __init__(self, deployment: Deployment, context: RequestContext, request: Request) -> None:
         self._context, self._request = context, request
+        self.shared = BatchContext(context.state.scorers, context.state.selector)
         self._experiment = ActiveExperiment(deployment)
         self._planner = Planner(self._experiment)
         with deployment.database.reading() as connection:
@@ -125,6 +129,8 @@ class _Lists:
         self._options = self._options.model_copy(
             update=self.plan.options.model_dump(include={"reasons", "details"})
         )
+        # Most of a group's list is Python's work, so blocks of them pay only on a cluster.
+        self._has_blocks = not request.groups or deployment.settings.ray_address is not None
         self._sent = recipients.already_sent(context, request.sent, request.owner)
         self._followed = None
         if request.ending_soon:
@@ -134,6 +140,9 @@ class _Lists:
         """Nobody counts as served, since nothing says that the mail went out."""
         model = FOLLOWED if self._request.ending_soon else None
         return self._planner.plan(self._context, caller, self._options, model=model)
+
+    def in_blocks(self, plan: Plan[GroupOptions]) -> bool:
+        return self._has_blocks and _fits_a_block(plan)
 
     def _caller(self, owner_id: str) -> Caller:
         store = self._context.view.backer_store
@@ -178,7 +187,8 @@ class _Lists:
             yield from (self._job(*arm) for arm in by_arm.values())
 
     def _job(self, ids: Sequence[str], plan: Plan[GroupOptions]) -> _Job:
-        (view, state, now), request, block = self._context, self._request, None
+        (view, state, now), request = self._context, self._request
+        block: Block | GroupBlock | None = None
         base_mask, sent = self._base_mask(plan), self._sent.look_up(self._current(ids))
         rules = plan.shelf and [rule for rule in plan.shelf.rules if rule.applies_at(now)]
         parts: list[object] = [
@@ -192,16 +202,18 @@ class _Lists:
         parts += base_mask, *sent, *(self._followed.look_up(self._current(ids)) if self._followed else ())
         if request.groups:
             parts.append(view.revision)
+            if self.in_blocks(plan):
+                block = GroupBlock.of(self._context, ids, plan, sent, base_mask)
         else:
             histories, exclusions = view.backer_store.look_up(ids, state, dismissals=True)
             parts += *(getattr(histories, name) for name in histories.__slots__), *exclusions
             people = list(map(view.backer_store.current_id, ids)) if request.ids else ids
             browsing = view.interactions.among(people, len(state.selector.index_of), now)
             parts += *browsing, *(theirs.events.tobytes() for theirs in browsing.values())
-            if _fits_a_block(plan):
+            if self.in_blocks(plan):
                 exclusions = exclusions.with_more(*sent)
                 block = Block(plan.model, histories, exclusions, base_mask, plan.options.limit, browsing)
-        if block is None:  # a draw goes by id and day, and a reason holds a project's row
+        if block is None or request.groups:  # a draw goes by id and day, and a reason holds a project's row
             parts += (
                 ids,
                 plan.options.new_share and now // DAY,
@@ -224,7 +236,7 @@ class _Lists:
             )
         ]
 
-    def one_by_one(self, job: _Job) -> Iterator[RankedList]:
+    def _one_by_one(self, job: _Job) -> Iterator[RankedList]:
         context, (indptr, sent_rows), ids = self._context, job.sent, self._current(job.ids)
         followed = self._followed and self._followed.look_up(ids)
         for at, owner_id in enumerate(ids):
@@ -236,30 +248,48 @@ class _Lists:
             scored = scored.without(sent_rows[indptr[at] : indptr[at + 1]])
             yield top_n(scored, plan.options, plan.shelf, plan.caller)
 
+    def items_of(self, job: _Job) -> Items:
+        if job.block is not None:
+            return _items_of(self.shared, job.block)
+        shape = len(job.ids), job.plan.options.limit, self.plan.options.reasons
+        return Items.of_lists(self._one_by_one(job), *shape)
 
-def _lists_of(shared: BatchContext, block: Block | None) -> Lists | None:
-    return None if block is None else lists_of(shared, block)
+
+def _items_of(shared: BatchContext, block: Block | GroupBlock) -> Items:
+    return Items.of_block(
+        lists_of(shared, block) if isinstance(block, Block) else lists_of_groups(shared, block)
+    )
+
+
+def _of_block(shared: BatchContext, block: Block | GroupBlock | None) -> Items | None:
+    return None if block is None else _items_of(shared, block)
+
+
+def _of_job(lists: _Lists, job: _Job | None) -> Items | None:
+    return None if job is None else lists.items_of(job)
 
 
 def _made(
-    deployment: Deployment, context: RequestContext, lists: _Lists, checkpoints: Checkpoints
+    deployment: Deployment, lists: _Lists, checkpoints: Checkpoints
 ) -> Iterator[tuple[_Job, Items, bool]]:
     """Each job, its items, and whether an earlier run made them."""
     pending: deque[tuple[_Job, bool]] = deque()
 
-    def blocks() -> Iterator[Block | None]:
+    def unsaved() -> Iterator[_Job | None]:
         for job in lists.jobs():
             pending.append((job, is_saved := job.digest in checkpoints))
-            yield None if is_saved else job.block
+            yield None if is_saved else job
 
-    shared = BatchContext(context.state.scorers, context.state.selector)
-    for of_block in deployment.runner().map(_lists_of, shared, blocks()):
+    if lists.in_blocks(lists.plan):
+        blocks = (None if job is None else job.block for job in unsaved())
+        made = deployment.runner().map(_of_block, lists.shared, blocks)
+    else:
+        made = Forks().map(_of_job, lists, unsaved())
+    for items in made:
         job, is_saved = pending.popleft()
-        if is_saved:
-            items = checkpoints.load(job.digest)
-        else:
-            shape = len(job.ids), job.plan.options.limit, lists.plan.options.reasons
-            items = Items.of_block(of_block) if of_block else Items.of_lists(lists.one_by_one(job), *shape)
+        # An arm's shelf may fit no block, though the others' do.
+        items = checkpoints.load(job.digest) if is_saved else items or lists.items_of(job)
+        if not is_saved:
             checkpoints.save(job.digest, items)
         yield job, items, is_saved
 
@@ -285,7 +315,7 @@ def export(deployment: Deployment, request: Request, progress: Progress = silent
     expected = len(request.ids or (names.groups if request.groups else names.backers)) or 1
     run, done, count, reused = token_hex(6), 0, 0, 0
     with digest_file(request.path, columns.schema, request.formula_safe) as file:
-        for job, items, is_saved in _made(deployment, context, lists, checkpoints):
+        for job, items, is_saved in _made(deployment, lists, checkpoints):
             list_ids, done = lists.list_ids(job, items, run, done), done + len(job.ids)
             file.add(columns.of(job.ids, list_ids, items, job.plan.model))
             count, reused = count + items.filled(), reused + is_saved * items.filled()

@@ -46,7 +46,7 @@ class View:
         self.preview_at = preview_at  # a preview holds for this one time
         self.revision = snapshot.revision
         self.slice_version = self._visits_version = 0
-        self.server = ""
+        self.server, self.follows_visits = "", True
         self.diverged = False  # SQL may have lost writes that this view holds, so it can follow no further
         self._head: Head | None = None
         self._offered: Slice | None = None
@@ -121,7 +121,8 @@ class View:
             self.catalogue.put_statuses(statuses, latest.as_of)
             self.slice_version = latest.version
         # Like status, the visits change once a slice.
-        if self._visits_version != self.slice_version and (latest := slices.latest_slice(connection)):
+        is_due = self.follows_visits and self._visits_version != self.slice_version
+        if is_due and (latest := slices.latest_slice(connection)):
             self.catalogue.update_visits(connection, latest.usual_amounts, latest.as_of / 1e6)
             self._visits_version = self.slice_version
         self.revision = max(self.revision, head.revision)
@@ -171,6 +172,7 @@ def open_view(
     interactions: InteractionStore | None = None,
     *,
     is_interim: bool = False,
+    with_visits: bool = True,
 ) -> View:
     """An interim view serves until a refit. Of very many pledges, it skips those of ended projects."""
     if interactions is None:
@@ -180,6 +182,7 @@ def open_view(
         preview_at = deployment.preview_time(connection, head)
         snapshot = _without_pledges(snapshot) if preview_at else snapshot
         view = View(snapshot_id, snapshot, deployment.status_params(), interactions, preview_at)
+        view.follows_visits = with_visits
         if preview_at:
             view.keep_only_pledges(lambda _, time: not is_later(time, preview_at))
         elif is_interim and head.pledge_writes > MOST_INTERIM_PLEDGES:

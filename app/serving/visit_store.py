@@ -1,7 +1,7 @@
 """The latest visits of a view. They follow from the stored pledges alone, so every replica has the same."""
 
-from collections.abc import Collection
-from itertools import pairwise
+from collections.abc import Collection, Iterator
+from itertools import count, islice, pairwise
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from app.data.vocabulary import GrowingVocabulary
 from app.domain.values import CLOCK_SKEW
 from app.models.snapshot import Snapshot
 from app.numerics.arrays import offsets_of
-from app.store.sql import feed
 from app.store.sql.database import Connection
+from app.store.sql.visit_pledges import visit_pledges
 
 KEPT_VISITS = RECENT_VISITS * 5 // 4  # so that refunds and erasures leave enough
 MOST_BATCHES = 16  # of KEPT_VISITS backers, however many of them only renewed
@@ -44,23 +44,26 @@ class VisitStore:
         )
         if ours:
             self._read(connection, ours, usual, now)
-        fitted = self._latest_in(self._snapshot, now) if self._snapshot else []
         others = [(name, self._changed[name]) for name in waiting[: MOST_BATCHES * KEPT_VISITS]]
-        for backers in fitted, others:
-            for first in range(0, len(backers), KEPT_VISITS):
-                if first:
+        fitted = self._latest_in(self._snapshot, now) if self._snapshot else iter(())
+        changed = bool(ours or waiting)
+        for backers in fitted, iter(others):
+            for number in count():
+                if not (batch := list(islice(backers, KEPT_VISITS))):
+                    break
+                if number:
                     self._build()
-                batch = backers[first : first + KEPT_VISITS]
+                changed = True
                 if not (names := [name for name, time in batch if time >= self._oldest]):
                     break
                 self._read(connection, names, usual, now)
-        if changed := bool(ours or fitted or waiting):
+        if changed:
             self.visits = self._build()
         self._usual, self._snapshot, self._changed = usual, None, {}
         return changed
 
     @staticmethod
-    def _latest_in(snapshot: Snapshot, now: float) -> list[tuple[str, float]]:
+    def _latest_in(snapshot: Snapshot, now: float) -> Iterator[tuple[str, float]]:
         backed, most = snapshot.backed, MOST_BATCHES * KEPT_VISITS
         edges = np.flatnonzero(backed.times <= now + CLOCK_SKEW / 1e6)
         if len(edges) > most:
@@ -68,21 +71,14 @@ class VisitStore:
         edges = edges[np.argsort(-backed.times[edges])]
         rows, firsts = np.unique(np.searchsorted(backed.indptr, edges, "right") - 1, return_index=True)
         order = np.argsort(firsts)
-        return list(
-            zip(
-                map(snapshot.names.backers.id, rows[order].tolist()),
-                backed.times[edges[firsts[order]]].tolist(),
-                strict=True,
-            )
-        )
+        names = map(snapshot.names.backers.id, rows[order].tolist())
+        return zip(names, backed.times[edges[firsts[order]]].tolist(), strict=True)
 
     def _read(
         self, connection: Connection, backer_ids: Collection[str], usual: UsualAmounts, now: float
     ) -> None:
-        found = feed.weighed_pledges(connection, set(backer_ids) - self._shared_ids)
-        owners, project_ids, micros, amounts, currencies, active = (
-            zip(*found, strict=True) if found else [()] * 6
-        )
+        found = visit_pledges(connection, set(backer_ids) - self._shared_ids)
+        owners, project_ids, micros, amounts, currencies, active = found
         rows = {project_id: self._project_ids.add(project_id) for project_id in set(project_ids)}
         weights = pledge_weights(np.array(amounts, float), usual_in(usual, currencies)) * np.array(
             active, bool

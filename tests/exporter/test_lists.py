@@ -1,14 +1,21 @@
 import csv
 import json
+import os
 from collections import defaultdict
+from functools import partial
 
 import duckdb
+import numpy as np
 import pytest
 
-from app.domain.errors import InvalidError, NotFoundError
-from app.domain.options import ListOptions
+from app.domain.errors import InvalidError, NotFoundError, UnavailableError
+from app.domain.options import GroupOptions, ListOptions
 from app.exporter import lists as exporter
+from app.exporter.forks import Forks
+from app.exporter.group_blocks import GroupBlock, lists_of_groups
 from app.exporter.lists import Request, export
+from app.serving.batch import BatchContext
+from app.serving.scoring import ANYONE, eligible_for
 from tests.harness import DAY, event, ids
 
 
@@ -64,6 +71,48 @@ def test_chosen_groups_filters_and_a_send_time(trained, tmp_path):
         assert (
             trained.get(kind, name, "recommendations", limit=300, min_hours_left=24)["items"] == lists[name]
         )
+
+
+@pytest.mark.parametrize("model", ["default", "personalrank", "crowdrec", "trending"])
+def test_a_block_of_groups_has_the_lists_of_the_api(trained, model):
+    trained.put("groups", "strangers", members=["nobody"])
+    context, names = trained.updater.context(), ["strangers", *(f"g{n}" for n in range(1, 30))]
+    options = GroupOptions(model=model, exclude_backed="any")
+    plan, state = trained.updater.planner.plan(context, ANYONE, options), context.state
+    first = ids(trained.get("groups", "g1", "recommendations", model=model, exclude_backed="any"))[0]
+    sent = np.arange(len(names) + 1), np.full(len(names), context.view.catalogue.ids.row(first), np.int32)
+    block = GroupBlock.of(context, names, plan, sent, eligible_for(context))
+    made = lists_of_groups(BatchContext(state.scorers, state.selector), block)
+    for name, indices, placed in zip(names, made.indices, made.placed, strict=True):
+        listed = trained.get(
+            "groups", name, "recommendations", model=model, exclude_backed="any", exclude=first
+        )
+        assert ids(listed) == [state.index.ids[index] for index in indices]
+        assert model == "trending" or placed == sum(item["source"] == model for item in listed["items"])
+
+
+def test_lists_made_one_by_one_are_the_same_in_other_processes(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(exporter, "LISTS_AT_ONCE", 20)
+    monkeypatch.setattr(exporter, "Forks", partial(Forks, 2))
+    trained.put("shelves", "varied", max_per_category=1, where=["funded<2"])
+    options = ListOptions(shelf="varied")
+    for kind, chosen in ("groups", None), ("backers", [f"b{n}" for n in range(1, 201)]):
+        lists = exported(trained, tmp_path / "out.parquet", groups=not chosen, ids=chosen, options=options)
+        assert len(lists) == 200
+        for name in list(lists)[::15]:
+            assert trained.get(kind, name, "recommendations", shelf="varied")["items"] == lists[name]
+
+
+def test_forks_inherit_what_is_shared_and_one_that_dies_is_an_error():
+    def work(parent, shard):
+        if shard is None:
+            os._exit(1)
+        return shard, os.getpid() == parent()
+
+    pid = os.getpid()
+    assert list(Forks(2).map(work, lambda: pid, range(4))) == [(0, True), (1, False), (2, False), (3, False)]
+    with pytest.raises(UnavailableError, match="killed"):
+        list(Forks(2).map(work, lambda: pid, [0, 1, None]))
 
 
 def test_a_stopped_export_goes_on_from_its_snapshot_and_redoes_what_changed(trained, tmp_path, monkeypatch):

@@ -152,12 +152,22 @@ def test_a_ray_cluster_gives_the_local_walk_export_and_evaluation(tmp_path, file
             lists = duckdb.sql(
                 f"SELECT * EXCLUDE list_id FROM '{tmp_path}/out.parquet' WHERE source != 'trending'"
             )
+            product.run(
+                "export", "groups.parquet", "--groups", "--model", "personalrank", ray_address=address
+            )
+            of_groups = duckdb.sql(
+                f"SELECT * EXCLUDE list_id FROM '{tmp_path}/groups.parquet' WHERE source != 'trending'"
+            )
             product.run("evaluate", *EVALUATION, "--json", "out.json", ray_address=address)
             results.append(
-                (lists.fetchall(), without_timings(json.loads((tmp_path / "out.json").read_text())))
+                (
+                    lists.fetchall(),
+                    of_groups.fetchall(),
+                    without_timings(json.loads((tmp_path / "out.json").read_text())),
+                )
             )
     local, remote = (
         np.load(path) for path in (tmp_path / "data" / "snapshots").glob("*/models.walk.values.npy")
     )
     assert local.any() and np.array_equal(local, remote)
-    assert results[0][0] and results[0] == results[1]
+    assert all(results[0]) and results[0] == results[1]

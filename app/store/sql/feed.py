@@ -3,14 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Select, bindparam, exists, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
 
-from app.data.amounts import NO_CURRENCY
 from app.domain.values import Micros
 from app.store.sql import merged_ids, tables
 from app.store.sql.database import among, chunks
 from app.store.sql.records import SELECT_PROJECTS
-from app.store.sql.status_queries import facts_of
 from app.store.sql.writes import Rewritten
 
 FEW_WRITES = 4  # each is bounded in size, so this many fit in memory at once
@@ -21,16 +19,6 @@ Backing = tuple[str | None, str | None, str, Micros | None]
 _pledge = tables.pledges.c
 _BACKINGS = select(_pledge.backer_id, _pledge.group_id, _pledge.project_id, _pledge.counted_at).where(
     _pledge.state != "canceled"
-)
-_facts = facts_of(tables.pledges)
-_WEIGHED = (
-    select(
-        *(_facts[name] for name in ("backer_id", "project_id", "counted_at", "money")),
-        func.coalesce(func.nullif(_facts["currency"], NO_CURRENCY), tables.projects.c.currency, NO_CURRENCY),
-        _pledge.state == "active",
-    )
-    .outerjoin_from(tables.pledges, tables.projects, tables.projects.c.id == _pledge.project_id)
-    .where(_pledge.state != "canceled", ~exists().where(tables.opt_outs.c.backer_id == _pledge.backer_id))
 )
 _PLACES = select(*merged_ids.merged_columns("location"))
 # Each merge rewrites someone's interactions, and those are followed apart from the view.
@@ -86,11 +74,6 @@ def _of(
 
 def backings_of_backers(connection: Connection, ids: Collection[str]) -> list[Backing]:
     return _of(connection, _BACKINGS, _pledge.backer_id, ids)
-
-
-def weighed_pledges(connection: Connection, backer_ids: Collection[str]) -> list[Any]:
-    """Backer, project, time, money, its currency, and whether it is active. None after an opt-out."""
-    return _of(connection, _WEIGHED, _pledge.backer_id, backer_ids) if backer_ids else []
 
 
 def backings_of_groups(connection: Connection, ids: Collection[str]) -> list[Backing]:
