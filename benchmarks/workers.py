@@ -55,6 +55,7 @@ def measure(product: Product) -> None:
     servers = [product.start("api", "--workers", str(count)).ready() for count in (WORKERS, 1)]
     for server in servers:
         server.client.close()
+        load(product, server, _REQUESTS["backer"])  # each process first touches the snapshot's pages
     lists, unkept, writes = (
         [[load(product, server, request) for server in servers] for _ in range(ROUNDS)]
         for request in (_REQUESTS["backer"], ONCE, PLEDGE)

@@ -5,14 +5,13 @@ import atexit
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 
 from app.domain.errors import UnavailableError
 from app.services.access import KEY_FILE, Keyring, admin_key
 from app.services.deployment import Deployment
 from app.services.redis_checks import refuse_redis_cluster
-from app.serving.updater import ViewUpdater
-from app.serving.view import View
+from app.serving.updater import Turn, ViewUpdater
 from app.serving.warmup import warm
 from app.settings import Settings
 from app.telemetry import Outage, log
@@ -26,7 +25,7 @@ class ViewLoader:
     def __init__(self, settings: Settings) -> None:
         self.updater: ViewUpdater | None = None  # set once the first view is loaded and warm
         self.started = False
-        self.warm: Callable[[View], None] = warm
+        self.turn: Turn = nullcontext
         self._settings, self._starting = settings, threading.Lock()
 
     def start(self, deployment: Deployment | None = None, prepare: Prepare | None = None) -> None:
@@ -49,7 +48,9 @@ class ViewLoader:
         with closing(deployment.database):
             while not stop.wait(outage.ongoing):
                 with outage.watching(), ExitStack() as cleanup:
-                    updater = ViewUpdater(deployment, Keyring(key, deployment.clock), self.warm)
+                    with self.turn():
+                        updater = ViewUpdater(deployment, Keyring(key, deployment.clock), warm)
+                    updater.turn = self.turn
                     cleanup.callback(updater.stop)
                     updater.start()
                     if prepare:

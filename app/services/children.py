@@ -35,11 +35,11 @@ class Child:
         try:
             self._process.communicate(timeout=grace)
         except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+            self.kill()
 
     def kill(self) -> None:
         self._process.kill()
+        self._process.wait()
 
     def run_until(
         self, stop: threading.Event, grace: float = GRACE_SECONDS, watch: Callable[[], None] = lambda: None

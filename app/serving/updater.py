@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any, TypeVarTuple
 
@@ -32,6 +32,8 @@ RETRY_SECONDS = 30.0  # before a refused snapshot is tried again
 LOCK_SECONDS = 15.0  # that a write waits for the ones ahead of it
 
 Arguments = TypeVarTuple("Arguments")
+Turn = Callable[[], AbstractContextManager[None]]
+"""Held while a view loads, so that the processes of one server do not all compile its kernels."""
 
 
 @contextmanager
@@ -64,6 +66,7 @@ class ViewUpdater:
         self.snapshot_fault: Fault | None = None  # why the active snapshot does not serve
         # Under --workers, it starts a step in the server's other processes.
         self.relay: Callable[[Callable[..., None], tuple[Any, ...]], Future[None]] | None = None
+        self.turn: Turn = nullcontext
         self.view: View
         self.head: Head
         self.interactions = InteractionStore(deployment)
@@ -137,30 +140,33 @@ class ViewUpdater:
     def adopt(self) -> None:
         """Serve the active snapshot. The old view serves, and stays current, until the new one is whole."""
         with self._swapping:
-            with self.deployment.database.reading(patient=False) as connection:
-                head, server = read_head(connection), server_of(connection)
-            if not self._wants_swap(head):
-                return
-            snapshot_id, snapshot = load_serving_snapshot(self.deployment)
-            is_active = snapshot_id == head.snapshot_id
-            active = None if is_active else active_row(*stored_snapshots(self.deployment))
-            self.snapshot_fault = active and (fault_of(self.deployment, active) or "damaged")
-            if is_active or self._must_rebuild(head):  # otherwise, what is mapped already beats a fallback
-                is_interim = snapshot_id is None and not is_active
-                view = open_view(
-                    self.deployment, snapshot_id, snapshot, self.interactions, is_interim=is_interim
-                )
-                view.diverged = view.server != server  # the snapshot was another server's choice
-                self._warm(view)
-                with self._changing:
-                    self._controls_revision = -1
-                    self._catch_up(view)
-                    if view.diverged:
-                        raise UnavailableError("the database server changed while a snapshot was loading")
-                    self.view = view
-                log.info("serving", snapshot=snapshot_id)
-            self._loaded = head.snapshot_id, head.scrub_revision
-            self._retry_at = float("inf") if is_active else time.monotonic() + RETRY_SECONDS
+            if self._wants_swap(self._head_and_server()[0]):
+                with self.turn():  # which may have taken long
+                    self._load(*self._head_and_server())
+
+    def _head_and_server(self) -> tuple[Head, str]:
+        with self.deployment.database.reading(patient=False) as connection:
+            return read_head(connection), server_of(connection)
+
+    def _load(self, head: Head, server: str) -> None:
+        snapshot_id, snapshot = load_serving_snapshot(self.deployment)
+        is_active = snapshot_id == head.snapshot_id
+        active = None if is_active else active_row(*stored_snapshots(self.deployment))
+        self.snapshot_fault = active and (fault_of(self.deployment, active) or "damaged")
+        if is_active or self._must_rebuild(head):  # otherwise, what is mapped already beats a fallback
+            is_interim = snapshot_id is None and not is_active
+            view = open_view(self.deployment, snapshot_id, snapshot, self.interactions, is_interim=is_interim)
+            view.diverged = view.server != server  # the snapshot was another server's choice
+            self._warm(view)
+            with self._changing:
+                self._controls_revision = -1
+                self._catch_up(view)
+                if view.diverged:
+                    raise UnavailableError("the database server changed while a snapshot was loading")
+                self.view = view
+            log.info("serving", snapshot=snapshot_id)
+        self._loaded = head.snapshot_id, head.scrub_revision
+        self._retry_at = float("inf") if is_active else time.monotonic() + RETRY_SECONDS
 
     @contextmanager
     def write(self) -> Iterator[Write]:

@@ -8,9 +8,9 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -29,8 +29,6 @@ from app.services.children import run_as_child
 from app.services.deployment import Deployment
 from app.serving.health import ViewHealth
 from app.serving.updater import ViewUpdater
-from app.serving.view import View
-from app.serving.warmup import warm
 
 Report = tuple[Traffic, ViewHealth | None, Usage]
 
@@ -57,7 +55,7 @@ class ChildServer(uvicorn.Server):
         self._deployment, self._launch = deployment, launch
         self._status_since = deployment.now() if launch.waits_for_status else None
         self._state: AppState = app.state.crowdrec
-        self._state.pool_report, self._state.loader.warm = self._pool_report, self._warm_in_turn
+        self._state.pool_report, self._state.loader.turn = self._pool_report, self._turn
         self._counts = ConnectionCounts(launch.shared_file, launch.processes)
         self._handoff = socket.socket(fileno=launch.handoff)
         self._opening: set[asyncio.Task[None]] = set()
@@ -108,7 +106,8 @@ class ChildServer(uvicorn.Server):
             connection.close()
             self._counts.count_closed(self._launch.number)
 
-    def _warm_in_turn(self, view: View) -> None:
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
         """The first to come compiles what the cache lacks. The others then load it, all at once."""
         file = self._launch.shared_file
         try:
@@ -116,7 +115,7 @@ class ChildServer(uvicorn.Server):
         except (BlockingIOError, PermissionError):
             fcntl.lockf(file, fcntl.LOCK_SH)
         try:
-            warm(view)
+            yield
         finally:
             fcntl.lockf(file, fcntl.LOCK_UN)
 
