@@ -26,6 +26,7 @@ CLEAR_ERRORS = 2.0
 LEAST_AMONG_ALL, LEAST_FROM_EARLIER = 0.45, 0.25
 LEAST_SPREAD = 0.02  # the same for the spread of popularity
 SPREAD_PROJECTS, SPREAD_PLEDGES = 50, 5  # it takes this many projects, with this many new pledges on average
+OWNERS_AT_ONCE = 4_096
 STANDING_SHARE = 0.9  # a refusal stands while this share of the refused pledges is still stored
 
 REMEDY = (
@@ -43,9 +44,21 @@ class _Cases(NamedTuple):
 
 
 def _is_in(edges: Edges, others: Edges) -> Mask:
-    """Which edges are among the others."""
-    keys, theirs = (one.owner_rows().astype(np.int64) << 32 | one.project_rows for one in (edges, others))
-    return np.asarray(np.append(theirs, -1)[np.searchsorted(theirs, keys)] == keys)
+    """Which edges are among the others, which have the same owners."""
+    found = np.empty(len(edges.project_rows), bool)
+    for first in range(0, len(edges), OWNERS_AT_ONCE):
+        keys, theirs = _keys(edges, first), _keys(others, first)
+        found[edges.indptr[first] :][: len(keys)] = (
+            np.append(theirs, -1)[np.searchsorted(theirs, keys)] == keys
+        )
+    return found
+
+
+def _keys(edges: Edges, first: int) -> Offsets:
+    """One ascending number for each edge of some owners."""
+    indptr = edges.indptr[first : first + OWNERS_AT_ONCE + 1]
+    owners = np.repeat(np.arange(len(indptr) - 1, dtype=np.int64), np.diff(indptr))
+    return owners << 32 | edges.project_rows[indptr[0] : indptr[-1]]
 
 
 def _hold_out(edges: Edges, allowed: Mask, random: np.random.Generator) -> _Cases:

@@ -1,20 +1,23 @@
 """Every served model: fitted together, stored together, and bound to the candidates together."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from app.data.candidates import Candidates
-from app.data.dataset import Dataset, RowMaps
+from app.data.dataset import Dataset, Edges, RowMaps
 from app.data.status import StatusParams
 from app.models.audience import AudienceModel, fit_audience
 from app.models.crowdrec.model import TopicModel, TopicParams, fit_topics
 from app.models.forecast.model import ForecastModel
+from app.models.personalrank.error import walk_error
 from app.models.personalrank.scorer import PersonalRank
 from app.models.personalrank.walk import WalkMatrix, fit_walk
-from app.models.ranker.fitted import fit_features
-from app.models.ranker.model import Ranker, fit_group_matrices, fit_groups, fit_ranker
-from app.models.relearning import LearnedFrom
+from app.models.ranker.fitted import FittedFeatures, fit_features
+from app.models.ranker.group_scorer import GroupMatrices
+from app.models.ranker.model import Ranker, fit_group_matrices, learn_groups, learn_ranker
+from app.models.relearning import LEARNED_PLEDGES, LearnedFrom, recent_history
 from app.models.scorer import Explainer
 from app.models.trending import Trending
 from app.numerics.arrays import Rows
@@ -62,6 +65,7 @@ class Models:
     audience: AudienceModel = field(default_factory=AudienceModel)
     forecast: ForecastModel = field(default_factory=ForecastModel)
     learned_from: LearnedFrom | None = None  # of the ranker's and the audience's weights
+    walk_error: dict[str, Any] | None = None
 
     def bind(self, candidates: Candidates) -> Scorers:
         return Scorers(candidates, self.ranker, self.walk, self.topics)
@@ -84,38 +88,46 @@ def fit_models(
     """The weights of `previous` are kept if what they were learned from stands for the present `state`."""
     kept = previous[0] if previous else None
     kept = kept if kept and kept.learned_from and state and kept.learned_from.stands_for(state) else None
-    earlier, columns = (previous[0].topics, previous[1]) if previous else None, candidates.project_rows
-    solve = partial(fit_walk, dataset.backed, len(dataset.projects), columns, params.damping, runner=runner)
-    # The walk keeps every core busy while the others are in their serial parts.
-    with in_background(solve, progress) as walk:
+    earlier = (previous[0].topics, previous[1]) if previous else None
+    damping, seed, recent = params.damping, params.seed, partial(recent_history, dataset, candidates)
+    work = partial(_fit_tables, dataset, dataset.backed, candidates, damping, runner)
+    # The tables keep every core busy while the others are in their serial parts. On large data memory is
+    # scarcer, so they come last.
+    is_large = len(dataset.pledges) > LEARNED_PLEDGES
+    with nullcontext(partial(work, progress)) if is_large else in_background(work, progress) as tables:
         if kept:
-            progress("ranker", 0.0)
-            ranker = Ranker(fit_features(dataset, candidates), kept.ranker.weights, kept.ranker.half_life)
+            ranker, validation = kept.ranker, kept.validation
         else:
-            ranker, validation = fit_ranker(
-                dataset, candidates, params.damping, params.seed, progress=progress
-            )
-        candidates, threads = candidates.with_half_life(ranker.half_life), usable_cores()
+            ranker, validation = learn_ranker(recent(), candidates, damping, seed, progress=progress)
+        live = candidates.with_half_life(ranker.half_life)
         topics = fit_topics(
-            dataset, candidates, params.topics, previous=earlier, threads=threads, progress=progress
+            dataset, live, params.topics, previous=earlier, threads=usable_cores(), progress=progress
         )
-        if kept:
-            ranker = replace(ranker, groups=fit_group_matrices(dataset, columns, params.damping, runner))
-            return Models(
-                topics, walk(), ranker, kept.validation, kept.audience, learned_from=kept.learned_from
-            )
-        audience = fit_audience(dataset, candidates.now, params.seed, ranker.fitted.text.index)
-        ranker, of_groups = fit_groups(
-            ranker,
-            dataset,
-            candidates,
-            params.damping,
-            topics.params,
-            params.seed,
-            runner=runner,
-            progress=progress,
-        )
-        return Models(topics, walk(), ranker, validation | of_groups, audience, learned_from=state)
+        if not kept:
+            ranker, of_groups = learn_groups(ranker, recent(), live, damping, topics.params, seed, progress)
+            validation |= of_groups
+        walk, error, groups, fitted = tables()
+    ranker, state = replace(ranker, groups=groups, fitted=fitted), kept.learned_from if kept else state
+    audience = kept.audience if kept else fit_audience(recent(), live.now, seed, fitted.text.index)
+    return Models(topics, walk, ranker, validation, audience, learned_from=state, walk_error=error)
+
+
+def _fit_tables(
+    dataset: Dataset,
+    backed: Edges,
+    candidates: Candidates,
+    damping: float,
+    runner: Runner | None,
+    progress: Progress,
+) -> tuple[WalkMatrix, dict[str, Any] | None, GroupMatrices, FittedFeatures]:
+    """All that depends on no learned weight or chosen setting."""
+    columns = candidates.project_rows
+    walk = fit_walk(backed, len(dataset.projects), columns, damping, runner=runner, progress=progress)
+    error = walk_error(walk, dataset, columns)
+    progress("ranker: tables", 0.0)
+    groups = fit_group_matrices(dataset, columns, damping, runner)
+    progress("ranker: tables", 0.5)
+    return walk, error, groups, fit_features(dataset, candidates)
 
 
 def unfitted(candidates: Candidates) -> Scorers:

@@ -1,4 +1,4 @@
-"""When a refit may keep the weights that an earlier one learned. Every table is still fitted afresh.
+"""What weights are learned from, and when a refit may keep them. Tables are always fitted to everything.
 
 Learning replays history, which is most of a fit's work, and a few more pledges barely move its result.
 """
@@ -13,12 +13,33 @@ from app.data.candidates import Candidates
 from app.data.dataset import Dataset
 from app.data.text import table as layout
 from app.models import audience_features
+from app.models.crowdrec.validation import sample_of
 from app.models.ranker.weights import FEATURES
 from app.numerics.arrays import DAY
 
+LEARNED_PLEDGES = 4_000_000
+LATEST_PLEDGES = 25_000  # the cases are among these, so their backers keep their whole histories
 MOST_AGE = DAY
 MOST_WRITTEN = 0.02  # pledges that were added, changed or deleted, as a share of those learned from
 MOST_CHANGE = 0.1  # of any other count, such as the projects that have a text
+
+
+def recent_history(dataset: Dataset, candidates: Candidates) -> Dataset:
+    """A large platform's latest pledges, with the older ones that its cases and its status depend on.
+
+    Where too few have times, it is the whole histories of some backers.
+    """
+    pledges = dataset.pledges
+    if len(pledges) <= LEARNED_PLEDGES:
+        return dataset
+    if len(times := pledges.time[pledges.time <= candidates.now]) <= LEARNED_PLEDGES:
+        return sample_of(dataset, LEARNED_PLEDGES, 0) if len(times) < LATEST_PLEDGES else dataset
+    times.partition(places := [-LEARNED_PLEDGES, -LATEST_PLEDGES])
+    start, latest = times[places]
+    is_whole = np.zeros(dataset.backer_count + 1, bool)  # the last entry is for groups' own choices
+    is_whole[pledges.backer_row[pledges.time >= latest]] = is_whole[dataset.members.backer_rows] = True
+    is_needed = is_whole[pledges.backer_row] | (candidates.index_of >= 0)[pledges.project_row]
+    return dataset.where((pledges.time >= start) | is_needed | (pledges.group_row >= 0))
 
 
 @dataclass(frozen=True)

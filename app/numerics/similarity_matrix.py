@@ -8,7 +8,7 @@ from app.numerics.arrays import Floats, Rows, kernel
 from app.numerics.intrinsics import prefetch
 
 DENSE_BYTES, MOST_BYTES = 32 << 20, 256 << 20
-MOST_KEPT, LEAST_KEPT, KEPT_PER_EDGE = 256, 16, 20
+MOST_KEPT, LEAST_KEPT, KEPT_PER_EDGE = 256, 16, 16
 PREFETCH_ROWS, PREFETCH_ENTRIES = 8, 256
 
 

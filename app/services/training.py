@@ -14,7 +14,6 @@ from app.domain.values import CLOCK_SKEW
 from app.models.crowdrec.labels import labels_of
 from app.models.crowdrec.model import TopicModel
 from app.models.forecast.fitting import fit_forecast
-from app.models.personalrank.error import walk_error
 from app.models.quality_gate import REMEDY, regression
 from app.models.registry import Models, fit_models
 from app.models.relearning import LearnedFrom
@@ -150,7 +149,7 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
         "damping": params.damping,
         "warm_start": models.topics.is_warm,
         "kept_weights": models.learned_from is not state,
-        "walk_error": walk_error(models.walk, learnable, columns),
+        "walk_error": models.walk_error,
         "seconds": round(time.perf_counter() - started, 2),
     }
     fitted_writes = head.pledge_writes - (len(stored.pledges) - len(extract.dataset.pledges))

@@ -1,8 +1,13 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from app.models import registry
+from app.data.candidates import candidates_of
+from app.data.splits import open_rows
+from app.data.status import StatusParams
+from app.data.synthetic import PlatformSize, generate_platform
+from app.models import registry, relearning
 from app.models.relearning import LearnedFrom
 from app.numerics.arrays import DAY
 from app.services.snapshots import stored_snapshots
@@ -30,12 +35,32 @@ def test_weights_stand_only_while_little_has_changed(changes, stands):
     assert THEN.stands_for(replace(THEN, **changes)) == stands
 
 
+def test_a_large_platform_learns_from_its_latest_pledges_with_the_same_status_and_cases(monkeypatch):
+    dataset = generate_platform(PlatformSize(3_000, 400, 20, 8_000, 10), 0, now := 1.8e9)
+    candidates = candidates_of(dataset, open_rows(dataset, now), now, StatusParams())
+    assert relearning.recent_history(dataset, candidates) is dataset
+    monkeypatch.setattr(relearning, "LEARNED_PLEDGES", 200)
+    monkeypatch.setattr(relearning, "LATEST_PLEDGES", 50)
+    recent = relearning.recent_history(dataset, candidates)
+    assert len(recent.pledges) < 4_000
+    assert np.array_equal(recent.pledges.time[-200:], dataset.pledges.time[-200:])
+    assert np.array_equal(
+        candidates_of(recent, candidates.project_rows, now, StatusParams()).psi, candidates.psi
+    )
+    assert np.array_equal(recent.chosen.project_rows, dataset.chosen.project_rows)
+    for row in set(dataset.pledges.backer_row[-50:].tolist()) - {-1}:
+        assert np.array_equal(recent.backed.row(row)[0], dataset.backed.row(row)[0])
+
+    untimed = replace(dataset, pledges=replace(dataset.pledges, time=np.full(8_000, np.nan)))
+    assert 200 <= len(relearning.recent_history(untimed, candidates).pledges) < 400
+
+
 def test_a_refit_keeps_the_weights_but_no_table_and_learns_again_without_those_who_left(service, monkeypatch):
     learned = []
     monkeypatch.setattr(
         registry,
-        "fit_ranker",
-        lambda *given, fit=registry.fit_ranker, **options: learned.append(1) or fit(*given, **options),
+        "learn_ranker",
+        lambda *given, fit=registry.learn_ranker, **options: learned.append(1) or fit(*given, **options),
     )
 
     def keeps_weights():

@@ -53,7 +53,15 @@ class Ranker:
 def fit_ranker(
     dataset: Dataset, candidates: Candidates, damping: float, seed: int, *, progress: Progress = silent
 ) -> tuple[Ranker, dict[str, Any]]:
-    """The ranker, and its validation figures by audience. Groups have their weights before any learning."""
+    """The ranker for backers, and its validation figures by audience."""
+    ranker, validation = learn_ranker(dataset, candidates, damping, seed, progress=progress)
+    return replace(ranker, fitted=fit_features(dataset, candidates)), validation
+
+
+def learn_ranker(
+    dataset: Dataset, candidates: Candidates, damping: float, seed: int, *, progress: Progress = silent
+) -> tuple[Ranker, dict[str, Any]]:
+    """The same with no tables yet. Groups have their weights before any learning."""
     examples = look_back(dataset, candidates, damping, np.random.default_rng(seed), progress)
     half_life, timed = (
         best_half_life([examples["first_visits"], examples["backers"]]),
@@ -74,19 +82,17 @@ def fit_ranker(
         )
         if not timed:
             weights["next_pledges"] = weights["backers"]
-    ranker = Ranker(fit_features(dataset, candidates), weights, half_life)
+    ranker = Ranker(FittedFeatures.empty(), weights, half_life)
     return ranker, {audience: figures for audience, (_, figures) in chosen.items()}
 
 
-def fit_groups(
+def learn_groups(
     ranker: Ranker,
     dataset: Dataset,
     candidates: Candidates,
     damping: float,
     topics: TopicParams,
     seed: int,
-    *,
-    runner: Runner | None = None,
     progress: Progress = silent,
 ) -> tuple[Ranker, dict[str, Any]]:
     """The ranker with weights learned from groups' choices, and the figures of both kinds of group."""
@@ -110,8 +116,7 @@ def fit_groups(
         else:
             weights[audience] = priors[audience] if figures["chosen"] == "fixed" else chosen
 
-    matrices = fit_group_matrices(dataset, candidates.project_rows, damping, runner)
-    return replace(ranker, weights=weights, groups=matrices), validation
+    return replace(ranker, weights=weights), validation
 
 
 def fit_group_matrices(

@@ -20,7 +20,7 @@ from app.models.ranker.group_examples import add_cases
 from app.models.ranker.group_scorer import GroupMatrices, audience_of
 from app.models.ranker.group_splits import at_random, by_time
 from app.models.ranker.groups import MEMBER_FEATURES, MOST_LEFT_OUT
-from app.models.ranker.model import Ranker, fit_groups, fit_ranker
+from app.models.ranker.model import Ranker, fit_ranker, learn_groups
 from app.models.ranker.weights import FEATURES
 from app.models.registry import ModelParams, fit_models
 from tests.models.crowdrec.platforms import NOW, candidates_for, dataset_of, rows
@@ -161,7 +161,7 @@ def test_with_too_few_choices_an_unseen_group_has_the_backers_weights(dataset, m
     dataset = dataset.where(dataset.pledges.group_row < choosers)
     candidates, history = candidates_for(dataset), history_of(dataset, 5)
     ranker = fit_ranker(dataset, candidates, 0.8, 0)[0]
-    ranker, validation = fit_groups(ranker, dataset, candidates, 0.8, models.topics.params, 0)
+    ranker, validation = learn_groups(ranker, dataset, candidates, 0.8, models.topics.params, 0)
     scorer = ranker.bind(models.walk, candidates, models.topics.bind_lifts(candidates))
     others = ~np.isin(candidates.project_rows, history.project_rows)
     assert validation == {"groups": {}, "unseen_groups": {}}
