@@ -38,6 +38,7 @@ from app.store.sql import privacy
 
 ITEMS_AT_ONCE = 300_000
 LISTS_AT_ONCE = 2_000  # where they are made one by one
+GROUPS_AT_ONCE = 500  # they are few and slow, and every core should get some
 REMINDER_HOURS = 48.0
 WITHOUT_VISITS = "personalrank", "trending"  # models that never read them, and they are slow to load
 
@@ -129,7 +130,7 @@ class _Lists:
         self._options = self._options.model_copy(
             update=self.plan.options.model_dump(include={"reasons", "details"})
         )
-        # Most of a group's list is Python's work, so blocks of them pay only on a cluster.
+        # On one machine, groups go to forked processes, which also share the looking up of members.
         self._has_blocks = not request.groups or deployment.settings.ray_address is not None
         self._sent = recipients.already_sent(context, request.sent, request.owner)
         self._followed = None
@@ -159,7 +160,7 @@ class _Lists:
     def _batches(self) -> Iterator[Sequence[str]]:
         request, size = self._request, max(ITEMS_AT_ONCE // self.plan.options.limit, 1)
         if request.groups or not _fits_a_block(self.plan):
-            size = min(size, LISTS_AT_ONCE)
+            size = min(size, LISTS_AT_ONCE, GROUPS_AT_ONCE if request.groups else size)
         ids = None if request.ids is None else list(dict.fromkeys(request.ids))
         if request.groups:
             return recipients.in_batches(recipients.all_groups(self._context) if ids is None else ids, size)
