@@ -7,7 +7,8 @@ import uvicorn
 from fastapi import FastAPI, Query
 from pydantic import BaseModel
 
-from app.api.schemas.requests import AdHocGroup, BackerQuery
+from app.api.schemas.requests import AdHocGroup
+from app.domain.options import BackerOptions
 
 
 class Item(BaseModel):
@@ -28,7 +29,7 @@ app = FastAPI()
 
 
 @app.get("/v1/backers/{backer_id}/recommendations")
-async def for_backer(backer_id: str, query: Annotated[BackerQuery, Query()]) -> Items:
+async def for_backer(backer_id: str, query: Annotated[BackerOptions, Query()]) -> Items:
     return ITEMS
 
 
