@@ -65,11 +65,12 @@ def list_seconds(context: RequestContext) -> dict[str, float]:
     return {name: cpu_seconds(partial(one_list, score), items) for name, (score, items) in kinds.items()}
 
 
-def recall(context: RequestContext, backers: int = 1_000) -> float:
-    """The share of the top 20 of scoring every candidate that the served top 20 has."""
+def recall(context: RequestContext, backers: int, size: int) -> float:
+    """The share of the top 20 of scoring every candidate that is served to groups of this size."""
     found, options = [], ListOptions(limit=20)
-    for backer_id in random.Random(SEED + 1).sample(context.view.snapshot.names.backers.ids(), backers):
-        scored = for_backer(context, "default", backer_id)
+    drawn = random.Random(SEED + 1).sample(context.view.snapshot.names.backers.ids(), backers)
+    for ids in (drawn[first : first + size] for first in range(0, backers, size)):
+        scored = for_group(context, "default", ids) if size > 1 else for_backer(context, "default", *ids)
         exact = top_n(scored.whole(), options).indices
         found.append(np.isin(exact, top_n(scored, options).indices).mean())
     return float(np.mean(found))
@@ -107,7 +108,8 @@ def in_process(small: Product, large: Product) -> None:
     ours, theirs = list_seconds(updater.context()), list_seconds(updater_of(small).context())
     against = f"the same among {SMALL:,}"
     ratios = [Ratio(kind, ours[kind], against, theirs[kind], 1 / MOST_TIMES) for kind in ours]
-    print(f"Shortlists find {recall(updater.context()):.2%} of the exact top 20.")
+    backers, groups = recall(updater.context(), 1_000, 1), recall(updater.context(), 600, 10)
+    print(f"Of the exact top 20, backers get {backers:.2%} and groups of 10 {groups:.2%}.")
     print_ratios(f"{LARGE:,} open campaigns, CPU in process", ratios + other_work(updater))
 
 

@@ -42,6 +42,20 @@ class Sizes(NamedTuple):
         place[order] = np.cumsum(is_open) - is_open
         return cls(inverse_index(len(candidates.projects), candidates.project_rows), order[is_open], place)
 
+    def around(self, indices: Rows) -> Rows:
+        """All that `cap_at_neutral` can read for a history of some of these candidates; with repeats."""
+        reach = NEAREST + len(indices)
+        return self.ascending.take(
+            self.place[indices, None] + np.arange(-reach, reach + 1), mode="clip"
+        ).ravel()
+
+    def among(self, indices: Rows, index_of: Rows) -> "Sizes":
+        """For only these candidates, in their new places."""
+        place = self.place.take(indices)
+        is_open = self.ascending.take(place, mode="clip") == indices
+        order = np.flatnonzero(is_open)[place[is_open].argsort()].astype(np.int32)
+        return Sizes(index_of, order, place[order].searchsorted(place).astype(np.int32))
+
 
 @kernel()
 def cap_at_neutral(scores: Floats, history: Rows, sizes: Sizes, backed: Mask) -> None:
@@ -128,6 +142,10 @@ def _below(score: float) -> float:
     return score - TIE * abs(score)
 
 
+def holds_ranks(query: GroupQuery) -> bool:
+    return 0 < len(query.members) <= MOST_MEMBERS
+
+
 def hold_ranks(
     score: Callable[[GroupQuery], Floats | None], query: GroupQuery, candidates: Candidates, sizes: Sizes
 ) -> Floats | None:
@@ -136,7 +154,7 @@ def hold_ranks(
     The score is interpolated between its new neighbours, since a tie or a midpoint would reveal it.
     """
     scores = score(query)
-    if scores is None or not 0 < len(query.members) <= MOST_MEMBERS:
+    if scores is None or not holds_ranks(query):
         return scores
     backed = sizes.index_of[np.concatenate([member.project_rows for member in query.members])]
     is_unbacked, every = candidates.is_open.copy(), sizes.ascending

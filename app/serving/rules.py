@@ -35,7 +35,7 @@ def adjusted(scored: Scored, shelf: Shelf) -> Scored:
 
     Of a shortlist, what a lift could put behind a candidate outside it stops being eligible.
     """
-    if not (found := list(_lifts(scored, shelf))):
+    if not (shelf.boosts or shelf.funding_impact) or not (found := list(_lifts(scored, shelf))):
         return scored
     lifts, most = zip(*found, strict=True)
     lift = lifts[0] if len(lifts) == 1 else np.clip(np.sum(lifts, axis=0), -MOST_LIFT, MOST_LIFT)

@@ -162,6 +162,7 @@ def for_group(
     group: str | Collection[str],
     aggregation: Aggregation = "product",
     exclude_backed: ExcludeBacked = "all",
+    attempt: int = 0,
 ) -> Scored:
     """`group` is a stored group's id, or the members' ids."""
     store, state = context.view.backer_store, context.state
@@ -172,10 +173,20 @@ def for_group(
     eligible = state.selector.eligible_for_group(context.now, chosen, members, exclude_backed)
     query = GroupQuery(histories.with_history(), chosen, times, aggregation)
     scorer, query = state.scorers[model], known_group(state, query) if state.is_amended else query
-    scores = scorer.group(query) if query.members or len(query.project_rows) else None
+    explain, counts = partial(scorer.group_reasons, query), (len(histories), len(query.members))
+    is_known = len(query.members) or len(query.project_rows)
+    if (
+        is_known
+        and state.selector.retrieves
+        and (found := shortlisted(state.scorers, state.selector, model, query, attempt))
+    ):
+        selector, scores, fallback, bar = found
+        again = partial(for_group, context, model, group, aggregation, exclude_backed)
+        eligible, some = selector.take(eligible), Shortlisted(selector, bar, again, attempt)
+        return Scored(context, model, scores, scorer.floor, eligible, explain, counts, fallback, None, some)
+    scores = scorer.group(query) if is_known else None
     if state.is_amended and scores is not None:
         scores = state.padded(scores, scorer.floor)
-    explain, counts = partial(scorer.group_reasons, query), (len(histories), len(query.members))
     return Scored(context, model, scores, scorer.floor, eligible, explain, counts)
 
 

@@ -1,10 +1,10 @@
-"""A model's scores for a history: of a shortlist among very many candidates, and otherwise of them all."""
+"""A model's scores for a history or a group, where a shortlist of the candidates is enough."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from app.data.history import History
+from app.data.history import GroupQuery, History
 from app.data.selection import DEPTHS, Selector
 from app.models.ranker.scorer import RankerScorer
 from app.models.registry import Scorers
@@ -23,7 +23,7 @@ class Narrowing(NamedTuple):
 
 
 def shortlisted(
-    scorers: Scorers, selector: Selector, model: str, history: History, attempt: int
+    scorers: Scorers, selector: Selector, model: str, query: History | GroupQuery, attempt: int
 ) -> Narrowing | None:
     """Each attempt goes deeper. None says to score every candidate."""
     scorer, fallback = scorers[model], scorers.fallback(model)
@@ -34,7 +34,11 @@ def shortlisted(
         narrowed, scores = selector.narrowed(leaders)
         return Narrowing(narrowed, scores, scores, leaders.bar)
     assert isinstance(scorer, RankerScorer)
-    if not (found := scorer.shortlist(history, DEPTHS[attempt])):
+    if isinstance(query, History):
+        found = scorer.shortlist(query, DEPTHS[attempt])
+    else:
+        found = None if attempt else scorer.group_shortlist(query)
+    if found is None:
         return None
     if found.scores is None:
         narrowed, scores = selector.narrowed(leaders := selector.leaders(fallback.scores, DEPTHS[attempt]))

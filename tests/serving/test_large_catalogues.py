@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from app.data import selection
-from app.models.ranker import scorer
+from app.models.ranker import group_scorer, scorer
 from app.numerics.buffers import SPARE, Buffers
 from app.serving import attribute_store, search_index
 from app.serving.search_index import SearchIndex, plain
@@ -23,6 +23,8 @@ COUNT = 400
 def large(service, monkeypatch):
     for module in (selection, scorer):
         monkeypatch.setattr(module, "LEAST_TO_RETRIEVE", 100)
+    monkeypatch.setattr(group_scorer, "LEAST_FOR_GROUPS", 100)
+    monkeypatch.setattr(group_scorer, "GROUP_FINALISTS", 100)
     monkeypatch.setattr(selection, "LEADERS", 30)
     draw = random.Random(0)
     service.send(
@@ -91,6 +93,8 @@ def test_shortlists_give_the_lists_that_scoring_all_gives(large, tmp_path):
         lists += large.post("pages", backer_id="b2", shelves=["rare", "boosted", "rare"], exclude=["p3"])[
             "lists"
         ]
+        for more in ({}, {"where": ["part=7"]}, {"model": "trending"}, {"exclude_backed": "any"}):
+            lists.append(large.post("groups", "recommendations", members=[f"b{n}" for n in range(5)], **more))
         lists.append(large.post("visitors", "recommendations", viewed=["p5"]))
         return [[(item["project_id"], item["source"]) for item in listed["items"]] for listed in lists]
 

@@ -1,5 +1,6 @@
 """What the topics alone say of a group: a feature for other models, and the detail of a reason."""
 
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +68,14 @@ class TopicLifts:
             fit.estimates.lifts(candidates.project_rows[fitted:]),
         )
         self._index_of = inverse_index(len(candidates.projects), candidates.project_rows)
+
+    def among(self, indices: Rows) -> "TopicLifts":
+        """The same with only these candidates."""
+        other, rows = copy(self), self._project_rows.take(indices)
+        other._fit = self._fit._replace(lifts=self._fit.estimates.lifts(rows))
+        other._project_rows, other._later = rows, self._later[:, :0]
+        other._index_of = inverse_index(len(self._index_of), rows)
+        return other
 
     def fold(self, query: GroupQuery, private: bool = True) -> Folded | None:
         """None when nothing is known of the group. With no members, its choices stand for one's history."""

@@ -8,8 +8,9 @@ import numpy as np
 
 from app.data.dataset import Dataset, Edges
 from app.data.history import GroupQuery, Histories, History
+from app.data.selection import Shortlist
 from app.models.crowdrec.lifts import TopicLifts
-from app.models.own_projects import Sizes, hold_ranks
+from app.models.own_projects import Sizes, hold_ranks, holds_ranks
 from app.models.ranker.campaign_features import padded
 from app.models.ranker.cooccurrence import joint_edges
 from app.models.ranker.ease import fit_ease
@@ -27,9 +28,13 @@ from app.models.ranker.groups import (
     members_score,
 )
 from app.models.ranker.history_features import WALK_SHARE, Inputs, add_history_features
+from app.models.ranker.shortlists import Retriever, finalists
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows
 from app.numerics.similarity_matrix import SimilarityMatrix
+
+LEAST_FOR_GROUPS = 40_000  # open candidates; among fewer, a shortlist saves a group nothing
+GROUP_FINALISTS = 384  # of a shortlist, those that get the topics too
 
 
 @dataclass(frozen=True)
@@ -144,6 +149,46 @@ class GroupScorer:
 
     def scores(self, query: GroupQuery, of_campaigns: Floats, fallback: Floats | None) -> Floats | None:
         """`of_campaigns` is the campaign features' part. `fallback` ranks for a group with nobody known."""
+        start, known = self._start(query, of_campaigns)
+
+        def score(asked: GroupQuery) -> Floats | None:
+            scores = self._with_members(start, known, asked, self._of.backers, self._sizes)
+            if scores is not None:
+                self._add_topics(scores, asked, self._of.topics)
+            # Without one of its pledges nothing may be known of a group, and then the fallback is its list.
+            return fallback if scores is None and asked is not query else scores
+
+        return hold_ranks(score, query, self._candidates, self._sizes)
+
+    def shortlist(self, query: GroupQuery, of_campaigns: Floats, retriever: Retriever) -> Shortlist | None:
+        """`scores` for the candidates that may be its best. A small group's privacy needs every rank."""
+        _, ease, ease_indices = self._of.backers
+        if (
+            not len(query.members)
+            or holds_ranks(query)
+            or len(ease)
+            or len(self._sizes.ascending) < LEAST_FOR_GROUPS
+        ):
+            return None
+        members, count = Histories.of(query.members), GROUP_FINALISTS
+        if retriever.is_too_long(members.project_rows[members.indptr[0] : members.indptr[-1]]):
+            return None
+        start, known = self._start(query, of_campaigns)
+        own = (self._sizes.index_of.take(member.project_rows) for member in members)
+        also = [self._sizes.around(indices[indices >= 0]) for indices in own]
+        if len(query.project_rows):
+            also.append(np.flatnonzero(start >= np.sort(start)[-min(count, len(start))]).astype(np.int32))
+        indices, in_margin, inputs = retriever.for_group(members, np.concatenate(also))
+        graph, sizes = (inputs, ease, ease_indices), self._sizes.among(indices, inputs[-3])
+        if (scores := self._with_members(start.take(indices), known, query, graph, sizes)) is None:
+            return Shortlist(indices, None, -np.inf)
+        kept, in_margin = finalists(scores, count, in_margin, np.zeros(len(scores), bool))
+        indices, scores = indices.take(kept), scores.take(kept)
+        self._add_topics(scores, query, self._of.topics and self._of.topics.among(indices))
+        return Shortlist(indices, scores, float(scores.max(initial=-np.inf, where=in_margin)))
+
+    def _start(self, query: GroupQuery, of_campaigns: Floats) -> tuple[Floats, bool]:
+        """All but the members' part and the topics', and whether it is personal."""
         audience, known = audience_of(query), False
         start = (
             of_campaigns
@@ -152,13 +197,7 @@ class GroupScorer:
         if audience == "groups":
             part, known = self._of_choices(query)
             start += part
-
-        def score(asked: GroupQuery) -> Floats | None:
-            scores = self._with_members(start, known, asked)
-            # Without one of its pledges nothing may be known of a group, and then the fallback is its list.
-            return fallback if scores is None and asked is not query else scores
-
-        return hold_ranks(score, query, self._candidates, self._sizes)
+        return start, known
 
     def _of_choices(self, query: GroupQuery) -> tuple[Floats, bool]:
         """A member who backed a choice links it to their other projects in the fit, so those are capped."""
@@ -172,18 +211,17 @@ class GroupScorer:
             cap_linked(of_backers, members.indptr, members.project_rows, query.project_rows, self._sizes)
         return of_backers + of_groups, known
 
-    def _with_members(self, start: Floats, known: bool, query: GroupQuery) -> Floats | None:
-        audience, backers = audience_of(query), self._of.backers
-        members = members_score(
-            backers, self._for_members[audience], query.members, self._sizes, query.aggregation
-        )
-        if members is None and not known:
-            return None
-        scores = start + (0 if members is None else members)
-        weight = np.float32(self._weights[audience].get(TOPICS.name, 0.0))
-        if weight and (lift := self._of.topic_lift(query)) is not None:
+    def _with_members(
+        self, start: Floats, known: bool, query: GroupQuery, backers: Graph, sizes: Sizes
+    ) -> Floats | None:
+        weights = self._for_members[audience_of(query)]
+        members = members_score(backers, weights, query.members, sizes, query.aggregation)
+        return None if members is None and not known else start + (0 if members is None else members)
+
+    def _add_topics(self, scores: Floats, query: GroupQuery, topics: TopicLifts | None) -> None:
+        weight = np.float32(self._weights[audience_of(query)].get(TOPICS.name, 0.0))
+        if weight and topics and (lift := topics.log_lift(query)) is not None:
             scores += weight * lift
-        return scores
 
     def part_of_choices(self, query: GroupQuery, reason: ReasonKind) -> Floats:
         """Only they name a category or text. In a member's, the one item without it would be theirs."""

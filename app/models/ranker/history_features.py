@@ -3,7 +3,7 @@
 import numpy as np
 
 from app.data.status import HALF_LIVES
-from app.data.text.index import TextIndex, is_empty
+from app.data.text.index import SLOT_ROWS, TextIndex, is_empty, part
 from app.data.visits import VISIT_GAP
 from app.models.ranker.campaign_features import LEAST_SHARE
 from app.models.ranker.feature import Feature
@@ -77,7 +77,7 @@ slots, the texts, the three codes and the candidate index of each project row, t
 plain tuple is the quickest to pass to a kernel.
 
 The slots are empty unless the rest is narrowed to some candidates, as in `retrieval.py`. They then have the
-new index of each column of the matrices."""
+new index of each column of the matrices, and the first segment of texts is a sample of the catalogue."""
 
 
 @kernel(fastmath={"contract", "reassoc"})
@@ -212,8 +212,9 @@ def add_history_features(
             known = True
     if len(history) and not is_empty(texts) and weights[TEXT:AFTER_TEXT].any():
         theirs, coldness = out[TEXT * step : AFTER_TEXT], columns[COLDNESS]
+        basis = len(part(texts[0], SLOT_ROWS)) if len(slots) else len(coldness)
         known |= add_text_features(
-            texts, weights[TEXT:AFTER_TEXT], history, times, index_of, coldness, len(coldness), theirs
+            texts, weights[TEXT:AFTER_TEXT], history, times, index_of, coldness, basis, theirs
         )
     return known
 

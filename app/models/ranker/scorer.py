@@ -169,6 +169,11 @@ class RankerScorer:
             return None
         return self._groups.scores(query, of_campaigns, self._fallback)
 
+    def group_shortlist(self, query: GroupQuery) -> Shortlist | None:
+        if self._retriever is None or (of_campaigns := self._shared.get(audience_of(query))) is None:
+            return None
+        return self._groups.shortlist(query, of_campaigns, self._retriever)
+
     @cached_property
     def _fallback(self) -> Floats | None:
         return self.first_visit()

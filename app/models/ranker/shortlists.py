@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from app.data.candidates import Candidates
+from app.data.history import Histories
 from app.data.selection import Shortlist
 from app.data.text.index import empty_segment, is_empty
 from app.models.ranker import history_features as layout
 from app.models.ranker.campaign_features import LEAST_SHARE
 from app.models.ranker.history_features import AFTER_TEXT, COUNT, TEXT, Inputs, score_backer
+from app.models.ranker.metadata import index_codes
 from app.models.ranker.retrieval import (
     BY_WORDS,
     IN_MARGIN,
@@ -30,13 +32,24 @@ from app.models.ranker.retrieval import (
     release,
     retrieve,
 )
-from app.models.text.subsets import sample_segment
-from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows, offsets_of, stable_order
+from app.models.text.subsets import sample_segment, segment_among
+from app.numerics.arrays import (
+    UNKNOWN,
+    Doubles,
+    Floats,
+    Mask,
+    Offsets,
+    Rows,
+    inverse_index,
+    offsets_of,
+    stable_order,
+)
 from app.numerics.intrinsics import BLOCK, aligned_zeros
 
 FINALISTS = 176  # times the depth
 TEXT_SAMPLE = 2_048  # candidates
 CANDIDATES_PER_PLEDGE = 1_000  # with a longer history, scoring them all is quicker
+CANDIDATES_PER_BEST = 16  # a mean over members flattens their lifts, so a group takes more of the best
 USUAL_LIFT = 1.5  # of a code in a history
 
 _threads = threading.local()
@@ -61,6 +74,15 @@ def _scratch(*sizes: int) -> Scratch:
 def has_sparse_rows(inputs: Inputs) -> bool:
     walk, walk_indices, matrix, matrix_indices = inputs[:4]
     return len(walk) == len(walk_indices) and len(matrix) == len(matrix_indices)
+
+
+def finalists(scores: Floats, count: int, in_margin: Mask, is_kept: Mask) -> tuple[Offsets, Mask]:
+    """The places of the best and of those kept anyway, and their margin, which the last quarter joins."""
+    if len(scores) <= count:
+        return np.arange(len(scores)), in_margin
+    lowest, low = np.sort(scores)[[-count, -count * 3 // 4]].tolist()
+    kept = np.flatnonzero(is_kept | (scores >= lowest))
+    return kept, (in_margin | (scores <= low) & ~is_kept).take(kept)
 
 
 class Retriever:
@@ -107,7 +129,7 @@ class Retriever:
         rows = (
             parts[0].project_rows if len(parts) == 1 else np.concatenate([one.project_rows for one in parts])
         )
-        if len(rows) * CANDIDATES_PER_PLEDGE > max(self._sizes[0], 16 * CANDIDATES_PER_PLEDGE):
+        if self.is_too_long(rows):
             return None
         scratch = _scratch(*self._sizes)
         listed, sizes = scratch.by_candidate, _threads.__dict__.pop("sizes")  # an error leaves it unusable
@@ -120,20 +142,46 @@ class Retriever:
         release(self._keys, size, listed, scratch.by_project[INDEX_OF])
         _threads.sizes = sizes
 
-        sources, count = listed[SOURCES, :size], FINALISTS * depth
-        in_margin, is_kept = sources == IN_MARGIN, sources == BY_WORDS
-        if size > count:
-            lowest, low = np.sort(scores)[[-count, -count * 3 // 4]].tolist()
-            is_finalist = scores >= lowest
-            in_margin |= is_finalist & (scores <= low) & ~is_kept
-            kept = np.flatnonzero(is_kept | is_finalist)
-        else:
-            kept = np.arange(size)
+        sources = listed[SOURCES, :size]
+        kept, in_margin = finalists(scores, FINALISTS * depth, sources == IN_MARGIN, sources == BY_WORDS)
         indices, scores = listed[INDICES].take(kept), scores.take(kept)
         for number, one in enumerate(parts):
             known |= self._add_text(one, indices, scores) and not number
-        bar = float(scores.max(initial=-np.inf, where=in_margin.take(kept)))
-        return Shortlist(indices, scores, bar), known
+        return Shortlist(indices, scores, float(scores.max(initial=-np.inf, where=in_margin))), known
+
+    def for_group(self, members: Histories, also: Rows) -> tuple[Rows, Mask, Inputs]:
+        """What any member's history retrieves, which of those are in the margin, and inputs narrowed to them.
+
+        They include `also` and the sample, since every member's text features are taken over them all.
+        """
+        inputs, (count, projects, codes) = self._inputs, self._sizes
+        rows = np.unique(members.project_rows[members.indptr[0] : members.indptr[-1]])
+        scratch, sampled = _scratch(*self._sizes), np.arange(0, count, self._stride, dtype=np.int32)
+        listed, sizes = scratch.by_candidate, _threads.__dict__.pop("sizes")
+        size = add_listed(listed, 0, also if self._sample is None else np.append(sampled, also), REACHED)
+        for _, project_rows, times, home, _ in members:
+            size = retrieve(inputs, self._ranked, project_rows, times, home, 1, listed, size)
+        best = self._ranked[-1, : count // CANDIDATES_PER_BEST]
+        size = add_listed(listed, size, best[: len(best) * 3 // 4], REACHED)
+        size = add_listed(listed, size, best, IN_MARGIN)
+        indices, in_margin = listed[INDICES, :size].copy(), listed[SOURCES, :size] == IN_MARGIN
+        release(self._keys, size, listed, scratch.by_project[INDEX_OF])
+        _threads.sizes = sizes
+
+        *theirs, listed_rows = self._keys.take(indices, axis=0).T.copy()
+        orders, firsts = np.empty((len(theirs), size), np.int32), np.zeros((len(theirs), codes), np.int32)
+        for of_kind in zip(theirs, orders, firsts, strict=True):
+            index_codes(of_kind[0], np.ones(size), *of_kind[1:], np.empty(size, np.float32))
+        texts = inputs[9]
+        if self._sample is not None:
+            texts = self._sample[0], segment_among(texts, rows, listed_rows[len(sampled) :]), self._sample[1]
+        columns = np.ascontiguousarray(self._table.take(indices, axis=0)[:, :-2].T)
+        slots, index_of = inverse_index(count, indices), inverse_index(projects, listed_rows)
+        narrowed = (*inputs[:5], columns, orders, firsts, slots, texts, *self._codes, index_of, *inputs[-2:])
+        return indices, in_margin, narrowed
+
+    def is_too_long(self, project_rows: Rows) -> bool:
+        return len(project_rows) > max(self._sizes[0] // CANDIDATES_PER_PLEDGE, 16)
 
     def _without_text(
         self, parts: Sequence[Part], rows: Rows, start: Floats | int, size: int, scratch: Scratch

@@ -33,13 +33,18 @@ def table_of(index: TextIndex, project_rows: Rows) -> Rows:
     """Their entries. That of a project with none, or of UNKNOWN, is blank."""
     table, fitted = np.zeros((len(project_rows), WIDTH), np.int32), part(index[0], parts.TABLE)
     rows = fitted.reshape(-1, WIDTH)
-    for row in project_rows:
-        for column in range(0, WIDTH if 0 <= row < len(rows) else 0, 16):
+    for row in project_rows:  # most texts are short, and the processor follows a longer one by itself
+        for column in range(0, WIDTH // 2 if 0 <= row < len(rows) else 0, 16):
             prefetch(rows, row, column)
     for at in range(len(project_rows)):
         if project_rows[at] >= 0:
             entry = entry_of(index, project_rows[at])
-            for column in range(len(entry)):
+            stop = len(entry)
+            for column in range(TERMS, len(entry), 16):
+                if not entry[column]:
+                    stop = column
+                    break
+            for column in range(stop):
                 table[at, column] = entry[column]
     return table
 
@@ -123,4 +128,12 @@ def segment_for(table: Rows, queries: int) -> Rows:
         bucket = shared[at, 0] >> _ENTRY_BITS - _BUCKET_BITS
         buckets[bucket] -= 1
         postings[2 * buckets[bucket]], postings[2 * buckets[bucket] + 1] = shared[at, 0], shared[at, 1]
+    return segment
+
+
+def segment_among(index: TextIndex, query_rows: Rows, slot_rows: Rows) -> Rows:
+    """`segment_for` these projects, under their own rows. `query_rows` ascend."""
+    segment = segment_for(table_of(index, np.concatenate((query_rows, slot_rows))), len(query_rows))
+    for number, rows in (parts.PROJECT_ROWS, query_rows), (parts.SLOT_ROWS, slot_rows):
+        segment[segment[number] : segment[number + 1]] = rows
     return segment

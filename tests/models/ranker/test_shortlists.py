@@ -5,20 +5,21 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from app.data.history import History
+from app.data.history import GroupQuery, History
 from app.data.interactions import FOLLOW, VIEW, Browsing, events_of
 from app.data.splits import history_of
 from app.data.synthetic import PlatformSize, generate_platform, project_niches
 from app.data.synthetic_text import project_texts
 from app.data.text.encoder import Texts
+from app.data.text.index import empty_index
 from app.data.text.tokenizer import ProjectText
+from app.models.ranker import group_scorer, shortlists
 from app.models.ranker import scorer as scorer_module
-from app.models.ranker import shortlists
 from app.models.ranker.fitted import fit_features
 from app.models.ranker.model import Ranker
 from app.numerics.arrays import UNKNOWN
 from app.numerics.similarity_matrix import SimilarityMatrix
-from tests.models.crowdrec.platforms import NOW, candidates_for
+from tests.models.crowdrec.platforms import NOW, candidates_for, fit
 
 SIZE = PlatformSize(3_000, 1_700, 1_500, 8_000)
 
@@ -45,7 +46,10 @@ def platform():
     together = fitted.cooccurrence
     walk = pruned(SimilarityMatrix(np.sqrt(together.values), together.indices, together.width), 24)
     ranker = replace(Ranker.unfitted(candidates), fitted=replace(fitted, cooccurrence=pruned(together, 16)))
-    return dataset, lambda: ranker.bind(walk, candidates)
+    topics = fit(dataset, topics=4).bind_lifts(candidates)
+    weights = ranker.weights | {"unseen_groups": ranker.weights["unseen_groups"] | {"topics": 0.5}}
+    ranker, wordless = replace(ranker, weights=weights), replace(candidates, texts=empty_index())
+    return dataset, lambda texts=True: ranker.bind(walk, candidates if texts else wordless, topics)
 
 
 @pytest.fixture(autouse=True)
@@ -94,3 +98,31 @@ def test_a_sample_stands_for_the_catalogue_in_text_features(platform, monkeypatc
         if shortlist := scorer.shortlist(history, 1):
             errors.append(np.abs(shortlist.scores - scorer.backer(history)[shortlist.indices]).mean())
     assert 0 < np.mean(errors) < 0.05
+
+
+@pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
+def test_a_groups_shortlist_has_exact_scores_at_its_members_own_projects_too(
+    platform, monkeypatch, aggregation
+):
+    monkeypatch.setattr(shortlists, "CANDIDATES_PER_PLEDGE", 10)
+    monkeypatch.setattr(shortlists, "TEXT_SAMPLE", 500)
+    monkeypatch.setattr(group_scorer, "LEAST_FOR_GROUPS", 1)
+    monkeypatch.setattr(group_scorer, "GROUP_FINALISTS", SIZE.open_projects)
+    dataset, bind = platform
+    scorer, members, sizes = bind(texts=False), histories(dataset)[:48], []
+    for first in range(0, len(members), 6):
+        query = GroupQuery(members[first : first + 6], *members[first // 6][1:3], aggregation)
+        query = query._replace(project_rows=query.project_rows[: first % 4], times=query.times[: first % 4])
+        (indices, scores, _), exact = scorer.group_shortlist(query), scorer.group(query)
+        np.testing.assert_allclose(scores, exact[indices], atol=2e-3)
+        assert np.isin(np.argsort(-exact)[:20], indices).all()
+        sizes.append(len(indices))
+    assert min(sizes) < 0.8 * SIZE.open_projects
+    with_text = bind()
+    indices, scores, _ = with_text.group_shortlist(query)
+    assert (
+        np.abs(scores - with_text.group(query)[indices]).mean()
+        < 0.03
+        < np.abs(scores - exact[indices]).mean()
+    )
+    assert scorer.group_shortlist(query._replace(members=members[:4])) is None
