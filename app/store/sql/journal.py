@@ -5,19 +5,34 @@ that it replaced, if there was one, so a first import writes nothing here but it
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import orjson
-from sqlalchemy import Table, bindparam, delete, exists, insert, literal, null, select, tuple_, update
+from sqlalchemy import (
+    Table,
+    Text,
+    bindparam,
+    cast,
+    delete,
+    exists,
+    func,
+    insert,
+    literal,
+    literal_column,
+    null,
+    select,
+    tuple_,
+    update,
+)
 
 from app.domain.rows import is_alias
 from app.store.sql import tables
 from app.store.sql.database import among, any_row, insert_rows, upsert
 from app.store.sql.deletions import remove_records
 from app.store.sql.interactions import count_for_shelves, rewrite_interactions
-from app.store.sql.records import rows_with
 from app.store.sql.shelf_figures import drop_credits
 from app.store.sql.writes import Write
 
@@ -53,11 +68,16 @@ def _entries_of(write: Write, table: Table, ids: Collection[str]) -> tuple[Any, 
     return _entry.kind == table.name, among(write.connection, _entry.id, ids)
 
 
-def _add(write: Write, table: Table, rows: Sequence[Any]) -> None:
-    names, person = [str(column.name) for column in table.c], _PERSON.get(table.name, "")
-    versions = (dict(zip(names, row, strict=True)) for row in rows)
-    entries = [(table.name, one[names[0]], one.get(person), orjson.dumps(one).decode()) for one in versions]
-    insert_rows(write.connection, tables.import_journal, entries)
+def _person_in(table: Table) -> Any:
+    return table.c[_PERSON[table.name]] if table.name in _PERSON else null()
+
+
+def _add(write: Write, table: Table, *where: Any) -> None:
+    """The rows are copied within the database."""
+    as_json = func.json_object if write.connection.dialect.name == "sqlite" else func.json_build_object
+    version = as_json(*chain(*((literal_column(f"'{column.name}'", Text), column) for column in table.c)))
+    entries = select(literal(table.name), table.c[0], _person_in(table), cast(version, Text)).where(*where)
+    write.connection.execute(insert(tables.import_journal).from_select(_entry.keys(), entries))
 
 
 @dataclass(frozen=True)
@@ -65,17 +85,17 @@ class _JournaledWrite(Write):
     def before_change(self, table: Table, ids: Collection[str]) -> None:
         if not ids or (table not in _PARTS and table is not tables.rewards):
             return
-        earlier = among(self.connection, table.c[0], ids), (table.c.revision + 0).not_in(_REVISIONS)
-        rows = self.connection.execute(select(table).where(*earlier)).all()
-        if rows and table is not tables.rewards:
-            changed = [row.id for row in rows]
+        is_earlier = (table.c.revision + 0).not_in(_REVISIONS)
+        earlier = among(self.connection, table.c[0], ids), is_earlier
+        if table is not tables.rewards:
             # A live write has come between two of the import's, or this write has been here already.
-            self.connection.execute(delete(tables.import_journal).where(*_entries_of(self, table, changed)))
-            if table is tables.groups:
-                members = _entries_of(self, tables.memberships, changed)
-                self.connection.execute(delete(tables.import_journal).where(*members))
-                _add(self, tables.memberships, rows_with(self.connection, _PARTS[table], changed))
-        _add(self, table, rows)
+            kinds = [table.name, *([tables.memberships.name] if table is tables.groups else [])]
+            noted = _entry.kind.in_(kinds), among(self.connection, _entry.id, ids)
+            is_changed = exists().where(table.c.id == _entry.id, is_earlier)
+            self.connection.execute(delete(tables.import_journal).where(*noted, is_changed))
+        if table is tables.groups:
+            _add(self, tables.memberships, _PARTS[table].in_(select(table.c.id).where(*earlier)))
+        _add(self, table, *earlier)
 
     def after_rename(self, new_ids: Mapping[str, str]) -> None:
         theirs = _entry.kind == tables.pledges.name, _entry.id == bindparam("old")
@@ -105,9 +125,8 @@ def _is_confirmed(table: Table) -> Any:
 def confirm(write: Write, table: Table, ids: Collection[str]) -> None:
     """A live write has said the same as the import, and so an undo must leave these records alone."""
     if ids and table in _PARTS:
-        person = table.c[_PERSON[table.name]] if table.name in _PERSON else null()
         imported = among(write.connection, table.c.id, ids), (table.c.revision + 0).in_(_REVISIONS)
-        entries = select(literal(table.name), table.c.id, person, null()).where(
+        entries = select(literal(table.name), table.c.id, _person_in(table), null()).where(
             *imported, ~_is_confirmed(table)
         )
         write.connection.execute(insert(tables.import_journal).from_select(_entry.keys(), entries))
