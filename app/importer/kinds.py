@@ -114,11 +114,12 @@ class Kind:
 
 _MOST_REWARDS, _MOST_MEMBERS = ("id", records.MAX_REWARDS), ("backer_id", records.MAX_GROUP_SIZE)
 _PLEDGE_OWNER = "id", "backer_id", "group_id", "created_at", "project_id"
+_REWARD_COLUMNS = "project_id * updated_at total_at"
 _KINDS = (
     Kind("erasures", "digest erased_at lifted_at", ("digest",)),
     Kind("deletions", "record id deleted_at person_id written_at content_digest"),
     Kind("projects", "* last_dated_at total_at", record=Project, telling=("goal",)),
-    Kind("rewards", "project_id * updated_at", ("project_id",), Reward, ("limit", "claimed"), _MOST_REWARDS),
+    Kind("rewards", _REWARD_COLUMNS, ("project_id",), Reward, ("limit", "claimed"), _MOST_REWARDS),
     Kind("backers", "*", record=Backer, telling=("social",)),
     Kind("groups", "*", record=Group, telling=("members",)),
     Kind("memberships", "group_id backer_id updated_at", ("group_id",), None, ("group_id",), _MOST_MEMBERS),

@@ -5,8 +5,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Table, bindparam, or_, select, union, update
+from sqlalchemy import Connection, Table, bindparam, select, union, update
 
+from app.domain.records import Record
 from app.domain.rows import Outcome, backer_digest
 from app.importer.bulk import add_if_new
 from app.importer.kinds import DUMP_TIMES
@@ -25,6 +26,7 @@ from app.store.sql.writers import writer_of
 from app.store.sql.writes import Write, erased_digests
 
 Put = Callable[[Write], Sequence[Outcome]]
+Timed = tuple[Any, Mapping[Any, list[str]], list[Any]]  # a column of times, its rows' keys, and its values
 
 
 def prepare(
@@ -33,49 +35,49 @@ def prepare(
     """Do all that needs no lock, and give the step that writes. It counts pledges' twins in `overlap`."""
     table, record = tables.metadata.tables[file.kind.name], file.kind.record
     known = {name: columns.pop(name) for name in DUMP_TIMES if name in columns}
-    if table is tables.projects and not file.dumped and "total_at" not in file.fields:
-        # A row's `updated_at` is its last edit, whereas its total is as new as the file.
-        dated = zip(columns["pledged"], columns["updated_at"], strict=True)
-        known["total_at"] = [file.saved_at if total and time else None for total, time in dated]
-    if table is tables.interactions:
-        put: Put = partial(_put_interactions, _rows(columns))
-    elif table in (tables.pledges, tables.backers):
-        put = partial(_put_many, table, columns, are_derived, overlap)
+    if {"pledged", "claimed", "rewards"} & {*file.fields} and not (file.dumped or "total_at" in file.fields):
+        # A row's `updated_at` is its last edit, whereas its totals are as new as the file.
+        known["total_at"] = [None if time is None else file.saved_at for time in columns["updated_at"]]
+    ids = {column: columns[column.name] for column in table.primary_key if known}
+    timed = [(table.c[name], ids, times) for name, times in known.items()]
+    if table is tables.projects and "rewards" in file.fields:
+        timed += [
+            (tables.rewards.c.total_at, {tables.rewards.c.project_id: columns["id"]}, known["total_at"])
+        ]
+    if table in (tables.pledges, tables.backers):
+        put: Put = partial(_put_many, table, columns, are_derived, overlap)
     elif table is tables.projects and "rewards" not in file.fields:
         del columns["rewards"]
         put = partial(records.put_projects, rows=_rows(columns))
-    elif record:
-        columns |= {name: list(map(pack, columns[name])) for name, pack in record.nested.items()}
-        put = lambda write: writer_of(table).put(write, _rows(columns))  # noqa: E731
     else:
-        put = _prepare(database, table, columns)
-    for name in [name for name in known if known[name].count(None) < len(known[name])]:
-        times = {key: at for key, at in zip(columns["id"], known[name], strict=True) if at is not None}
-        put = partial(_put_with_times, put, table.c[name], times)
-    return put
+        columns |= {name: list(map(pack, columns[name])) for name, pack in (record or Record).nested.items()}
+        put = partial(_put_of(database, table, rows := _rows(columns)), rows=rows)
+    return partial(_put_with_times, put, timed)
 
 
-def _prepare(database: Database, table: Table, columns: Columns) -> Put:
-    rows = _rows(columns)
+def _put_of(database: Database, table: Table, rows: Sequence[Row]) -> Callable[..., Sequence[Outcome]]:
     if table is tables.erasures:
         with database.reading() as connection:
-            return partial(_put_erasures, rows, _still_named(connection, rows))
-    if table is tables.deletions:
-        return partial(put_tombstones, rows=rows)
-    if table is tables.merges:
-        return partial(put_merges, rows=rows)
-    if table in (tables.shelf_counts, tables.shelf_pledges):
-        return partial(_put_figures, raise_counts if table is tables.shelf_counts else put_credits, rows)
-    if table is tables.memberships:
-        return partial(add_memberships, rows=rows)
-    return partial(_put_keys, rows) if table is tables.api_keys else partial(_add_missing, table, rows)
+            return partial(_put_erasures, _still_named(connection, rows))
+    own: dict[Table, Callable[..., Sequence[Outcome]]] = {
+        tables.interactions: _put_interactions,
+        tables.deletions: put_tombstones,
+        tables.merges: put_merges,
+        tables.memberships: add_memberships,
+        tables.api_keys: _put_keys,
+        tables.shelf_counts: partial(_put_figures, raise_counts),
+        tables.shelf_pledges: partial(_put_figures, put_credits),
+    }
+    return own.get(table) or (
+        writer_of(table).put if "updated_at" in table.c else partial(_add_missing, table)
+    )
 
 
 def _rows(columns: Columns) -> list[Row]:
     return list(zip(*columns.values(), strict=True))
 
 
-def _put_interactions(rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
+def _put_interactions(write: Write, rows: Sequence[Row]) -> Sequence[Outcome]:
     """Those with no time get the file's, so that importing it again changes nothing."""
     outcomes = put_interactions(write.connection, rows, min(write.arrival.saved_at or write.now, write.now))
     journal.note_interactions(write)
@@ -96,16 +98,18 @@ def _put_many(
     return writer_of(table).put(write, _rows(columns))
 
 
-def _put_with_times(put: Put, column: Any, times: dict[str, int], write: Write) -> Sequence[Outcome]:
+def _put_with_times(put: Put, timed: Sequence[Timed], write: Write) -> Sequence[Outcome]:
     outcomes = put(write)
-    record, stored_as = column.table.c, hashed_ids(write.secret, times if write.any_erasures else ())
-    ids = or_(record.id == bindparam("key"), record.id == bindparam("hashed"))
-    written = update(column.table).where(ids, record.revision + 0 == write.revision)
-    values = [
-        {"key": key, "hashed": stored_as.get(key, key), "time": min(at, write.now)}
-        for key, at in times.items()
-    ]
-    write.connection.execute(written.values({column: bindparam("time")}), values)
+    for column, ids, times in [one for one in timed if one[2].count(None) < len(one[2])]:
+        given = [row for row in zip(times, *ids.values(), strict=True) if row[0] is not None]
+        if write.any_erasures and column.table is tables.pledges:
+            hashed = hashed_ids(write.secret, [key for _, key in given])
+            given += [(at, hashed[key]) for at, key in given if key in hashed]
+        names = {f"key_{key.name}": key for key in ids}
+        theirs = (key == bindparam(name) for name, key in names.items())
+        written = update(column.table).where(*theirs, column.table.c.revision + 0 == write.revision)
+        values = [dict(zip(names, key, strict=True), time=min(at, write.now)) for at, *key in given]
+        write.connection.execute(written.values({column: bindparam("time")}), values)
     return outcomes
 
 
@@ -124,17 +128,17 @@ def _still_named(connection: Connection, erasures: Sequence[Row]) -> dict[str, i
     return {backer_id: times[digest] for backer_id in ids if (digest := backer_digest(backer_id)) in times}
 
 
-def _put_erasures(rows: Sequence[Row], still_named: Mapping[str, int], write: Write) -> Sequence[Outcome]:
+def _put_erasures(still_named: Mapping[str, int], write: Write, rows: Sequence[Row]) -> Sequence[Outcome]:
     for backer_id, erased_at in still_named.items():
         privacy.erase(write, backer_id, erased_at)
-    outcomes = Counter(_add_missing(tables.erasures, rows, write))
+    outcomes = Counter(_add_missing(tables.erasures, write, rows))
     outcomes.update({Outcome.CREATED: len(still_named), Outcome.DUPLICATE: -len(still_named)})
     return list(outcomes.elements())
 
 
-def _put_keys(rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
+def _put_keys(write: Write, rows: Sequence[Row]) -> Sequence[Outcome]:
     """A key that was revoked or rotated on either side stays so."""
-    outcomes = _add_missing(tables.api_keys, rows, write)
+    outcomes = _add_missing(tables.api_keys, write, rows)
     for key in map(keys.KeyRow._make, rows):
         if key.expires_at is not None:
             keys.expire_key(write, key.id, key.expires_at)
@@ -142,14 +146,14 @@ def _put_keys(rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
 
 
 def _put_figures(
-    put: Callable[[Connection, Sequence[Row]], int], rows: Sequence[Row], write: Write
+    put: Callable[[Connection, Sequence[Row]], int], write: Write, rows: Sequence[Row]
 ) -> Sequence[Outcome]:
     """The dump's interactions and pledges, which came first, have made many of these already."""
     changed = put(write.connection, rows)
     return [Outcome.CREATED] * changed + [Outcome.DUPLICATE] * (len(rows) - changed)
 
 
-def _add_missing(table: Table, rows: Sequence[Row], write: Write) -> Sequence[Outcome]:
+def _add_missing(table: Table, write: Write, rows: Sequence[Row]) -> Sequence[Outcome]:
     """For tables whose rows have no versions: what is stored stays as it is."""
     connection, names = write.connection, table.columns.keys()
     if table in tables.NAMING_A_BACKER:

@@ -11,6 +11,7 @@ from app.importer import run, throttle
 from app.importer.run import import_paths, undo_import
 from app.services.ingest import put_records
 from app.store.sql import privacy, tables
+from app.store.sql.extract import read_extract
 from tests.harness import ids
 from tests.importing import counts, opened
 
@@ -126,14 +127,22 @@ def test_a_running_server_follows(service, tmp_path):
     assert seen() == before == (["a", "b"], "5")
 
 
-def test_a_files_total_is_as_new_as_the_file(service, tmp_path):
-    (tmp_path / "projects.csv").write_text("id,raised,updated_at\np,30,2026-01-01\n")
-    (tmp_path / "pledges.csv").write_text("project,user,amount,date\np,u,30,2026-02-01\n")
-    os.utime(tmp_path / "projects.csv", (service.now - 60, service.now - 60))
-    service.pledge("v", "p", amount="5")
-    import_paths(service.deployment, [tmp_path / "projects.csv", tmp_path / "pledges.csv"])
+def test_a_files_totals_are_as_new_as_the_file(service, tmp_path):
+    files = {
+        "projects.json": '{"id": "p", "raised": 30, "updated_at": "2026-01-01", '
+        '"rewards": [{"id": "a", "limit": 2, "claimed": 1}]}',
+        "rewards.csv": "project,id,limit,claimed,updated_at\np,b,2,1,2026-01-01\np,c,2,1,2026-01-01\n",
+        "pledges.csv": "project,user,amount,tier,date\n" + "".join(f"p,u,10,{t},2026-02-01\n" for t in "abc"),
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+        os.utime(tmp_path / name, (service.now - 60, service.now - 60))
+    service.pledge("v", "p", amount="5", reward_id="c")
+    import_paths(service.deployment, [tmp_path / name for name in files])
     service.slice()
-    assert service.get("projects", "p", "status")["pledged"] == "35"
+    status = service.get("projects", "p", "status")
+    assert (status["pledged"], status["sold_out"]) == ("35", pytest.approx(1 / 3, abs=1e-3))
+    assert service.deployment.read(read_extract).dataset.reported.claimed.tolist() == [0, 0, 0]
     assert service.get("projects", "p")["updated_at"] == "2026-01-01T00:00:00Z"
     dump(service.deployment, tmp_path / "dump")
     with opened(
@@ -141,6 +150,7 @@ def test_a_files_total_is_as_new_as_the_file(service, tmp_path):
     ) as other:
         other.run(tmp_path / "dump")
         assert other.rows("projects", "total_at") == [(service.now - 60) * 10**6]
+        assert other.rows("rewards", "total_at") == [(service.now - 60) * 10**6] * 3
 
 
 BACKFILL = """project,user,amount,date,status

@@ -30,7 +30,7 @@ from app.store.sql.funding import read_withdrawn
 from app.store.sql.head import Head, read_head
 from app.store.sql.interaction_log import read_interaction_log
 from app.store.sql.merged_ids import backer_columns
-from app.store.sql.records import SELECT_PROJECTS
+from app.store.sql.records import CLAIMED_AT, SELECT_PROJECTS
 from app.store.sql.texts import read_texts
 
 _NO_CODE = np.int32(UNKNOWN)
@@ -110,7 +110,7 @@ def read_extract(connection: Connection) -> Extract:
 
     tier = tables.rewards.c
     tier_projects, tier_ids, *tier_counts = read_columns(
-        connection, tier.project_id, tier.id, tier.limit, tier.claimed, tier.updated_at
+        connection, tier.project_id, tier.id, tier.limit, tier.claimed, CLAIMED_AT
     )
     tier_project, tier_reward = projects.encode(tier_projects), rewards.encode(tier_ids)
     profiled, home, social = _read_backers(connection, backers, places)

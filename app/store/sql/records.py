@@ -39,6 +39,9 @@ _BRIEF = (null() if name in _LONG else _project[name] for name in ProjectRow._fi
 # Their readers add later pledges to `pledged`, and take an ended project's last update for its end.
 _IS_COUNTED_LATER = (_project.state == "live") & (_project.total_at > _project.updated_at)
 SELECT_PROJECTS = select(*_BRIEF, case((_IS_COUNTED_LATER, _project.total_at), else_=_project.updated_at))
+_reward = tables.rewards.c
+CLAIMED_AT = case((_reward.total_at > _reward.updated_at, _reward.total_at), else_=_reward.updated_at)
+_SELECT_REWARDS = select(*(_reward[name] for name in RewardRow._fields[:-1]), CLAIMED_AT)
 
 Named = TypeVar("Named", bound=NamedRow)
 
@@ -68,7 +71,8 @@ def get_project(connection: Connection, project_id: str) -> ProjectRow | None:
 def get_rewards(connection: Connection, project_ids: Collection[str]) -> dict[str, list[RewardRow]]:
     """By project, in the order of their ids. A project with none gives an empty list."""
     by_project = defaultdict(list)
-    for row in sorted(get_rows(connection, RewardRow, tables.rewards.c.project_id, project_ids)):
+    rows = connection.execute(_SELECT_REWARDS.where(among(connection, _reward.project_id, project_ids)))
+    for row in sorted(map(RewardRow._make, rows)):
         by_project[row.project_id].append(row)
     return by_project
 
@@ -121,7 +125,12 @@ def may_be_inserted(write: Write, table: Table, ids: Collection[str], backer_ids
 
 def _replace(write: Write, table: Table, stored: Collection[str], rows: Sequence[Row]) -> None:
     write.remove(table.c.id, [row[0] for row in rows if row[0] in stored] if stored else ())
-    insert_rows(write.connection, table, [(*row, None) for row in rows] if table is tables.projects else rows)
+    _insert(write, table, rows)
+
+
+def _insert(write: Write, table: Table, rows: Sequence[Row]) -> None:
+    """Only an import knows a `total_at`, and sets it afterwards."""
+    insert_rows(write.connection, table, [(*row, None) for row in rows] if "total_at" in table.c else rows)
 
 
 def put_versions(
@@ -172,15 +181,14 @@ def _put_whole_projects(write: Write, rows: Sequence[Row]) -> list[Outcome]:
         rewards += [write.stamped(version._replace(row=(key, *tier, updated_at))) for tier in tiers]
     _replace(write, tables.projects, stored, projects)
     write.remove(tables.rewards.c.project_id, winners)
-    insert_rows(write.connection, tables.rewards, rewards)
+    _insert(write, tables.rewards, rewards)
     return outcomes
 
 
 def remove_rewards(write: Write, keys: Collection[tuple[str, str]]) -> None:
     if keys:
         write.before_change(tables.rewards, {project_id for project_id, _ in keys})
-        reward = tables.rewards.c
-        same_key = (reward.project_id == bindparam("project")) & (reward.id == bindparam("reward"))
+        same_key = (_reward.project_id == bindparam("project")) & (_reward.id == bindparam("reward"))
         pairs = [{"project": project_id, "reward": reward_id} for project_id, reward_id in keys]
         write.connection.execute(delete(tables.rewards).where(same_key), pairs)
 
@@ -195,7 +203,7 @@ def _put_rewards(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     stored = _versions(table, found, key=slice(2))
     outcomes, winners = merge([row[:2] for row in rows], rows, stored, write.arrival, reward_progress)
     remove_rewards(write, winners.keys() & stored.keys())
-    insert_rows(write.connection, table, list(map(write.stamped, winners.values())))
+    _insert(write, table, list(map(write.stamped, winners.values())))
     write.touch(tables.projects, {project_id for project_id, _ in winners})
     return outcomes
 

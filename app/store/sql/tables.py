@@ -26,7 +26,7 @@ from sqlalchemy import (
 from app.domain.fields import Form, Personal, form_of, parts_of
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, plain_fields
 
-SCHEMA_VERSION = "0009"
+SCHEMA_VERSION = "0010"
 
 metadata = MetaData()
 
@@ -117,7 +117,12 @@ projects = _record_table(
     _sparse_index("projects_creator", "creator_id"),
 )
 
-rewards = _record_table("rewards", Reward, parent=[Column("project_id", Key, primary_key=True)])
+rewards = _record_table(
+    "rewards",
+    Reward,
+    Column("total_at", BigInteger),  # likewise for `claimed`
+    parent=[Column("project_id", Key, primary_key=True)],
+)
 
 pledges = _record_table(
     "pledges",
