@@ -34,8 +34,9 @@ NOUNS = {
 """What a platform calls one record. `Donation Status` is a pledge's status."""
 
 CUES = {
-    "state": r"\b(status|state|outcome|result|stage|phase|refund\w*|cancel\w*|suspended|active|live|published"
-    r"|closed|ended|finished|archived|success\w*|failed|(is )?(paid|funded|open|completed?)$)\b",
+    "state": r"\b(e?sta[td](e|o|u[st])|outcome|result|stage|phase|refund\w*|cancel\w*|suspended|active"
+    r"|live|published|closed|ended|finished|archived|success\w*|failed"
+    r"|(is )?(paid|funded|open|completed?)$)\b",
     "deadline": r"\b(deadline|ends?|ending|expir\w*|clos(es|ing)|due|until|duration|days left)\b",
     "goal": r"goal|target|cost|budget|needed|requested|sought|^amount$",
     "pledged": r"raised|pledged|collected|funded|donated",
@@ -59,8 +60,8 @@ NEUTRAL_WORDS = (
 """Words in a file's name that say nothing of what it holds."""
 
 ANONYMOUS = (
-    r"[(\[<]?(an[oó]n[iy]m\p{L}*( \p{L}+)?|anon|guest( \p{L}+)?|unknown|hidden|private|deleted|redacted"
+    r"[(\[<]?((an[oó]n[iy]m\p{L}*|guest|unknown|deleted)([ _-]\p{L}+)?|anon|hidden|private|redacted"
     r"|(name )?withheld|not (provided|given|available)|someone|none|null|nil|nan|undefined|#?n/?a|-+|-1|\?+"
-    r"|匿名)[)\]>.]?"
+    r"|匿名|anonymous@.+)[)\]>.]?"
 )
 """What platforms write in place of a backer, in any letter case."""

@@ -108,7 +108,8 @@ def copy_table(
             again.extendleft(reversed(taken))
             cells = line.rstrip("\n").split(separator)
             # Text seldom holds a tab, a bar or a semicolon, so many programs that write those quote nothing.
-            if str(error) != STRAY_QUOTE or separator == "," or len(cells) != inner + 1 or line[0] == '"':
+            may_quote = separator == "," or (line[0] == '"' and (separator != "\t" or header.text[0] == '"'))
+            if str(error) != STRAY_QUOTE or may_quote or len(cells) != inner + 1:
                 return reject(number, str(error), line.rstrip("\n"))
         if _filled_width(cells):
             writer.writerow([number, *cells])

@@ -5,11 +5,13 @@ from collections.abc import Collection
 
 from app.domain.column_names import NEUTRAL_WORDS, NOT_A_GIFT, NOUNS
 from app.domain.errors import InvalidError
+from app.domain.fields import Form
+from app.importer.evidence import holds, share
 from app.importer.kinds import KINDS, Kind
 from app.importer.mapping import candidates, field_of
 from app.importer.options import FileOptions
 from app.importer.sources import Input, Source
-from app.importer.values import words_of
+from app.importer.values import CURRENCY_SIGN, plain_name, words_of
 
 # Words in a file's name, the most telling first, and the kinds that files so named turn out to be.
 _NAMES = {
@@ -97,6 +99,8 @@ def kind_of(origin: Input, source: Source, options: FileOptions, taken: Collecti
         raise UnknownKindError(
             f"its columns fit {name}, and its name does not; import it by itself, with --kind"
         )
+    if name == "backers" and "pledges" not in taken:
+        _refuse_gifts(source, found.get("pledges", {}).get("amount", []))
     is_sure = named and is_plain(origin) and name in ("projects", "pledges")
     require(KINDS[name], source, options, InvalidError if is_sure else UnknownKindError)
     is_bare = len(source.columns) == len(found[name]) and is_plain(origin)
@@ -105,6 +109,18 @@ def kind_of(origin: Input, source: Source, options: FileOptions, taken: Collecti
     if name in taken and not is_plain(origin):
         raise InvalidError(f"another file here has {name} too; name the files to import, or give a --mapping")
     return KINDS[name]
+
+
+def _refuse_gifts(source: Source, amounts: list[str]) -> None:
+    """A list of people with a sum of money for each is often one campaign's pledges."""
+    for column in source.columns:
+        texts, name = source.samples[column], plain_name(column)
+        is_gift = column in amounts or name in NOUNS["pledges"] or share(texts, f".*({CURRENCY_SIGN}).*") == 1
+        if is_gift and holds(Form.MONEY, texts) and not re.search("total|lifetime", name):
+            raise InvalidError(
+                f"{column!r} holds amounts; give --kind pledges --map 'amount={column}' --set project_id=ID "
+                "if the rows are pledges, or else --kind backers"
+            )
 
 
 def _listed(source: Source) -> str:

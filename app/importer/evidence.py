@@ -8,10 +8,19 @@ from functools import lru_cache
 
 from app.domain.column_names import CUES, NOT_A_DEADLINE, NOT_A_GIFT, NOT_A_QUANTITY, NOUNS
 from app.domain.fields import Form
-from app.importer.kinds import Kind, without_unit
+from app.importer.kinds import Kind, is_known_column, without_unit
+from app.importer.options import FileOptions
 from app.importer.sources import Source
 from app.importer.times import time_readings
-from app.importer.values import CURRENCIES, UNITS, number_readings, plain_name, state_of, words_of
+from app.importer.values import (
+    CURRENCIES,
+    CURRENCY_SIGN,
+    UNITS,
+    number_readings,
+    plain_name,
+    state_of,
+    words_of,
+)
 
 CLOCK = r"\d\d?:\d\d[\d:.]* ?([AaPp]\.?[Mm]\.?)? ?[A-Z]*"
 NO = ("0", "false", "f", "no", "n", "none", "null", "na", "n/a", "-", r"\n", "0000-00-00 00:00:00")
@@ -22,6 +31,9 @@ _FILLERS = {Form.TIME: ("date", "time", "at", "on"), Form.MONEY: ("amount", "tot
 _FLAGS = {"refund": "refunded", "cancel": "canceled", "delete": "canceled", "suspend": "suspended"}
 _FLAG_NAME = re.compile(rf"(?:is|was|date)?({'|'.join(_FLAGS)})l?e?d?(?:at|on|date)?")
 _SHORT_NUMBER = re.compile(r"[\d.,]{1,9}")
+# In any language: 2 mars 2025, 2025年3月2日, 20250302, or a spreadsheet's count of days.
+_LIKE_A_DATE = r"\d\d?\.? \D{3,16} 20\d\d.*|20\d\d\D{1,2}\d\d?\D{1,2}\d\d?\D?|20\d\d[01]\d[0-3]\d|4[2-9]\d{3}"
+_STEM = 6  # letters that a word shares with its cognates, as `cancelado` does
 _UNSTOPPED = (None, "live", "active")
 
 
@@ -65,19 +77,28 @@ def rank(kind: Kind, field: str, column: str, source: Source) -> tuple[int, int]
 
 def flagged_state(column: str, source: Source, spellings: Mapping[str, str]) -> str | None:
     """The state that a column such as `is_refunded` or `canceled_at` gives wherever it says yes."""
+    texts, yes = [text for text in source.samples[column] if text.lower() not in NO], "(?i)1|t|true|y|yes|x"
     if not (named := _FLAG_NAME.fullmatch(plain_name(column))):
-        return None
-    texts = [text for text in source.samples[column] if text.lower() not in NO]
-    is_flag = not texts or holds(Form.TIME, texts) or share(texts, f"(?i)1|t|true|y|yes|x|{named[1]}.*") == 1
+        state = "active" in spellings and state_of(re.sub("(?i)^(is|was)", "", column), spellings)
+        return state if state and state != "active" and share(texts, yes) == 1 else None
+    is_flag = not texts or holds(Form.TIME, texts) or share(texts, f"{yes}|{named[1]}.*") == 1
     return spellings.get(_FLAGS[named[1]]) if is_flag else None
 
 
 def is_address(column: str, source: Source) -> bool:
     """Given that none of its values is a record's state."""
-    beside = any(re.search(r"city|zip|post(al)?code|street", plain_name(other)) for other in source.columns)
+    places = (
+        other for other in source.columns if re.search("city|zip|post(al)?code|street", plain_name(other))
+    )
+    # There are no more states than the towns in them.
+    beside = any(len({*source.samples[other]}) >= len({*source.samples[column]}) for other in places)
     words, are_codes = words_of(column), share(source.samples[column], "[A-Z]{2,3}") > MOST
     are_names = share(source.samples[column], str.islower) < 0.5
-    return "state" in words and are_names and (are_codes or beside or words[0] in NOUNS["backers"])
+    return (
+        bool({"state", "estado"} & {*words})
+        and are_names
+        and (are_codes or beside or words[0] in NOUNS["backers"])
+    )
 
 
 def holds_stops(texts: list[str], spellings: Mapping[str, str]) -> bool:
@@ -98,10 +119,31 @@ def gives_states(
             "refunded" not in shown
             and share(texts, lambda text: text.lower() not in NO and text.strip("0.,$")) > 0
         )
-    return len(words) == 1 and words[0] not in ("type", "kind") and holds_stops(texts, spellings)
+    return len(words) <= 1 and words not in (["type"], ["kind"]) and holds_stops(texts, spellings)
 
 
-def resembles(field: str, column: str, source: Source, spellings: Mapping[str, str]) -> bool:
+def _may_hold_stops(column: str, texts: list[str], spellings: Mapping[str, str], is_endless: bool) -> bool:
+    """A few words, one of them like a stop of ours. If nothing else would end a project, any that repeat."""
+    words = {*texts}
+    if len(words) > 8 or share(texts, r"\D{2,24}") < 1 or is_known_column(FileOptions(), column):
+        return False
+    stems = {word[:_STEM] for word, state in spellings.items() if state not in _UNSTOPPED}
+    is_choice = 1 < len(words) <= len(texts) / 2 and max(map(len, words)) > 3
+    is_choice |= {word.lower() for word in words} in ({"true", "false"}, {"yes", "no"})
+    return (is_endless and is_choice) or any(plain_name(word)[:_STEM] in stems for word in words)
+
+
+def tells_more_backers(column: str, chosen: str, source: Source) -> bool:
+    """As a donor's id or email does beside an account's id that guests lack, or share."""
+    name, texts, theirs = " ".join(words_of(column)), source.samples[column], source.samples[chosen]
+    is_person = re.search(CUES["backer_id"], name) or (name.endswith(" id") and share(theirs, "0") > 0.5)
+    is_id = share(texts, r"[\w-]*\d[\w-]*|\S+@\S+") > MOST and not holds(Form.TIME, texts)
+    return bool(is_person and is_id) and len({*texts}) > 2 * max(len({*theirs} - {"0"}), 1)
+
+
+def resembles(
+    field: str, column: str, source: Source, spellings: Mapping[str, str], is_endless: bool
+) -> bool:
     """Whether leaving the field empty, with this column unused, would be a guess."""
     name, texts = " ".join(words_of(column)), source.samples[column]
     is_cued = bool(texts and field in CUES and re.search(CUES[field], name))
@@ -113,13 +155,16 @@ def resembles(field: str, column: str, source: Source, spellings: Mapping[str, s
             is_ledger = name.endswith(("type", "kind")) and re.search(
                 NOT_A_GIFT, " ".join(words_of(" ".join({*texts})))
             )
-            return is_named or bool(is_ledger) or holds_stops(texts, spellings)
+            is_like = "state" not in name and _may_hold_stops(column, texts, spellings, is_endless)
+            return is_named or bool(is_ledger) or is_like or holds_stops(texts, spellings)
         case "amount" | "goal" | "pledged":
-            has_cents = field == "goal" and share(texts, r".*[.,]\d\d|.*[$€£].*") > MOST
-            return is_quantity and (is_cued or has_cents or field == "amount") and holds(Form.MONEY, texts)
+            is_sum = field == "goal" and share(texts, r".*[.,]\d\d|.*[$€£].*|[1-9][\d., ]*[05]0") > MOST
+            return is_quantity and (is_cued or is_sum or field == "amount") and holds(Form.MONEY, texts)
         case "deadline" | "created_at":
             is_other = re.search(NOT_A_DEADLINE if field == "deadline" else "updat|modif|birth", name)
-            return is_cued or (is_quantity and not is_other and holds(Form.TIME, texts))
+            are_dates = holds(Form.TIME, texts) or share(texts, _LIKE_A_DATE) > MOST
+            return is_cued or (is_quantity and not is_other and are_dates)
         case "currency":
-            return share(texts, lambda text: text.upper() in CURRENCIES) > MOST
+            are_codes = share(texts, CURRENCY_SIGN) == 1 and not re.search("countr|state|zone|tz", name)
+            return are_codes or share(texts, lambda text: text.upper() in CURRENCIES) > MOST
     return is_cued

@@ -13,7 +13,16 @@ from app.importer.kinds import Kind
 from app.importer.options import FileOptions, given_in
 from app.importer.sources import Source
 from app.importer.times import ZONE_HOURS
-from app.importer.values import CURRENCIES, SIGNS, UNITS, plain_name, state_of, state_spellings, words_of
+from app.importer.values import (
+    CURRENCIES,
+    CURRENCY_SIGN,
+    SIGNS,
+    UNITS,
+    plain_name,
+    state_of,
+    state_spellings,
+    words_of,
+)
 
 REFUND_TYPES = r"(?i).*(refund|chargeback|reversal).*"
 _WATCHED = {
@@ -21,6 +30,8 @@ _WATCHED = {
     "pledges": ("state", "created_at", "amount", "currency", "backer_id"),
     "interactions": ("created_at",),
 }
+_NUMBERED = r"[^\s,;|\d]*\d[^\s,;|]*"
+_SEVERAL_IDS = rf"{_NUMBERED}([,;|] ?{_NUMBERED})+|[^\s;]+(; ?[^\s;]+)+"
 _WITHOUT_CENTS = {"JPY", "KRW", "VND", "CLP", "ISK"}
 
 
@@ -107,7 +118,7 @@ def decide(kind: Kind, source: Source, options: FileOptions) -> FileOptions:
         return plan
     given = {*constants, *(field for field, _ in explicit_mappings(kind, source, options).values())}
     for field in [field for field in kind.fields if field not in given and not options.is_complete]:
-        if more := _companions(kind, field, columns.get(field), source, spellings):
+        if more := _companions(kind, field, plan, source, spellings):
             columns[field] = " + ".join(filter(None, [columns.get(field), *more]))
     for field in filter(columns.get, columns):
         column, is_money = columns_in(columns[field], source)[0], field in ("amount", "goal", "pledged")
@@ -117,8 +128,15 @@ def decide(kind: Kind, source: Source, options: FileOptions) -> FileOptions:
             lists[field] = separator
         if is_money and "currency" not in given and (code := _currency(column, source, plan)):
             constants["currency"] = code
+    spare, is_endless = (
+        unused(source, plan),
+        kind.name == "projects" and "deadline" not in columns | constants,
+    )
+    if kind.name == "pledges" and "backer_id" not in given and (chosen := columns.get("backer_id")):
+        rivals = [column for column in spare if evidence.tells_more_backers(column, chosen, source)]
+        _sole(kind, "backer_id", [chosen, *rivals], source)
     for field in [field for field in _WATCHED.get(kind.name, ()) if field not in columns | constants]:
-        for column in [c for c in unused(source, plan) if evidence.resembles(field, c, source, spellings)]:
+        for column in [c for c in spare if evidence.resembles(field, c, source, spellings, is_endless)]:
             words = ", with --state WORD=STATE for its words" if field == "state" else ""
             raise InvalidError(
                 f"no column gives {field}, but {column!r} (such as {source.samples[column][0][:40]!r}) may; "
@@ -147,18 +165,20 @@ def _sole(kind: Kind, field: str, found: list[str], source: Source) -> str:
 
 
 def _companions(
-    kind: Kind, field: str, column: str | None, source: Source, spellings: Mapping[str, str]
+    kind: Kind, field: str, plan: FileOptions, source: Source, spellings: Mapping[str, str]
 ) -> list[str]:
     """Further columns that a field needs: flags for a state, a time of day, or a type that says "refund"."""
-    samples = source.samples
+    samples, column = source.samples, plan.columns.get(field)
     if field == "state":
         return [other for other in source.columns if evidence.flagged_state(other, source, spellings)]
     if column and field == "amount":
-        types = (other for other in source.columns if words_of(other)[-1:] in (("type",), ("kind",)))
-        return [other for other in types if share(samples[other], REFUND_TYPES)]
+        types = [other for other in source.columns if words_of(other)[-1:] in (("type",), ("kind",))]
+        types += [other for other in unused(source, plan) if 0 < share(samples[other], "(?i)refund") < 1]
+        return [other for other in dict.fromkeys(types) if share(samples[other], REFUND_TYPES)]
     if column and kind.forms[field] is Form.TIME and not share(samples[column], r".*:.*|\d{9,}"):
         twin, after = plain_name(column).replace("date", "time"), source.columns.index(column) + 1
         near = [other for other in source.columns if plain_name(other) == twin] + source.columns[after:][:1]
+        near += unused(source, plan) if field == "created_at" else []
         return [other for other in near if share(samples[other], evidence.CLOCK) > MOST][:1]
     return []
 
@@ -174,14 +194,13 @@ def _unit(form: Form | None, field: str, column: str, source: Source, plan: File
             return "UTC"
         if re.fullmatch(r"(UTC|GMT) ?[+-][\d:]+|[A-Z][a-z]+/[A-Z]\w+|CET|EET|WET", note):
             return note
-        is_zone = re.fullmatch(r"[A-Z]{1,3}T|(?i:.*(pacific|eastern|central).*)", note)
-        if (
-            is_zone or (told and share(source.samples[column], r".*:\d\d( ?[AP]M)?"))
-        ) and plan.timezone == "UTC":
+        is_zone = note and not re.search("(?i)yy|iso", note)  # unless it is the format
+        is_local = share(source.samples[column], r"(?i).*:\d\d( ?[ap]m)?")
+        if plan.timezone == "UTC" and ((is_local and (is_zone or told)) or re.fullmatch("[A-Z]{1,3}T", note)):
             raise InvalidError(f"the zone of {column!r} is not clear; give --unit {field}=ZONE, such as UTC")
     elif form is Form.MONEY:
         unit = next((word for word in words if word in UNITS), None)
-        is_known = not re.search(r"\w", note) or _currency(column, source, FileOptions())
+        is_known = {*map(str.upper, words_of(re.sub(CURRENCY_SIGN, "", note)))} <= {"IN", *CURRENCIES}
         if (not unit and (told or not is_known)) or (
             unit and _WITHOUT_CENTS & {*_currencies_in(source, plan), *map(str.upper, words)}
         ):
@@ -211,12 +230,13 @@ def _separator(kind: Kind, field: str, column: str, source: Source) -> str | Non
     """Within the cells, if they hold lists."""
     texts, words = source.samples[column], words_of(column)
     is_link = field in ("backer_id", "project_id") and kind.name in ("pledges", "memberships")
-    found = next((mark for mark in "|;," if any(mark in text for text in texts)), None)
+    marks = "|;," + " " * (is_link and share(texts, f"{_NUMBERED}( {_NUMBERED})*") == 1)
+    found = next((mark for mark in marks if any(mark in text for text in texts)), None)
     if share(texts, r"(?s)\[.*\]|\{[^:]*\}") > 0.5 and (is_link or field.startswith("attributes.")):
         return ","
     if field in ("tags", "members") or (is_link and words and words[-1].endswith("s")):
         return found or (" " if field == "members" else None)
-    if is_link and found and share(texts, r"[^\s,;|]*\d[^\s,;|]*([,;|] ?[^\s,;|]*\d[^\s,;|]*)+") > 0.1:
+    if is_link and found and share(texts, _SEVERAL_IDS) > 0.1:
         raise InvalidError(
             f"{column!r} may hold lists; give --split '{field}={found}', or --split {field}= if not"
         )

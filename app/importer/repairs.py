@@ -16,6 +16,7 @@ from app.importer.values import CURRENCIES, CURRENCY_SIGN, NEGATIVE, SHARED_SIGN
 from app.store.files.engine import Engine, identifier, literal
 
 TABLE = "unsorted"
+_FEW_WORDS = 6  # with more ids that have no digit, they are names
 _ROUNDED_ID = "a spreadsheet has rounded this id; export the column as text"
 _UNMATCHED = "a negative amount is a refund, and no pledge in this file matches it; give that one's state"
 
@@ -79,21 +80,25 @@ def _repair_ids(rows: Rows, is_table: bool) -> None:
 def _clear_anonymous(rows: Rows, name: str, given: tuple[str, ...]) -> tuple[str, ...]:
     """Empty the cells that stand for nobody, and give their words. An unknown one shows by its shape."""
     listed = ", ".join(literal(word.lower()) for word in ("-1", *given))
-    is_word = f"(NOT regexp_matches({name}, '[1-9@]') OR lower({name}) IN ({listed}))"
+    is_shared = f"starts_with({name}, 'anonymous@')"
+    is_word = f"(NOT regexp_matches({name}, '[1-9@]') OR lower({name}) IN ({listed}) OR {is_shared})"
     is_named = f"regexp_full_match({name}, {literal('|'.join([ANONYMOUS, *map(re.escape, given)]))}, 'i')"
     counted = f"SELECT {name}, count(*) AS n, {is_named} AS named FROM {TABLE} WHERE {is_word} GROUP BY ALL"
     found = rows.engine.run(f"{counted} ORDER BY named DESC, n DESC, 1 LIMIT 100")
     words, odd = [word for word, _, named in found if named], [row for row in found if not row[2]]
-    if 0 < len(odd) < 3 and not given:
+    if 0 < len(odd) < _FEW_WORDS and not given:
         others = f"SELECT {name}, count(*) AS n FROM {TABLE} WHERE NOT {is_word} GROUP BY ALL"
-        [(most, counts_up)] = rows.engine.run(f"SELECT max(n), bool_or({name} = '1') FROM ({others})")
-        word, count, _ = odd[0]
-        if re.fullmatch(r"[0-]+", word) and count >= 2 * (most if counts_up else 1):
-            words.append(word)
-        elif most and count > most and name == "backer_id" and word != "0":
+        shape = f"max(n), count(*), bool_or({name} = '1'), bool_and(regexp_full_match({name}, '\\d+'))"
+        [(most, ids, counts_up, are_numbers)] = rows.engine.run(f"SELECT {shape} FROM ({others})")
+        zeros = {word: count for word, count, _ in odd if re.fullmatch("[0-]+", word)}
+        words += [word for word, count in zeros.items() if count >= 2 * (most if counts_up else 1)]
+        least = 1 if are_numbers else most
+        doubts = [word for word, count, _ in odd if ids >= len(odd) and count > least and word not in zeros]
+        if doubts and name == "backer_id":
+            options = " ".join(f"--anonymous {word!r}" for word in (*doubts, *zeros.keys() & words))
             raise InvalidError(
-                f"{word!r} in {rows.mapping[name]!r} has the most rows and is unlike the other ids; give "
-                f"--anonymous {word!r} if it stands for nobody, or --anonymous '' if it is one backer"
+                f"{doubts[0]!r} in {rows.mapping[name]!r} repeats and is unlike the other ids; give "
+                f"{options} if it stands for nobody, or --anonymous '' if it is one backer"
             )
     if words and (count := rows.set(name, "NULL", f"{name} IN ({', '.join(map(literal, words))})")):
         rows.notes.append(f"rows whose {name} is {' or '.join(map(repr, words))} name nobody: {count:,}")
@@ -102,7 +107,7 @@ def _clear_anonymous(rows: Rows, name: str, given: tuple[str, ...]) -> tuple[str
 
 def _take_currencies(rows: Rows) -> None:
     """From amounts such as `5000 JPY`. A shared sign beside other currencies is taken for its usual one."""
-    for name in {"amount", "goal"}.intersection(rows.fields):
+    for name in sorted({"amount", "goal", "pledged"}.intersection(rows.fields)):
         sign = f"regexp_extract({name}, {literal(CURRENCY_SIGN)})"
         signed = f"TRY_CAST({name} AS DOUBLE) IS NULL AND regexp_matches({name}, '\\d') AND {sign} <> ''"
         signs = [found for (found,) in rows.engine.run(f"SELECT DISTINCT {sign} FROM {TABLE} WHERE {signed}")]

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 
 from app.domain.errors import InvalidError, NotFoundError
@@ -190,9 +191,21 @@ class _Import:
         self.notes += [f"Skipped {error}" for error in skipped]
         _check_used(options, files)
         self._check_ids([file for file in files if file.kind.name == "pledges" and "id" in file.fields])
+        if not (options.kind or options.mapping):
+            self._check_titles([f for f in files if "title" in f.fields and not found[f.origin.file]])
         if options.save_mapping:
             save_mapping(options.save_mapping, decided)
         return sorted(files, key=lambda file: list(KINDS).index(file.kind.name))
+
+    def _check_titles(self, files: Sequence[Staged]) -> None:
+        """Two tables are about different things if their fields differ, and every shared id's title."""
+        for one, other in combinations(files, 2):
+            differ = f"SELECT bool_and(a.title <> b.title) FROM {one.table} a JOIN {other.table} b USING (id)"
+            if one.fields != other.fields and self.engine.run(differ)[0][0]:
+                raise InvalidError(
+                    f"{other.origin.path}: its ids in {other.plan.columns['id']!r} have other titles in "
+                    f"{one.origin.path.name}; name the files to import, or give a --mapping"
+                )
 
     def _check_ids(self, files: Sequence[Staged]) -> None:
         """Pledges of two campaigns that have one id would overwrite each other."""

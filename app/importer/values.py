@@ -22,7 +22,8 @@ SHARED_SIGNS = {"$": "USD CAD AUD NZD MXN SGD HKD ARS CLP COP", "¥": "JPY CNY",
 SIGNS = {"€": "EUR", "£": "GBP", "US$": "USD", "CA$": "CAD", "C$": "CAD", "AU$": "AUD", "A$": "AUD"}
 SIGNS |= {"NZ$": "NZD", "MX$": "MXN", "HK$": "HKD", "R$": "BRL", "₹": "INR", "zł": "PLN", "Fr": "CHF"}
 SIGNS |= {"₩": "KRW", "₽": "RUB", "₺": "TRY", "₪": "ILS", "₫": "VND", "฿": "THB", "₦": "NGN", "Kč": "CZK"}
-CURRENCIES = {*SIGNS.values(), *" ".join(SHARED_SIGNS.values()).split(), "HUF", "ZAR", "PHP", "UAH"}
+SIGNS |= {"₱": "PHP", "₴": "UAH"}
+CURRENCIES = {*SIGNS.values(), *" ".join(SHARED_SIGNS.values()).split(), "HUF", "ZAR"}
 
 _CURRENCY = re.compile(rf"^(?:{CURRENCY_SIGN})\s*|\s*(?:{CURRENCY_SIGN})$")
 _PLAIN = re.compile(r"\d+(\.\d+)?")

@@ -1,9 +1,15 @@
 """An import acts alone on strong evidence, and otherwise stops before it stores anything."""
 
+from pathlib import Path
+
 import pytest
 
 from app.domain.errors import InvalidError
 from app.domain.values import to_iso
+from app.importer.detection import kind_of
+from app.importer.mapping import decide
+from app.importer.options import ImportOptions
+from app.importer.sources import Input, Source
 from tests.importing import causes, counts
 
 PLEDGES = "id,campaign,donor"
@@ -144,7 +150,6 @@ def test_a_time_keeps_its_clock_and_its_zone(importer, header, cell, options, ti
         ("pledges", pledges("date,tz", "2026-01-01 10:00,CET"), "--unit", {"units": {"created_at": "CET"}}),
         ("pledges", pledges("backer_id", ""), "could each be backer_id", {"columns": {"backer_id": "donor"}}),
         ("pledges", pledges("Montant", "25"), "amount=Montant", {"columns": {"amount": "Montant"}}),
-        ("pledges", pledges("Gross,Net", "25,24"), "amount=Gross", {"columns": {"amount": "Gross"}}),
         ("pledges", pledges("shipping_status", "failed"), "'shipping_status'", {"columns": {"state": ""}}),
         (
             "pledges",
@@ -158,13 +163,6 @@ def test_a_time_keeps_its_clock_and_its_zone(importer, header, cell, options, ti
             "'amount_refunded'",
             {"columns": {"state": ""}},
         ),
-        (
-            "pledges",
-            pledges("amount,Devise", "9,EUR"),
-            "currency=Devise",
-            {"columns": {"currency": "Devise"}},
-        ),
-        ("pledges", pledges("Quand", "2026-01-01"), "created_at=Quand", {"columns": {"created_at": "Quand"}}),
         ("pledges", pledges("amount (satoshi)", "9"), "--unit amount=", {"units": {"amount": "0.00000001"}}),
         ("pledges", pledges("amount_minor,currency", "9,jpy"), "--unit amount=", {"units": {"amount": "1"}}),
         (
@@ -184,7 +182,7 @@ def test_a_time_keeps_its_clock_and_its_zone(importer, header, cell, options, ti
         ("pledges", "project,user_ids,amount\np,u1;u2,5\n", "--map amount=", {"columns": {"amount": ""}}),
         (
             "pledges",
-            "project,user\np,u1\np,okänd\nq,okänd\n",
+            "project,user\np,7\nq,7\nr,7\np,okänd\nq,okänd\n",
             "--anonymous 'okänd'",
             {"anonymous": ("okänd",)},
         ),
@@ -211,6 +209,67 @@ def test_a_doubt_stops_the_import_and_its_option_settles_it(importer, name, text
     assert importer.rows("projects") == importer.rows("pledges") == []
     summary = importer.load(f"{name}.csv", text, **options)
     assert summary.files[0].new and not summary.rejected
+
+
+def decided(name, text, **options):
+    """The columns for each field, with no file and no database."""
+    header, *rows = (line.split(",") for line in text.splitlines())
+    samples = {column: [row[at] for row in rows if row[at]] for at, column in enumerate(header)}
+    source, given = Source("", header, {}, "table", samples=samples), ImportOptions(**options)
+    return decide(kind_of(Input(Path(f"{name}.csv")), source, given, ()), source, given)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "field", "column"),
+    [
+        ("projects", table("title,Ergebnis", *["a,erfolgreich", "b,gescheitert"] * 2), "state", "Ergebnis"),
+        ("projects", table("title,reached", "a,true", "b,false"), "state", "reached"),
+        ("projects", table("title,situação", "a,cancelado"), "state", "situação"),
+        ("projects", table("title,Fin", "a,2 mars 2025"), "deadline", "Fin"),
+        ("projects", table("title,Einde", "a,45385"), "deadline", "Einde"),
+        ("projects", table("title,Objectif", "a,5000"), "goal", "Objectif"),
+        ("pledges", pledges("txn_verdict", "OK", "OK", "REFUNDED"), "state", "txn_verdict"),
+        ("pledges", pledges("City,State", "Ulm,Bezahlt", "Ulm,Storniert"), "state", "State"),
+        ("pledges", pledges("Gross,Net", "25,24"), "amount", "Gross"),
+        ("pledges", pledges("Quand", "2026-01-01"), "created_at", "Quand"),
+        ("pledges", pledges("amount,Devise", "9,EUR"), "currency", "Devise"),
+        ("pledges", pledges("Moeda", "KES"), "currency", "Moeda"),
+        ("pledges", pledges("Währung", "€"), "currency", "Währung"),
+        ("pledges", table("project,user_id,crm_id", "p,0,3", "p,0,4", "p,9,5"), "backer_id", "crm_id"),
+        ("pledges", table("project,user_id,email", "p,,a@x", "p,,b@x", "p,9,c@x"), "backer_id", "email"),
+    ],
+)
+def test_values_raise_a_doubt_whatever_the_columns_name(name, text, field, column):
+    with pytest.raises(InvalidError, match=f"'{column}'.*--map '?{field}="):
+        decided(name, text)
+    assert decided(name, text, columns={field: column}).columns[field] == column
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("projects", table("goal (USD millions)", "5"), "--unit goal="),
+        ("pledges", pledges("date (Berlin time)", "2026-01-01 10:00"), "--unit created_at="),
+        ("pledges", "project,user\np,ann;bob\n", "--split"),
+        ("backers", table("city,Betrag", "Ulm,25 €"), "'Betrag'.*--kind pledges"),
+    ],
+)
+def test_more_doubts(name, text, message):
+    with pytest.raises(InvalidError, match=message):
+        decided(name, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "field", "columns"),
+    [
+        (pledges("status,voided", "paid,true", "paid,false"), "state", "status + voided"),
+        (pledges("Heure,amount,date", "14:05,5,2026-01-01"), "created_at", "date + Heure"),
+        (pledges("amount,entry", "5,gift", "5,gift", "5,refund"), "amount", "amount + entry"),
+        (pledges("method,country", "card,USA", "card,USA", "cash,KEN"), "state", None),
+    ],
+)
+def test_values_show_which_columns_go_together(text, field, columns):
+    assert decided("pledges", text).columns.get(field) == columns
 
 
 def test_evidence_counts_at_the_end_of_a_sorted_file(importer):
@@ -247,6 +306,10 @@ def test_a_narrower_file_beside_the_plain_one_is_a_doubt(importer):
     importer.save("twice/campaigns_old.csv", "id,title,status\n1,Kite,live\n")
     with pytest.raises(InvalidError, match=r"campaigns_old\.csv: another file"):
         importer.run(importer.folder / "twice")
+    importer.save("other/projekte.csv", "id,title,goal,status\n1,Kite,9,suspended\n")
+    importer.save("other/ziele.csv", "id,title,goal\n1,Half,5\n")
+    with pytest.raises(InvalidError, match=r"ziele\.csv: its ids in 'id' have other titles"):
+        importer.run(importer.folder / "other")
 
 
 def test_an_amount_in_another_currency_than_its_row_is_rejected(importer):
