@@ -40,7 +40,7 @@ class _FieldGroup:
 
     readers: Mapping[str, Callable[[str], Readings]]  # by field
     given: str | None  # by an option
-    doubtful: str  # only values that match this can be ambiguous
+    doubtful: str  # unless a value matches this, no convention is needed
     irrelevant: str  # a part of a value that says nothing about the convention
     hint: tuple[str, str]  # with no evidence, a value that matches this pattern shows this convention
 

@@ -14,7 +14,7 @@ from typing import Any
 Readings = dict[str | None, Any]
 """By convention. The key None: every convention reads it this way."""
 
-DOUBTFUL_NUMBER = r"[.,]\d{3}(\D|$)"
+DOUBTFUL_NUMBER = r",|\.\d{3}(\D|$)"  # 12,5 is not, but a saved mapping needs the convention that it shows
 CURRENCY_SIGN = r"[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿₱₦₴]|\b[A-Z]{3}\b|\b(?:kr|zł|Kč|Fr)\.?"
 NEGATIVE = "^\\D*[-\u2212(].*\\d|\\d-$"
 UNITS = {"cents": "0.01", "cent": "0.01", "pence": "0.01", "minor": "0.01", "thousands": "1000", "k": "1000"}

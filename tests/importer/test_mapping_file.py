@@ -10,7 +10,7 @@ HEADER = "Who,Campaign,Amount (cents),Date,Status,Note\n"
 
 @pytest.fixture
 def mapping(importer, tmp_path):
-    (tmp_path / "gifts-2026-03-13.csv").write_text(HEADER + "Nemo,p,250,13/03/2026,bezahlt,\n")
+    (tmp_path / "gifts-2026-03-13.csv").write_text(HEADER + 'Nemo,p,"250,0",13/03/2026,bezahlt,\n')
     (tmp_path / "rates.csv").write_text("day,rate\n1,2\n")
     options = {"columns": {"backer_id": "Who"}, "states": {"bezahlt": "active"}, "anonymous": ("Nemo",)}
     importer.run(
@@ -21,13 +21,13 @@ def mapping(importer, tmp_path):
 
 def test_what_was_decided_reads_the_next_export_the_same_way(importer, tmp_path, mapping):
     assert tomllib.loads(mapping.read_text())["rates.csv"] == {"kind": "skip"}
-    rows = "u1,p,100,01/04/2026,bezahlt,,7\nNemo,q,5,02/04/2026,refunded,,7\n"
+    rows = "u1,p,1.000,01/04/2026,bezahlt,,7\nNemo,q,5,02/04/2026,refunded,,7\n"
     (tmp_path / "gifts-2026-04-02.csv").write_text(HEADER.replace("Note", "Note,group_id") + rows)
     importer.run(tmp_path, mapping=mapping)
     stored = importer.rows("pledges", "created_at", "backer_id", "group_id", "amount", "currency", "state")
     assert [(to_iso(time)[:10], *rest) for time, *rest in sorted(stored)] == [
         ("2026-03-13", None, None, "2.5", "EUR", "active"),
-        ("2026-04-01", "u1", None, "1", "EUR", "active"),
+        ("2026-04-01", "u1", None, "10", "EUR", "active"),
         ("2026-04-02", None, None, "0.05", "EUR", "refunded"),
     ]
 
