@@ -23,6 +23,19 @@ def pytest_configure():
         del os.environ[name]
 
 
+# One worker compiles the kernels in the first file, while the next files need few. The longest then follow.
+FIRST = ("api/test_lists", "importer/", "store/", "numerics/", "system/", "dashboard/", "cli/", "services/")
+
+
+def pytest_collection_modifyitems(items):
+    def place(item):
+        return next(
+            (at for at, start in enumerate(FIRST) if item.nodeid.startswith(f"tests/{start}")), len(FIRST)
+        )
+
+    items.sort(key=place)
+
+
 def required(server):
     try:
         return server()

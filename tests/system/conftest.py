@@ -1,11 +1,14 @@
+import time
+
 import pytest
 
-from tests.processes import Product
+from app.data.synthetic import PlatformSize
+from app.exporter.generate import generate
 
 
 @pytest.fixture(scope="session")
 def files(tmp_path_factory):
-    """The demo's platform as of now, in the import layout."""
+    """A small platform as of now, in the import layout."""
     folder = tmp_path_factory.mktemp("files")
-    Product(folder).run("generate", "files")
+    generate(folder / "files", PlatformSize(500, 400, 100, 1_200, 20), 0, time.time())
     return folder / "files"
