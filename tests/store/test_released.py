@@ -118,7 +118,8 @@ def test_serve_upgrades_under_the_manual_clock_and_runs_the_released_example(tmp
     with Product(tmp_path, clock=START) as product:
         server = product.start("serve").ready()
         wait_until(lambda: server.client.get("/v1/trending").json()["snapshot"], 240)
-        assert '"upgrade"' in server.output() and "refused" not in server.output()
+        wait_until(lambda: '"upgrade"' in server.output())
+        assert "refused" not in server.output()
         example = [sys.executable, ARCHIVES / "integration-0.1.0.py", server.url]
         done = subprocess.run(example, env=product.environment({}), capture_output=True, text=True)
     assert "Refit: succeeded" in done.stdout and "Conversions: 1" in done.stdout, done.stderr

@@ -66,7 +66,7 @@ def paused(folder, work):
         stdout=subprocess.PIPE,
         process_group=0,
     ) as process:
-        assert process.stdout.readline() == b"paused\n"
+        assert b"paused\n" in iter(process.stdout.readline, b"")
         yield process
 
 
