@@ -1,4 +1,4 @@
-"""Runs the benchmarks, each in a fresh process. Name some to run only those; `scale` runs only when named."""
+"""Runs the benchmarks, each in a fresh process. Name some to run only those, or any not listed here."""
 
 import subprocess
 import sys
