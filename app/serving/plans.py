@@ -44,10 +44,8 @@ class Plan(NamedTuple, Generic[Options]):
 
     def score(self, context: RequestContext) -> Scored:
         """`control` gets the trending list, so a page that shows it is neither empty nor personal."""
-        return self._score(context, FALLBACK if self.model == CONTROL else self.model)
-
-    def _score(self, context: RequestContext, model: str) -> Scored:
         caller, options = self.caller, self.options
+        model = FALLBACK if self.model == CONTROL else self.model
         if caller.similar_to is not None:
             return for_project(context, caller.similar_to, caller.backer_id)
         if caller.backer_id is not None:
@@ -61,7 +59,7 @@ class Plan(NamedTuple, Generic[Options]):
         """`control` keeps the order that the platform gave."""
         if self.model != CONTROL:
             return rerank(self.score(context), project_ids, self.options, self.shelf)
-        scored = self._score(context, FALLBACK).whole()
+        scored = self.score(context).whole()
         apply_filters(context, scored.eligible, self.options, self.shelf)
         scores, index_of = np.zeros(len(scored.eligible), np.float32), context.state.selector.index_of
         for score, row in enumerate(map(context.view.catalogue.ids.row, reversed(project_ids)), start=1):

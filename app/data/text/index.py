@@ -56,10 +56,6 @@ def empty_segment() -> Rows:
     return segment_of(np.zeros(0, np.int32), blank(0), np.zeros(0, np.int32))
 
 
-def empty_index() -> TextIndex:
-    return (segment := empty_segment()), segment, segment
-
-
 def contents(segment: Rows) -> tuple[Rows, Rows]:
     """Its project rows and their table."""
     rows, table = (segment[segment[number] : segment[number + 1]] for number in (PROJECT_ROWS, TABLE))

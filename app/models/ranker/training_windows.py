@@ -123,19 +123,13 @@ def _by_time(
         else np.sort(dataset.pledges.time[dataset.pledges.time <= candidates.now])[-MOST_VISITS:]
     )
     starts = np.unique(times[np.arange(windows) * len(times) // windows]) if len(times) else times
-    sizes = np.diff(replay.visits.indptr)
     for start, until in zip(
         starts, [*starts[1:], np.nextafter(max(candidates.now, *times[-1:]), np.inf)], strict=False
     ):
         within = random.permutation(
             order[(start <= replay.start_times[order]) & (replay.start_times[order] < until)]
         )
-        wanted: dict[VisitKind, Mask] = {
-            "first": replay.is_first,
-            "returning": ~replay.is_first,
-            "next": sizes > 1,
-        }
-        picked = {kind: set(within[fits[within]][:most].tolist()) for kind, fits in wanted.items()}
+        picked = {kind: set(within[replay.of_kind(kind)[within]][:most].tolist()) for kind in _AUDIENCE_OF}
         split, numbers = (
             replay.split(start, until),
             order[np.isin(order, list(set().union(*picked.values())))],

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, select, tuple_, update
 
 from app.domain.records import INTERACTION_KINDS
-from app.domain.rows import InteractionRow, Outcome, backer_digest
+from app.domain.rows import InteractionRow, Outcome
 from app.domain.values import Micros
 from app.store.sql import shelf_figures, tables
 from app.store.sql.database import among, chunks, json_rows, upsert
 from app.store.sql.merged_ids import merged_among
-from app.store.sql.writes import Write, erased_digests, renamed
+from app.store.sql.writes import Write, erased_ids, renamed
 
 DAY: Micros = 86_400 * 10**6
 RETRY_MICROS = 30 * 60 * 10**6  # within which the same interaction with no time is a repeat
@@ -82,14 +82,11 @@ def of_backers(
 def put_interactions(connection: Connection, rows: Sequence[Any], now: Micros) -> list[Outcome]:
     """Takes `InteractionRow`s, within any write transaction. One with no time gets `now`."""
     revision = next_revision(connection)
-    erased: set[str] = set()
     # Asked only now, since erasures and merges take this lock too.
     any_erasures, any_merges = connection.execute(_ANY_ERASURES_AND_MERGES).one()
     if any_merges:
         rows = renamed(rows, 0, merged_among(connection, {row[0] for row in rows}))
-    if any_erasures:
-        by_digest = {backer_digest(backer_id): backer_id for backer_id in {row[0] for row in rows}}
-        erased = {by_digest[digest] for digest in erased_digests(connection, by_digest)}
+    erased = erased_ids(connection, (row[0] for row in rows)) if any_erasures else set()
     keys = [
         (time and time // DAY, backer_id, time, project_id, _CODES[kind], list_id or "")
         for backer_id, project_id, kind, time, list_id in rows
@@ -210,8 +207,8 @@ def first_after(connection: Connection, time: Micros) -> Micros | None:
     return first
 
 
-def drop_expired(connection: Connection, before: Micros, most: int) -> int:
+def drop_expired(connection: Connection, before: Micros, most: int) -> None:
     """Up to `most`, of the days that had ended by then."""
     shelf_figures.close_days(connection, range(stored_days(connection).start, before // DAY))
     oldest = select(*_KEY).where(_row.day < before // DAY).limit(most)
-    return connection.execute(delete(_table).where(tuple_(*_KEY).in_(oldest))).rowcount
+    connection.execute(delete(_table).where(tuple_(*_KEY).in_(oldest)))

@@ -55,6 +55,11 @@ def erased_digests(connection: Connection, digests: Collection[str], *, ever: bo
     return set(connection.scalars(query if ever else query.where(_erasure.lifted_at.is_(None))))
 
 
+def erased_ids(connection: Connection, backer_ids: Iterable[str | None], *, ever: bool = False) -> set[str]:
+    by_digest = {backer_digest(backer_id): backer_id for backer_id in set(backer_ids) if backer_id}
+    return {by_digest[digest] for digest in erased_digests(connection, by_digest, ever=ever)}
+
+
 def renamed(rows: Sequence[Row], at: int, names: Mapping[str, str | None]) -> Sequence[Row]:
     if not names:
         return rows
@@ -121,10 +126,7 @@ class Write:
         self.rewrite("group", {row.group_id for row in old} - {None})
 
     def erased_among(self, backer_ids: Iterable[str | None], *, ever: bool = False) -> set[str]:
-        if not self.any_erasures:
-            return set()
-        by_digest = {backer_digest(backer_id): backer_id for backer_id in set(backer_ids) if backer_id}
-        return {by_digest[digest] for digest in erased_digests(self.connection, by_digest, ever=ever)}
+        return erased_ids(self.connection, backer_ids, ever=ever) if self.any_erasures else set()
 
     def merged_among(self, backer_ids: Iterable[str | None]) -> dict[str, str]:
         """The current id of each that is an old one."""

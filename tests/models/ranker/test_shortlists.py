@@ -11,7 +11,7 @@ from app.data.splits import history_of
 from app.data.synthetic import PlatformSize, generate_platform, project_niches
 from app.data.synthetic_text import project_texts
 from app.data.text.encoder import Texts
-from app.data.text.index import empty_index
+from app.data.text.index import empty_segment
 from app.data.text.tokenizer import ProjectText
 from app.models.ranker import group_scorer, shortlists
 from app.models.ranker import scorer as scorer_module
@@ -48,7 +48,7 @@ def platform():
     ranker = replace(Ranker.unfitted(candidates), fitted=replace(fitted, cooccurrence=pruned(together, 16)))
     topics = fit(dataset, topics=4).bind_lifts(candidates)
     weights = ranker.weights | {"unseen_groups": ranker.weights["unseen_groups"] | {"topics": 0.5}}
-    ranker, wordless = replace(ranker, weights=weights), replace(candidates, texts=empty_index())
+    ranker, wordless = replace(ranker, weights=weights), replace(candidates, texts=(empty_segment(),) * 3)
     return dataset, lambda texts=True: ranker.bind(walk, candidates if texts else wordless, topics)
 
 
