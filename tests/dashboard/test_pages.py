@@ -72,16 +72,23 @@ def test_the_key_is_asked_for_checked_and_kept_for_the_tab(page, server):
     expect(tile(page, "Database")).to_contain_text("Up")
     page.reload()
     expect(tile(page, "Database")).to_contain_text("Up")
-    assert page.evaluate("[Object.values(sessionStorage), localStorage.length, document.cookie]") == [
-        [KEY],
-        0,
-        "",
-    ]
+    assert page.evaluate("[sessionStorage.length, localStorage.length, document.cookie]") == [1, 0, ""]
 
     press(page, "Sign out")
     expect(page.get_by_label("API key")).to_be_visible()
     assert page.evaluate("sessionStorage.length") == 0
     assert KEY not in server.output()
+
+
+@pytest.mark.parametrize(("scope", "disabled"), [("read", "true"), ("write", "true"), ("admin", "false")])
+def test_what_needs_an_admin_key_is_disabled_with_a_reason(page, server, scope, disabled):
+    sign_in(page, server.url, key=call(server, "POST", "keys", scope=scope)["key"])
+    script = """async () => {
+        const { adminNote, button } = await import("./dashboard/core/widgets.js");
+        return [button("Go", null, { admin: true }).ariaDisabled, adminNote("go").textContent ?? null];
+    }"""
+    reason = None if scope == "admin" else "Sign in with an admin key to go."
+    assert page.evaluate(script) == [disabled, reason]
 
 
 def test_a_read_key_looks_but_cannot_act_until_it_is_revoked(page, server):

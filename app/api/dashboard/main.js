@@ -1,6 +1,7 @@
 // Shows the sign-in form or the page that the URL's fragment names, and runs only that page's feeds.
 
 import { byId } from "./core/dom.js";
+import { currentPage, onRoute } from "./core/route.js";
 import { campaignFeed } from "./panels/campaign.js";
 import { campaignsFeed } from "./panels/campaigns.js";
 import { experimentsFeed } from "./panels/experiments.js";
@@ -18,9 +19,7 @@ const PAGES = new Map([
 
 function show() {
   const signedIn = !byId("app").hidden;
-  const named = location.hash.slice(1);
-  const current = PAGES.has(named) ? named : "overview";
-  healthFeed.runWhile(signedIn);
+  const current = currentPage();
   for (const [name, feeds] of PAGES) {
     const link = document.querySelector(`nav a[href="#${name}"]`);
     document.querySelector(`[data-page="${name}"]`).hidden = name !== current;
@@ -34,5 +33,8 @@ function show() {
   }
 }
 
-addEventListener("hashchange", show);
-guard(show);
+onRoute(show);
+guard(() => {
+  healthFeed.runWhile(!byId("app").hidden);
+  show();
+});

@@ -1,8 +1,9 @@
 """API keys."""
 
+from fastapi import Request
 from pydantic import BaseModel, Field
 
-from app.api.dependencies import ADMIN, UpdaterDep
+from app.api.dependencies import ADMIN, KEY_GRANTS, READ, UpdaterDep
 from app.api.routing import new_router
 from app.api.schemas.ids import KeyId
 from app.api.schemas.requests import example
@@ -43,6 +44,10 @@ class Keys(BaseModel):
     items: list[Key]
 
 
+class CurrentKey(BaseModel):
+    scopes: list[Scope] = Field(description="The scopes whose routes this key may call.")
+
+
 @router.post("/v1/keys", status_code=201, dependencies=[ADMIN])
 def issue_key(updater: UpdaterDep, body: NewKey) -> IssuedKey:
     with updater.write() as write:
@@ -54,6 +59,12 @@ def issue_key(updater: UpdaterDep, body: NewKey) -> IssuedKey:
 def list_keys(updater: UpdaterDep) -> Keys:
     """The issued keys. The admin key of the settings is not among them."""
     return Keys(items=[Key.model_validate(row._asdict()) for row in updater.deployment.read(keys.list_keys)])
+
+
+@router.get("/v1/keys/current", dependencies=[READ])
+async def get_current_key(request: Request) -> CurrentKey:
+    """What the key of this request may do."""
+    return CurrentKey(scopes=sorted(request.scope[KEY_GRANTS]))
 
 
 @router.post("/v1/keys/{key_id}/rotate", status_code=201, dependencies=[ADMIN])

@@ -15,8 +15,8 @@ export class Feed {
     document.addEventListener("visibilitychange", () => this.refresh());
   }
 
+  /** Loads at once if wanted, as what it should load may have changed. */
   runWhile(wanted) {
-    if (wanted === this.#running) return;
     this.#running = wanted;
     this.refresh();
   }

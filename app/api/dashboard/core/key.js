@@ -1,23 +1,29 @@
-// The API key. It lives in this tab alone, and leaves it only in the Authorization header.
+// The API key and its scopes. It lives in this tab alone, and leaves it only in the Authorization header.
 
 // Deployments under different prefixes of one origin each have their own.
-const SLOT = `crowdrec-key:${location.pathname}`;
+const SLOT = `crowdrec-access:${location.pathname}`;
 
 let unstored = null; // for a browser that blocks storage
 
-export function savedKey() {
+function saved() {
   try {
-    return sessionStorage.getItem(SLOT);
+    return JSON.parse(sessionStorage.getItem(SLOT));
   } catch {
     return unstored;
   }
 }
 
-export function saveKey(key) {
+export const savedKey = () => saved()?.key ?? null;
+
+/** Whether the key may call routes of this scope, such as "admin". */
+export const may = (scope) => saved()?.scopes.includes(scope) ?? false;
+
+/** Takes {key, scopes}, or null to sign out. A key's scopes never change. */
+export function saveKey(access) {
   try {
-    if (key === null) sessionStorage.removeItem(SLOT);
-    else sessionStorage.setItem(SLOT, key);
+    if (access === null) sessionStorage.removeItem(SLOT);
+    else sessionStorage.setItem(SLOT, JSON.stringify(access));
   } catch {
-    unstored = key;
+    unstored = access;
   }
 }

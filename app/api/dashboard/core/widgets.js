@@ -2,6 +2,7 @@
 
 import { h } from "./dom.js";
 import { ago, dateTime } from "./format.js";
+import { may } from "./key.js";
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
@@ -19,14 +20,16 @@ export function gauge(share, text, tone = "") {
   );
 }
 
-/** Not `disabled`, which would drop the focus from a button that has just been pressed. */
-export function button(text, onclick, { enabled = true, ...attributes } = {}) {
-  return h(
-    "button",
-    { type: "button", "aria-disabled": !enabled, onclick: enabled ? onclick : null, ...attributes },
-    text,
-  );
+/** `admin` marks a button that only an admin key can press. Show `adminNote` near it. */
+export function button(text, onclick, { enabled = true, admin = false, ...attributes } = {}) {
+  const live = enabled && (!admin || may("admin"));
+  // Not `disabled`, which would drop the focus from a button that has just been pressed.
+  const state = { "aria-disabled": !live, onclick: live ? onclick : null };
+  return h("button", { type: "button", ...state, ...attributes }, text);
 }
+
+/** Why controls are disabled, as in adminNote("refit or roll back"). An admin key sees nothing. */
+export const adminNote = (toDo) => !may("admin") && h("p.hint.locked", `Sign in with an admin key to ${toDo}.`);
 
 /** What the keyboard presses to choose a row. The click goes up to the row, as a pointer's does. */
 export const chooser = (chosen, ...content) =>

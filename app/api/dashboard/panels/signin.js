@@ -6,14 +6,15 @@ import { saveKey, savedKey } from "../core/key.js";
 
 const WRONG = "This key is wrong: the API does not know it, or it has expired.";
 
-async function objectionTo(key) {
-  if (!key) return "Paste an API key.";
-  if (!/^[!-~]+$/.test(key)) return WRONG; // no key has other characters, and a header could not carry them
+/** Gives the key's `scopes`, or an `objection` to it. */
+async function check(key) {
+  if (!key) return { objection: "Paste an API key." };
+  // No key has other characters, and a header could not carry them.
+  if (!/^[!-~]+$/.test(key)) return { objection: WRONG };
   try {
-    await tryKey(key);
-    return null;
+    return await tryKey(key);
   } catch (error) {
-    return error.status === 401 ? WRONG : messageOf(error);
+    return { objection: error.status === 401 ? WRONG : messageOf(error) };
   }
 }
 
@@ -36,9 +37,9 @@ export function guard(onChange) {
 
   onSubmit(field.form, async () => {
     const key = field.value.trim();
-    const objection = await objectionTo(key);
+    const { scopes, objection } = await check(key);
     if (objection) return show(objection);
-    saveKey(key);
+    saveKey({ key, scopes });
     field.value = "";
     show();
     document.querySelector("nav [aria-current]").focus();
