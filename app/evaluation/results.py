@@ -47,7 +47,6 @@ class Slice:
 class MethodResult:
     metrics: dict[str, Estimate]  # "popularity" is missing if the method never listed anything
     lift: dict[str, Estimate]  # its NDCG as a multiple of that of each other method that had a hit
-    success_lift: dict[str, Estimate]  # the same for its share of lists with a hit
     settings: list[Setting]  # those that some fold chose, the most frequent first; empty if it has none
 
 
@@ -180,12 +179,11 @@ def _task_result(
     folds = np.arange(len(fold_results), dtype=np.int32)
     means["coverage"] = _means(names, coverage, folds)
 
-    gains, successes = (values[..., columns.index(f"{name}@{options.limit}")] for name in ("ndcg", "success"))
+    gains = values[..., columns.index(headline)]
     methods = {
         name: MethodResult(
             {metric: found[name] for metric, found in means.items() if name in found},
             _lifts(names, name, gains, subjects),
-            _lifts(names, name, successes, subjects),
             _settings(tuning, task, name),
         )
         for name in sorted(names, key=lambda name: -means[headline][name].value)

@@ -85,6 +85,18 @@ def test_the_table_the_json_and_the_page_agree(evaluate, folder, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.html", "out.json"]
 
 
+def test_the_conclusion_is_about_the_baseline_asked_for(evaluate, folder):
+    def conclusion(methods, against):
+        chosen = "--methods", methods, "--against", against, "--neighbours", 0
+        return evaluate(folder, "--tasks", "backers", "--protocol", "random", "--folds", 1, *chosen).split(
+            "\n"
+        )[0]
+
+    assert "Against random, personalrank clearly did better." in conclusion("personalrank", "random")
+    assert "Against ease, random clearly did worse." in conclusion("random", "ease")
+    assert "between personalrank and graph-cf could be chance." in conclusion("personalrank", "graph-cf")
+
+
 def test_stored_data_gives_what_its_files_give(evaluate, folder):
     deployment = Deployment.open(Settings())
     import_paths(deployment, [folder])

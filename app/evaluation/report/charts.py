@@ -13,9 +13,10 @@ from app.evaluation.results import Estimate, ForecastResult, Slice, TaskResult
 PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00")
 OTHERS = "#b6bfc9"
 INK = "#1f2933"
-WIDTH, HEIGHT = 360, 240
+WIDTH, HEIGHT = 300, 220  # about a narrow phone's, so that labels are not scaled down there
+MAX_DOT_RADIUS = 6
 HEADROOM = 1.05
-MAX_LABELS = 3  # as long as dates
+MAX_LABELS = 2  # as long as dates
 CALIBRATION_LINES = {"perfect": OTHERS, "forecast": PALETTE[0]}
 BRIER_LINES = {"past-rate": OTHERS, "defaults": PALETTE[1], "forecast": PALETTE[0]}
 
@@ -75,39 +76,65 @@ def ranking_chart(result: TaskResult, metric: str, name: str) -> str:
     colours = featured(result)
     estimates = {method: found.metrics[metric] for method, found in reversed(result.methods.items())}
     span = _span(one.high or one.value for one in estimates.values())
-    chart = _chart(pygal.HorizontalBar, [OTHERS], height=max(20 * len(estimates) + 50, HEIGHT), range=span)
+    chart = _chart(
+        pygal.HorizontalBar, [OTHERS], height=max(20 * len(estimates) + 50, HEIGHT), range=span, max_scale=3
+    )
     chart.x_labels = list(estimates)
     chart.add(metric, [_bar(one, colours.get(method, OTHERS)) for method, one in estimates.items()])
     return _svg(chart, name)
 
 
 def band_chart(result: TaskResult, slices: dict[str, Slice], name: str) -> str:
-    """The featured methods side by side in each band."""
-    colours = featured(result)
-    bars = {method: [part.ndcg[method] for part in slices.values()] for method in colours}
-    span = _span(one.value for row in bars.values() for one in row)
-    chart = _chart(pygal.Bar, list(colours.values()), range=span)
-    chart.x_labels = [band.replace(" to ", "-").replace("under ", "<") for band in slices]
+    """The featured methods side by side in each band, whose label gives its number of cases."""
+    colours, bands = featured(result), dict(reversed(slices.items()))
+    bars = {method: [part.ndcg[method].value for part in bands.values()] for method in colours}
+    span = _span(value for row in bars.values() for value in row)
+    chart = _chart(pygal.HorizontalBar, list(colours.values()), range=span, max_scale=3)
+    chart.x_labels = [f"{band} ({part.cases:,})" for band, part in bands.items()]
     for method, row in bars.items():
-        chart.add(method, [one.value for one in row])
+        chart.add(method, row)
     return _svg(chart, name)
 
 
-def line_chart(result: TaskResult, labels: list[str], lines: dict[str, list[float]], name: str) -> str:
+def _set_x_labels(chart: Any, labels: list[str]) -> None:
+    """Where they would overlap, only the first and the last show."""
+    chart.x_labels = labels
+    if len("".join(labels)) > MAX_LABELS * len("2024-01-31"):
+        chart.x_labels_major, chart.show_minor_x_labels = [labels[0], labels[-1]], False
+
+
+def line_chart(
+    result: TaskResult,
+    labels: list[str],
+    lines: dict[str, list[float]],
+    name: str,
+    radii: Sequence[float] = (),
+) -> str:
     colours = dict(reversed(featured(result).items()))  # the first is drawn on top
     span = _span(value for method in colours for value in lines[method])
     chart = _chart(pygal.Line, list(colours.values()), stroke_width=2, margin_right=40, range=span)
-    chart.x_labels = labels
-    if len("".join(labels)) > MAX_LABELS * len("2024-01-31"):
-        chart.x_labels_major, chart.show_minor_x_labels = labels[:: -(-len(labels) // MAX_LABELS)], False
+    _set_x_labels(chart, labels)
     for method in colours:
-        chart.add(method, lines[method])
+        dots = [{"value": value, "node": {"r": r}} for value, r in zip(lines[method], radii, strict=False)]
+        chart.add(method, dots or lines[method])
     return _svg(chart, name)
 
 
 def fold_chart(result: TaskResult, slices: dict[str, Slice], name: str) -> str:
+    """A dot's area follows its number of cases."""
     lines = {method: [part.ndcg[method].value for part in slices.values()] for method in result.methods}
-    return line_chart(result, list(slices), lines, name)
+    most = max(part.cases for part in slices.values())
+    radii = [round(MAX_DOT_RADIUS * (part.cases / most) ** 0.5, 2) for part in slices.values()]
+    return line_chart(result, list(slices), lines, name, radii)
+
+
+def cases_chart(slices: dict[str, Slice], name: str) -> str:
+    cases = [part.cases for part in slices.values()]
+    chart = _chart(pygal.Bar, [OTHERS], margin_right=40, range=_span(cases), order_min=0)
+    chart.value_formatter = "{:,.0f}".format
+    _set_x_labels(chart, list(slices))
+    chart.add("cases", cases)
+    return _svg(chart, name)
 
 
 def calibration_chart(result: ForecastResult) -> str:

@@ -5,9 +5,9 @@ from html import escape
 from importlib.resources import files
 
 from app.evaluation.baselines.methods import LOGGED, METHODS
-from app.evaluation.options import FORECAST, Options
+from app.evaluation.options import FORECAST
 from app.evaluation.report import charts, forecast_summary, summary
-from app.evaluation.report.summary import Section, TextTable, format_estimate, plural
+from app.evaluation.report.summary import ESSENTIAL_COLUMNS, Section, TextTable, format_estimate, plural
 from app.evaluation.results import Evaluation, ForecastResult, Slice, TaskResult
 
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"
@@ -41,7 +41,12 @@ def _table(table: TextTable) -> str:
         ('<tr class="served">' if row[0] == "default" else "<tr>") + "".join(map(_cell, row))
         for row in table.rows
     )
-    return f'<div class="wide"><table><thead><tr>{head}<tbody>{"".join(rows)}</table></div>'
+    hint = '<p class="narrow">Scroll the table sideways for more.</p>' * (
+        len(table.header) > ESSENTIAL_COLUMNS
+    )
+    return (
+        f'<div class="wide" tabindex="0"><table><thead><tr>{head}<tbody>{"".join(rows)}</table></div>{hint}'
+    )
 
 
 def _terms(pairs: Iterable[tuple[str, str]]) -> str:
@@ -78,8 +83,24 @@ def _slice_table(caption: str, result: TaskResult, slices: dict[str, Slice]) -> 
     return f"<details>{title}{_table(TextTable(header, rows))}</details>"
 
 
-def _section(section: Section, options: Options) -> str:
+def _fold_figures(section: Section, ndcg: str, unit: str, legend: str) -> list[str]:
+    key, _, _, result = section
+    slices = result.slices["fold"]
+    sizes = [part.cases for part in slices.values()]
+    note = f"Each {unit} has from {min(sizes):,} to {plural(max(sizes), 'case')}; dots are sized to match."
+    if few := sum(size < summary.MIN_SUBJECTS for size in sizes):
+        note += f" {few} of the {len(sizes)} had under {summary.MIN_SUBJECTS}, which is too few to trust."
+    return [
+        _figure(
+            f"{ndcg} by {unit}", charts.fold_chart(result, slices, f"{key}-fold"), legend + _tag("p", note)
+        ),
+        _figure(f"Cases by {unit}", charts.cases_chart(slices, f"{key}-cases")),
+    ]
+
+
+def _section(section: Section, evaluation: Evaluation) -> str:
     key, title, task, result = section
+    options, unit = evaluation.options, "day" if evaluation.protocol == "replay" else "fold"
     ndcg, cutoffs = f"NDCG@{options.limit}", options.cutoffs
     legend = _legend(charts.featured(result))
     successes = {
@@ -99,17 +120,18 @@ def _section(section: Section, options: Options) -> str:
     axes = {
         "history": history.get(task, "projects backed before"),
         "age": "age of the campaign",
-        "fold": "day or fold",
+        "fold": unit,
     }
     tables = []
     for axis, words in axes.items():
-        if len(slices := result.slices[axis]) > 1:
-            caption = f"{ndcg} by {words}"
-            chart = charts.fold_chart if axis == "fold" else charts.band_chart
-            sizes = [part.cases for part in slices.values()]
-            counted = f"{caption} ({min(sizes):,} to {plural(max(sizes), 'case')} each)"
-            figures.append(_figure(counted, chart(result, slices, f"{key}-{axis}"), legend))
-            tables.append(_slice_table(caption, result, slices))
+        if len(slices := result.slices[axis]) < 2:
+            continue
+        tables.append(_slice_table(f"{ndcg} by {words}", result, slices))
+        if axis == "fold":
+            figures += _fold_figures(section, ndcg, unit, legend)
+        else:
+            chart = charts.band_chart(result, slices, f"{key}-{axis}")
+            figures.append(_figure(f"{ndcg} by {words}, with cases in brackets", chart, legend))
     return (
         f'<section id="{key}">{_tag("h2", title)}{_tag("p", summary.cases_line(task, result))}'
         f"{_table(summary.main_table(result, options.limit))}{_tag('p', summary.settings_line(result))}"
@@ -151,7 +173,7 @@ def as_html(evaluation: Evaluation, source: str) -> bytes:
         f"<header><h1>CrowdRec evaluation</h1>{_tag('p', f'{source}: {summary.data_line(evaluation)}')}",
         f"{_tag('p', summary.protocol_line(evaluation))}</header>",
         _findings(evaluation, sections),
-        *(_section(section, evaluation.options) for section in sections),
+        *(_section(section, evaluation) for section in sections),
         _forecast_section(evaluation.forecast) if evaluation.forecast else "",
         f"<section><h2>Methods</h2>{_terms(methods)}" if sections else "<section><h2>Notes</h2>",
         *(_tag("p", note) for note in evaluation.notes),

@@ -9,6 +9,7 @@ from app.evaluation.results import Estimate, Evaluation, TaskResult
 
 MISSING = "-"
 MIN_SUBJECTS = 30
+ESSENTIAL_COLUMNS = 3  # the first ones of a table, which show on the narrowest screen
 TASK_TITLES = {
     "first-visits": "First visits",
     "backers": "Returning backers",
@@ -89,16 +90,17 @@ def _scope(evaluation: Evaluation, section: Section) -> str:
 
 
 def _verdict(result: TaskResult, name: str, against: str) -> str:
+    """By NDCG, which counts how high the hits rank as well as how many there are."""
+    own = result.methods[name]
     if result.subjects < MIN_SUBJECTS:
-        return "There are too few cases to tell them apart."
-    lift, inverse = (
-        result.methods[one].success_lift.get(other) for one, other in ((name, against), (against, name))
-    )
-    if lift is None:
-        return "That is more." if inverse else "Neither had a hit."
-    if lift.low is not None and lift.high is not None and not lift.low <= 1 <= lift.high:
-        return f"That is clearly {'more' if lift.low > 1 else 'fewer'}."
-    return "The difference could be chance."
+        return f"There are too few cases to compare {name} with {against}."
+    if against not in own.lift:
+        has_hits = name in result.methods[against].lift
+        return f"Only {name} had any hit." if has_hits else f"Neither {name} nor {against} had a hit."
+    lift = own.lift[against]
+    if lift.low is None or lift.high is None or lift.low <= 1 <= lift.high:
+        return f"The difference between {name} and {against} could be chance."
+    return f"Against {against}, {name} clearly did {'better' if lift.low > 1 else 'worse'}."
 
 
 def finding(evaluation: Evaluation, section: Section) -> tuple[str, str]:
@@ -110,12 +112,17 @@ def finding(evaluation: Evaluation, section: Section) -> tuple[str, str]:
         share = 100 * result.methods[method].metrics[f"success@{limit}"].value
         return f"{share:.{1 if 0 < share < 10 else 0}f}"
 
-    unit = "cases" if result.visits is None else "visits"
+    label, unit = section.title + _scope(evaluation, section), "cases" if result.visits is None else "visits"
     held = HITS.get(section.task, "what the backer then chose")
     text = f"The top {limit} of {name} held {held} in {hits(name)} {unit} of 100"
-    if against and against != name:
-        text += f", against {hits(against)} for {against}. {_verdict(result, name, against)}"
-    return section.title + _scope(evaluation, section), text.removesuffix(".") + "."
+    if not against or against == name:
+        return label, f"{text}."
+    text = f"{_verdict(result, name, against)} {text}, against {hits(against)} for {against}."
+    if lift := result.methods[name].lift.get(against):
+        text += f" Its NDCG is {format_estimate(lift, '.2f', interval=True)} times as high."
+    if (asked := evaluation.options.against) and asked not in result.methods:
+        text += f" ({asked} does not run on this task.)"
+    return label, text
 
 
 def limits(evaluation: Evaluation) -> list[str]:

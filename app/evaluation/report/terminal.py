@@ -10,15 +10,13 @@ from rich.text import Text
 from app.evaluation.report import forecast_summary, summary
 from app.evaluation.results import Evaluation
 
-ESSENTIAL_COLUMNS = 3
-
 
 def _table(text: summary.TextTable, width: int | None) -> Table:
     """Drops the last columns, rather than wrap their figures, where they do not fit."""
     table, used = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True), 0
     for at, column in enumerate(zip(text.header, *text.rows, strict=True)):
         used += max(map(len, column)) + 2
-        if width and used > width and at >= ESSENTIAL_COLUMNS:
+        if width and used > width and at >= summary.ESSENTIAL_COLUMNS:
             break
         table.add_column(column[0], justify="right" if at else "left", no_wrap=True)
     for row in text.rows:
