@@ -3,7 +3,7 @@
 import resource
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import astuple, dataclass
 from statistics import median
 
@@ -66,7 +66,6 @@ class Ratio:
 
 
 def print_ratios(title: str, ratios: Iterable[Ratio]) -> None:
-    """A Markdown table, ready for the docs."""
     rows = [("Work", "CrowdRec", "Against", "Theirs", "Ratio", "Target")]
     for ratio in ratios:
         gain = ratio.theirs / ratio.ours
@@ -75,6 +74,11 @@ def print_ratios(title: str, ratios: Iterable[Ratio]) -> None:
         )
         ours, theirs = (_cost(cost, ratio.unit) for cost in (ratio.ours, ratio.theirs))
         rows.append((ratio.work, ours, ratio.against, theirs, f"{gain:,.2f}x", verdict))
+    print_table(title, rows)
+
+
+def print_table(title: str, rows: Sequence[Sequence[str]]) -> None:
+    """In Markdown, ready for the docs. The first row is the header."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [" | ".join(map(str.ljust, row, widths)) for row in rows]
     lines.insert(1, " | ".join("-" * width for width in widths))

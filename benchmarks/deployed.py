@@ -33,6 +33,11 @@ def timed(product: Product, *arguments: object, **settings: Any) -> Cost:
     return Cost(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9, usage.ru_utime + usage.ru_stime)
 
 
+def cpu_seconds(pid: int) -> float:
+    """Of a running process, to the nanosecond. This is how Linux names a process's CPU clock."""
+    return time.clock_gettime(~pid << 3 | 2)
+
+
 def snapshot_gigabytes(product: Product) -> float:
     return sum(file.stat().st_size for file in next(product.folder.glob("data/snapshots/*")).iterdir()) / 1e9
 

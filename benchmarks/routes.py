@@ -1,86 +1,101 @@
-"""Every kind of request and the quick commands, one at a time, on a small and a large platform."""
+"""Every route and command, one at a time, on a small and a large platform of each shape.
 
-from collections.abc import Callable
-from functools import partial
-from itertools import count
-from typing import Any
+`python -m benchmarks.routes donation` runs one shape. A request's cell has the median wall time at the client and,
+in brackets, the API process's median CPU time and the slowest wall time, all in milliseconds.
+"""
 
-import httpx
+import json
+import re
+import sys
+import time
+from dataclasses import replace
+from statistics import median
 
-from app.data.synthetic import SIZES
-from benchmarks.common import PAPER, Ratio, print_ratios, seconds
-from benchmarks.deployed import compile_kernels, trained
-from tests.processes import Product
+from app.data.synthetic import SIZES, PlatformSize
+from benchmarks.common import PAPER, donation, print_table
+from benchmarks.deployed import compile_kernels, cpu_seconds, generated, timed
+from benchmarks.every_request import UNTIMED, Call, every_request
+from tests.processes import Process, Product
+
+ROUNDS = 7
+LARGE = {
+    "reward": PAPER,
+    "donation": donation(100_000),
+    "grants": PlatformSize(200_000, 12_000, 3_000, 1_500_000, 2_000, "grants"),
+}
+BEFORE_SERVING = ("--help", "import files", "import files --dry-run", "train", "migrate", "doctor")
+AFTER_SERVING = (
+    "train",
+    "export lists.parquet",
+    "export groups.csv --groups",
+    "export soon.jsonl --ending-soon",
+    "evaluate --folds 1 --max-cases 200 --methods default,trending",
+    "dump dump",
+    "backup backup",
+    "restore backup",
+    "import --undo",
+)
 
 
-def request_seconds(client: httpx.Client) -> dict[str, float]:
-    trending = [item["project_id"] for item in client.get("/v1/trending?limit=1000").json()["items"]]
-    hit, members, fresh = trending[0], [f"b{number}" for number in range(1, 5_001)], count(6_000)
-    keen = [{"type": "pledge", "data": {"backer_id": "keen", "project_id": f"p{n}"}} for n in range(1, 5_001)]
-    client.post("/v1/events", json={"events": keen}).raise_for_status()
+def _cell(api: Process, call: Call) -> str:
+    walls, cpus = [], []
+    for number in map(str, range(ROUNDS if call.repeats else 1)):
+        body = None if call.body is None else json.dumps(call.body).replace("#", number)
+        cpu, start = cpu_seconds(api.popen.pid), time.perf_counter()
+        response = api.client.request(call.method, call.url.replace("#", number), content=body)
+        walls.append(time.perf_counter() - start)
+        cpus.append(cpu_seconds(api.popen.pid) - cpu)
+        if response.status_code in (404, 409):  # such as a forecast where nothing has a goal
+            return str(response.status_code)
+        assert response.is_success, f"{call.name}: {response.text}"
+    return f"{1e3 * median(walls):.1f} ({1e3 * median(cpus):.1f}; {1e3 * max(walls):.0f})"
 
-    def call(method: str, url: str, **body: Any) -> Callable[[], object]:
-        def send() -> None:
-            response = client.request(method, url.replace("#", str(next(fresh))), json=body or None)
-            assert response.is_success, response.text
 
-        return send
+def _untimed_routes(api: Process, calls: list[Call]) -> set[str]:
+    sent = [f"{call.method} {call.url.partition('?')[0]}" for call in calls]
+    paths = api.client.get("/openapi.json").json()["paths"]
+    routes = {f"{method.upper()} {path}" for path, methods in paths.items() for method in methods} - UNTIMED
+    return {one for one in routes if not any(re.fullmatch(re.sub("{.*?}", "[^/]+", one), to) for to in sent)}
 
-    get, post, put = (partial(call, method) for method in ("GET", "POST", "PUT"))
-    backer, group = "/v1/backers/b#/recommendations", "/v1/groups/recommendations"
-    requests = {
-        "/healthz": get("/healthz"),
-        "Backer list": get(backer),
-        "Backer list, `model=crowdrec`": get(f"{backer}?model=crowdrec"),
-        "Backer list with reasons": get(f"{backer}?reasons=true"),
-        "Backer list with filters and caps": get(
-            f"{backer}?min_hours_left=24&max_per_category=1&new_share=0.2"
-        ),
-        "Backer list of 1,000 with reasons": get(f"{backer}?limit=1000&reasons=true"),
-        "Backer with 5,000 pledges": get("/v1/backers/keen/recommendations"),
-        "Group of 5,000": post(group, members=members),
-        "Group of 5,000, `model=crowdrec`": post(group, members=members, model="crowdrec"),
-        "Batch of 1,000 backers": post("/v1/backers/recommendations", backer_ids=members[:1_000]),
-        "Rerank of 100": post("/v1/rerank", project_ids=trending[:100], backer_id="b1"),
-        "Similar to the top campaign": get(f"/v1/projects/{hit}/similar"),
-        "Its audience": get(f"/v1/projects/{hit}/audience"),
-        "Its status": get(f"/v1/projects/{hit}/status"),
-        "Status of an ended project": get("/v1/projects/p1/status"),
-        "Explanation": get(f"/v1/backers/b#/explanations/{hit}"),
-        "Campaign search": get("/v1/projects?q=fox"),
-        "Put a pledge": put("/v1/pledges/new#", project_id=hit, backer_id="b1"),
-        "Put a project": put("/v1/projects/new#", title="New"),
-        "Get a pledge": get("/v1/pledges/x#"),
-        "Erase a backer": call("DELETE", "/v1/backers/b#"),
-        "/metrics": get("/metrics"),
+
+def request_times(product: Product) -> dict[str, str]:
+    start = time.perf_counter()
+    api = product.start("api").ready()
+    cells, calls = {"`crowdrec api`, until ready": f"{time.perf_counter() - start:.1f} s"}, []
+    worker = product.start("worker", erasure_seconds=3600)
+    while not api.client.get("/v1/trending").json()["status_as_of"]:
+        time.sleep(0.1)
+    for call in every_request(api.client):
+        cells[call.name] = _cell(api, call)
+        calls.append(call)
+    missing = _untimed_routes(api, calls)
+    assert not missing, f"no request times {missing}"
+    for process in (api, worker):
+        process.popen.terminate()
+        process.popen.wait()
+    return cells
+
+
+def command_times(product: Product, commands: tuple[str, ...], note: str = "") -> dict[str, str]:
+    costs = {line: timed(product, *line.split()) for line in commands}
+    return {
+        f"`{line}`{note}": f"{cost.seconds:.1f} s, {cost.gigabytes:.1f} GB" for line, cost in costs.items()
     }
-    return {name: seconds(request, rounds=9)[0] for name, request in requests.items()}
-
-
-def _start(product: Product) -> None:
-    product.start("api").ready().kill()
-
-
-def all_seconds(product: Product) -> dict[str, float]:
-    commands = {
-        "`crowdrec --help`": partial(product.run, "--help"),
-        "`crowdrec doctor`": partial(product.run, "doctor"),
-        "`crowdrec api`, until ready": partial(_start, product),
-    }
-    taken = {name: seconds(command, rounds=3)[0] for name, command in commands.items()}
-    return request_seconds(product.start("serve", erasure_seconds=3600).ready().client) | taken
 
 
 def main() -> None:
     compile_kernels()
-    measured = []
-    for size in (PAPER, SIZES["demo"]):
-        with trained(size) as product:
-            measured.append(all_seconds(product))
-    large, small = measured
-    print_ratios(
-        "Routes and commands", [Ratio(name, large[name], "the demo's size", small[name]) for name in large]
-    )
+    columns = {}
+    for shape in sys.argv[1:] or LARGE:
+        for name, size in (
+            ("small", replace(SIZES["demo"], shape=LARGE[shape].shape)),
+            ("large", LARGE[shape]),
+        ):
+            with generated(size) as product:
+                cells = command_times(product, BEFORE_SERVING) | request_times(product)
+                columns[f"{shape}, {name}"] = cells | command_times(product, AFTER_SERVING, ", afterwards")
+    rows = [(work, *(column[work] for column in columns.values())) for work in next(iter(columns.values()))]
+    print_table("Routes and commands", [("Work", *columns), *rows])
 
 
 if __name__ == "__main__":
