@@ -1,6 +1,7 @@
 """Every route and command, one at a time, on a small and a large platform of each shape.
 
-`python -m benchmarks.routes donation` runs one shape. A request's cell has the median wall time at the client and,
+`python -m benchmarks.routes donation` runs one shape.
+A request's cell has the median wall time at the client and,
 in brackets, the API process's median CPU time and the slowest wall time, all in milliseconds.
 """
 
