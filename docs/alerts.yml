@@ -10,6 +10,10 @@ groups:
         expr: crowdrec_database_up == 0
         for: 1m
         labels: {severity: page}
+      - alert: CrowdRecDatabaseLocked
+        expr: crowdrec_database_locked == 1
+        for: 1m
+        labels: {severity: page}
       - alert: CrowdRecStatusStale
         expr: crowdrec_status_lag_seconds > 30
         for: 1m

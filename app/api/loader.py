@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, nullcontext
 
+from app.api.replicas import Reporter
 from app.domain.errors import UnavailableError
 from app.services.access import KEY_FILE, Keyring, admin_key
 from app.services.deployment import Deployment
@@ -22,11 +23,11 @@ Prepare = Callable[[ViewUpdater], None]
 
 
 class ViewLoader:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, reporter: Reporter) -> None:
         self.updater: ViewUpdater | None = None  # set once the first view is loaded and warm
         self.started = False
         self.turn: Turn = nullcontext
-        self._settings, self._starting = settings, threading.Lock()
+        self._settings, self._reporter, self._starting = settings, reporter, threading.Lock()
 
     def start(self, deployment: Deployment | None = None, prepare: Prepare | None = None) -> None:
         """`prepare` is given the updater before any request is."""
@@ -58,7 +59,8 @@ class ViewLoader:
                     if not stop.is_set():
                         outage.end()
                         self.updater = updater
-                        stop.wait()
+                        with self._reporter.reporting(updater):
+                            stop.wait()
 
     def stop(self) -> None:
         """It does not wait for a view that is still loading, which may be compiling kernels."""

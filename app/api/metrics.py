@@ -56,7 +56,8 @@ def _usage_metrics(usages: Sequence[Usage]) -> Iterator[Metric]:
 def _gauges(health: Health) -> Iterator[tuple[str, str, float | None]]:
     yield "status_lag_seconds", "Age of the status that this server serves.", health.status_lag_seconds
     yield "open_projects", "Open campaigns.", health.open_projects
-    yield "database_up", "Whether SQL answers.", health.database == "up"
+    yield "database_up", "Whether SQL answers.", health.database != "down"
+    yield "database_locked", "Whether one transaction keeps all writes waiting.", health.database == "locked"
     yield "redis_up", "Whether Redis answers.", None if health.redis == "unset" else health.redis == "up"
     if not (worker := health.worker):
         return

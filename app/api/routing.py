@@ -1,7 +1,7 @@
 """The route class: FastAPI's own, except that it parses a query model and a body itself.
 
 FastAPI's parsing costs more than a list does, reads JSON numbers as floats, and checks large bodies on the
-event loop. A plain `def` endpoint may use SQL: it runs in a thread, and counts against that budget.
+event loop. A plain `def` endpoint may use SQL: it waits in a queue for a thread.
 """
 
 import re
@@ -20,7 +20,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute, _effective_route_context_var
 from pydantic import BaseModel
 
-from app.api.dependencies import BUILT_IN, STATE
+from app.api.dependencies import BUILT_IN, STATE, WRITE
 from app.api.parsing import SMALL_BYTES, parse_body, query_parser
 
 MAX_BODY_BYTES = 4 << 20
@@ -66,6 +66,7 @@ def _with_own_parsing(route: APIRoute) -> Dependant:
     if isgeneratorfunction(endpoint) or isasyncgenfunction(endpoint):
         raise TypeError(f"{route.path}: return a StreamingResponse rather than yield")
     rest, request_name = replace(declared, body_params=[]), declared.request_param_name
+    is_write = WRITE in route.dependencies
     if query_model := _only_model(declared.query_params):
         rest.query_params = []
         parse_query = query_parser(query_model, {field.alias for field in solver.get_flat_params(rest)})
@@ -76,8 +77,10 @@ def _with_own_parsing(route: APIRoute) -> Dependant:
             values[declared.query_params[0].name] = parse_query(request.scope["query_string"])
 
         def run(**body: Any) -> Awaitable[Any]:
-            work = partial(endpoint, **values, **body)
-            return work() if on_loop else request.scope[STATE].run_sql(work)  # type: ignore[no-any-return]
+            work, state = partial(endpoint, **values, **body), request.scope[STATE]
+            if on_loop:
+                return work()  # type: ignore[no-any-return]
+            return (state.run_write if is_write else state.run_sql)(work)  # type: ignore[no-any-return]
 
         if body_model:
             return await _with_body(request, body_model, lambda body: run(**{bodies[0].name: body}))

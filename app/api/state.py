@@ -6,18 +6,21 @@ from itertools import count
 from secrets import token_hex
 from typing import TypeVar
 
-from anyio import CapacityLimiter, to_thread
+from anyio import CapacityLimiter, move_on_after, to_thread
 
 from app.api.loader import ViewLoader
 from app.api.metrics import PoolReport
+from app.api.replicas import Reporter
 from app.api.traffic import Traffic
 from app.domain.errors import UnavailableError
+from app.services.health import WriteLockWatch
 from app.serving.updater import ViewUpdater
 from app.settings import Settings
 
-MAX_WAITING = 128  # requests that wait for a thread or for the database
+MAX_WAITING, QUEUE_SECONDS = 1_000, 10.0  # requests in one queue, and how long each may wait for a thread
 MAX_BODY_BYTES_HELD = 32 << 20
-CPU_THREADS, INTERACTION_THREADS = 2, 32
+CPU_THREADS, SQL_THREADS, WRITE_THREADS, INTERACTION_THREADS = 2, 40, 8, 32
+OVERLOADED = "the server is overloaded; try again shortly"
 
 Result = TypeVar("Result")
 
@@ -36,7 +39,7 @@ class Budget:
         def grow_to(total: int) -> None:
             nonlocal held
             if total - held > self._left:
-                raise UnavailableError("the server is overloaded; try again shortly")
+                raise UnavailableError(OVERLOADED)
             self._left -= total - held
             held = total
 
@@ -47,15 +50,30 @@ class Budget:
             self._left += held
 
 
+class Queue:
+    """Threads for one kind of work. A burst waits its turn, and only what would wait too long is shed."""
+
+    def __init__(self, threads: int) -> None:
+        self._waiting, self._threads = Budget(MAX_WAITING), CapacityLimiter(threads)
+
+    async def run(self, work: Callable[[], Result]) -> Result:
+        with self._waiting.taking(), move_on_after(QUEUE_SECONDS):  # work that has begun is never cut short
+            return await to_thread.run_sync(work, limiter=self._threads)
+        raise UnavailableError(OVERLOADED)
+
+
 class AppState:
     def __init__(self, settings: Settings) -> None:
-        self.settings, self.loader, self.traffic = settings, ViewLoader(settings), Traffic()
+        self.settings, self.traffic = settings, Traffic()
+        self.reporter = Reporter(self.traffic)
+        self.loader = ViewLoader(settings, self.reporter)
         self.pool_report: Callable[[], PoolReport] | None = None  # under --workers; it waits for the others
-        # Separate, so that writes stuck behind a slow database never keep a list from being served.
-        self._sql_waiting, self._cpu_waiting = Budget(MAX_WAITING), Budget(MAX_WAITING)
-        self._interactions_waiting = Budget(MAX_WAITING)
-        self._interaction_threads = CapacityLimiter(INTERACTION_THREADS)
-        self._cpu_threads, self.health_threads = CapacityLimiter(CPU_THREADS), CapacityLimiter(1)
+        # Separate, so that stuck writes hold up no list, no other read and no operator, and so that
+        # a flood of interactions takes no thread from pledges.
+        self.run_write, self.run_interactions = Queue(WRITE_THREADS).run, Queue(INTERACTION_THREADS).run
+        self.run_sql, self.run_cpu = Queue(SQL_THREADS).run, Queue(CPU_THREADS).run
+        self.run_health = Queue(1).run
+        self.write_lock = WriteLockWatch()
         self.body_bytes = Budget(MAX_BODY_BYTES_HELD)
         self._process, self._requests = token_hex(6), count()
 
@@ -67,17 +85,3 @@ class AppState:
 
     def new_id(self) -> str:
         return f"{self._process}{next(self._requests):x}"
-
-    async def run_sql(self, work: Callable[[], Result]) -> Result:
-        with self._sql_waiting.taking():
-            return await to_thread.run_sync(work)
-
-    async def run_interactions(self, work: Callable[[], Result]) -> Result:
-        """With threads and a budget of their own, so that a flood of them takes none from pledges."""
-        with self._interactions_waiting.taking():
-            return await to_thread.run_sync(work, limiter=self._interaction_threads)
-
-    async def run_cpu(self, work: Callable[[], Result]) -> Result:
-        """Run long in-memory work off the event loop."""
-        with self._cpu_waiting.taking():
-            return await to_thread.run_sync(work, limiter=self._cpu_threads)

@@ -5,7 +5,9 @@ from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from operator import add
+from itertools import chain
+from operator import add, attrgetter
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -44,47 +46,72 @@ class TrafficStep(BaseModel):
 
 
 @dataclass
-class _Step:
+class Step:
     number: int
     durations: Durations = field(default_factory=Durations)
-    errors: int = 0
+    failures: dict[str, int] = field(default_factory=dict)  # by "STATUS METHOD ROUTE"
     lists: int = 0
     fallbacks: int = 0
 
-    def add(self, other: "_Step") -> None:
+    @property
+    def requests(self) -> int:
+        return sum(self.durations.counts)
+
+    @property
+    def errors(self) -> int:
+        return sum(self.failures.values())
+
+    def is_recent(self, now: float, seconds: int = KEPT_STEPS * STEP_SECONDS) -> bool:
+        return self.number >= (now - seconds) // STEP_SECONDS
+
+    def add(self, other: "Step") -> None:
         self.durations.add(other.durations)
-        self.errors += other.errors
+        for key, count in other.failures.copy().items():
+            self.failures[key] = self.failures.get(key, 0) + count
         self.lists += other.lists
         self.fallbacks += other.fallbacks
 
     def summary(self) -> TrafficStep:
         p50, p99 = map(self.durations.quantile, (0.5, 0.99))
-        start, requests = self.number * STEP_SECONDS, sum(self.durations.counts)
-        return TrafficStep.model_validate(dict(vars(self), start=start, requests=requests, p50=p50, p99=p99))
+        counts = {name: getattr(self, name) for name in ("requests", "errors", "lists", "fallbacks")}
+        return TrafficStep(start=self.number * STEP_SECONDS, p50=p50, p99=p99, **counts)
+
+
+def _merged(steps: Iterable[Step]) -> dict[int, Step]:
+    """A new step for each number, oldest first."""
+    merged: dict[int, Step] = {}
+    for step in sorted(steps, key=attrgetter("number")):
+        merged.setdefault(step.number, Step(step.number)).add(step)
+    return merged
+
+
+def summaries(steps: Iterable[Step], now: float) -> list[TrafficStep]:
+    """The last whole steps of any processes, oldest first, quiet ones included."""
+    merged, current = _merged(steps), int(now // STEP_SECONDS)
+    return [merged.get(number, Step(number)).summary() for number in range(current - KEPT_STEPS, current)]
 
 
 class Traffic:
     def __init__(self) -> None:
         self.requests: defaultdict[tuple[str, str, int], Durations] = defaultdict(Durations)
         self.lists = Counter[tuple[str, bool]]()  # by model, and whether the fallback made it all
-        self._steps = deque([_Step(0)], maxlen=KEPT_STEPS + 1)
+        self.errors = 0
+        self._steps = deque([Step(0)], maxlen=KEPT_STEPS + 1)
 
-    @classmethod
-    def total(cls, parts: Iterable["Traffic"]) -> "Traffic":
-        """Of several processes."""
-        total, steps = cls(), dict[int, _Step]()
-        for part in parts:
-            total.lists += part.lists
-            for key, durations in part.requests.items():
-                total.requests[key].add(durations)
-            for step in part._steps:
-                steps.setdefault(step.number, _Step(step.number)).add(step)
-        total._steps.extend(steps[number] for number in sorted(steps))
-        return total
+    def add(self, *others: "Traffic") -> Self:
+        """The counts of other processes."""
+        for other in others:
+            self.lists += other.lists
+            self.errors += other.errors
+            for key, durations in other.requests.items():
+                self.requests[key].add(durations)
+        steps = _merged(chain(self._steps, *(other._steps for other in others)))
+        self._steps = deque(steps.values(), maxlen=KEPT_STEPS + 1)
+        return self
 
-    def _step_at(self, now: float) -> _Step:
+    def _step_at(self, now: float) -> Step:
         if (number := int(now // STEP_SECONDS)) > self._steps[-1].number:
-            self._steps.append(_Step(number))
+            self._steps.append(Step(number))
         return self._steps[-1]
 
     def count_request(self, method: str, route: str, status: int, seconds: float, now: float) -> None:
@@ -93,7 +120,10 @@ class Traffic:
         total.counts[bucket] += 1
         total.seconds += seconds
         step.durations.counts[bucket] += 1
-        step.errors += status >= 500
+        if status >= 500:
+            key = f"{status} {method} {route}"
+            step.failures[key] = step.failures.get(key, 0) + 1
+            self.errors += 1
 
     def count_list(self, model: str, fallback: bool) -> None:
         step, fallback = self._step_at(time.time()), fallback and model not in (FALLBACK, CONTROL)
@@ -101,7 +131,6 @@ class Traffic:
         step.lists += 1
         step.fallbacks += fallback
 
-    def recent(self, now: float) -> list[TrafficStep]:
-        """The last whole steps, oldest first, quiet ones included."""
-        steps, current = {step.number: step for step in self._steps}, int(now // STEP_SECONDS)
-        return [steps.get(number, _Step(number)).summary() for number in range(current - KEPT_STEPS, current)]
+    def steps(self, now: float) -> list[Step]:
+        """Copies of the recent ones, the unfinished one included. Any thread may ask."""
+        return list(_merged(step for step in self._steps.copy() if step.is_recent(now)).values())

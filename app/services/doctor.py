@@ -11,7 +11,7 @@ from app.domain.values import to_iso
 from app.numerics.kernel_cache import cache_folder
 from app.services.access import KEY_FILE
 from app.services.deployment import Deployment
-from app.services.health import worker_health
+from app.services.health import LOCKED, WriteLockWatch, worker_health
 from app.services.preview import count_open, why_none_is_open
 from app.services.redis_checks import check_redis
 from app.services.snapshots import active_row, stored_snapshots
@@ -72,6 +72,10 @@ def _database(deployment: Deployment) -> Verdict:
     return "ok", f"{'SQLite' if deployment.database.is_sqlite else 'PostgreSQL'}, schema {version}, intact"
 
 
+def _writes(deployment: Deployment) -> Verdict:
+    return ("failed", LOCKED) if WriteLockWatch().is_locked(deployment) else ("ok", "the write lock is free")
+
+
 def _clock(deployment: Deployment) -> Verdict:
     if deployment.manual_clock is None:
         return "ok", "real"
@@ -105,11 +109,10 @@ def _snapshot(deployment: Deployment) -> Verdict:
 def _worker(deployment: Deployment) -> Verdict:
     worker = worker_health(deployment)
     age = worker.heartbeat_age_seconds
-    running = deployment.read(deployment.is_leased, "status")
-    if not running or age is None or age > QUIET_SLICES * max(deployment.settings.slice_seconds, 1.0):
+    if not worker.running or age is None or age > QUIET_SLICES * max(deployment.settings.slice_seconds, 1.0):
         return "warning", "none is making slices: run `crowdrec serve` or `crowdrec worker`"
     if worker.last_refit_state not in (None, "succeeded"):
-        return "warning", f"the last refit's state is {worker.last_refit_state}: GET /v1/refits has the cause"
+        return "warning", f"the last refit's state is {worker.last_refit_state}: {worker.last_refit_detail}"
     return "ok", f"the last slice is {age:.1f} s old"
 
 
@@ -117,7 +120,8 @@ _CHECKS: dict[str, Callable[[Deployment], Verdict]] = {
     "data folder": _folder,
     "admin key": _key,
     "numba": _kernels,
-    "database": _database,  # those after it need it
+    "database": _database,
+    "writes": _writes,  # those after these two need them
     "clock": _clock,
     "Redis": _redis,
     "projects": _projects,
@@ -134,5 +138,5 @@ def examine(settings: Settings) -> Iterator[Finding]:
         except (CrowdRecError, OSError) as error:
             level, detail = "failed", str(error)
         yield Finding(subject, level, detail)
-        if check is _database and level != "ok":
+        if check in (_database, _writes) and level != "ok":
             return

@@ -34,7 +34,7 @@ def scrub(deployment: Deployment, lease: Lease) -> None:
             move_snapshot(write, snapshot_id, folder)
         remove_snapshots(write, unreadable)
         if fault := unreadable.get(read_head(write.connection).snapshot_id or ""):
-            intact = (row.id for row in rows if row.id not in unreadable and not row.refusal)
+            intact = (row.id for row in rows if row.id not in unreadable and row.is_trusted)
             write.set_head(snapshot_id=next(intact, None), pinned=False)
             jobs.queue_job(write.connection, "upgrade" if fault == "outdated" else "repair", write.now)
         privacy.finish_scrub(write, backer_ids)

@@ -4,7 +4,7 @@ from typing import Literal
 
 from app.domain.values import Micros, micros_at
 from app.services.deployment import Deployment
-from app.services.snapshots import active_row, fault_of
+from app.services.snapshots import inspect_snapshots
 from app.store.sql import jobs, privacy
 from app.store.sql.head import read_head
 from app.store.sql.jobs import Trigger
@@ -38,7 +38,7 @@ def due_task(deployment: Deployment, watching_since: Micros, *, inspect_files: b
     backoff_from = last and (last.state == "failed" or last.trigger == "repair") and last.finished_at
     if backoff_from and not has_passed(min(BACKOFF_SECONDS, settings.refit_seconds), backoff_from):
         return None
-    fault = fault_of(deployment, active_row(head, snapshots)) if inspect_files else None
+    fault = inspect_snapshots(deployment) if inspect_files else None
     if fault == "outdated":
         return "upgrade"
     if fault and not head.pinned:

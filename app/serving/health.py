@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field
 
 from app.domain.errors import CrowdRecError, UnavailableError
 from app.domain.values import Micros, StoredTime
-from app.services.health import WorkerHealth, age_of, worker_health
+from app.services.health import WorkerHealth, WriteLockWatch, age_of, worker_health
 from app.services.redis_checks import check_redis
 from app.services.snapshots import Fault
 from app.serving.updater import ViewUpdater
@@ -17,73 +17,78 @@ RedisState = Literal["up", "down", "unset"]
 
 
 class ViewHealth(NamedTuple):
-    """What can differ between the processes of one server."""
+    """What can differ between processes."""
 
     snapshot: str | None
     snapshot_fault: Fault | None
     status_as_of: Micros | None
     database_down: bool
-    redis_down: bool
+    redis: RedisState
 
     @classmethod
     def of(cls, updater: ViewUpdater) -> "ViewHealth":
-        view, outages = updater.view, (updater.database_outage.ongoing, updater.redis_outage.ongoing)
-        return cls(view.snapshot_id, updater.snapshot_fault, view.catalogue.as_of, *outages)
+        view, has_redis = updater.view, updater.deployment.settings.redis_url is not None
+        redis: RedisState = "down" if updater.redis_outage.ongoing else "up" if has_redis else "unset"
+        database_down = updater.database_outage.ongoing
+        return cls(view.snapshot_id, updater.snapshot_fault, view.catalogue.as_of, database_down, redis)
 
 
-class Health(BaseModel):
+class Serving(BaseModel):
     """Where a server has several processes, each field is that of the one that does worst."""
 
-    now: StoredTime = Field(description="By this server's clock, from which every age is measured.")
-    clock: Literal["real", "manual"]
     snapshot: str | None = Field(description="The one that this server serves.")
     snapshot_fault: Fault | None = Field(
         description="Why this server cannot serve the active one. `outdated`: an earlier version made it."
     )
     status_lag_seconds: float | None = Field(description="The age of the status that this server serves.")
+    redis: RedisState = Field(description="Down also when it answers but the slices do not reach it.")
+
+
+class Health(Serving):
+    now: StoredTime = Field(description="By this server's clock, from which every age is measured.")
+    clock: Literal["real", "manual"]
     slice_seconds: float
     open_projects: int
-    database: Literal["up", "down"]
-    redis: RedisState = Field(description="Down also when it answers but the slices do not reach it.")
+    database: Literal["up", "locked", "down"] = Field(
+        description="`locked`: it answers, but one transaction keeps all writes waiting. "
+        "Down also when it is read-only."
+    )
     worker: WorkerHealth | None = Field(description="Null while the database is down.")
 
 
-def _redis_state(updater: ViewUpdater, views: Sequence[ViewHealth], database_up: bool) -> RedisState:
-    if updater.deployment.settings.redis_url is None:
-        return "unset"
-    if any(view.redis_down for view in views):
-        return "down"
-    try:
-        if database_up:
-            check_redis(updater.deployment)
-    except CrowdRecError:
-        return "down"
-    return "up"
-
-
-def health(updater: ViewUpdater, others: Sequence[ViewHealth] = ()) -> Health:
-    deployment, views, worker = updater.deployment, [ViewHealth.of(updater), *others], None
-    if not any(view.database_down for view in views):
-        with suppress(UnavailableError):
-            worker = worker_health(deployment)
-    worst = max(
-        views,
-        key=lambda view: (
-            bool(view.snapshot_fault),
-            bool(worker and view.snapshot != worker.active_snapshot),
-        ),
+def serving_of(views: Sequence[tuple[Micros, ViewHealth]], active_snapshot: str | None) -> Serving:
+    """Takes each process's view with the time at which it was seen."""
+    _, worst = max(
+        views, key=lambda seen: (bool(seen[1].snapshot_fault), seen[1].snapshot != active_snapshot)
     )
-    return Health(
-        now=deployment.now(),
-        clock="manual" if deployment.manual_clock else "real",
+    now, oldest = max(views, key=lambda seen: seen[0] - (seen[1].status_as_of or 0))
+    return Serving(
         snapshot=worst.snapshot,
         snapshot_fault=worst.snapshot_fault,
-        status_lag_seconds=age_of(
-            deployment.now(), min((view.status_as_of for view in views), key=lambda time: time or 0)
-        ),
+        status_lag_seconds=age_of(now, oldest.status_as_of),
+        redis="down" if any(view.redis == "down" for _, view in views) else worst.redis,
+    )
+
+
+def health(updater: ViewUpdater, write_lock: WriteLockWatch, others: Sequence[ViewHealth] = ()) -> Health:
+    deployment, locked, worker = updater.deployment, False, None
+    now, views = deployment.now(), [ViewHealth.of(updater), *others]
+    if not any(view.database_down for view in views):
+        with suppress(UnavailableError):
+            locked = write_lock.is_locked(deployment)
+            worker = worker_health(deployment)
+    serving = serving_of([(now, view) for view in views], worker.active_snapshot if worker else None)
+    try:
+        if worker and serving.redis == "up":
+            check_redis(deployment)
+    except CrowdRecError:
+        serving.redis = "down"
+    return Health(
+        **dict(serving),
+        now=now,
+        clock="manual" if deployment.manual_clock else "real",
         slice_seconds=deployment.settings.slice_seconds,
         open_projects=int(updater.view.catalogue.state.candidates.is_open.sum()),
-        database="up" if worker else "down",
-        redis=_redis_state(updater, views, worker is not None),
+        database="down" if worker is None else "locked" if locked else "up",
         worker=worker,
     )

@@ -1,6 +1,8 @@
+import asyncio
 import re
 import socket
-from concurrent.futures import ThreadPoolExecutor, as_completed
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -8,9 +10,11 @@ from fastapi.routing import iter_route_contexts
 
 from app.api.protocol import MAX_HEAD_BYTES
 from app.api.routing import MAX_BODY_BYTES
-from app.api.state import MAX_WAITING
+from app.api.state import MAX_WAITING, Queue
+from app.domain.errors import UnavailableError
 from tests.harness import HOUR, event
 from tests.processes import KEY
+from tests.servers import wait_until
 
 OPEN = {"/healthz", "/readyz", "/dashboard"}
 MAY_CALL = {
@@ -148,23 +152,35 @@ def test_headers_that_never_end_are_cut_off(service):
         assert connection.recv(12) == b"HTTP/1.1 400"
 
 
-def test_while_writes_are_stuck_the_excess_is_shed_and_lists_go_on(service):
-    limits, extra = httpx.Limits(max_connections=None), 10
+def test_while_writes_are_stuck_reads_go_on_and_only_those_that_wait_too_long_are_shed(service, monkeypatch):
+    monkeypatch.setattr("app.services.health.LOCKED_SECONDS", 0.01)
+    limits, clients = httpx.Limits(max_connections=None), 170
     client = httpx.Client(
         base_url=service.url, headers=bearer(KEY), limits=limits, timeout=60, trust_env=False
     )
-    with client, ThreadPoolExecutor(MAX_WAITING + extra) as pool:
+    with client, ThreadPoolExecutor(clients) as pool:
         with service.deployment.database.writing():
-            writes = [
-                pool.submit(client.put, f"/v1/backers/{n}", json={}) for n in range(MAX_WAITING + extra)
-            ]
-            finished = as_completed(writes)
-            for _ in range(extra):
-                shed = next(finished).result()
-                assert is_problem(shed, 503) and shed.headers["retry-after"]
-            assert service.list_for("a")["items"] == []
-            assert "crowdrec_request_seconds" in service.client.get("/metrics").text
-        assert sum(write.result().is_success for write in writes) == MAX_WAITING
+            writes = [pool.submit(client.put, f"/v1/backers/{n}", json={}) for n in range(clients)]
+            wait_until(lambda: service.state.run_write.__self__._waiting._left == MAX_WAITING - clients)
+            monkeypatch.setattr("app.api.state.QUEUE_SECONDS", 0.05)
+            shed = client.put("/v1/backers/late", json={})
+            assert is_problem(shed, 503) and shed.headers["retry-after"]
+            monkeypatch.setattr("app.api.state.QUEUE_SECONDS", 10)
+            assert service.list_for("a")["items"] == service.get("snapshots")["items"] == []
+            assert "crowdrec_database_locked 1" in service.client.get("/metrics").text
+        assert all(write.result().is_success for write in writes)
+
+
+def test_a_full_queue_sheds_at_once_and_work_that_has_begun_is_finished(monkeypatch):
+    monkeypatch.setattr("app.api.state.MAX_WAITING", 1)
+    monkeypatch.setattr("app.api.state.QUEUE_SECONDS", 0.02)
+
+    async def two():
+        run = Queue(threads=1).run
+        return await asyncio.gather(run(lambda: time.sleep(0.06) or "done"), run(str), return_exceptions=True)
+
+    first, second = asyncio.run(two())
+    assert (first, type(second)) == ("done", UnavailableError)
 
 
 def test_a_callers_request_id_is_kept_only_when_it_is_plain(service):

@@ -67,6 +67,34 @@ def test_no_refit_undoes_a_pin_or_a_rollback_and_pruning_spares_the_active_snaps
     assert small.train().snapshot_id == serving(small)
 
 
+def test_a_rollback_pins_the_snapshot_that_was_named_once_and_never_returns_to_those_it_left(small):
+    def roll_back(to, status=200):
+        return small.call("POST", path("snapshots", "rollback"), status, params={"to": to})
+
+    def rolled_back():
+        return [item["id"] for item in small.get("snapshots")["items"] if item["rolled_back_at"]]
+
+    small.deployment.settings = small.deployment.settings.model_copy(update={"keep_snapshots": 9})
+    oldest, good, bad = (small.train().snapshot_id for _ in range(3))
+    assert small.get("snapshots")["rollback_to"] == good
+    meanwhile = small.train().snapshot_id
+    for _ in ("one operator", "another"):
+        answer = roll_back(good)
+        assert (answer["active"], answer["serving"], answer["pinned"]) == (good, good, True)
+    assert (rolled_back(), answer["rollback_to"]) == ([meanwhile, bad], oldest)
+
+    small.post("snapshots", "unpin")
+    newest = small.train().snapshot_id
+    assert small.get("snapshots")["rollback_to"] == good
+    assert "rolled back from" in roll_back(bad, 409)["detail"]
+    roll_back("pruned", 404)
+    small.call("POST", path("snapshots", "rollback"), 422, params={"too": good})
+    assert serving(small) == newest
+    assert small.post("snapshots", "rollback")["active"] == good
+    small.post("snapshots", bad, "activate")
+    assert rolled_back() == [newest, meanwhile]
+
+
 def truncate(folder):
     file = max(folder.glob("*.npy"), key=lambda file: file.stat().st_size)
     file.write_bytes(file.read_bytes()[:-1])
@@ -102,6 +130,35 @@ def test_a_truncated_active_snapshot_is_replaced_without_being_asked(small):
     assert serving(small) not in (None, damaged)
 
 
+def test_a_damaged_pinned_snapshot_is_shown_as_such_and_is_refitted_once_unpinned(small):
+    def faults():
+        return {item["id"]: item["fault"] for item in small.get("snapshots")["items"] if item["fault"]}
+
+    sound, damaged = small.train().snapshot_id, small.train().snapshot_id
+    small.post("snapshots", damaged, "pin")
+    flip_a_bit(folder_of(small, damaged))  # which only its checksum shows
+    small.restart()
+    small.state.reporter.send(small.updater)
+    small.task()
+    stored = small.get("snapshots")
+    assert (stored["active"], stored["serving"], faults()) == (damaged, sound, {damaged: "damaged"})
+    (finding,) = small.get("overview")["findings"]
+    assert f"{damaged} is damaged, and {sound} serves in its place. No refit" in finding["message"]
+
+    small.post("snapshots", "unpin")
+    small.task()
+    assert serving(small) not in (sound, damaged)
+    assert (faults(), small.get("snapshots")["rollback_to"]) == ({damaged: "damaged"}, sound)
+
+    flip_a_bit(folder_of(small, sound))
+    small.call("POST", path("snapshots", "rollback"), 409)
+    assert small.get("snapshots")["rollback_to"] is None
+    flip_a_bit(folder_of(small, sound))  # as when the files are restored
+    small.now += 60
+    small.task()
+    assert sound not in faults()
+
+
 def test_a_snapshot_that_fails_its_checks_is_stored_and_not_activated(small, monkeypatch):
     good = small.train().snapshot_id
     monkeypatch.setattr(training, "regression", lambda *_: "clearly worse")
@@ -119,5 +176,8 @@ def test_a_fit_that_lost_its_lease_publishes_nothing(small):
 
     with pytest.raises(LeaseLostError):
         training.train(small.deployment, stall)
-    assert small.get("snapshots") == {"active": None, "pinned": False, "items": []}
+    assert small.get("snapshots") == dict.fromkeys(("active", "serving", "rollback_to")) | {
+        "pinned": False,
+        "items": [],
+    }
     assert small.get("refits")["items"][0]["state"] == "failed"

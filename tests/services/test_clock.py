@@ -6,7 +6,6 @@ import time
 import pytest
 from structlog.testing import capture_logs
 
-from app.api.traffic import STEP_SECONDS
 from app.domain.errors import InvalidError
 from app.domain.values import micros_at, to_iso
 from app.importer.run import import_paths
@@ -123,7 +122,7 @@ def test_only_the_real_clock_is_said_to_have_gone_back(sqlite):
 def test_traffic_is_charted_in_real_time(sqlite):
     with frozen(sqlite, 20_000 * DAY) as service:
         trending(service)
-        assert sum(step.lists for step in service.state.traffic.recent(time.time() + STEP_SECONDS)) == 1
+        assert sum(step.lists for step in service.state.traffic.steps(time.time())) == 1
 
 
 def test_what_a_clock_far_ahead_left_does_not_hold_up_the_real_one(sqlite):

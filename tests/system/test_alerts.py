@@ -25,6 +25,7 @@ ERRORS = "crowdrec_request_seconds_count{status='503',"
 HEALTHY = {
     "up{": "1x180",
     "crowdrec_database_up{": "1x180",
+    "crowdrec_database_locked{": "0x180",
     "crowdrec_status_lag_seconds{": "1x180",
     "crowdrec_request_seconds_count{status='200',": "0+1000x180",
     ERRORS: "0+1x180",
@@ -43,6 +44,7 @@ CASES = [
     (dict.fromkeys(HEALTHY, "1 stale") | {"up{": "1 0x179"}, "CrowdRecDown", TARGET),
     (dict.fromkeys(HEALTHY, "1 stale"), "CrowdRecDown", JOB),
     ({"crowdrec_database_up{": "0x180"}, "CrowdRecDatabaseDown", TARGET),
+    ({"crowdrec_database_locked{": "1x180"}, "CrowdRecDatabaseLocked", TARGET),
     ({"crowdrec_status_lag_seconds{": "0+60x180"}, "CrowdRecStatusStale", TARGET),
     ({ERRORS: "0+50x180"}, "CrowdRecErrors", {}),
     ({"crowdrec_redis_up{": "0x180"}, "CrowdRecRedisDown", TARGET),
@@ -98,7 +100,7 @@ def test_each_alert_fires_for_its_own_fault_and_for_no_other(promtool, tmp_path)
 
 def test_each_alert_uses_real_metrics_and_is_in_the_runbook(trained):
     trained.list_for("b1")
-    state = health(trained.updater).model_copy(update={"redis": "up"})
+    state = health(trained.updater, trained.state.write_lock).model_copy(update={"redis": "up"})
     exposed = exposition(state, PoolReport(trained.state.traffic)).decode()
     for rule in RULES:
         assert f"`{rule['alert']}` |" in RUNBOOK

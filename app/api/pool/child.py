@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import json
+import os
 import pickle
 import socket
 import sys
@@ -56,6 +57,9 @@ class ChildServer(uvicorn.Server):
         self._status_since = deployment.now() if launch.waits_for_status else None
         self._state: AppState = app.state.crowdrec
         self._state.pool_report, self._state.loader.turn = self._pool_report, self._turn
+        reporter = self._state.reporter
+        reporter.identity = reporter.identity._replace(id=launch.replica_id, pid=os.getppid())
+        reporter.number, reporter.processes = launch.number, launch.processes
         self._counts = ConnectionCounts(launch.shared_file, launch.processes)
         self._handoff = socket.socket(fileno=launch.handoff)
         self._opening: set[asyncio.Task[None]] = set()
@@ -63,7 +67,8 @@ class ChildServer(uvicorn.Server):
         self._parent = Channel(launch.channel, {"step": self._take_step, "report": self._report})
         self._cpu_before = 0.0
         if inherited := self._parent.call("inherit").result():
-            self._state.traffic, _, used = pickle.loads(inherited)
+            traffic, _, used = pickle.loads(inherited)
+            self._state.traffic.add(traffic)
             self._cpu_before = used.get(CPU, 0.0)
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -167,7 +172,7 @@ class ChildServer(uvicorn.Server):
         traffics, views, usages = zip(*reports, strict=True)
         serving = [views[number] for number in kept.ready if views[number]]
         return PoolReport(
-            Traffic.total(traffics), serving, usages, len(reports), len(kept.ready), kept.restarts
+            Traffic().add(*traffics), serving, usages, len(reports), len(kept.ready), kept.restarts
         )
 
 

@@ -14,6 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from operator import itemgetter
+from secrets import token_hex
 from tempfile import TemporaryFile
 from typing import NamedTuple
 
@@ -34,6 +35,7 @@ class Launch(NamedTuple):
     """What a process is started with."""
 
     number: int
+    replica_id: str
     processes: int
     root_path: str
     waits_for_status: bool
@@ -62,7 +64,7 @@ class _Slot:
 
 class Pool:
     def __init__(self, processes: int, root_path: str, waits_for_status: bool) -> None:
-        self._options = processes, root_path, waits_for_status
+        self._options = token_hex(4), processes, root_path, waits_for_status
         self._slots, self._restarts = [_Slot() for _ in range(processes)], 0
         self._all_loaded, self._changing = threading.Event(), threading.Lock()
 

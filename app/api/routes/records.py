@@ -204,7 +204,7 @@ async def post_events(state: StateDep, updater: UpdaterDep, body: Events) -> Res
         with updater.write() as write:
             return put_records(write, versions)
 
-    outcomes = await state.run_sql(put_versions) if versions else []
+    outcomes = await state.run_write(put_versions) if versions else []
     if interactions:
         outcomes += await state.run_interactions(partial(updater.interaction_writer.put, interactions))
     for result, outcome in zip(of_versions + of_interactions, outcomes, strict=True):

@@ -1,20 +1,22 @@
 """Snapshots, and the refits that make them."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import Request, Response
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from app.api.dependencies import ADMIN, READ, UpdaterDep
 from app.api.routing import new_router
 from app.api.schemas.ids import JobId, SnapshotId
 from app.api.schemas.requests import example
 from app.domain.errors import found
-from app.domain.values import StoredTime
+from app.domain.values import Id, StoredTime
 from app.services import snapshots
 from app.serving.updater import ViewUpdater
 from app.store.sql import jobs
 from app.store.sql.jobs import JobState, Trigger
+from app.store.sql.snapshots import Fault
 
 router = new_router("Models")
 _CONTROL: dict[str, Any] = {"dependencies": [ADMIN], "responses": {409: {}}}
@@ -66,13 +68,23 @@ class SnapshotInfo(BaseModel):
     id: str
     created_at: StoredTime
     refusal: str | None = Field(description="Why it was not activated.")
+    rolled_back_at: StoredTime | None = Field(description="When an operator went back from it.")
+    fault: Fault | None = Field(description="What is wrong with its files. A worker checks every 15 s.")
     figures: Figures
 
 
 class Snapshots(BaseModel):
-    active: str | None
+    active: str | None = Field(description="The one that should serve.")
+    serving: str | None = Field(description="The one that this server serves: another, if that has a fault.")
+    rollback_to: str | None = Field(description="The one that a rollback would pin.")
     pinned: bool = Field(description="While true, no refit replaces the active snapshot.")
     items: list[SnapshotInfo] = Field(description="Newest first.")
+
+
+class RollbackQuery(BaseModel, extra="forbid"):
+    to: Id | SkipJsonSchema[None] = Field(
+        None, description="The `rollback_to` that you saw. With it, the call can be repeated safely."
+    )
 
 
 class Prune(BaseModel):
@@ -121,8 +133,15 @@ def get_refit(updater: UpdaterDep, job_id: JobId) -> Job:
 @router.get("/v1/snapshots", dependencies=[READ])
 def list_snapshots(updater: UpdaterDep) -> Snapshots:
     head, rows = snapshots.stored_snapshots(updater.deployment)
-    items = [SnapshotInfo.model_validate(row._asdict()) for row in rows]
-    return Snapshots(active=head.snapshot_id, pinned=head.pinned, items=items)
+    if (fault := updater.snapshot_fault) and updater.head.snapshot_id == head.snapshot_id:
+        rows = [row._replace(fault=fault) if row.id == head.snapshot_id else row for row in rows]
+    return Snapshots(
+        active=head.snapshot_id,
+        serving=updater.view.snapshot_id,
+        rollback_to=snapshots.rollback_target(head, rows),
+        pinned=head.pinned,
+        items=[SnapshotInfo.model_validate(row._asdict()) for row in rows],
+    )
 
 
 def _serve_active(updater: ViewUpdater) -> Snapshots:
@@ -145,9 +164,12 @@ def pin_snapshot(updater: UpdaterDep, snapshot_id: SnapshotId) -> Snapshots:
 
 
 @router.post("/v1/snapshots/rollback", **_CONTROL)
-def roll_back(updater: UpdaterDep) -> Snapshots:
-    """Serve the snapshot before the active one, and pin it, so that no refit undoes the rollback."""
-    snapshots.roll_back(updater.deployment)
+def roll_back(updater: UpdaterDep, query: Annotated[RollbackQuery, Query()]) -> Snapshots:
+    """Serve the snapshot before the active one, and pin it, so that no refit undoes the rollback.
+
+    It passes over those that were refused, are damaged, or have been rolled back from.
+    """
+    snapshots.roll_back(updater.deployment, query.to)
     return _serve_active(updater)
 
 

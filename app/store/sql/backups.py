@@ -111,6 +111,7 @@ def _prepare(backup: Path, draft: Database, file: Path) -> None:
     schema.migrate(draft)
     with draft.writing() as connection:
         connection.execute(delete(tables.leases))
+        connection.execute(delete(tables.process_reports))
         # Under a new id, the later slices that Redis holds are another database's.
         connection.execute(update(tables.head).values(database_id=uuid4().hex))
 

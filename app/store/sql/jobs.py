@@ -53,5 +53,6 @@ def update_job(connection: Connection, job_id: str, **values: Any) -> JobRow:
 
 def fail_running_jobs(connection: Connection, now: Micros) -> None:
     """For the holder of the refit lease: a job that still says it runs has lost its process."""
-    failure = {"state": "failed", "detail": "its process stopped before the fit ended", "finished_at": now}
+    detail = "its process ended before the fit did, as when the worker is stopped or memory runs out"
+    failure = {"state": "failed", "detail": detail, "finished_at": now}
     connection.execute(update(tables.jobs).where(_job.state == "running").values(**failure))

@@ -2,13 +2,15 @@
 
 from collections.abc import Collection, Sequence
 from secrets import token_hex
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select, update
 
 from app.domain.values import Micros, to_datetime
 from app.store.sql import tables
 from app.store.sql.writes import Write
+
+Fault = Literal["damaged", "outdated"]
 
 
 class SnapshotRow(NamedTuple):
@@ -19,6 +21,13 @@ class SnapshotRow(NamedTuple):
     pledge_writes: int
     refusal: str | None
     figures: dict[str, Any]
+    rolled_back_at: Micros | None = None
+    fault: Fault | None = None
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether it may serve without an operator naming it."""
+        return not self.refusal and self.rolled_back_at is None
 
 
 def new_name(now: Micros) -> str:
@@ -38,7 +47,18 @@ def add_snapshot(write: Write, row: SnapshotRow) -> None:
 
 def move_snapshot(write: Write, snapshot_id: str, folder: str) -> None:
     table = tables.snapshots
-    write.connection.execute(update(table).where(table.c.id == snapshot_id).values(folder=folder))
+    write.connection.execute(update(table).where(table.c.id == snapshot_id).values(folder=folder, fault=None))
+
+
+def set_rolled_back(write: Write, ids: Collection[str], at: Micros | None) -> None:
+    table = tables.snapshots
+    write.connection.execute(update(table).where(table.c.id.in_(ids)).values(rolled_back_at=at))
+
+
+def set_fault(connection: Connection, folder: str, fault: Fault | None) -> None:
+    """By folder, since a scrub may have moved the snapshot while its old files were being checked."""
+    table = tables.snapshots
+    connection.execute(update(table).where(table.c.folder == folder).values(fault=fault))
 
 
 def remove_snapshots(write: Write, ids: Collection[str]) -> None:

@@ -93,6 +93,22 @@ class SqliteBackend:
             return ConflictError(f"{cause} in {self.path}: give CrowdRec a database file of its own")
         return UnavailableError(f"the database is unavailable: {cause}")
 
+    def is_locked(self, seconds: float) -> bool:
+        """Whether the write lock stays taken for that long, with no commit meanwhile."""
+        try:
+            with closing(self.connect()) as own:
+                own.execute(f"PRAGMA busy_timeout = {seconds * 1000:.0f}")
+                before = own.execute("PRAGMA data_version").fetchone()
+                try:
+                    own.executescript("BEGIN IMMEDIATE; ROLLBACK")
+                except sqlite3.OperationalError as error:
+                    if not error.sqlite_errorname.startswith("SQLITE_BUSY"):
+                        raise
+                    return bool(own.execute("PRAGMA data_version").fetchone() == before)
+        except sqlite3.Error as error:
+            raise self.explain(error) or error from error
+        return False
+
     def truncate_log(self) -> bool:
         with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(self.path, CHECKPOINT_SECONDS)) as own:
             return not own.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]

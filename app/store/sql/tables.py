@@ -26,7 +26,7 @@ from sqlalchemy import (
 from app.domain.fields import Form, Personal, form_of, parts_of
 from app.domain.records import Backer, Group, Pledge, Project, Record, Reward, plain_fields
 
-SCHEMA_VERSION = "0010"
+SCHEMA_VERSION = "0011"
 
 metadata = MetaData()
 
@@ -275,6 +275,8 @@ snapshots = Table(
     Column("pledge_writes", BigInteger, nullable=False),
     Column("refusal", Text),  # why it failed its checks
     Column("figures", JSON, nullable=False),
+    Column("rolled_back_at", BigInteger),  # when an operator went back from it
+    Column("fault", Text),  # what was wrong with its files when they were last checked
 )
 
 jobs = Table(
@@ -297,6 +299,16 @@ leases = Table(
     Column("name", Key, primary_key=True),
     Column("holder", Text, nullable=False),
     Column("expires_at", BigInteger, nullable=False),
+)
+
+process_reports = Table(
+    "process_reports",  # see process_reports.py
+    metadata,
+    Column("replica_id", Text, primary_key=True),
+    Column("number", Integer, primary_key=True, autoincrement=False),  # of the process, under --workers
+    Column("reported_at", BigInteger, nullable=False),
+    Column("has_fault", Boolean, nullable=False),  # it could not load the active snapshot
+    Column("report", Text, nullable=False),  # JSON
 )
 
 api_keys = Table(
