@@ -2,7 +2,8 @@
 
     CROWDREC_API_KEY=... python examples/integration.py http://127.0.0.1:8000
 
-It writes records whose ids start with `example/`, so point it at the demo or a test deployment.
+It writes records whose ids start with `example/`, and starts an experiment. So point it at the demo or a
+test deployment, where no other experiment is running.
 """
 
 import os
@@ -18,7 +19,7 @@ RUN = f"example/{token_hex(3)}"
 
 
 def call(client, method, *path, **options):
-    """Ids are escaped whole. A 503 asks for another try, and every write is safe to repeat."""
+    """Percent-encodes each part of the path, `/` included. Retries on 503: any write is safe to repeat."""
     url = "/v1/" + "/".join(quote(part, safe="") for part in path)
     for _ in range(10):
         response = client.request(method, url, **options)
@@ -90,7 +91,7 @@ def main(url):
     show("Group", call(site, "POST", "groups", "recommendations", json={"members": members, "limit": 3}))
     print("Sigma:", call(site, "GET", "projects", synth, "status")["sigma"])
 
-    # Any pledge after a backer's first list counts for their arm.
+    # In an A/B test, every pledge after a backer's first list counts for their arm.
     experiment = call(admin, "POST", "experiments", json={"name": RUN, "arms": {"default": 1, "trending": 1}})
     listed = call(site, "GET", "backers", backer, "recommendations")
     pledge = {
@@ -102,6 +103,7 @@ def main(url):
     arms = call(admin, "POST", "experiments", experiment["id"], "stop")["arms"]
     print("Conversions:", sum(arm["converted"] for arm in arms))
 
+    # A backer's privacy rights: a copy of their data, and erasure.
     print("Pledges in their data:", len(call(admin, "GET", "backers", backer, "data")["pledges"]))
     call(admin, "DELETE", "backers", backer)
     show("After erasure", call(site, "GET", "backers", backer, "recommendations", params={"limit": 3}))
