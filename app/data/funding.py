@@ -74,7 +74,7 @@ class FundingHistory:
         self._untimed = self._sums(pledges.project_row, pledges.amount * np.isnan(pledges.time))
         # A backer weighs what their first pledge did, because their later ones were not known then.
         keys = backing_keys(pledges.backer_row, pledges.group_row, pledges.project_row)
-        order = canonical_order(keys, np.zeros(len(keys), np.int32), pledges.time)
+        order = canonical_order(keys, pledges.time)
         keys, weights = keys[order], pledges.weight.copy()
         weights[order[1:][keys[1:] == keys[:-1]]] = 0.0
         del keys, order  # these arrays set a refit's peak memory

@@ -1,6 +1,7 @@
 """Encoding millions of ids, and parsing numbers, without making a Python object of each."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,24 +25,24 @@ def _words(text: Bytes, indptr: Offsets, rows: Offsets, depth: int) -> NDArray[n
 
 @kernel()
 def _gathered(text: Bytes, indptr: Offsets, order: Offsets) -> Bytes:
-    gathered, size = np.empty(indptr[len(order)], np.uint8), 0
+    gathered, size = np.empty(len(text), np.uint8), 0
     for row in order:
         for at in range(indptr[row], indptr[row + 1]):
             gathered[size] = text[at]
             size += 1
-    return gathered
+    return gathered[:size]
 
 
-def _sorted_rows(text: Bytes, indptr: Offsets, size: int) -> Offsets:
-    """Argsort distinct names. Each pass sorts those that still tie by their next eight bytes."""
-    order, tied, runs, depth = np.arange(size), np.arange(size), np.zeros(size, np.int64), 0
+def _sorted(text: Bytes, indptr: Offsets, order: Offsets) -> Offsets:
+    """Sort the rows of distinct names. Each pass sorts those that still tie by their next eight bytes."""
+    tied, runs, depth = np.arange(len(order)), np.zeros(len(order), np.int32), 0
     while len(tied):
         words = _words(text, indptr, order[tied], depth)
         permutation = np.lexsort((words, runs)) if runs[0] != runs[-1] else np.argsort(words)
-        order[tied], words = order[tied][permutation], words[permutation]
+        order[tied], words = order[tied[permutation]], words[permutation]
         same = (words[1:] == words[:-1]) & (runs[1:] == runs[:-1])
         ties = np.append(same, False) | np.append(False, same)
-        tied, runs, depth = tied[ties], np.cumsum(np.append(True, ~same))[ties], depth + WORD
+        tied, runs, depth = tied[ties], np.cumsum(np.append(True, ~same), dtype=np.int32)[ties], depth + WORD
     return order
 
 
@@ -64,28 +65,46 @@ def decimals(text: Bytes) -> Doubles:
 
 
 class IdEncoder:
-    """Codes names in order of appearance, then renumbers them in sorted order. "" and None are UNKNOWN."""
+    """Codes names in order of appearance, then renumbers them in sorted order. "" and None are UNKNOWN.
 
-    def __init__(self) -> None:
-        self._text, self._indptr = np.empty(0, np.uint8), np.zeros(1, np.int64)
-        self._slots, self._size = np.full(1, UNKNOWN, np.int32), 0
+    The rows of an `earlier` vocabulary are codes too. Its names stay only if they are encoded or kept.
+    """
+
+    def __init__(self, earlier: Vocabulary | None = None) -> None:
+        earlier = earlier or Vocabulary.of([])
+        self._text, self._indptr, self._slots = earlier.text, earlier.indptr, earlier.slots.copy()
+        self._size, self._is_used = len(earlier), np.zeros(len(earlier) + 1, bool)
+
+    def keep(self, codes: Rows) -> Rows:
+        if len(self._is_used) > 1:  # the last entry takes UNKNOWN and the new codes
+            self._is_used[np.minimum(codes, np.int32(len(self._is_used) - 1))] = True
+        return codes
 
     def encode(self, names: Iterable[str | None]) -> Rows:
         return self.encode_text(as_text(names))
 
     def encode_text(self, source: Bytes) -> Rows:
         bounds = bounds_of(source)
-        if (needed := self._indptr[self._size] + len(source)) > len(self._text):
-            self._text = np.append(self._text, np.empty(needed, np.uint8))
-        if (size := self._size + len(bounds)) >= len(self._indptr):
-            self._slots = slots_for(self._text, self._indptr[: self._size + 1], size + size // 2)
-            self._indptr = np.append(self._indptr, np.empty(size + size // 2 - len(self._indptr), np.int64))
+        size = self._size + len(bounds)
+        self._text = _with_room(self._text, self._indptr[self._size] + len(source))
+        self._indptr = _with_room(self._indptr, size)
+        if 3 * size > 2 * len(self._slots):
+            self._slots = slots_for(self._text, self._indptr[: self._size + 1], size)
         codes, self._size = find_rows(self._text, self._indptr, self._slots, self._size, source, bounds, True)
-        return codes
+        return self.keep(codes)
 
     def finish(self) -> tuple[Vocabulary, Rows]:
         """The vocabulary, and the row of each code; its last entry maps UNKNOWN to itself."""
-        order = _sorted_rows(self._text, self._indptr, self._size)
-        rows = np.full(len(order) + 1, UNKNOWN, np.int32)
-        rows[order] = np.arange(len(order))
+        used = np.append(np.flatnonzero(self._is_used[:-1]), np.arange(len(self._is_used) - 1, self._size))
+        order = _sorted(self._text, self._indptr, used)
+        rows = np.full(self._size + 1, UNKNOWN, np.int32)
+        rows[order] = np.arange(len(order), dtype=np.int32)
         return Vocabulary.from_text(_gathered(self._text, self._indptr, order)), rows
+
+
+def _with_room(array: NDArray[Any], size: int) -> NDArray[Any]:
+    if size <= len(array):
+        return array
+    larger = np.empty(2 * size, array.dtype)
+    larger[: len(array)] = array
+    return larger

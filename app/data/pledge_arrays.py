@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.data.amounts import NO_CURRENCY, UsualAmounts, campaign_currency, pledge_weights, usual_in
 from app.data.dataset import Rewards
@@ -25,7 +26,10 @@ def limited_tiers(
 
 def pair_keys(high: Rows, low: Rows) -> Any:
     """One number that sorts as the pair does. `low` may be UNKNOWN."""
-    return (high.astype(np.int64) << 32) + (low + 1)
+    keys = np.left_shift(high, 32, dtype=np.int64)
+    keys += low
+    keys += 1
+    return keys
 
 
 def money_and_weights(
@@ -54,18 +58,24 @@ def money_and_weights(
     return np.fmax(amounts, 0.0) * counted, np.abs(weights)
 
 
-def surplus(totals: Doubles, as_of: Doubles, rows: Rows, values: Doubles, placed: Doubles) -> Doubles:
-    """By how much the platform's totals (NaN: none) exceed the pledges that they cover."""
-    covered = np.flatnonzero(rows != UNKNOWN)
-    covered = covered[~(placed[covered] > as_of[rows[covered]])]
+def surplus(
+    totals: Doubles, as_of: Doubles, rows: Rows, values: Doubles, times: Doubles, leads: NDArray[Any]
+) -> Doubles:
+    """By how much the platform's totals (NaN: none) exceed the pledges that they cover.
+
+    `as_of` is in microseconds, and so are `leads`: by how much the platform's time follows ours.
+    """
+    covered = np.flatnonzero(np.append(~np.isnan(totals), False)[rows])
+    covered = covered[~(np.rint(times[covered] * 1e6) + leads[covered] > as_of[rows[covered]])]
     return np.nan_to_num(totals - np.bincount(rows[covered], values[covered], len(totals)))
 
 
-def canonical_order(pairs: Any, group_rows: Rows, times: Doubles) -> Any:
-    """By pair, then group, then time. Few pairs repeat, so only those need the slow three-key sort."""
+def canonical_order(pairs: Any, *others: NDArray[Any]) -> Any:
+    """By pair, and then by the other keys in turn. Few pairs repeat, so only those need the slow sort."""
     order = np.argsort(pairs)
-    same = np.diff(pairs[order]) == 0
+    ascending = pairs[order]
+    same = ascending[1:] == ascending[:-1]
     tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
     rows = order[tied]
-    order[tied] = rows[np.lexsort((times[rows], group_rows[rows], pairs[rows]))]
+    order[tied] = rows[np.lexsort([key[rows] for key in (pairs, *others)[::-1]])]
     return order

@@ -9,28 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.numerics.arrays import UNKNOWN, Offsets, Rows, kernel
+from app.numerics.intrinsics import prefetch
 
 Bytes = NDArray[np.uint8]
 
 # Lets kernels hash a name as zlib's `crc32` does, which is what a lookup from Python uses.
 _CRC_TABLE = np.array([crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)])
+AHEAD = 8  # names between the three fetches of one look-up
 
 
-@kernel(inline="always")
-def _slot_of(text: Bytes, indptr: Offsets, slots: Rows, source: Bytes, start: int, stop: int) -> int:
-    """Linear probing: the slot that holds `source[start:stop]` (with its NUL), or else a free one."""
-    crc = 0xFFFFFFFF
-    for at in range(start, stop - 1):
-        crc = _CRC_TABLE[(crc ^ source[at]) & 0xFF] ^ (crc >> 8)
-    slot = (crc ^ 0xFFFFFFFF) & (len(slots) - 1)
-    while slots[slot] != UNKNOWN:
-        at, shift = start, indptr[slots[slot]] - start
-        while at < stop and text[at + shift] == source[at]:
-            at += 1
-        if at == stop:
-            break
-        slot = (slot + 1) & (len(slots) - 1)
-    return slot
+@kernel()
+def _first_slots(source: Bytes, bounds: Offsets, slots: int) -> Rows:
+    found = np.empty(len(bounds) - 1, np.int32)
+    for name in range(len(found)):
+        crc = 0xFFFFFFFF
+        for at in range(bounds[name], bounds[name + 1] - 1):
+            crc = _CRC_TABLE[(crc ^ source[np.uint64(at)]) & 0xFF] ^ (crc >> 8)
+        found[name] = (crc ^ 0xFFFFFFFF) & (slots - 1)
+    return found
 
 
 @kernel()
@@ -38,12 +34,23 @@ def find_rows(
     text: Bytes, indptr: Offsets, slots: Rows, size: int, source: Bytes, bounds: Offsets, add: bool
 ) -> tuple[Rows, int]:
     """The row of each name in `source`, and the new `size`. With `add`, unknown names are appended."""
-    rows = np.full(len(bounds) - 1, UNKNOWN, np.int32)
+    rows = _first_slots(source, bounds, len(slots))
     for name in range(len(rows)):
-        start, stop = bounds[name], bounds[name + 1]
+        if name + 3 * AHEAD < len(rows):  # a look-up misses the cache three times in a row
+            prefetch(slots[None], 0, rows[name + 3 * AHEAD])
+            prefetch(indptr[None], 0, slots[rows[name + 2 * AHEAD]])
+            prefetch(text[None], 0, indptr[max(slots[rows[name + AHEAD]], 0)])
+        start, stop, slot = bounds[name], bounds[name + 1], np.int64(rows[name])
+        rows[name] = UNKNOWN
         if stop - start == 1:
             continue
-        slot = _slot_of(text, indptr, slots, source, start, stop)
+        while slots[slot] != UNKNOWN:  # linear probing
+            at, shift = start, indptr[slots[slot]] - start
+            while at < stop and text[np.uint64(at + shift)] == source[np.uint64(at)]:
+                at += 1
+            if at == stop:
+                break
+            slot = (slot + 1) & (len(slots) - 1)
         if add and slots[slot] == UNKNOWN:
             for at in range(start, stop):
                 text[indptr[size] + at - start] = source[at]
@@ -55,9 +62,15 @@ def find_rows(
 
 @kernel()
 def _fill_slots(text: Bytes, indptr: Offsets, slots: Rows) -> None:
-    for row in range(len(indptr) - 1):
+    """The names are distinct, so each takes the first free slot."""
+    firsts = _first_slots(text, indptr, len(slots))
+    for row in range(len(firsts)):
+        prefetch(slots[None], 0, firsts[min(row + 2 * AHEAD, len(firsts) - 1)])
+        slot = np.int64(firsts[row])
+        while slots[slot] != UNKNOWN:
+            slot = (slot + 1) & (len(slots) - 1)
         if indptr[row + 1] - indptr[row] > 1:
-            slots[_slot_of(text, indptr, slots, text, indptr[row], indptr[row + 1])] = row
+            slots[slot] = row
 
 
 def slots_for(text: Bytes, indptr: Offsets, capacity: int) -> Rows:

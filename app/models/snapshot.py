@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 
 from app.data.dataset import Edges, Members, Projects, RowMaps
+from app.data.stored_rows import StoredRows
 from app.data.vocabulary import Names, Vocabulary
 from app.domain.schedule import is_open_or_scheduled
 from app.models.personalrank.walk import WalkMatrix
@@ -24,6 +25,7 @@ class Snapshot:
     members: Members
     backer_location: Rows
     models: Models | None
+    stored: StoredRows | None = None  # for the next fit alone
 
     @classmethod
     def empty(cls) -> "Snapshot":
@@ -74,6 +76,7 @@ class Snapshot:
             members=Members(_masked_indptr(self.members.indptr, members), self.members.backer_rows[members]),
             backer_location=np.where(erased, np.int32(UNKNOWN), self.backer_location),
             models=self.models and self.models.forget(backer_rows),
+            stored=None,
         )
 
 

@@ -97,10 +97,12 @@ def _refused_snapshot(deployment: Deployment) -> Snapshot | None:
     return None
 
 
-def _read(deployment: Deployment) -> tuple[Extract, Dataset, Rows, float]:
+def _read(deployment: Deployment, active: Snapshot | None) -> tuple[Extract, Dataset, Rows, float]:
     """The records to fit to, all that are stored, the candidates' rows, and the time."""
     with deployment.database.reading() as connection:
-        extract = read_extract(connection)
+        extract = read_extract(
+            connection, (active.names, active.stored) if active and active.stored else None
+        )
         preview_at, stored = deployment.preview_time(connection, extract.head), extract.dataset
         running = preview.open_in_preview(connection, preview_at) if preview_at else ()
     now = (preview_at or deployment.now()) / 1e6
@@ -119,7 +121,7 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     started = time.perf_counter()
     progress("reading pledges", 0.0)
     active, params = _active_snapshot(deployment), deployment.model_params()
-    extract, stored, columns, now = _read(deployment)
+    extract, stored, columns, now = _read(deployment, active)
     previous = (active.models, active.rows_in(extract.names)) if active and active.models else None
     candidates = candidates_of(extract.dataset, columns, now, params.status)
     # First, while no other model takes memory: it needs a few copies of the pledges.
@@ -142,7 +144,8 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     # Even a preview's snapshot holds every pledge, so that it serves correctly under any clock.
     graph = stored.backed, stored.chosen, stored.members, stored.backer_location
     deployment.snapshot_store.save(
-        name, Snapshot(head.revision, extract.names, extract.projects, columns, *graph, models)
+        name,
+        Snapshot(head.revision, extract.names, extract.projects, columns, *graph, models, extract.stored),
     )
     figures = _figures(deployment, extract, models) | {
         "open_projects": int(candidates.is_open.sum()),

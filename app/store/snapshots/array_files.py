@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -14,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.errors import ConflictError, CrowdRecError, UnavailableError
+from app.numerics.parallel import Threads
 
 FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
@@ -40,8 +42,8 @@ def _refusal(folder: Path, error: Exception, cause: str) -> CrowdRecError:
     return DamagedError(f"snapshot {folder.name} is refused: {cause}")
 
 
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
+def _checksum(folder: Path, name: str) -> str:
+    with (folder / name).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -60,8 +62,9 @@ def sync(path: Path) -> None:
 def _flatten(value: Any, name: str, arrays: dict[str, NDArray[Any]]) -> Any:
     """The tree as JSON values, with each array left in `arrays` under its file's name."""
     if is_dataclass(value):
-        prefix = f"{name}." if name else ""
-        return {f.name: _flatten(getattr(value, f.name), prefix + f.name, arrays) for f in fields(value)}
+        value = {field.name: getattr(value, field.name) for field in fields(value)}
+    if isinstance(value, dict):
+        return {key: _flatten(part, f"{name}.{key}" if name else key, arrays) for key, part in value.items()}
     if not isinstance(value, np.ndarray):
         return value.item() if isinstance(value, np.generic) else value
     arrays[f"{name}.npy"] = value
@@ -69,9 +72,18 @@ def _flatten(value: Any, name: str, arrays: dict[str, NDArray[Any]]) -> Any:
 
 
 def _write(path: Path, array: NDArray[Any]) -> dict[str, Any]:
-    np.save(path, array, allow_pickle=False)
+    """The checksum is taken from memory, which spares reading the file back."""
+    array, header = np.asarray(array, order="C"), io.BytesIO()
+    if array.dtype.hasobject:
+        raise TypeError(f"{path.name} holds objects")
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    checksum = hashlib.sha256()
+    with path.open("wb") as file:
+        for part in (header.getvalue(), array.reshape(-1).view(np.uint8).data):
+            file.write(part)
+            checksum.update(part)
     sync(path)
-    return {"bytes": path.stat().st_size, "sha256": _checksum(path)}
+    return {"bytes": path.stat().st_size, "sha256": checksum.hexdigest()}
 
 
 def save_tree(tree: Any, folder: Path) -> None:
@@ -108,10 +120,13 @@ def check_tree(folder: Path, depth: Literal["manifest", "sizes", "checksums"]) -
             raise ValueError(f"its format is {version}, newer than this version's {FORMAT_VERSION}")
         if manifest["sha256"] != _content_checksum(manifest["content"]):
             raise ValueError(f"{MANIFEST} fails its checksum")
-        for name, expected in manifest["content"]["files"].items() if depth != "manifest" else ():
+        files = manifest["content"]["files"] if depth != "manifest" else {}
+        for name, expected in files.items():
             if (size := (folder / name).stat().st_size) != expected["bytes"]:
                 raise ValueError(f"{name} has {size} bytes, not {expected['bytes']}")
-            if depth == "checksums" and _checksum(folder / name) != expected["sha256"]:
+        found = Threads().map(_checksum, folder, files) if depth == "checksums" else ()
+        for name, checksum in zip(files, found, strict=False):
+            if checksum != files[name]["sha256"]:
                 raise ValueError(f"{name} fails its checksum")
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise _refusal(folder, error, str(error)) from error
@@ -126,7 +141,7 @@ def _load(saved: Any, hint: Any, folder: Path) -> Any:
         return np.asarray(np.load(folder / saved["$array"], mmap_mode="c"))
     kind: Any = next((option for option in (hint, *get_args(hint)) if is_dataclass(option)), None)
     if kind is None:
-        return saved
+        return {key: _load(part, None, folder) for key, part in saved.items()}
     hints = get_type_hints(kind)
     return kind(**{name: _load(part, hints[name], folder) for name, part in saved.items()})
 

@@ -27,7 +27,6 @@ WAIT_SECONDS = 30  # for a lock or a pooled connection
 CLOSE_SECONDS = 3.0
 POOL_SIZE = 8
 CHUNK_ROWS = 50_000
-SEPARATOR = b"\xff"  # no UTF-8 holds it
 
 _SCHEMA_LOCK = 0x63726F7764  # any number that other users of the database are unlikely to pick
 
@@ -172,14 +171,6 @@ def json_rows(connection: Connection, rows: Sequence[Sequence[Any]], like: Seque
 
 def any_row(connection: Connection, condition: ColumnElement[bool]) -> bool:
     return bool(connection.scalar(select(sa.exists().where(condition))))
-
-
-def joined_bytes(connection: Connection, text: ColumnElement[Any]) -> ColumnElement[bytes]:
-    """An aggregate: every value in UTF-8, with SEPARATOR between."""
-    separator = sa.literal(SEPARATOR, sa.LargeBinary)
-    if connection.dialect.name == "sqlite":
-        return sa.cast(func.group_concat(text, separator), sa.LargeBinary)
-    return func.string_agg(func.convert_to(text, "UTF8"), separator, type_=sa.LargeBinary)
 
 
 def digest_of(connection: Connection, text: ColumnElement[Any]) -> ColumnElement[str]:

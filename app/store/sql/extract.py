@@ -1,12 +1,11 @@
 """Reading everything that a fit learns from, as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, Text, case, cast, func, select
+from sqlalchemy import ColumnElement, Connection, Text, case, cast, func, select
 
 from app.data.dataset import (
     PROJECT_ARRAYS,
@@ -20,16 +19,18 @@ from app.data.dataset import (
 from app.data.funding import FundingHistory, Withdrawn
 from app.data.id_encoder import IdEncoder, decimals
 from app.data.pledge_arrays import canonical_order, limited_tiers, money_and_weights, pair_keys, surplus
+from app.data.stored_rows import Columns, StoredRows, StoredTable, narrowed
 from app.data.vocabulary import Names
 from app.domain.rows import ProjectRow
 from app.domain.schedule import open_interval
 from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of
 from app.store.sql import status_queries, tables
-from app.store.sql.column_reader import decode_batches, read_columns, text_batches
+from app.store.sql.column_reader import Decoder, read_columns, read_table, within
+from app.store.sql.database import any_row
 from app.store.sql.funding import read_withdrawn
 from app.store.sql.head import Head, read_head
 from app.store.sql.interaction_log import read_interaction_log
-from app.store.sql.merged_ids import backer_columns
+from app.store.sql.merged_ids import merged_columns
 from app.store.sql.records import CLAIMED_AT, SELECT_PROJECTS
 from app.store.sql.texts import read_texts
 
@@ -45,6 +46,7 @@ class Extract:
     opted_out: Mask  # by backer row
     withdrawn: Withdrawn
     erasures: tuple[int, int | None]  # how many, and the time of the last
+    stored: StoredRows
 
     def left_out(self) -> tuple[int | None, ...]:
         """It changes when somebody is erased or opts out, and names nobody."""
@@ -63,29 +65,55 @@ class Extract:
         return self.dataset.where((backer_rows == UNKNOWN) | ~self.opted_out[backer_rows])
 
 
-def _read_pledges(connection: Connection, encoders: Sequence[IdEncoder]) -> list[Any]:
-    """Codes of project, backer, group, reward and currency; amounts (-1: refunded); and two times."""
+def _pledge_columns(encoders: Mapping[str, IdEncoder]) -> dict[str, tuple[Any, Decoder]]:
+    """An amount of -1 is a refund's. `lead` is by how much the platform's time follows ours."""
     facts = status_queries.facts_of(tables.pledges)
-    active, counted_at = facts["state"] == "active", facts["counted_at"]
-    names = [facts[name] for name in ("project_id", "backer_id", "group_id")]
-    names += case((active, facts["reward_id"])), facts["currency"]
-    amount = case((active, facts["money"]), else_="-1")
-    numbers = amount, cast(counted_at, Text), cast(func.nullif(facts["placed_at"], counted_at), Text)
-    batches = text_batches(connection, tables.pledges, (*names, *numbers), facts["state"] != "canceled")
-    *codes, amounts, times, placed = decode_batches(
-        batches, [*(encoder.encode_text for encoder in encoders), *[decimals] * 3]
-    )
-    np.fmax(placed, times, out=placed)
-    return [*codes, amounts, np.divide(times, 1e6, out=times), placed]
+    active, counted_at, placed_at = facts["state"] == "active", facts["counted_at"], facts["placed_at"]
+    lead = case((tables.pledges.c.created_at > counted_at, placed_at - counted_at))
+    return {
+        "projects": (facts["project_id"], encoders["projects"].encode_text),
+        "backers": (facts["backer_id"], encoders["backers"].encode_text),
+        "groups": (facts["group_id"], encoders["groups"].encode_text),
+        "rewards": (case((active, facts["reward_id"])), encoders["rewards"].encode_text),
+        "currencies": (facts["currency"], encoders["currencies"].encode_text),
+        "amount": (case((active, facts["money"]), else_="-1"), decimals),
+        "time": (cast(counted_at, Text), lambda text: decimals(text) / 1e6),
+        "lead": (cast(lead, Text), lambda text: narrowed(np.fmax(decimals(text), 0).astype(np.int64))),
+    }
 
 
-def _read_backers(connection: Connection, backers: IdEncoder, places: IdEncoder) -> list[Any]:
-    """Their codes, their places' codes, and whether each has linked a social profile."""
-    backer_id, location, social = backer_columns(connection, "location", "social")
-    batches = text_batches(connection, tables.backers, (backer_id, location, case((social, "y"), else_="n")))
-    return decode_batches(
-        batches, (backers.encode_text, places.encode_text, lambda text: text[::2] == ord("y"))
+def _read_backers(
+    connection: Connection, head: Head, encoders: Mapping[str, IdEncoder], earlier: StoredTable | None
+) -> StoredTable:
+    """Where an old id has a record, a row depends on others too, and no segment can be kept."""
+    record, names = tables.backers.c, ("location", "social")
+    is_mixed = any_row(connection, tables.merges.c.from_id.in_(select(record.id)))
+    backer_id, location, social = (
+        merged_columns(*names) if is_mixed else (record[one] for one in ("id", *names))
     )
+    columns = {
+        "backers": (backer_id, encoders["backers"].encode_text),
+        "places": (location, encoders["places"].encode_text),
+        "social": (case((social, "y"), else_="n"), lambda text: text[::2] == ord("y")),
+    }
+    return read_table(connection, head, tables.backers, columns, earlier=None if is_mixed else earlier)
+
+
+def _with_withdrawals(pledges: StoredTable) -> list[ColumnElement[bool]]:
+    """The segments in which some pledge is not active."""
+    columns, segments = pledges.columns, pledges.segments
+    active = np.bincount(columns["segment"][~(columns["amount"] < 0)], minlength=len(segments))
+    return [within(tables.pledges, after, last) for after, last, _ in segments[active < segments[:, 2]]]
+
+
+def _sort(pledges: Columns) -> None:
+    """In place, one column at a time. The dataset then shares the largest columns with the stored rows."""
+    for name in ("rewards", "currencies"):
+        pledges[name] = narrowed(pledges[name])
+    others = (pledges[name] for name in ("groups", "time", "amount", "rewards", "currencies", "lead"))
+    order = canonical_order(pair_keys(pledges["backers"], pledges["projects"]), *others)
+    for name in pledges:
+        pledges[name] = pledges[name].take(order)
 
 
 def _scatter(values: Any, rows: Rows, size: int, missing: Any) -> Any:
@@ -94,15 +122,26 @@ def _scatter(values: Any, rows: Rows, size: int, missing: Any) -> Any:
     return array
 
 
-def read_extract(connection: Connection) -> Extract:
-    encoders = {field.name: IdEncoder() for field in fields(Names)}
-    pick = itemgetter("projects", "backers", "groups", "places")
-    projects, backers, groups, places = pick(encoders)
-    rewards, currencies = IdEncoder(), IdEncoder()
-    head = read_head(connection)
-    to_project, to_backer, to_group, to_reward, paid_in, amounts, times, placed = _read_pledges(
-        connection, (projects, backers, groups, rewards, currencies)
+def read_extract(connection: Connection, earlier: tuple[Names, StoredRows] | None = None) -> Extract:
+    """`earlier` is from a snapshot of this database. It saves time, and changes nothing in the result."""
+    old_names, old = earlier or (None, None)
+    known = vars(old_names) | {"rewards": old.rewards, "currencies": old.currencies} if old else {}
+    encoders = {
+        name: IdEncoder(known.get(name))
+        for name in ("projects", "backers", "groups", "places", "rewards", "currencies")
+    }
+    projects, backers, groups, _, rewards, currencies = encoders.values()
+    encoders |= {"categories": IdEncoder(), "creators": IdEncoder()}
+    head, is_counted = read_head(connection), tables.pledges.c.state != "canceled"
+    pledge_table = read_table(
+        connection,
+        head,
+        tables.pledges,
+        _pledge_columns(encoders),
+        is_counted,
+        earlier=old.pledges if old else None,
     )
+    backer_table = _read_backers(connection, head, encoders, old.backers if old else None)
     records = list(map(ProjectRow._make, connection.execute(SELECT_PROJECTS)))
     recorded = projects.encode(record.id for record in records)
     values = project_values(records, lambda vocabulary, texts: encoders[vocabulary].encode(texts))
@@ -113,16 +152,23 @@ def read_extract(connection: Connection) -> Extract:
         connection, tier.project_id, tier.id, tier.limit, tier.claimed, CLAIMED_AT
     )
     tier_project, tier_reward = projects.encode(tier_projects), rewards.encode(tier_ids)
-    profiled, home, social = _read_backers(connection, backers, places)
     group_ids, member_ids = read_columns(connection, *tables.memberships.c)
     in_group, member = groups.encode(group_ids), backers.encode(member_ids)
     groups.encode(read_columns(connection, tables.groups.c.id)[0])
     opted_out = backers.encode(read_columns(connection, tables.opt_outs.c.backer_id)[0])
 
-    finished = {name: encoder.finish() for name, encoder in encoders.items()}
-    names = Names(*(vocabulary for vocabulary, _ in finished.values()))
-    project_row, backer_row, group_row, place_code = (rows for _, rows in pick(finished))
-    reward_code = rewards.finish()[1]
+    pledges, profiles = pledge_table.columns, backer_table.columns
+    coded = [(columns, name) for columns in (pledges, profiles) for name in columns if name in encoders]
+    for columns, name in coded:
+        encoders[name].keep(columns[name])
+    del projects, backers, groups, rewards, currencies
+    finished = {name: encoders.pop(name).finish() for name in list(encoders)}
+    for columns, name in coded:
+        columns[name] = finished[name][1][columns[name]]
+    names = Names(*(finished[field.name][0] for field in fields(Names)))
+    project_row, backer_row, group_row = (finished[name][1] for name in ("projects", "backers", "groups"))
+    (reward_names, reward_code), (currency_names, currency_code) = finished["rewards"], finished["currencies"]
+    _sort(pledges)
 
     def by_project(values: Any, missing: Any) -> Any:
         return _scatter(values, project_row[recorded], len(names.projects), missing)
@@ -136,30 +182,28 @@ def read_extract(connection: Connection) -> Extract:
     served = Projects(np.empty(0, np.int32)).updated(len(names.projects), project_row[recorded], values)
     ended = [open_interval(record, historical=True)[1] for record in records]
 
-    to_project, to_backer, to_group = project_row[to_project], backer_row[to_backer], group_row[to_group]
-    currency_names, currency_code = currencies.finish()
-    paid = currency_code[paid_in], to_project, by_project(currency_code[currency], _NO_CODE), currency_names
-    amounts, weights = money_and_weights(amounts, *paid, status_queries.current_usual_amounts(connection))
+    to_project, times = pledges["projects"], pledges["time"]
+    paid = pledges["currencies"], to_project, by_project(currency_code[currency], _NO_CODE), currency_names
+    usual = status_queries.current_usual_amounts(connection)
+    amounts, weights = money_and_weights(pledges["amount"], *paid, usual)
 
     limit, claimed, claimed_at = np.array(tier_counts, float)
     tier_keys = pair_keys(project_row[tier_project], reward_code[tier_reward])
     limited = np.argsort(tier_keys)
     limited = limited[~np.isnan(limit[limited])]
-    tiers, to_tier = limited_tiers(tier_keys[limited], limit[limited], to_project, reward_code[to_reward])
+    tiers, to_tier = limited_tiers(tier_keys[limited], limit[limited], to_project, pledges["rewards"])
 
     totals = np.array([(record.pledged, record.updated_at) for record in records], float).reshape(-1, 2)
     pledged, pledged_at = (by_project(column, np.nan) for column in totals.T)
     each = np.broadcast_to(1.0, len(to_tier))
     reported = Reported(
-        surplus(pledged, pledged_at, to_project, amounts, placed),
+        surplus(pledged, pledged_at, to_project, amounts, times, pledges["lead"]),
         pledged_at / 1e6,
-        surplus(claimed[limited], claimed_at[limited], to_tier, each, placed),
+        surplus(claimed[limited], claimed_at[limited], to_tier, each, times, pledges["lead"]),
         claimed_at[limited] / 1e6,
     )
-    del placed
-    order = canonical_order(pair_keys(to_backer, to_project), to_group, times)
-    money = np.minimum(amounts, 1e38).astype(np.float32), weights.astype(np.float32)
-    columns = (to_backer, to_group, to_project, to_tier, times, *money)
+    money = np.minimum(amounts, 1e38, out=amounts).astype(np.float32), weights.astype(np.float32)
+    del amounts, weights
 
     pairs = np.sort(pair_keys(group_row[in_group], backer_row[member]))
     members = Members(offsets_of(pairs >> 32, len(names.groups)), ((pairs & 0xFFFFFFFF) - 1).astype(np.int32))
@@ -167,16 +211,17 @@ def read_extract(connection: Connection) -> Extract:
     dataset = Dataset(
         served.updated(len(served), project_row[recorded], {"closes": ended}),
         tiers,
-        Pledges(*(column[order] for column in columns)),
+        Pledges(pledges["backers"], pledges["groups"], to_project, to_tier, times, *money),
         members,
-        by_backer(place_code[home], backer_row[profiled], _NO_CODE),
+        by_backer(profiles["places"], profiles["backers"], _NO_CODE),
         by_backer(np.flatnonzero(owners != UNKNOWN), owners[owners != UNKNOWN], _NO_CODE),
-        by_backer(social, backer_row[profiled], False),
+        by_backer(profiles["social"], profiles["backers"], False),
         reported,
         read_texts(connection, names.projects),
         read_interaction_log(connection, names),
     )
-    withdrawn = read_withdrawn(connection, names.projects)
+    withdrawn = read_withdrawn(connection, names.projects, usual, _with_withdrawals(pledge_table))
     erased, last = connection.execute(select(func.count(), func.max(tables.erasures.c.erased_at))).one()
     is_out = by_backer(True, backer_row[opted_out], False)
-    return Extract(head, dataset, names, served, is_out, withdrawn, (erased, last))
+    stored = StoredRows(pledge_table, backer_table, reward_names, currency_names)
+    return Extract(head, dataset, names, served, is_out, withdrawn, (erased, last), stored)

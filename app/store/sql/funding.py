@@ -1,17 +1,20 @@
 """Reading when pledges began and ceased to count, for funding curves."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, and_, case, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Text, and_, case, cast, func, or_, select
 
-from app.data.amounts import NO_CURRENCY, pledge_weights, usual_in
+from app.data.amounts import NO_CURRENCY, UsualAmounts, pledge_weights, usual_in
 from app.data.curve import TimedPledge
 from app.data.funding import Withdrawn
+from app.data.id_encoder import IdEncoder, decimals
 from app.data.tally import PledgeFacts
 from app.data.vocabulary import Vocabulary
 from app.store.sql import tables
-from app.store.sql.status_queries import current_usual_amounts, facts_of
+from app.store.sql.column_reader import decode_batches, text_batch
+from app.store.sql.status_queries import facts_of
 
 _pledge, _project, _facts = tables.pledges.c, tables.projects.c, facts_of(tables.pledges)
 _OF_PROJECT = _pledge.project_id == _project.id
@@ -34,25 +37,32 @@ def timed_pledges(connection: Connection, project_id: str) -> list[TimedPledge]:
     return [TimedPledge(PledgeFacts._make(row[:-1]), row[-1]) for row in connection.execute(query)]
 
 
-def read_withdrawn(connection: Connection, projects: Vocabulary) -> Withdrawn:
-    """Those with a time, of campaigns with a goal and a deadline."""
+def read_withdrawn(
+    connection: Connection, projects: Vocabulary, usual: UsualAmounts, segments: Iterable[ColumnElement[bool]]
+) -> Withdrawn:
+    """Those with a time, of campaigns with a goal and a deadline. `segments` cover all that there are."""
     currency, own = _facts["currency"], func.coalesce(_project.currency, NO_CURRENCY)
     is_counted = or_(currency == NO_CURRENCY, own == NO_CURRENCY, currency == own)
     paid_in = case((currency == NO_CURRENCY, own), else_=currency)
-    numbers = _pledge.counted_at, _withdrawn_at(), _facts["money"], case((is_counted, 1), else_=0)
-    known = (column.is_not(None) for column in (_pledge.counted_at, _project.goal, _project.deadline))
-    query = select(_pledge.project_id, paid_in, *numbers).where(
-        _OF_PROJECT, _pledge.state != "active", *known
+    times = (cast(time, Text) for time in (_pledge.counted_at, _withdrawn_at()))
+    columns = _pledge.project_id, paid_in, *times, _facts["money"], case((is_counted, "1"), else_="0")
+    known = [column.is_not(None) for column in (_pledge.counted_at, _project.goal, _project.deadline)]
+    batches = (
+        text_batch(connection, columns, _OF_PROJECT, _pledge.state != "active", *known, one)
+        for one in segments
     )
-    if not (rows := connection.execute(query.order_by(_pledge.id)).all()):
-        return Withdrawn()
-    project_ids, currencies, *columns = zip(*rows, strict=True)
-    times, ends, amounts, counted = (np.array(column, float) for column in columns)
-    row_of = {project_id: projects.row(project_id) for project_id in set(project_ids)}
-    return Withdrawn(
-        np.array([row_of[project_id] for project_id in project_ids], np.int32),
-        times / 1e6,
+    ids, currencies = IdEncoder(), IdEncoder()
+    codes, paid, made, ends, amounts, counted = decode_batches(
+        (texts for count, texts in batches if count),
+        (ids.encode_text, currencies.encode_text, *[decimals] * 4),
+    )
+    (names, rows), (currency_names, currency_rows) = ids.finish(), currencies.finish()
+    found: tuple[Any, ...] = (
+        names.rows_in(projects)[rows[codes]],
+        made / 1e6,
         ends / 1e6,
         np.clip(np.nan_to_num(amounts), 0, 1e38) * counted,
-        pledge_weights(amounts, usual_in(current_usual_amounts(connection), currencies)),
+        pledge_weights(amounts, usual_in(usual, [*currency_names.ids(), NO_CURRENCY])[currency_rows[paid]]),
     )
+    order = np.lexsort(found)  # so that sums do not depend on the order of storage
+    return Withdrawn(*(column[order] for column in found))

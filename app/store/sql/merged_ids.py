@@ -56,10 +56,3 @@ def merged_columns(*names: str) -> list[ColumnElement[Any]]:
     """For each row of `backers`: whose it is, and these fields of theirs."""
     person = current_id_of(_backer.id)
     return [person, *(field_of(person, name) for name in names)]
-
-
-def backer_columns(connection: Connection, *names: str) -> list[ColumnElement[Any]]:
-    """The same for reading every row, which is quicker before the first merge."""
-    if connection.scalar(select(tables.head.c.any_merges)):
-        return merged_columns(*names)
-    return [_backer[name] for name in ("id", *names)]
