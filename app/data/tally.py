@@ -19,7 +19,7 @@ from app.domain.status import Status
 from app.domain.values import MAX_MONEY_DIGITS, Micros, money_text
 from app.numerics.arrays import Doubles
 
-_EXACT = Context(prec=3 * MAX_MONEY_DIGITS)  # room for any sum of valid amounts
+EXACT = Context(prec=3 * MAX_MONEY_DIGITS)  # room for any sum of valid amounts
 
 
 class PledgeFacts(NamedTuple):
@@ -120,7 +120,7 @@ class Tally:
         raised = {currency: Decimal(total) for currency, total in self.raised.items()}
         for sign, pledge in _active(before, after):
             if pledge.money and _is_after(pledge, basis.money_after):
-                raised[pledge.currency] = _EXACT.fma(
+                raised[pledge.currency] = EXACT.fma(
                     sign, Decimal(pledge.money), raised.get(pledge.currency, 0)
                 )
             tier = pledge.reward_id
@@ -137,7 +137,7 @@ class Tally:
         currency, left_out = campaign_currency(self.currency, self.paid_in), dict(self.raised)
         pledged = Decimal(project.pledged or 0)
         for counted in {NO_CURRENCY, currency or NO_CURRENCY}:
-            pledged = _EXACT.add(pledged, Decimal(left_out.pop(counted, 0)))
+            pledged = EXACT.add(pledged, Decimal(left_out.pop(counted, 0)))
         goal = Decimal(project.goal or 0)
         funded = float(pledged / goal) if goal else None
         gone = [

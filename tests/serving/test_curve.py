@@ -1,10 +1,15 @@
 import random
 
 import pytest
+from sqlalchemy import select
 
 from app.data.curve import MAX_POINTS
+from app.data.tally import Basis, PledgeFacts, Tally
 from app.importer.run import import_paths
-from app.store.sql import slices
+from app.serving.campaigns import status_history
+from app.store.sql import slices, tables
+from app.store.sql.records import get_projects, get_rewards
+from app.store.sql.status_queries import facts_of
 from tests.harness import DAY, HOUR, START, event
 
 
@@ -49,6 +54,54 @@ def test_each_point_is_the_status_that_was_served_at_its_time(service):
         status = served[point["as_of"]]
         assert point.pop("momentum") == pytest.approx(status["momentum"], abs=1e-6)
         assert point == {name: status[name] for name in point}
+
+
+@pytest.mark.parametrize("reports", [False, True])
+def test_each_point_is_a_count_from_nothing_of_the_pledges_as_they_then_stood(
+    either_service, monkeypatch, reports
+):
+    monkeypatch.setattr("app.data.curve.MAX_POINTS", 25)
+    service, draw, sent = either_service, random.Random(1), []
+    tiers = [{"id": "r", "limit": 9, "claimed": 2 if reports else None}, {"id": "s", "limit": 14}]
+    totals = {"pledged": "70" if reports else None, "updated_at": service.time(-50 * HOUR)}
+    service.put("projects", "p", goal="900", launched_at=service.time(-99 * HOUR), rewards=tiers, **totals)
+    for number in range(120):
+        made, updated = -draw.randrange(99) * HOUR, -draw.randrange(99) * HOUR
+        who = {
+            "backer_id": draw.choice([None, "a", "b", f"b{number % 50}"]),
+            "group_id": draw.choice([None, "a"]),
+        }
+        money = {
+            "amount": draw.choice([None, "0.1", "1.25", "30"]),
+            "currency": draw.choice([None, "EUR", "JPY"]),
+        }
+        state, tier = draw.choice(["active", "active", "refunded", "canceled"]), draw.choice([None, "r", "s"])
+        times = {"created_at": service.time(made), "updated_at": service.time(max(made, updated))}
+        sent.append(
+            event("pledge", id=number, project_id="p", state=state, reward_id=tier, **who, **money, **times)
+        )
+    service.send(sent)
+    with service.deployment.database.reading() as connection:
+        project, tiers = get_projects(connection, ["p"])["p"], get_rewards(connection, ["p"])["p"]
+        ends = dict(connection.execute(select(tables.pledges.c.id, tables.pledges.c.updated_at)).all())
+        facts = select(tables.pledges.c.id, *facts_of(tables.pledges).values())
+        pledges = [(PledgeFacts(*row[1:]), ends[row[0]]) for row in connection.execute(facts)]
+    usual = {"EUR": 16.0}
+    monkeypatch.setattr("app.store.sql.status_queries.current_usual_amounts", lambda _: usual)
+    points = status_history(service.deployment, "p")
+    assert len(points) == 25
+    for point in points:
+        now, totals = point.as_of, (project, tiers)
+        if now < project.updated_at:
+            totals = project._replace(pledged=None), [tier._replace(claimed=None) for tier in tiers]
+        made = [(one, end) for one, end in pledges if one.counted_at <= now]
+        stood = [one._replace(state="active") if now < end else one for one, end in made]
+        tally = Tally(Basis.of(*totals), None, now).with_backers((), stood, now, usual).with_funds((), stood)
+        expected = vars(tally.status(*totals, service.deployment.status_params()))
+        for name, value in vars(point).items():
+            assert value == (
+                pytest.approx(expected[name]) if "momentum" in name or "weighted" in name else expected[name]
+            )
 
 
 def test_reported_totals_keep_their_history_between_the_pledges_before_and_after(service):

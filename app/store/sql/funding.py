@@ -1,17 +1,18 @@
 """Reading when pledges began and ceased to count, for funding curves."""
 
 from collections.abc import Iterable
+from itertools import count
 from typing import Any
 
 import numpy as np
 from sqlalchemy import ColumnElement, Connection, Text, and_, case, cast, func, or_, select
 
 from app.data.amounts import NO_CURRENCY, UsualAmounts, pledge_weights, usual_in
-from app.data.curve import TimedPledge
+from app.data.curve import NEVER, TimedPledges
 from app.data.funding import Withdrawn
 from app.data.id_encoder import IdEncoder, decimals
-from app.data.tally import PledgeFacts
 from app.data.vocabulary import Vocabulary
+from app.domain.values import EARLIEST
 from app.store.sql import tables
 from app.store.sql.column_reader import decode_batches, text_batch
 from app.store.sql.status_queries import facts_of
@@ -31,10 +32,27 @@ def _withdrawn_at() -> ColumnElement[Any]:
     return case((and_(is_undated_file, was_running), _pledge.counted_at), else_=_pledge.updated_at)
 
 
-def timed_pledges(connection: Connection, project_id: str) -> list[TimedPledge]:
-    until = case((_pledge.state != "active", _withdrawn_at()))
-    query = select(*_facts.values(), until).where(_OF_PROJECT, _pledge.project_id == project_id)
-    return [TimedPledge(PledgeFacts._make(row[:-1]), row[-1]) for row in connection.execute(query)]
+def timed_pledges(connection: Connection, project_id: str) -> TimedPledges:
+    made_at, withdrawn_at = _pledge.counted_at, _withdrawn_at()
+    query = select(
+        # Who counts as one backer, as in `pledger`. No id holds a line break.
+        func.coalesce(_pledge.backer_id, "\n" + _pledge.group_id, "\n\n" + _pledge.id),
+        *(_facts[name] for name in ("money", "currency", "reward_id")),
+        *(func.coalesce(time, EARLIEST) for time in (_facts["placed_at"], made_at)),
+        case(
+            (_pledge.state == "active", NEVER),
+            (withdrawn_at > made_at, withdrawn_at),
+            else_=func.coalesce(made_at, EARLIEST),
+        ),
+        case((_pledge.state == "canceled", 1), else_=0),
+    )
+    rows = connection.execute(query.where(_OF_PROJECT, _pledge.project_id == project_id)).all()
+    pledgers, *columns = zip(*rows, strict=True) if rows else [()] * len(TimedPledges._fields)
+    numbers = dict(zip(pledgers, count()))
+    types = object, object, object, np.int64, np.int64, np.int64, bool
+    return TimedPledges(
+        np.array([numbers[one] for one in pledgers], np.int64), *map(np.array, columns, types)
+    )
 
 
 def read_withdrawn(
