@@ -20,6 +20,9 @@ ReasonKind = Literal[
     "place",
     "text",
     "momentum",
+    "popular",
+    "funding",
+    "ending",
     "new",
     "group_taste",
 ]

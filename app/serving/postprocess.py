@@ -16,6 +16,7 @@ from app.domain.shelves import Shelf
 from app.models.scorer import Reason
 from app.numerics.arrays import UNKNOWN, Floats, Mask, Rows
 from app.serving.backer_store import NO_HISTORY
+from app.serving.evidence import with_evidence
 from app.serving.rotation import seed_of
 from app.serving.rules import adjusted, pinned
 from app.serving.scoring import ANYONE, Caller, Scored, rows_of
@@ -60,7 +61,8 @@ class RankedList(NamedTuple):
         ]
         if (view := scored.context.view).deleted_projects:
             found = [_without_deleted(view, reasons) for reasons in found]
-        return [reasons[:MOST_REASONS] for reasons in found]
+        state, indices = scored.context.state, self.indices.tolist()
+        return [with_evidence(state, *item)[:MOST_REASONS] for item in zip(indices, found, strict=True)]
 
 
 def _without_deleted(view: View, reasons: list[Reason]) -> list[Reason]:
