@@ -15,7 +15,7 @@ from app.domain.options import ListOptions
 from app.domain.records import Project
 from app.services.access import Keyring
 from app.services.deployment import Deployment
-from app.serving.campaigns import search_open
+from app.serving.campaigns import search
 from app.serving.postprocess import top_n
 from app.serving.scoring import Scored, for_backer, for_group, for_project, for_visitor
 from app.serving.updater import ViewUpdater
@@ -88,12 +88,14 @@ def other_work(updater: ViewUpdater) -> list[Ratio]:
         write(None)
         top_n(for_backer(updater.context(), "default", backer_id), ListOptions())
 
-    search = partial(search_open, updater.deployment, context, order="momentum", page=slice(0, 25))
+    first_page = partial(search, updater.deployment, context, page=slice(0, 25))
     taken = {
         "max_per_category=1": cpu_seconds(
             lambda one: top_n(for_backer(context, "default", one), capped), backers
         ),
-        **{f"Search for {text!r}": cpu_seconds(search, [text] * 5) for text in ("", "e", "games", "p123")},
+        **{
+            f"Search for {text!r}": cpu_seconds(first_page, [text] * 5) for text in ("", "e", "games", "p123")
+        },
         "A new project": cpu_seconds(write, backers),
         "A new project and the next list": cpu_seconds(write_and_read, backers),
     }

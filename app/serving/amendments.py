@@ -104,6 +104,7 @@ class Amendments:
         else:  # the store has been compacted
             attributes = attributes_of(index.project_rows)
         columns = self._columns(candidates, funded, attributes)
+        columns.forecasts.follow(state.columns.forecasts, indices)
         is_amended = len(projects) > len(state.scorers.candidates.projects) or size > len(
             state.scorers.candidates
         )

@@ -30,6 +30,7 @@ from app.serving.attribute_store import Attributes, AttributeStore
 from app.serving.filters import Columns, FoldedVocabulary
 from app.serving.forecasts import Forecasts
 from app.serving.interaction_store import InteractionStore, ViewInteractions
+from app.serving.search_index import FullIndex
 from app.serving.shortlisting import prepare
 from app.serving.state import CandidateOrder, ScoringState
 from app.serving.text_store import TextStore
@@ -57,7 +58,7 @@ class Catalogue:
         self.visit_store = VisitStore(snapshot, self.ids)
         models = snapshot.models
         self.text_store = TextStore(models.ranker.fitted.text if models else TextModel(), snapshot.columns)
-        self.attribute_store = AttributeStore()
+        self.attribute_store, self.full_index = AttributeStore(), FullIndex(self.ids)
         self._folded = {
             "category": FoldedVocabulary(self.vocabularies["categories"]),
             "location": FoldedVocabulary(self.places),
@@ -193,6 +194,8 @@ class Catalogue:
                 )
                 if selector.retrieves:
                     prepare(scorers, selector)
+                    if self._amendments:
+                        columns.forecasts.follow(self.state.columns.forecasts)
                     amendments = Amendments(self.ids.id, self.attribute_store, self._columns_of)
                     state = amendments.with_room(state)
                 return partial(self._install, state, amendments, reindex())

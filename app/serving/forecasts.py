@@ -15,6 +15,7 @@ from app.models.forecast.model import ForecastModel, impact_lift
 from app.numerics.arrays import DAY, Doubles, Floats, Rows
 
 MOST_LIFTS = 16  # kept, by strength
+WANTED_SECONDS = 60.0  # after a request for every chance, for which a large catalogue keeps them ready
 
 NoForecast = Literal["not_open", "no_goal", "no_deadline"]
 
@@ -36,6 +37,8 @@ class Forecasts:
     def __init__(self, model: ForecastModel, candidates: Candidates, funded: Doubles) -> None:
         self.model, self._candidates, self._funded = model, candidates, funded
         self._lifts: dict[float, Floats] = {}
+        self._probability: Doubles | None = None
+        self._wanted_until = -np.inf
 
     def _funding(self, indices: Rows) -> Funding:
         candidates = self._candidates
@@ -46,23 +49,47 @@ class Forecasts:
         )
         return Funding(candidates.project_rows[indices], np.full(len(indices), candidates.now), *status)
 
-    @cached_property
-    def _targeted(self) -> tuple[Rows, Funding]:
-        candidates = self._candidates
-        indices = np.flatnonzero(has_target(candidates.projects, candidates.project_rows)).astype(np.int32)
-        return indices, self._funding(indices)
-
-    @cached_property
-    def probability(self) -> Doubles:
-        """By candidate; NaN with no goal or no deadline."""
-        values, (indices, funding) = np.full(len(self._candidates), np.nan), self._targeted
-        values[indices] = self.model.probability(self._candidates.projects, funding)
+    def probability_of(self, indices: Rows) -> Doubles:
+        """For some candidates; NaN with no goal or no deadline."""
+        if self._probability is not None:
+            return self._probability[indices]
+        projects, values = self._candidates.projects, np.full(len(indices), np.nan)
+        if (targeted := has_target(projects, self._candidates.project_rows[indices])).any():
+            values[targeted] = self.model.probability(projects, self._funding(indices[targeted]))
         return values
+
+    def _of_all(self) -> Doubles:
+        return self.probability_of(np.arange(len(self._candidates), dtype=np.int32))
+
+    @property
+    def probability(self) -> Doubles:
+        """The same for all of them. It is shared, so do not change it."""
+        self._wanted_until = self._candidates.now + WANTED_SECONDS
+        if self._probability is None:
+            self._probability = self._of_all()
+        return self._probability
+
+    def follow(self, earlier: "Forecasts", changed: Rows | None = None) -> None:
+        """Compute every chance now if requests have lately asked for them, so that the next need not wait.
+
+        With `changed`, the other candidates are as they were in the earlier state.
+        """
+        self._wanted_until, known = earlier._wanted_until, earlier._probability
+        if self._candidates.now >= self._wanted_until:
+            return
+        if changed is None:
+            self._probability = self._of_all()
+        elif known is not None:
+            values = np.append(known, np.full(len(self._candidates) - len(known), np.nan))
+            values[changed] = self.probability_of(changed)
+            self._probability = values
 
     @cached_property
     def _impact(self) -> Doubles:
-        values, (indices, funding) = np.zeros(len(self._candidates)), self._targeted
-        values[indices] = self.model.impact(self._candidates.projects, funding, self.probability[indices])
+        probability, values = self.probability, np.zeros(len(self._candidates))
+        indices = np.flatnonzero(~np.isnan(probability)).astype(np.int32)
+        funding = self._funding(indices)
+        values[indices] = self.model.impact(self._candidates.projects, funding, probability[indices])
         return values
 
     def lift(self, strength: float) -> Floats:

@@ -4,14 +4,18 @@ import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import pairwise
+from threading import Lock
 from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.data.vocabulary import GrowingVocabulary
 from app.domain.clauses import folded
-from app.numerics.arrays import Mask, Offsets, Rows, offsets_of
+from app.numerics.arrays import UNKNOWN, Mask, Offsets, Rows, offsets_of
+from app.services.deployment import Deployment
+from app.store.sql.names import names_written_since
 
 MOST_UNINDEXED = 512  # projects, which a search reads one by one
 BLOCK_BITS = 3  # each text fills whole blocks of bytes, so that a position's block tells its project
@@ -98,3 +102,23 @@ class SearchIndex:
         for row, theirs in newer.items():
             has_all[row] = all(word in theirs for word in words)
         return has_all[:projects]
+
+
+class FullIndex:
+    """Of all of a view's projects, however long ago they ended. It is empty until someone searches it."""
+
+    def __init__(self, ids: GrowingVocabulary) -> None:
+        self._ids, self._index, self._revision, self._lock = ids, SearchIndex(), -1, Lock()
+
+    def as_of(self, deployment: Deployment, revision: int) -> SearchIndex:
+        """`revision` is the view's. Any thread may call it."""
+        with self._lock:
+            if self._revision < revision:
+                with deployment.database.reading() as connection:
+                    for batch in names_written_since(connection, self._revision):
+                        for names in batch:
+                            if (row := self._ids.row(names[0])) != UNKNOWN:
+                                self._index.put(row, names)
+                self._index.reindexing()()()
+                self._revision = revision
+        return self._index

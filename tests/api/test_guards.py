@@ -23,7 +23,7 @@ MAY_CALL = {
     "write": ["write", "admin"],
     "admin": ["admin"],
 }
-READING_POSTS = {"recommendations", "rerank", "status", "forecast", "lookup", "pages"}
+READING_POSTS = {"recommendations", "rerank", "status", "forecast", "lookup", "pages", "preview", "profiles"}
 
 
 def bearer(key):

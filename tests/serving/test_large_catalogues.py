@@ -11,6 +11,7 @@ from app.data import selection
 from app.models.ranker import group_scorer, scorer
 from app.numerics.buffers import SPARE, Buffers
 from app.serving import attribute_store, search_index
+from app.serving.forecasts import WANTED_SECONDS, Forecasts
 from app.serving.search_index import SearchIndex, plain
 from app.serving.state import CandidateOrder
 from tests.exporter.test_lists import exported
@@ -168,6 +169,31 @@ def test_a_write_during_a_rebuild_is_kept(large):
     renew(large, Lock())
     assert state_of(large).scorers is not before.scorers
     assert sorted(ids(large.get("trending", category="boats"))) == ["after", "during"]
+
+
+def test_chances_that_were_asked_for_stay_ready_and_right_through_writes_and_rebuilds(large):
+    def kept_and_counted():
+        forecasts = (state := state_of(large)).columns.forecasts
+        return forecasts._probability, Forecasts(
+            forecasts.model, state.candidates, state.columns.funded
+        ).probability
+
+    def put(name, days):
+        large.put("projects", name, goal=100, launched_at=large.time(-DAY), deadline=large.time(days * DAY))
+
+    put("p1", 5)
+    assert kept_and_counted()[0] is None
+    large.get("projects", order="probability")
+    for change in (lambda: put("new", 1), lambda: put("p1", 30), lambda: renew(large)):
+        change()
+        np.testing.assert_allclose(*kept_and_counted())
+    assert [one["id"] for one in large.get("projects", order="probability", limit=2)["items"]] == [
+        "p1",
+        "new",
+    ]
+    large.now += WANTED_SECONDS
+    renew(large)
+    assert kept_and_counted()[0] is None
 
 
 @pytest.mark.parametrize("order", ["momentum", "backers", "deadline", "funded"])

@@ -5,6 +5,6 @@ from importlib import import_module
 # Routes are tried in order, so the busiest come first.
 _MODULES = (
     "lists records shelves campaigns forecasts audience privacy deletions snapshots experiments keys clock "
-    "health dashboard"
+    "profiles health dashboard"
 )
 ROUTERS = [import_module(f"{__name__}.{name}").router for name in _MODULES.split()]

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 
 from fastapi import Query
 from pydantic import BaseModel, Field
+from pydantic.json_schema import SkipJsonSchema
 
 from app.api.dependencies import READ, StateDep, UpdaterDep
 from app.api.routing import new_router
@@ -15,7 +16,7 @@ from app.domain.rows import ProjectRow
 from app.domain.status import Status
 from app.domain.values import Id, StoredTime
 from app.serving import campaigns
-from app.serving.campaigns import Order, live_status
+from app.serving.campaigns import Direction, Order, Phase, live_status
 from app.serving.updater import ViewUpdater
 
 router = new_router("Campaigns")
@@ -67,7 +68,7 @@ class ProjectIds(BaseModel):
 
 class Statuses(BaseModel):
     items: list[ProjectStatus]
-    missing: list[str] = Field(description="Unknown, not open, or too new to have been in a slice.")
+    missing: list[str] = Field(description="Unknown, not open, or too new to have a status.")
 
 
 class Campaign(BaseModel):
@@ -78,8 +79,10 @@ class Campaign(BaseModel):
     goal: str | None
     currency: str | None
     state: str
+    launched_at: StoredTime | None
     deadline: StoredTime | None
     status: StatusPoint | None = Field(description="Null unless it is open.")
+    probability: float | None = Field(description="Of reaching the goal. Null with no forecast.")
 
 
 class Campaigns(BaseModel):
@@ -93,14 +96,22 @@ class Search(BaseModel, extra="forbid"):
         max_length=200,
         description="Words to find in the id, title, category or place, in any case and accents.",
     )
-    order: Order = "momentum"
+    phase: Phase = Field("open", description="`ended` includes canceled and suspended. Drafts are in none.")
+    order: Order | SkipJsonSchema[None] = Field(
+        None,
+        description="Left out: `momentum` for open campaigns, and `deadline` for the others, "
+        "which take only that and `goal`.",
+    )
+    direction: Direction | SkipJsonSchema[None] = Field(
+        None, description="Left out: the largest first, but for `deadline` the nearest to now."
+    )
     limit: int = Field(25, ge=1, le=MAX_LIMIT)
     offset: int = Field(0, ge=0, le=10**9)
 
 
 @router.get("/v1/projects/{project_id}/status", dependencies=[READ])
 async def get_status(state: StateDep, project_id: ProjectId) -> ProjectStatus:
-    """Sigma and its parts: from the last slice, or counted now for a project that was not in it."""
+    """Sigma and its parts: from the latest status update, or counted now for a project that was not in it."""
     deployment = state.updater.deployment
     is_open, status = True, live_status(state.updater.view, project_id, deployment.clock())
     if status is None:
@@ -117,7 +128,7 @@ def get_status_history(updater: UpdaterDep, project_id: ProjectId) -> StatusHist
 
 @router.post("/v1/projects/status", dependencies=[READ])
 async def get_statuses(state: StateDep, body: ProjectIds) -> Statuses:
-    """The status of many open projects, from the last slice."""
+    """The status of many open projects, from the latest status update."""
     view, now = state.updater.view, state.updater.deployment.clock()
 
     def answer() -> Statuses:
@@ -129,20 +140,22 @@ async def get_statuses(state: StateDep, body: ProjectIds) -> Statuses:
 
 
 def _campaigns(updater: ViewUpdater, projects: list[ProjectRow], total: int) -> Campaigns:
-    view, now = updater.view, updater.deployment.clock()
-    statuses = (live_status(view, project.id, now) for project in projects)
-    items = [
-        Campaign.model_validate(project._asdict() | {"status": status and StatusPoint.of(status)})
-        for project, status in zip(projects, statuses, strict=True)
-    ]
+    context = updater.context()
+    chances = campaigns.chances_of(context, [project.id for project in projects])
+    items = []
+    for project, chance in zip(projects, chances, strict=True):
+        status = live_status(context.view, project.id, context.now)
+        live = {"status": status and StatusPoint.of(status), "probability": chance}
+        items.append(Campaign.model_validate(project._asdict() | live))
     return Campaigns(items=items, total=total)
 
 
 @router.get("/v1/projects", dependencies=[READ])
 def search_campaigns(updater: UpdaterDep, query: Annotated[Search, Query()]) -> Campaigns:
-    """Open campaigns with their status."""
+    """Find campaigns. `order=probability&direction=ascending` puts those in trouble first."""
     page = slice(query.offset, query.offset + query.limit)
-    found, total = campaigns.search_open(updater.deployment, updater.context(), query.q, query.order, page)
+    how = query.phase, query.order, query.direction
+    found, total = campaigns.search(updater.deployment, updater.context(), query.q, page, *how)
     return _campaigns(updater, found, total)
 
 

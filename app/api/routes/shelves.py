@@ -1,4 +1,4 @@
-"""Storing shelves."""
+"""Storing shelves, and previewing one that is not stored."""
 
 from typing import Annotated, Any
 
@@ -6,13 +6,18 @@ import orjson
 from fastapi import Path, Response
 from pydantic import BaseModel, Field
 
-from app.api.dependencies import ADMIN, READ, UpdaterDep
+from app.api.dependencies import ADMIN, READ, StateDep, UpdaterDep
 from app.api.routing import json_response, new_router
-from app.api.schemas.requests import example
+from app.api.schemas.lists import ProjectList, list_body
+from app.api.schemas.requests import ForAnyone, example
 from app.domain.errors import InvalidError, NotFoundError
 from app.domain.options import ShelfName
 from app.domain.shelves import Shelf
 from app.services.experiments import refuse_if_tested
+from app.serving.postprocess import top_n
+from app.serving.scoring import Caller
+from app.serving.trials import WhyUnplaced, plan_preview, unplaced_pins
+from app.serving.view import RequestContext
 from app.store.sql import shelves
 
 router = new_router("Shelves")
@@ -36,6 +41,28 @@ class Shelves(BaseModel):
     items: list[NamedShelf] = Field(description="By name.")
 
 
+class ShelfPreview(ForAnyone):
+    model_config = example(shelf={"limit": 4, "rules": [{"type": "pin", "project_id": "p2"}]}, backer_id="b1")
+
+    shelf: NamedShelf
+    reasons: bool | None = Field(None, description="Left out: as the shelf says.")
+
+
+class UnplacedPin(BaseModel):
+    project_id: str
+    reason: WhyUnplaced = Field(description="As for a rerank; or its times or its position keep it out.")
+    filter: str | None = Field(description="For `filtered`: the clause or option that rejected it.")
+
+
+class PreviewedList(ProjectList):
+    unplaced_pins: list[UnplacedPin]
+
+
+def _check_names(context: RequestContext, shelf: Shelf) -> None:
+    for clause in (*shelf.clauses, *(clause for boost in shelf.boosts for clause in boost.clauses)):
+        context.state.columns.mask((clause,), context.now)
+
+
 def _body(name: str, definition: str) -> dict[str, Any]:
     return {"name": name, **orjson.loads(definition)}
 
@@ -46,12 +73,28 @@ def put_shelf(updater: UpdaterDep, name: Name, body: NamedShelf) -> Response:
     if body.name not in (None, name):
         raise InvalidError("name: it differs from the one in the URL")
     updater.refresh()  # another replica may just have stored the first project with some attribute
-    _, state, now = updater.context()
-    for clause in (*body.clauses, *(clause for boost in body.boosts for clause in boost.clauses)):
-        state.columns.mask((clause,), now)
+    _check_names(updater.context(), body)
     with updater.write() as write:
         shelves.put_shelf(write, name, definition := body.definition())
     return json_response(_body(name, definition))
+
+
+@router.post("/v1/shelves/preview", response_model=PreviewedList, dependencies=[READ])
+async def preview_shelf(state: StateDep, body: ShelfPreview) -> Response:
+    """The list that this shelf would give. It is stored nowhere, and counts in no figure or experiment."""
+    context = state.updater.context()
+
+    def answer() -> Response:
+        _check_names(context, body.shelf)
+        caller = Caller(body.backer_id, body.group_id or body.members, body.viewed, body.home)
+        plan = plan_preview(context, caller, body.shelf)
+        ranked = top_n(plan.score(context), plan.options, plan.shelf, plan.caller)
+        reasons = plan.options.reasons if body.reasons is None else body.reasons
+        listed = list_body(ranked, state.new_id(), reasons, plan.options.details)
+        unplaced = [pin._asdict() for pin in unplaced_pins(context, plan, ranked)]
+        return json_response(listed | {"unplaced_pins": unplaced})
+
+    return await state.run_cpu(answer)
 
 
 @router.get("/v1/shelves/{name}", response_model=NamedShelf, dependencies=[READ])

@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Annotated, Any, Self
 
-from pydantic import ConfigDict, Discriminator, Field, Tag, model_validator
+from pydantic import BaseModel, ConfigDict, Discriminator, Field, Tag, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from app.domain.options import (
@@ -87,7 +87,25 @@ def _named(shelf: str) -> PageShelf:
     return PageShelf(shelf=shelf)
 
 
-class Page(Filters):
+class ForAnyone(BaseModel):
+    """A backer, a group or else a visitor."""
+
+    backer_id: Id | None = None
+    group_id: Id | None = None
+    members: Members | None = None
+    viewed: list[Id] = Field(default_factory=list, max_length=MAX_LIMIT, description="For a visitor.")
+    home: Label | None = Field(None, description="For a visitor.")
+
+    @model_validator(mode="after")
+    def _names_one_caller(self) -> Self:
+        if [self.backer_id, self.group_id, self.members, self.viewed or self.home].count(None) < 3:
+            raise ValueError(
+                "send at most one of backer_id, group_id, members, and a visitor's viewed and home"
+            )
+        return self
+
+
+class Page(ForAnyone, Filters):
     """For a backer, a group or else a visitor. Its filters hold for all of its shelves."""
 
     model_config = example(
@@ -97,22 +115,9 @@ class Page(Filters):
     shelves: list[_Entry] = Field(
         min_length=1, max_length=MAX_PAGE_SHELVES, description="Each is a shelf's name, or a list's options."
     )
-    backer_id: Id | None = None
-    group_id: Id | None = None
-    members: Members | None = None
-    viewed: list[Id] = Field(default_factory=list, max_length=MAX_LIMIT, description="For a visitor.")
-    home: Label | None = Field(None, description="For a visitor.")
     reasons: bool | None = Field(None, description="For every shelf whose entry does not say.")
     details: bool | None = Field(None, description="Likewise.")
     seed: Label | None = Field(None, description="Likewise.")
-
-    @model_validator(mode="after")
-    def _names_one_caller(self) -> Self:
-        if [self.backer_id, self.group_id, self.members, self.viewed or self.home].count(None) < 3:
-            raise ValueError(
-                "send at most one of backer_id, group_id, members, and a visitor's viewed and home"
-            )
-        return self
 
     def entries(self) -> list[PageShelf]:
         entries = [_named(one) if isinstance(one, str) else one for one in self.shelves]
