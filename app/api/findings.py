@@ -49,7 +49,7 @@ def _where(some: list[Replica], readings: Readings) -> str:
 def _database(readings: Readings) -> Found:
     if readings.database == "down":
         effect = (
-            "Lists are still served from memory, with ageing figures. Writes are refused until it is back."
+            "Lists are still served from memory, with ageing totals. Writes are refused until it is back."
         )
         yield "database", "degraded", f"The database is down. {effect}"
     elif readings.database == "locked":
@@ -95,14 +95,14 @@ def _status(readings: Readings, worker: WorkerHealth, serving: list[Replica]) ->
     age = worker.heartbeat_age_seconds
     late = "warning" if age is None else _lateness(age, readings)
     if not worker.running and (late or readings.clock == "manual"):
-        effect = "so campaigns' figures are not updated and no refit starts"
+        effect = "so campaigns' totals are not updated and no refit starts"
         yield "worker", late or "warning", f"No worker is running, {effect}. Start one with crowdrec worker."
     elif late:
         yield "worker", late, f"The worker is running, but is {worker.writes_behind:,} writes behind."
     else:
         for replica in serving:
             if level := _lateness(lag := replica.status_lag_seconds or 0, readings):
-                yield "status", level, f"Campaigns' figures are {lag:.0f} s old{_where([replica], readings)}."
+                yield "status", level, f"Campaigns' totals are {lag:.0f} s old{_where([replica], readings)}."
     if worker.erasure_age_seconds > OVERDUE_ERASURE_SECONDS:
         wait = f"{worker.erasure_age_seconds / 60:.0f} minutes"
         yield "worker", "warning", f"An erased backer has waited {wait} to be taken out of the snapshots."

@@ -58,23 +58,36 @@ def run_refit(deployment: Deployment, lease: Lease, trigger: Trigger, progress: 
         remove_unused_folders(deployment)
         return _refit(deployment, lease, job.id, _recorded(deployment, lease, job.id, progress))
     except BaseException as error:
-        detail = str(error) if isinstance(error, CrowdRecError) else f"stopped by {type(error).__name__}"
+        detail = _cause(error)
         with suppress(UnavailableError), deployment.database.writing() as connection:
             jobs.update_job(connection, job.id, state="failed", detail=detail, finished_at=deployment.now())
         raise
 
 
+def _cause(error: BaseException) -> str:
+    """Any key may read it, so an unexpected error's own words stay in the log."""
+    if isinstance(error, CrowdRecError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "it ran out of memory"
+    if isinstance(error, Exception):
+        return f"an unexpected {type(error).__name__}, which is in the log"
+    return "it was interrupted"
+
+
 def _recorded(deployment: Deployment, lease: Lease, job_id: str, progress: Progress) -> Progress:
-    last = -np.inf
+    """Each stage's start is stored, so that a failed job says where it was."""
+    last, begun = -np.inf, set[str]()
 
     def record(stage: str, done: float) -> None:
         nonlocal last
-        progress(stage, done)
-        if time.monotonic() - last >= PROGRESS_SECONDS:
+        if stage not in begun or time.monotonic() - last >= PROGRESS_SECONDS:
+            begun.add(stage)
             with suppress(UnavailableError), deployment.database.writing() as connection:
                 lease.confirm(connection)
                 jobs.update_job(connection, job_id, stage=stage, progress=float(done))
             last = time.monotonic()
+        progress(stage, done)
 
     return record
 

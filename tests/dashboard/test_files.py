@@ -6,7 +6,9 @@ import pytest
 from app.api.routes.dashboard import FOLDER
 from app.domain.options import ModelName
 from app.models.scorer import ReasonKind
+from app.services.verdicts import Code
 from app.store.sql.jobs import JobState, Trigger
+from app.store.sql.snapshots import Fault
 
 
 @pytest.fixture
@@ -57,6 +59,8 @@ def test_nothing_else_is_served(client, name):
         ("panels/lists.js", ReasonKind),
         ("panels/refits.js", JobState),
         ("panels/refits.js", Trigger),
+        ("panels/snapshots.js", Fault),
+        ("panels/experiment-results.js", Code),
     ],
 )
 def test_the_page_has_words_for_every_value_of_the_api(file, values):

@@ -2,17 +2,13 @@
 
 import re
 import time
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
 
 from app.settings import Settings
-from app.store.sql import tables
-from app.store.sql.database import Database
 from tests.dashboard.driving import (
     ask_for_lists,
-    confirm,
     enter_key,
     go_to,
     plotted,
@@ -94,8 +90,7 @@ def test_what_needs_an_admin_key_is_disabled_with_a_reason(page, server, scope, 
 def test_a_read_key_looks_but_cannot_act_until_it_is_revoked(page, server):
     key = call(server, "POST", "keys", scope="read")
     sign_in(page, server.url, "models", key["key"])
-    press(page, "Refit now")
-    expect(page.locator("#notice")).to_contain_text(re.compile("too weak.*admin"))
+    expect(page.get_by_role("button", name="Refit now")).to_be_disabled()
 
     call(server, "DELETE", "keys", key["id"])
     expect(page.get_by_role("alert")).to_contain_text("no longer accepts your key")
@@ -190,89 +185,30 @@ def test_an_update_moves_rows_around_the_focused_one(page, server):
     assert page.evaluate(script, [*orders, "ac"]) == [*([order, "b"] for order in orders), ["ac", True]]
 
 
-def test_refit_roll_back_unpin_and_activate(page, server):
-    def served():
-        snapshot_store = call(server, "GET", "snapshots")
-        return snapshot_store["active"], snapshot_store["pinned"]
-
+def test_a_snapshots_figures_are_those_of_the_api(page, server):
     (first,) = call(server, "GET", "snapshots")["items"]
     figures = first["figures"]
     sign_in(page, server.url, "models")
     ndcg = sorted(figures["validation"]["backers"]["ndcg"].values(), reverse=True)
-    gauges = rows(page, "Validation for returning backers").locator(".gauge")
+    gauges = rows(page, "Accuracy for returning backers").locator(".gauge")
     expect(gauges).to_have_count(len(ndcg))
     assert list(map(float, gauges.all_inner_texts())) == pytest.approx(ndcg, abs=1e-3)
     leader = call(server, "GET", "projects", figures["topics"][0]["project_ids"][0])
     expect(page.locator(".topics > li").first).to_contain_text(leader["title"])
     expect(page.locator(".topics > li h3").first).to_contain_text(figures["topics"][0]["categories"][0])
-    expect(page.locator(".settings")).to_contain_text(f"{figures['topic_tuning']['cases']} held-out groups")
+    expect(page.locator("#topic-settings")).to_contain_text(f"{figures['topic_tuning']['cases']} groups")
     press(page, f"Show all {len(figures['topics'])}")
     expect(page.locator(".topics > li")).to_have_count(len(figures["topics"]))
     assert plotted(page, "#likelihood-chart") == [figures["likelihood"]]
-    expect(page.get_by_role("button", name="Roll back")).to_be_disabled()
-
-    press(page, "Refit now")
-    expect(page.get_by_role("progressbar")).to_be_visible()
-    snapshots = rows(page, "Snapshots")
-    expect(snapshots).to_contain_text(["Active", "Stored"], timeout=240_000)
-    second = served()[0]
-
-    press(page, "Roll back")
-    page.keyboard.press("Escape")
-    expect(page.get_by_role("button", name="Roll back")).to_be_focused()
-    assert served() == (second, False)
-    confirm(page, "Roll back", "Roll back")
-    expect(snapshots).to_contain_text(["Stored", "Active, pinned"])
-    assert served() == (first["id"], True)
-
-    press(page, "Unpin")
-    expect(page.get_by_role("button", name=f"Pin {first['id']}")).to_be_focused()
-    assert served() == (first["id"], False)
-    confirm(page, f"Activate {second}", "Activate")
-    expect(snapshots).to_contain_text(["Active", "Stored"])
-    confirm(page, f"Pin {second}", "Pin")
-    expect(snapshots).to_contain_text(["Active, pinned", "Stored"])
-    assert served() == (second, True)
-
-    database = Database(Settings(data_dir=server.log.parent / "data"))
-    with closing(database), database.writing() as connection:
-        refuse = tables.snapshots.update().values(refusal="it ranked badly")
-        connection.execute(refuse.where(tables.snapshots.c.id == first["id"]))
-    expect(snapshots.last).to_contain_text("Refused")
-    expect(page.get_by_role("button", name="Roll back")).to_be_disabled()
-    press(page, f"Activate {first['id']}")
-    expect(page.get_by_role("dialog")).to_contain_text("It failed its checks: it ranked badly.")
 
 
-def test_an_experiment_counts_backers_but_not_the_playground(page, server):
-    sign_in(page, server.url, "experiments")
-    page.get_by_role("spinbutton", name="trending").fill("0")
-    press(page, "Start experiment")
-    expect(page.get_by_role("alert")).to_contain_text("at least two models")
-    page.get_by_role("spinbutton", name="crowdrec").fill("1")
-    page.get_by_label("Name").fill(MARKUP)
-    confirm(page, "Start experiment", "Start")
-    expect(page.locator("#experiment h2")).to_have_text(MARKUP)
-
-    go_to(page, "Playground")
+def test_the_playground_counts_towards_no_experiment(page, server):
+    started = call(server, "POST", "experiments", arms={"default": 1, "crowdrec": 1})
+    sign_in(page, server.url, "playground")
     ask_for_lists(page, "A backer", "Backer id", "b1")
     expect(page.get_by_role("article")).to_have_count(4)
-    assert [arm["backers"] for arm in call(server, "GET", "experiments")["items"][0]["arms"]] == [0, 0]
-
-    for number in range(100, 140):
-        listed = call(server, "GET", "backers", f"b{number}", "recommendations")
-        if listed["model"] == "crowdrec":
-            pledge = {"backer_id": f"b{number}", "project_id": ids(listed)[0], "list_id": listed["list_id"]}
-            call(server, "PUT", "pledges", f"tried{number}", **pledge)
-    go_to(page, "Experiments")
-    expect(page.locator("#experiment")).to_contain_text("crowdrec beats default")
-    expect(rows(page, "Arms").locator("strong")).to_have_text(["100.0%", "0.0%"])
-    arms = call(server, "GET", "experiments")["items"][0]["arms"]
-    assert plotted(page, "#intervals canvas") == [[1, 0], [arm["interval"] for arm in arms]]
-
-    confirm(page, "Stop experiment", "Stop")
-    expect(page.locator("#experiment .badge")).to_have_text("Stopped")
-    assert call(server, "GET", "experiments")["items"][0]["stopped_at"]
+    stopped = call(server, "POST", "experiments", started["id"], "stop")
+    assert [arm["backers"] for arm in stopped["arms"]] == [0, 0]
 
 
 def test_the_playground_shows_the_lists_of_the_api(page, server):

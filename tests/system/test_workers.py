@@ -131,7 +131,9 @@ def test_counts_cover_both_and_survive_a_process_that_is_replaced(server, pair, 
     wait_until(lambda: "an API process stopped" in server.output())
     clients = [connect() for _ in range(6)]
     assert len({process_of(client) for client in clients}) == 1
-    assert clients[0].get("/v1/overview").json()["processes_ready"] == 1
+    overview = clients[0].get("/v1/overview").json()
+    assert (overview["processes_ready"], len(overview["replicas"])) == (1, 1)
+    assert any("Only 1 of 2 API processes" in finding["message"] for finding in overview["findings"])
     assert metric(clients[0], "crowdrec_request_seconds_count", **TRENDING) == before + 6
     (replacement,) = wait_until(lambda: set(server.children()) - {dead, survivor})
     replacement.suspend()  # however long it takes to start, no write waits for it

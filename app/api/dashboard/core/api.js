@@ -62,7 +62,7 @@ async function call(method, route, { query = {}, body, key = savedKey(), seconds
 }
 
 export const get = (route, query) => call("GET", route, { query });
-export const post = (route, body) => call("POST", route, { body, seconds: ACTION_SECONDS });
+export const post = (route, body, query) => call("POST", route, { body, query, seconds: ACTION_SECONDS });
 export const tryKey = (key) => call("GET", "keys/current", { key });
 
 /** The message of a failed call. Any other error is a bug, and is thrown on. */

@@ -124,11 +124,11 @@ export function lineChart(canvas, series, { across, unit = "", fromZero = false,
   };
 }
 
-/** Rates as dots on their intervals. Gives a function that draws [{label, rate, interval}]. */
-export function intervalChart(canvas) {
-  const dots = { type: "line", label: "Rate", data: [], showLine: false, pointRadius: 5, ...paint("accent") };
+/** Percentages as dots on their intervals. Gives a function that draws [{label, estimate, interval}]. */
+export function intervalChart(canvas, title) {
+  const dots = { type: "line", label: "Change", data: [], showLine: false, pointRadius: 5, ...paint("accent") };
   const bars = {
-    label: "95% interval",
+    label: "95% range",
     data: [],
     barThickness: 14,
     borderRadius: 7,
@@ -141,7 +141,7 @@ export function intervalChart(canvas) {
     scales: {
       x: axis({
         beginAtZero: true,
-        title: "Conversion rate, with its 95% interval",
+        title,
         ticks: { callback: percent, maxTicksLimit: 8 },
       }),
       y: axis({ type: "category", grid: false }),
@@ -149,7 +149,7 @@ export function intervalChart(canvas) {
   });
   return (rows) => {
     chart.data.labels = rows.map((row) => row.label);
-    dots.data = rows.map((row) => row.rate);
+    dots.data = rows.map((row) => row.estimate);
     bars.data = rows.map((row) => row.interval);
     chart.update();
   };

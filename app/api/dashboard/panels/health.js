@@ -1,116 +1,108 @@
-// The health summary: the tiles, the verdict in the header, and the banner for an outage.
+// The health summary. The API decides what is wrong; this shows it in the header, in tiles and in words.
 
 import { UNREACHABLE, get, messageOf } from "../core/api.js";
 import { byId, h, patch } from "../core/dom.js";
 import { Feed } from "../core/feed.js";
-import { count, dateTime, duration, followClock, percent, plural } from "../core/format.js";
-import { badge } from "../core/widgets.js";
-import { showTraffic, total } from "./traffic.js";
+import { count, dateTime, duration, followClock, plural } from "../core/format.js";
+import { badge, table } from "../core/widgets.js";
+import { FAULTS } from "./snapshots.js";
+import { showTraffic } from "./traffic.js";
 
-const LATE_SLICES = 5;
-const STOPPED_SLICES = 30;
-const LOADING_SECONDS = 60;
-const HIGH_FALLBACK_RATE = 0.5;
-const FEWEST_LISTS = 20; // to judge that rate by
-const DATABASE_DOWN =
-  "The database is down. Lists are still served from memory, with ageing status; writes are refused until it is back.";
-const UNKNOWN = ["idle", "Unknown", "The database is down"];
+const STATUSES = {
+  healthy: ["good", "Healthy"],
+  warning: ["warn", "Needs a look"],
+  degraded: ["bad", "Degraded"],
+};
+const REPLICA_STATES = {
+  serving: ["good", "Serving"],
+  silent: ["warn", "Silent"],
+  stopped: ["idle", "Stopped"],
+};
+const unknown = (database) => ["Unknown", `The database is ${database}`, "idle"];
 
-function toneOfAge(seconds, overview) {
-  const slices = seconds / Math.max(overview.slice_seconds, 1);
-  return slices > STOPPED_SLICES ? "bad" : slices > LATE_SLICES ? "warn" : "good";
-}
-
-// Each gives [tone, figure, remark].
+// By the `part` of their findings. Each gives [figure, remark, its tone if nothing is found].
 const TILES = {
-  "Snapshot age"({ worker, snapshot, snapshot_fault: fault }) {
-    if (!worker) return UNKNOWN;
-    const mishap = { failed: "The last refit failed", refused: "The last refit was refused" }[
-      worker.last_refit_state
-    ];
-    if (!worker.active_snapshot) {
-      return [
-        "warn",
-        "None yet",
-        worker.refitting ? "The first refit is running" : (mishap ?? "Nothing has been trained"),
-      ];
-    }
-    const age = duration(worker.snapshot_age_seconds);
-    if (snapshot !== worker.active_snapshot) {
-      return [
-        worker.snapshot_age_seconds > LOADING_SECONDS ? "warn" : "good",
-        age,
-        fault ? `It is ${fault}, and will be refitted` : "Not loaded by this server yet",
-      ];
-    }
-    if (worker.refitting) return ["good", age, "A refit is running"];
-    if (mishap) return ["warn", age, mishap];
-    return [
-      "good",
-      age,
-      `${worker.pinned ? "Pinned; " : ""}${plural(worker.pledges_since_snapshot, "pledge")} since`,
-    ];
+  errors({ last_5_minutes: { errors, requests } }) {
+    return [count(errors), `of ${count(requests)} calls in 5 min`];
   },
-  "Status lag"(overview) {
-    const lag = overview.status_lag_seconds;
-    if (lag === null) return ["warn", "No status", "No slice has been made"];
-    const tone = toneOfAge(lag, overview);
-    return [
-      tone,
-      duration(lag),
-      tone === "good" ? `A slice every ${duration(overview.slice_seconds)}` : "Sigma is out of date",
-    ];
+  database({ database, open_projects: open }) {
+    return {
+      up: ["Up", plural(open, "open campaign")],
+      locked: ["Locked", "Writes cannot commit"],
+      down: ["Down", "Writes are refused"],
+    }[database];
   },
-  "Worker heartbeat"(overview) {
-    if (!overview.worker) return UNKNOWN;
-    const { heartbeat_age_seconds: age, writes_behind: behind } = overview.worker;
-    if (age === null) return ["warn", "Never", "Is a worker running?"];
-    const tone = toneOfAge(age, overview);
-    return [
-      tone,
-      `${duration(age)} ago`,
-      tone === "good" ? `${plural(behind, "write")} behind` : "Is a worker running?",
-    ];
+  worker({ database, worker, status_lag_seconds: lag }) {
+    if (database !== "up") return unknown(database);
+    const remark = lag === null ? "No totals counted yet" : `Totals are ${duration(lag)} old`;
+    return worker.running ? ["Running", remark] : ["Not running", remark, "idle"];
   },
-  Database({ database, open_projects: open }) {
-    return database === "up"
-      ? ["good", "Up", plural(open, "open campaign")]
-      : ["bad", "Down", "Writes are refused"];
+  snapshot({ database, worker, snapshot_fault: fault }) {
+    if (!worker) return unknown(database);
+    if (fault) return [FAULTS[fault], "It is not being served"];
+    const refitting = worker.refitting && "A refit is running";
+    if (!worker.active_snapshot) return ["None yet", refitting || "No model is trained"];
+    const since = `${worker.pinned ? "Pinned; " : ""}${plural(worker.pledges_since_snapshot, "pledge")} since`;
+    return [`${duration(worker.snapshot_age_seconds)} old`, refitting || since];
   },
-  Redis({ redis }) {
-    if (redis === "up") return ["good", "Up", "It carries the status slices"];
-    return redis === "down"
-      ? ["warn", "Down", "Slices go through SQL for now"]
-      : ["idle", "Not used", "Slices go through SQL"];
+  replicas({ database, replicas }) {
+    if (database !== "up") return unknown(database);
+    const serving = replicas.filter((replica) => replica.state === "serving");
+    const processes = serving.reduce((sum, replica) => sum + replica.processes_ready, 0);
+    return [`${serving.length} serving`, `${processes} API process${processes === 1 ? "" : "es"}`];
   },
-  "Fallback rate"({ traffic }) {
-    const lists = total(traffic, "lists");
-    if (!lists) return ["idle", percent(null), "No lists in 5 minutes"];
-    const fallbacks = total(traffic, "fallbacks");
-    const high = lists >= FEWEST_LISTS && fallbacks / lists > HIGH_FALLBACK_RATE;
-    return [
-      high ? "warn" : "good",
-      percent(fallbacks / lists),
-      `${count(fallbacks)} of ${plural(lists, "list")} in 5 min`,
-    ];
+  redis({ replicas }) {
+    const states = replicas.filter((replica) => replica.state === "serving").map((replica) => replica.redis);
+    if (states.includes("down")) return ["Down", "Lists do not need it"];
+    return states.includes("up")
+      ? ["Up", "It has the latest totals"]
+      : ["Not used", "It is optional", "idle"];
   },
 };
 
+const REPLICA_COLUMNS = [
+  ["Replica", ({ host, pid }) => [host, " ", h("span.hint", `process ${pid}`)], ".wraps"],
+  ["State", (replica) => badge(...REPLICA_STATES[replica.state])],
+  ["Processes", (replica) => `${replica.processes_ready} of ${replica.processes}`, ".number.wide-only"],
+  ["Snapshot", (replica) => h("code", replica.snapshot ?? "None"), ".wide-only"],
+  ["Age of totals", (replica) => duration(replica.status_lag_seconds), ".number.wide-only"],
+  ["Requests", (replica) => count(replica.requests), ".number"],
+  ["Errors", (replica) => count(replica.errors), ".number"],
+];
+
 let lastHeard = null;
 
+const toneOf = (finding) => finding && STATUSES[finding.level][0];
+
+function tileOf(part, overview) {
+  const [figure, remark, tone = "good"] = TILES[part](overview);
+  const worst = overview.findings.find((finding) => finding.part === part);
+  const name = part[0].toUpperCase() + part.slice(1);
+  return h(`div.card.${toneOf(worst) ?? tone}`, h("dt", name), h("dd.figure", figure), h("dd.hint", remark));
+}
+
+function showVerdict(tone, text) {
+  patch(byId("verdict"), h("a", { href: "#overview" }, badge(tone, text)));
+}
+
 function show(overview) {
+  const { status, findings, replicas } = overview;
   lastHeard = Date.now();
   followClock(overview);
-  const tiles = Object.entries(TILES).map(([name, read]) => [name, ...read(overview)]);
+  showVerdict(...STATUSES[status]);
+  // The database's trouble is every page's.
+  const outage = findings.find((finding) => finding.part === "database");
+  patch(byId("outage"), outage?.message);
+  patch(
+    byId("findings"),
+    findings.map((finding) => finding !== outage && h(`li.note.${toneOf(finding)}`, finding.message)),
+  );
   patch(
     document.querySelector(".tiles"),
-    tiles.map(([name, tone, figure, remark]) =>
-      h(`div.card.${tone}`, h("dt", name), h("dd.figure", figure), h("dd.hint", remark)),
-    ),
+    Object.keys(TILES).map((part) => tileOf(part, overview)),
   );
-  const worst = ["bad", "warn"].find((level) => tiles.some(([, tone]) => tone === level)) ?? "good";
-  patch(byId("verdict"), badge(worst, { good: "Healthy", warn: "Needs a look", bad: "Degraded" }[worst]));
-  patch(byId("outage"), overview.database === "down" && DATABASE_DOWN);
+  byId("replicas").hidden = replicas.length < 2;
+  patch(byId("replica-table"), table("Replicas", REPLICA_COLUMNS, replicas));
   showTraffic(overview);
 }
 
@@ -119,7 +111,7 @@ function report(error) {
   if (!error) return;
   const since = lastHeard ? ` What you see is from ${dateTime(lastHeard)}.` : "";
   patch(byId("outage"), `${messageOf(error)}${since} Trying again…`);
-  patch(byId("verdict"), badge("bad", error.status === UNREACHABLE ? "Unreachable" : "Failing"));
+  showVerdict("bad", error.status === UNREACHABLE ? "Unreachable" : "Failing");
 }
 
 export const healthFeed = new Feed({ load: () => get("overview"), show, report, seconds: 2 });

@@ -5,119 +5,163 @@ import { get, lookUp, path, post } from "../core/api.js";
 import { byId, h, patch } from "../core/dom.js";
 import { Feed, reportIn } from "../core/feed.js";
 import { count, duration, thousandths } from "../core/format.js";
-import { badge, button, chooser, empty, table, when } from "../core/widgets.js";
+import { go, param } from "../core/route.js";
+import { adminNote, badge, button, chooser, empty, table, when } from "../core/widgets.js";
 import { showFigures } from "./figures.js";
 import { isUnfinished, showRefits } from "./refits.js";
 
 const PINNED = "Refits go on, but none is activated until you unpin it.";
+export const FAULTS = {
+  damaged: "Damaged",
+  outdated: "Outdated",
+};
 
-let chosenId = null; // null follows the active snapshot
 let titled = { id: null, projects: null };
 
-const control = (route, done, confirm) =>
-  act({ confirm, send: () => post(route), done, feed: snapshotsFeed });
-
-function serve({ id, refusal }, verb) {
-  const pin = verb === "Pin";
-  const warning = refusal ? `It failed its checks: ${refusal}. ` : "";
-  const effect =
-    warning +
-    (pin
-      ? `Lists will come from it. ${PINNED}`
-      : "Lists will come from it until the next refit. This ends any pin.");
-  const route = pin ? path`snapshots/${id}/pin` : path`snapshots/${id}/activate`;
-  control(route, `${id} is ${pin ? "pinned" : "active"}.`, { question: `${verb} ${id}?`, effect, verb });
+/** Afterwards the figures follow the snapshot that serves. */
+function control(route, done, confirm, query) {
+  async function send() {
+    await post(route, undefined, query);
+    go({ snapshot: null }, { replace: true });
+  }
+  act({ confirm, send, done, feed: snapshotsFeed });
 }
 
-function controls({ active, items }, jobs) {
-  const at = items.findIndex((row) => row.id === active);
-  const earlier = at >= 0 && items.slice(at + 1).find((row) => !row.refusal);
+function serve({ id, refusal, rolled_back_at: rolledBack }, verb) {
+  const pin = verb === "Pin";
+  const effect = [
+    refusal && `It failed its checks: ${refusal}.`,
+    rolledBack && "Someone rolled back from it.",
+    pin
+      ? `Lists will come from it. ${PINNED}`
+      : "Lists will come from it until the next refit. This ends any pin.",
+  ];
+  control(
+    pin ? path`snapshots/${id}/pin` : path`snapshots/${id}/activate`,
+    `${id} is ${pin ? "pinned" : "active"}.`,
+    {
+      question: `${verb} ${id}?`,
+      effect: effect.filter(Boolean).join(" "),
+      verb,
+    },
+  );
+}
+
+function controls({ rollback_to: id }, jobs) {
+  const confirm = {
+    question: `Roll back to ${id}?`,
+    effect: `It will be served and pinned. ${PINNED}`,
+    verb: "Roll back",
+  };
   const rollBack = () =>
-    control("snapshots/rollback", "Rolled back, and pinned.", {
-      question: `Roll back to ${earlier.id}?`,
-      effect: `It will be served and pinned. ${PINNED}`,
-      verb: "Roll back",
-    });
+    control("snapshots/rollback", `Rolled back to ${id}, and pinned it.`, confirm, { to: id });
   return [
-    button("Roll back", rollBack, { enabled: Boolean(earlier) }),
+    button("Roll back", rollBack, { enabled: id !== null, admin: true }),
     button("Refit now", () => control("refits", "A refit is queued."), {
       enabled: !jobs.some(isUnfinished),
+      admin: true,
       class: "primary",
     }),
   ];
 }
 
-function columns({ active, pinned }, chosen) {
-  const state = (row) =>
-    h(
-      "div.row",
-      row.id === active && badge("good", pinned ? "Active, pinned" : "Active"),
-      row.refusal
-        ? h("span.badge.bad", { title: row.refusal }, "Refused")
-        : row.id !== active && badge("idle", "Stored"),
-    );
+/** Only the one that serves is called active. */
+function stateOf(row, { active, serving, pinned }) {
+  const badges = [
+    row.id === serving &&
+      (row.id === active ? ["good", pinned ? "Active, pinned" : "Active"] : ["warn", "Serving instead"]),
+    row.fault && ["bad", FAULTS[row.fault]],
+    row.id === active &&
+      row.id !== serving &&
+      (row.fault ? pinned && ["idle", "Pinned"] : ["idle", "Loading"]),
+    row.refusal && ["bad", "Refused"],
+    row.rolled_back_at && ["warn", "Rolled back"],
+  ].filter(Boolean);
+  return (badges.length ? badges : [["idle", "Stored"]]).map((one) => badge(...one));
+}
+
+function actionsOf(row, { active, pinned }) {
+  function action(verb, run, enabled) {
+    function onclick(event) {
+      event.stopPropagation(); // which would also choose the row
+      run(row, verb);
+    }
+    return button(verb, onclick, { enabled, admin: true, "aria-label": `${verb} ${row.id}` });
+  }
+  const unpin = () => control("snapshots/unpin", "Unpinned. The next refit will be activated.");
+  return [
+    action("Activate", serve, row.id !== active && !row.fault),
+    row.id === active && pinned ? action("Unpin", unpin, true) : action("Pin", serve, !row.fault),
+  ];
+}
+
+function columns(stored, chosen) {
   const quality = ({ figures: { validation } }) =>
     thousandths(validation.backers?.ndcg?.[validation.backers.chosen]);
-  const actions = (row) =>
-    h(
-      "div.row",
-      button("Activate", () => serve(row, "Activate"), {
-        enabled: row.id !== active,
-        "aria-label": `Activate ${row.id}`,
-      }),
-      row.id === active && pinned
-        ? button("Unpin", () => control("snapshots/unpin", "Unpinned. The next refit will be activated."))
-        : button("Pin", () => serve(row, "Pin"), { "aria-label": `Pin ${row.id}` }),
-    );
   return [
     ["Snapshot", (row) => chooser(row === chosen, h("code", row.id))],
-    ["State", state],
+    ["State", (row) => h("div.row", stateOf(row, stored))],
     ["Made", (row) => when(row.created_at)],
     ...["Pledges", "Backers", "Groups", "Projects"].map((name) => [
       name,
       (row) => count(row.figures[name.toLowerCase()]),
       ".number.wide-only",
     ]),
-    ["NDCG@10", quality, ".number.wide-only"],
-    [
-      "Fit",
-      ({ figures }) => `${duration(figures.seconds)}, ${figures.warm_start ? "warm" : "cold"}`,
-      ".wide-only",
-    ],
-    ["Actions", actions],
+    ["Accuracy", quality, ".number.wide-only"],
+    ["Fitted in", (row) => duration(row.figures.seconds), ".number.wide-only"],
+    ["Actions", (row) => h("div.row", actionsOf(row, stored))],
   ];
 }
 
+function faultNote({ active, serving, pinned, items }) {
+  const fault = items.find((row) => row.id === active)?.fault;
+  if (!fault) return null;
+  const effect =
+    serving === active
+      ? "This server still has it in memory, but will lose it at a restart."
+      : `${serving ?? "No snapshot"} serves in its place.`;
+  const remedy =
+    pinned && fault === "damaged"
+      ? "No refit replaces it until you unpin it or activate another."
+      : "A worker fits a new one.";
+  return h(
+    "p.note.bad",
+    `The ${pinned ? "pinned" : "latest activated"} snapshot, ${active}, is ${fault}. ${effect} ${remedy}`,
+  );
+}
+
 async function load() {
-  const [stored, { items: jobs }] = await Promise.all([get("snapshots"), get("refits")]);
+  // In this order, a refit that has ended has its snapshot in the table.
+  const { items: jobs } = await get("refits");
+  const stored = await get("snapshots");
   const withId = (id) => stored.items.find((row) => row.id === id);
-  const chosen = withId(chosenId) ?? withId(stored.active) ?? stored.items[0];
+  const chosen = withId(param("snapshot")) ?? withId(stored.serving) ?? stored.items[0];
   if (chosen && chosen.id !== titled.id) {
-    titled = {
-      id: chosen.id,
-      projects: await lookUp(chosen.figures.topics.flatMap((topic) => topic.project_ids)),
-    };
+    const projects = await lookUp(chosen.figures.topics.flatMap((topic) => topic.project_ids));
+    titled = { id: chosen.id, projects };
   }
   return { stored, jobs, chosen, projects: titled.projects };
 }
 
 function show({ stored, jobs, chosen, projects }) {
-  function choose(row) {
-    chosenId = row.id === stored.active ? null : row.id;
-    snapshotsFeed.refresh();
-  }
+  const asked = param("snapshot");
   patch(byId("snapshot-controls"), controls(stored, jobs));
   patch(
     byId("snapshot-table"),
+    faultNote(stored),
+    asked && asked !== chosen?.id && h("p.note.warn", `The snapshot ${asked} is no longer stored.`),
     chosen
-      ? table("Snapshots", columns(stored, chosen), stored.items, choose)
+      ? table("Snapshots", columns(stored, chosen), stored.items, (row) => go({ snapshot: row.id }))
       : empty(
           "No snapshot yet",
-          "Lists rely on status and metadata alone until the first refit. Load pledges, then press Refit now.",
+          "Until the first refit, lists use no trained model. Load pledges, then press Refit now.",
         ),
-    chosen?.refusal && h("p.problem", `${chosen.id} was not activated by its refit: ${chosen.refusal}.`),
+    adminNote("refit, roll back, activate or pin") ||
+      (stored.items.length > 1 &&
+        !stored.rollback_to &&
+        h("p.hint", "There is no sound earlier snapshot to roll back to.")),
   );
-  showFigures(chosen, projects);
+  showFigures(chosen, projects, chosen && stateOf(chosen, stored), stored.serving);
   showRefits(jobs);
 }
 

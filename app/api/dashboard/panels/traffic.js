@@ -1,8 +1,8 @@
-// The last five minutes of requests to the process that answered.
+// The last five minutes of requests to all replicas.
 
 import { lineChart } from "../core/charts.js";
 import { byId, patch } from "../core/dom.js";
-import { milliseconds, plural } from "../core/format.js";
+import { milliseconds, percent, plural } from "../core/format.js";
 
 const drawRequests = lineChart(
   byId("request-chart"),
@@ -22,9 +22,7 @@ const drawLatency = lineChart(
   { fromZero: true, unit: " ms" },
 );
 
-export const total = (steps, field) => steps.reduce((sum, step) => sum + step[field], 0);
-
-export function showTraffic({ traffic: steps, step_seconds: seconds }) {
+export function showTraffic({ traffic: steps, step_seconds: seconds, last_5_minutes: totals, worker }) {
   const ends = steps.map((step) => step.start + seconds);
   drawRequests(
     ends,
@@ -32,8 +30,13 @@ export function showTraffic({ traffic: steps, step_seconds: seconds }) {
   );
   drawLatency(ends, ...["p50", "p99"].map((field) => steps.map((step) => step[field] && step[field] * 1000)));
 
-  const counts = `${plural(total(steps, "requests"), "request")} and ${plural(total(steps, "errors"), "error")}`;
-  patch(byId("request-totals"), `${counts} in 5 min, on this server`);
+  const { lists, fallbacks } = totals;
+  const served = `${plural(lists, "list")} in 5 min, on ${worker ? "all replicas" : "this replica"}`;
+  patch(
+    byId("request-totals"),
+    served,
+    fallbacks > 0 && `; ${percent(fallbacks / lists)} fell back to trending`,
+  );
   const last = steps.findLast((step) => step.requests);
   patch(
     byId("latency-now"),
