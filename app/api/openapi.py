@@ -17,6 +17,10 @@ Tells a crowdfunding platform which open campaigns to show a backer or a group o
 Press **Authorize** and paste your key. Errors are RFC 9457 problem documents. Ids are opaque text:
 percent-encode them in a URL. Amounts are exact decimals, and a time with no offset is UTC.
 
+A *snapshot* is a set of trained models, and a *refit* is the training run that makes one. A campaign's
+*status* is its live funding and momentum, which the worker updates in numbered *slices*, one each second by
+default. A *shelf* is a stored set of list options and rules, for one place on a page.
+
 The examples work from the top down, and **they write**: try them on `crowdrec serve --demo`.
 """
 

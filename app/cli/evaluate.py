@@ -44,14 +44,15 @@ def _check_writable(path: Path) -> None:
 @commands.command()
 def evaluate(
     folder: Annotated[
-        Path | None, typer.Argument(help="Files as `crowdrec import` takes them. Default: the stored data.")
+        Path | None,
+        typer.Argument(help="A folder of files to test, as for `import`. Default: the stored data."),
     ] = None,
     protocol: Annotated[
-        ProtocolName | None, _option(text="How pledges are hidden. Default: the one that suits the data.")
+        ProtocolName | None, _option(text="Which pledges are held out. Default: the one that suits the data.")
     ] = None,
     first_day: Annotated[datetime | None, _day("--from", "The first UTC day of a replay.")] = None,
     last_day: Annotated[datetime | None, _day("--to", "The last UTC day of a replay.")] = None,
-    folds: Annotated[int | None, _option(text="How many days, or random draws.")] = None,
+    folds: Annotated[int | None, _option(text="How many days to replay, or folds to run.")] = None,
     tasks: Annotated[
         list[str] | None,
         _option(
@@ -61,39 +62,52 @@ def evaluate(
     ] = None,
     methods: Annotated[
         list[str] | None,
-        _option(text="Names with commas between, or `all`. Default: all but the slow ones.", metavar="NAMES"),
+        _option(text="Comma-separated names, or `all`. Default: all but the slow ones.", metavar="NAMES"),
     ] = None,
     against: Annotated[
         str | None,
-        _option(text="Compare with this method. Default: the best tuned peer.", metavar="NAME"),
+        _option(text="Compare with this method. Default: the best tuned baseline.", metavar="NAME"),
     ] = None,
     limit: Annotated[int, _option(text="The length of a list.")] = Options.limit,
-    negatives: Annotated[int | None, _option(text="Rank among this many sampled others, not all.")] = None,
-    max_cases: Annotated[int, _option(text="The most cases of a task in a fold.")] = Options.max_cases,
-    neighbours: Annotated[
-        int | None, _option(text="K of item-based CF; 0 keeps all. Default: tuned.")
+    negatives: Annotated[
+        int | None, _option(text="Rank each chosen project among only this many sampled others.")
     ] = None,
-    cohort: Annotated[Cohort | None, _option(text="Only these backers.")] = None,
-    group_size: Annotated[int, _option(text="The members of a co-backer group.")] = Options.group_size,
-    quorum: Annotated[int, _option(text="How many of them must back a project for a hit.")] = Options.quorum,
+    max_cases: Annotated[
+        int, _option(text="How many cases to sample for each task in each day or fold.")
+    ] = Options.max_cases,
+    neighbours: Annotated[
+        int | None, _option(text="Neighbours in the item-based methods; 0 keeps all. Default: tuned.")
+    ] = None,
+    cohort: Annotated[Cohort | None, _option(text="Measure only this kind of backer.")] = None,
+    group_size: Annotated[
+        int, _option(text="The size of a group in the task co-backers.")
+    ] = Options.group_size,
+    quorum: Annotated[
+        int, _option(text="How many of its members must back a project for a hit.")
+    ] = Options.quorum,
     logged: Annotated[
         Path | None, _option(text="The platform's own lists: a file of backer_id, time, project_id and rank.")
     ] = None,
     columns: Annotated[
-        list[str] | None, _option("--map", text="Name a column of that file.", metavar="FIELD=COLUMN")
+        list[str] | None, _option("--map", text="Name a column of the --logged file.", metavar="FIELD=COLUMN")
     ] = None,
-    dates: Annotated[DateStyle | None, _option(text="How that file writes 03/04/2024, or 45385.")] = None,
-    decimal: Annotated[DecimalMark | None, _option(text="Its decimal mark.")] = None,
-    timezone: Annotated[str, _option(text="Of its times that have no offset.")] = ImportOptions.timezone,
+    dates: Annotated[
+        DateStyle | None, _option(text="How the --logged file writes dates such as 03/04/2024.")
+    ] = None,
+    decimal: Annotated[DecimalMark | None, _option(text="The --logged file's decimal mark.")] = None,
+    timezone: Annotated[
+        str, _option(text="The zone of its times that have no offset.")
+    ] = ImportOptions.timezone,
     encoding: Annotated[str, _option(text="Its encoding, such as cp1252.")] = ImportOptions.encoding,
     json_path: Annotated[
         Path | None, _option("--json", text="Write every figure here; - prints it in place of the tables.")
     ] = None,
     html_path: Annotated[Path | None, _option("--html", text="Write a self-contained report here.")] = None,
 ) -> None:
-    """Replay past visits, and measure how often each method listed what the backer then chose.
+    """Measure the lists' accuracy on your own history.
 
-    Where campaigns have goals and deadlines, also test the funding forecast.
+    It replays past visits, and counts how often CrowdRec and standard baselines would have listed what
+    the backer then chose. Where campaigns have goals and deadlines, it also tests the funding forecast.
     """
     options = Options(
         protocol=protocol,

@@ -14,12 +14,12 @@ from app.domain.values import Id, Time, checked
 commands = Typer()
 
 Model = Annotated[
-    ModelName | None, Option(help="Left out: the shelf's, each backer's A/B arm, or the default.")
+    ModelName | None, Option(help="Default: the shelf's model, each backer's A/B arm, or `default`.")
 ]
-_VERBATIM = "In a CSV, put no apostrophe before text that looks like a formula."
-_SENT = "Leave out what this earlier export gave each of them. May repeat."
+_VERBATIM = "In a CSV, do not escape text that a spreadsheet would run as a formula."
+_SENT = "Leave out the projects that this earlier export gave each recipient. May repeat."
 _ENDING_SOON = (
-    "Remind followers: list only what they follow, and that ends within 48 hours unless told otherwise."
+    "List only campaigns that each backer follows and that end within 48 hours (or --ending-within-hours)."
 )
 
 
@@ -41,19 +41,26 @@ def _with_list_options(command: Any) -> Any:
 @commands.command()
 @_with_list_options
 def export(
-    path: Annotated[Path, Argument(help="Its ending picks the format: .parquet, .csv or .jsonl.")],
+    path: Annotated[Path, Argument(help="The file to write: .parquet, .csv or .jsonl.")],
     groups: Annotated[bool, Option("--groups", help="Lists for stored groups, not backers.")] = False,
     ids: Annotated[list[str] | None, Option("--id", help="Only this backer or group. May repeat.")] = None,
-    ids_file: Annotated[Path | None, Option(help="Only those in this file, one id to a line.")] = None,
+    ids_file: Annotated[
+        Path | None, Option(help="Only the backers or groups in this file, one id on each line.")
+    ] = None,
     sent: Annotated[list[Path] | None, Option("--skip-sent", help=_SENT)] = None,
     ending_soon: Annotated[bool, Option("--ending-soon", help=_ENDING_SOON)] = False,
     model: Model = None,
     send_at: Annotated[str | None, Option(help="List what is open at this ISO time. Default: now.")] = None,
-    snapshot: Annotated[str | None, Option(help="Default: the active one.")] = None,
+    snapshot: Annotated[
+        str | None, Option(help="The id of the trained models to use. Default: the active one.")
+    ] = None,
     verbatim: Annotated[bool, Option("--verbatim", help=_VERBATIM)] = False,
     **options: list[str] | str | bool | None,
 ) -> None:
-    """Write a list for every backer or group. If it is stopped, the same command goes on from there."""
+    """Write every backer's or group's list to a file.
+
+    Use it for email digests. If it is interrupted, run it again to resume.
+    """
     from app.exporter import lists
 
     chosen = None

@@ -15,7 +15,8 @@ GC_OBJECTS = 50_000  # at the default of 700, collecting takes a fifth of the ti
 
 cli = typer.Typer(
     help="Recommends open crowdfunding campaigns to backers and groups. "
-    "Settings come from CROWDREC_* variables.",
+    "Start with `serve --demo`, or with `import`, `train` and `serve` for your own data. "
+    "Settings come from CROWDREC_* environment variables.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,

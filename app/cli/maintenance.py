@@ -13,7 +13,10 @@ commands = typer.Typer()
 
 @commands.command()
 def train() -> None:
-    """Fit, check and activate one snapshot."""
+    """Train the models on the stored data, and activate them.
+
+    The result is called a snapshot. Running servers switch to it by themselves.
+    """
     from app.services import training
     from app.services.preview import why_none_is_open
     from app.services.snapshots import stored_snapshots

@@ -10,12 +10,12 @@ from app.cli.console import open_deployment
 MOST_WORKERS = 128
 
 Host = Annotated[str, typer.Option(help="The address to listen on; 0.0.0.0 for all.")]
-Port = Annotated[int, typer.Option(min=0, max=65535)]
+Port = Annotated[int, typer.Option(min=0, max=65535, help="The port to listen on; 0 picks a free one.")]
 RootPath = Annotated[str, typer.Option(help="A proxy's path prefix, such as /crowdrec.")]
 Workers = Annotated[
-    int, typer.Option(min=1, max=MOST_WORKERS, help="API processes on the port, each using a core.")
+    int, typer.Option(min=1, max=MOST_WORKERS, help="How many API processes to run. Each uses one core.")
 ]
-Demo = Annotated[bool, typer.Option("--demo", help="Serve a synthetic platform from a temporary folder.")]
+Demo = Annotated[bool, typer.Option("--demo", help="Serve synthetic data, which is deleted on exit.")]
 
 commands = typer.Typer()
 
@@ -28,7 +28,7 @@ def serve(
     workers: Workers = 1,
     demo: Demo = False,
 ) -> None:
-    """Run the API and a worker."""
+    """Run the whole service: the API and a background worker."""
     _serve(host, port, root_path, workers, with_worker=True, demo=demo)
 
 
@@ -40,7 +40,10 @@ def api(host: Host = "127.0.0.1", port: Port = 8000, root_path: RootPath = "", w
 
 @commands.command()
 def worker() -> None:
-    """Run the status job and the refits. Several workers may run at once."""
+    """Run only the background worker, beside `crowdrec api`.
+
+    It keeps campaigns' status current and retrains the models. Several workers may run at once.
+    """
     with suppress(KeyboardInterrupt):
         from app.workers import worker
 

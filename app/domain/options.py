@@ -21,7 +21,10 @@ Share = Annotated[float, Field(ge=0, le=1)]
 ShelfName = Annotated[str, Field(max_length=MAX_SHELF_NAME, pattern=r"^\w[\w.:-]*$")]
 Hours = Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)]
 Cap = Annotated[int, Field(ge=1, le=MAX_LIMIT)]
-SoftCap = Annotated[Cap | None, Field(description="Exceeded only when the list would otherwise be short.")]
+SoftCap = Annotated[
+    Cap | None,
+    Field(description="The most such items on one page, unless the list would otherwise be short."),
+]
 Label = Annotated[str, Field(min_length=1, max_length=2_000)]
 Labels = Annotated[list[Label], Field(max_length=MAX_FILTER_VALUES)]
 
@@ -54,8 +57,12 @@ class Filters(BaseModel):
     )
     category: Labels = Field(default_factory=list, description="Only these categories.")
     location: Labels = Field(default_factory=list, description="Only projects in these places.")
-    ending_within_hours: Hours | None = Field(None, description="Only projects whose deadline is this close.")
-    min_hours_left: Hours | None = Field(None, description="Only projects that stay open this long.")
+    ending_within_hours: Hours | None = Field(
+        None, description="Only projects that end within this many hours."
+    )
+    min_hours_left: Hours | None = Field(
+        None, description="Only projects with at least this many hours left."
+    )
     exclude: list[Id] = Field(
         default_factory=list, max_length=MAX_LIMIT, description="Project ids to leave out."
     )
@@ -78,7 +85,9 @@ def _unless_shelf(default: object, description: str) -> Any:
 
 
 class ShelfFilters(Filters):
-    shelf: ShelfName | None = Field(None, description="A stored shelf, whose filters and caps hold as well.")
+    shelf: ShelfName | None = Field(
+        None, description="A stored shelf's name. Its options and rules apply too."
+    )
 
 
 class ItemOptions(ShelfFilters):
@@ -89,28 +98,32 @@ class ItemOptions(ShelfFilters):
 
 
 class ListOptions(ItemOptions):
-    limit: Cap = _unless_shelf(10, "The most items.")
+    limit: Cap = _unless_shelf(10, "How many items to list.")
     max_per_creator: SoftCap = None
     max_per_category: SoftCap = None
     new_share: Share = _unless_shelf(
         0.0, f"The share of slots kept for campaigns launched in the last {NEW_HOURS} hours."
     )
     seed: Label | None = Field(
-        None, description="Stands for the caller in the draw for those slots, as a session's id can."
+        None,
+        description="An anonymous caller's id, such as a session's. It seeds the `new_share` slots.",
     )
     cursor: str | None = Field(
-        None, max_length=MAX_CURSOR_LENGTH, description="`next_cursor` of the page before."
+        None, max_length=MAX_CURSOR_LENGTH, description="The previous page's `next_cursor`."
     )
 
 
 class WithModel(BaseModel):
-    model: ModelName | None = Field(None, description="Left out: the shelf's, the A/B arm's, or the default.")
+    model: ModelName | None = Field(
+        None, description="Default: the shelf's model, the A/B arm's, or `default`."
+    )
 
 
 class ForGroup(WithModel):
     aggregation: Aggregation = _unless_shelf("product", "How a group's members' scores combine.")
     exclude_backed: ExcludeBacked = _unless_shelf(
-        "all", "Leave out what every member backed, or what any one did. The group's choices always go."
+        "all",
+        "Leave out what `all` members backed, or what `any` did, besides what the group itself backed.",
     )
 
 

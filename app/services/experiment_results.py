@@ -22,7 +22,7 @@ REUSE_FACTOR = 20  # slow results are reused for this many times as long as they
 
 
 class Difference(BaseModel):
-    """From the baseline. An experiment's intervals hold together, at every look, with 95% confidence."""
+    """From the baseline arm. All intervals hold jointly with 95% confidence, however often you look."""
 
     estimate: float
     interval: tuple[float, float]
@@ -35,10 +35,12 @@ class ArmMoney(BaseModel):
     total: str = Field(description="Exact.")
     per_backer: float | None = Field(description="`total` over `backers`.")
     cap: float = Field(
-        description="What 99% of those who pledged in this currency, in all arms, stay within."
+        description="The 99th percentile of a pledger's total in this currency, over all arms."
     )
-    capped_per_backer: float | None = Field(description="With nobody counting for more than `cap`.")
-    difference: Difference | None = Field(description="In `capped_per_backer`.")
+    capped_per_backer: float | None = Field(
+        description="`per_backer`, with each backer's total limited to `cap`."
+    )
+    difference: Difference | None = Field(description="From the baseline arm, in `capped_per_backer`.")
 
 
 class Arm(BaseModel):
@@ -51,7 +53,7 @@ class Arm(BaseModel):
         description="Those of them whom 0.1.0 served. Only their pledges with this arm's list ids count."
     )
     converted: int = Field(
-        description="How many have an active pledge from between their first exposure and the stop."
+        description="How many made an active pledge between their first list and the experiment's stop."
     )
     pledges: int
     rate: float | None = Field(description="`converted` over `backers`.")
@@ -59,7 +61,7 @@ class Arm(BaseModel):
         description="The rate's 95% Wilson interval. To compare arms, use `difference`."
     )
     difference: Difference | None = Field(
-        description="In `rate`. Null for the baseline, and until someone pledges."
+        description="From the baseline arm, in `rate`. Null for the baseline, and until someone pledges."
     )
     money: list[ArmMoney] = Field(description="The same currencies in every arm, the most used first.")
 

@@ -41,7 +41,9 @@ class Verdict(BaseModel):
 
 
 class SampleRatio(BaseModel):
-    p_value: float = Field(description="For the arms' sizes, given their weights. Valid at every look.")
+    p_value: float = Field(
+        description="Tests the arms' sizes against their weights. Valid however often you look."
+    )
     mismatch: bool = Field(description=f"It is under {MISMATCH_P}, so the figures cannot be trusted.")
 
 

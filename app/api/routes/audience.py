@@ -38,11 +38,11 @@ class AudienceProfile(BaseModel):
     categories: dict[str, int] = Field(
         description=f"What they back. Counts under {SMALLEST_SEGMENT} are left out."
     )
-    locations: dict[str, int] = Field(description="Where they live, likewise.")
+    locations: dict[str, int] = Field(description="Where they live. Small counts are left out here too.")
 
 
 class ExplanationQuery(ShelfFilters):
-    model: ModelName | None = Field(None, description="Left out: the model that serves this backer.")
+    model: ModelName | None = Field(None, description="Default: the model that serves this backer.")
 
 
 class Explanation(BaseModel):

@@ -23,7 +23,7 @@ router = new_router("Campaigns")
 
 
 class Momentum(BaseModel):
-    """Backers by their weight, which halves with every half-life since their first pledge."""
+    """Recent backers. Each one's weight halves with every half-life since their first pledge."""
 
     six_hours: float
     day: float
@@ -31,7 +31,10 @@ class Momentum(BaseModel):
 
 
 class StatusPoint(BaseModel):
-    sigma: float = Field(description="(floor + funding term) (1 - penalty x sold_out)", examples=[0.9])
+    sigma: float = Field(
+        description="A score for its funding state: (floor + funding term) (1 - penalty x sold_out).",
+        examples=[0.9],
+    )
     funded: float | None = Field(description="pledged/goal; null with no goal.", examples=[0.4])
     pledged: str = Field(description="In the project's currency.", examples=["4800"])
     currency: str | None = Field(description="The project's, or else that of most of its pledges.")

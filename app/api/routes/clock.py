@@ -18,9 +18,9 @@ class Clock(BaseModel):
 
 @router.put("/v1/clock", dependencies=[ADMIN], responses={409: {}})
 def move_clock(updater: UpdaterDep, body: Clock) -> Clock:
-    """Move the clock of `CROWDREC_CLOCK` to a time no earlier. The real clock cannot be moved.
+    """For tests: move the manual clock forward. The server must have been started with `CROWDREC_CLOCK`.
 
-    When this answers, the server serves the active snapshot, and status as of that time and of every write.
+    When this returns, lists reflect the new time, every earlier write and the active snapshot.
     """
     updater.move_clock(body.now)
     return body

@@ -50,7 +50,7 @@ class NewExperiment(BaseModel):
     arms: dict[ArmName, Weight | NewArm] = Field(
         min_length=2,
         max_length=MAX_ARMS,
-        description="A model or `control`, with its weight; or any name, with what the arm changes.",
+        description="Maps a model's name or `control` to its weight, or any name to that arm's settings.",
     )
     shelves: list[ShelfName] = Field(
         [], max_length=MAX_TESTED_SHELVES, description="Only lists that name one of these take part."
@@ -98,7 +98,7 @@ class Assignment(BaseModel):
 class FiguresQuery(BaseModel, extra="forbid"):
     days: int = Field(30, ge=1, le=MAX_DAYS)
     until: date | SkipJsonSchema[None] = Field(
-        None, ge=date(1971, 1, 1), description="The last day. Left out: today."
+        None, ge=date(1971, 1, 1), description="The last day. Default: today."
     )
 
 
@@ -141,13 +141,13 @@ def _assignment(state: AppState, caller: Caller) -> Response:
 
 @router.get("/v1/backers/{backer_id}/arm", response_model=Assignment, dependencies=[READ])
 async def get_backer_arm(state: StateDep, backer_id: BackerId) -> Response:
-    """For a backer, or for a visitor by their lists' `seed`. Asking counts as being served."""
+    """The arm of a backer, or of a visitor by their `seed`. Asking counts them in the experiment."""
     return _assignment(state, Caller(backer_id))
 
 
 @router.get("/v1/groups/{group_id}/arm", response_model=Assignment, dependencies=[READ])
 async def get_group_arm(state: StateDep, group_id: GroupId) -> Response:
-    """In an experiment whose `unit` is `group`. Asking counts as being served."""
+    """A group's arm, when the experiment's `unit` is `group`. Asking counts it in the experiment."""
     return _assignment(state, Caller(group=group_id))
 
 

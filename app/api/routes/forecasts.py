@@ -37,15 +37,21 @@ class Similar(BaseModel):
 
 class ProjectForecast(BaseModel):
     project_id: str
-    probability: float | None = Field(None, description="Of reaching the goal.", examples=[0.71])
+    probability: float | None = Field(None, description="The chance of reaching the goal.", examples=[0.71])
     pledged: Interval | None = None
-    needed: str | None = Field(None, description="To reach the goal.", examples=["7200"])
+    needed: str | None = Field(
+        None, description="The money still needed to reach the goal.", examples=["7200"]
+    )
     needed_per_day: str | None = Field(
-        None, description="With under a day left, all of it.", examples=["400"]
+        None, description="`needed` for each day left; with under a day left, all of it.", examples=["400"]
     )
     similar: Similar | None = Field(None, description="Null until 30 campaigns have ended.")
-    reason: NoForecast | None = Field(None, description="Why there is no forecast, and the rest is null.")
-    learned_from: int = Field(description="The number of ended campaigns; 0 means the stated defaults.")
+    reason: NoForecast | None = Field(
+        None, description="Why there is no forecast. The other figures are then null."
+    )
+    learned_from: int = Field(
+        description="How many ended campaigns it was trained on. With 0, it uses built-in weights."
+    )
     status_as_of: str | None
 
 

@@ -37,7 +37,7 @@ class Key(BaseModel):
 
 
 class IssuedKey(Key):
-    key: str = Field(description="Shown only here: just its digest is stored.")
+    key: str = Field(description="Shown only once: CrowdRec stores just its hash.")
 
 
 class Keys(BaseModel):
@@ -57,7 +57,7 @@ def issue_key(updater: UpdaterDep, body: NewKey) -> IssuedKey:
 
 @router.get("/v1/keys", dependencies=[ADMIN])
 def list_keys(updater: UpdaterDep) -> Keys:
-    """The issued keys. The admin key of the settings is not among them."""
+    """The issued keys. The key in `CROWDREC_API_KEY` or `admin.key` is not among them."""
     return Keys(items=[Key.model_validate(row._asdict()) for row in updater.deployment.read(keys.list_keys)])
 
 

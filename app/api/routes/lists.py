@@ -81,7 +81,7 @@ async def _list(state: AppState, caller: Caller, options: ListOptions, model: st
 async def recommend_to_backer(
     state: StateDep, backer_id: BackerId, query: Annotated[BackerOptions, Query()]
 ) -> Response:
-    """Open campaigns for one backer. An unknown backer gets the list for first visits, labelled trending."""
+    """Open campaigns for one backer. One with no history gets a general list, whose `source` is trending."""
     return await _list(state, Caller(backer_id), query)
 
 

@@ -23,7 +23,7 @@ class BackerData(BaseModel):
     dismissed_project_ids: list[str]
     created_project_ids: list[str]
     deleted_ids: dict[str, list[str]] = Field(
-        description="Of their deleted records, by `project` or `pledge`."
+        description="The ids of their deleted records, by `project` or `pledge`."
     )
     opted_out: bool
     experiment_arms: dict[str, str] = Field(description="By experiment id.")
@@ -78,7 +78,7 @@ def erase_backer(updater: UpdaterDep, backer_id: ErasedId) -> None:
 
 @router.delete("/v1/backers/{backer_id}/erasure", status_code=204, dependencies=[ADMIN])
 def lift_erasure(updater: UpdaterDep, backer_id: ErasedId) -> None:
-    """Keep writes that name this id again. Send their records again to give them their history back."""
+    """Accept writes for this erased backer again. To restore their history, send their records again."""
     with updater.write() as write:
         if not privacy.lift_erasure(write, backer_id):
             raise NotFoundError("no backer with this id was erased")

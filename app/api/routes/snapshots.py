@@ -35,7 +35,9 @@ class TopicTuning(BaseModel):
     cases: int = Field(description="The held-out groups that the settings were chosen on.")
     stored_cases: int = Field(description="How many were stored groups. The rest were co-backer groups.")
     ndcg_before: float = Field(description="With the default settings, on those cases, over whole lists.")
-    ndcg_after: float = Field(description="The same with the chosen settings, which it flatters.")
+    ndcg_after: float = Field(
+        description="The same with the chosen settings. It is optimistic, as those cases chose them."
+    )
 
 
 class WalkError(BaseModel):
@@ -58,7 +60,9 @@ class Figures(BaseModel):
     likelihood: list[float] = Field(
         description="The topic model's log-likelihood of a token, after each Gibbs sweep."
     )
-    validation: dict[str, Any] = Field(description="For each audience: each candidate's NDCG@10.")
+    validation: dict[str, Any] = Field(
+        description="For each kind of list, the NDCG@10 of each weighting that was tried."
+    )
     topics: list[Topic] = Field(description="The largest, each by its top projects.")
     topic_settings: dict[str, float] = Field({}, description="The topic model's hyperparameters.")
     topic_tuning: TopicTuning | None = Field(None, description="Null when too little could be held out.")
@@ -111,7 +115,7 @@ class Jobs(BaseModel):
 
 @router.post("/v1/refits", status_code=202, dependencies=[ADMIN])
 def request_refit(updater: UpdaterDep, request: Request, response: Response) -> Job:
-    """Ask a worker for a refit. Poll the job at `Location`."""
+    """Ask a worker to train the models again. Poll the job at `Location`."""
     deployment = updater.deployment
     with deployment.database.writing() as connection:
         job = Job(**jobs.queue_job(connection, "request", deployment.now())._asdict())

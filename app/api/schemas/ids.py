@@ -11,7 +11,9 @@ PathId = Annotated[Id, WithJsonSchema({"type": "string", "minLength": 1, "maxLen
 
 
 def _example(value: str) -> Any:
-    return Path(description="Percent-encoded, `/` too.", openapi_examples={value: {"value": value}})
+    return Path(
+        description="Percent-encode it, including any `/`.", openapi_examples={value: {"value": value}}
+    )
 
 
 ProjectId = Annotated[PathId, _example("p1")]

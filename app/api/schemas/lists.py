@@ -54,30 +54,41 @@ class Item(BaseModel):
     project_id: str
     score: float = Field(description="Comparable only within one list.")
     source: str = Field(
-        description="What placed it: a model, the fallback `trending`, or `pinned`, `boosted` or `new`."
+        description="Its origin: a model, the fallback `trending`, or `pinned`, `boosted` or `new`."
     )
     reasons: list[ItemReason] = Field([], description="When asked for; largest first.")
     project: ItemProject | None = Field(None, description="With `details`.")
-    status: ItemStatus | None = Field(None, description="With `details`; null until it has been in a slice.")
+    status: ItemStatus | None = Field(
+        None, description="With `details`. Null for a new project until the next status update."
+    )
 
 
 class MemberCount(BaseModel):
     total: int
-    known: int = Field(description="How many have a history that shaped the list.")
+    known: int = Field(description="How many members have a history that shaped the list.")
 
 
 class ProjectList(BaseModel):
     items: list[Item] = Field(examples=[[{"project_id": "p1", "score": 0.42, "source": "default"}]])
     model: str = Field(examples=["default"])
-    snapshot: str | None = Field(description="Null before any training.", examples=["20270102T093000-5f3a1c"])
-    status_as_of: str | None = Field(
-        description="When the last status slice was made.", examples=["2027-01-02T09:41:07Z"]
+    snapshot: str | None = Field(
+        description="The trained models that were used. Null before any training.",
+        examples=["20270102T093000-5f3a1c"],
     )
-    list_id: str = Field(description="Put it on a pledge that this list led to.", examples=["9d41c07be2a31f"])
+    status_as_of: str | None = Field(
+        description="When campaigns' funding and momentum were last updated.",
+        examples=["2027-01-02T09:41:07Z"],
+    )
+    list_id: str = Field(
+        description="Send it with the impressions, clicks and pledges that follow.",
+        examples=["9d41c07be2a31f"],
+    )
     next_cursor: str | None = Field(description="Pass it as `cursor` for the next page.", examples=[None])
     members: MemberCount | None = Field(None, description="For a group.")
     experiment_id: str | None = Field(None, description="When the list is part of an experiment.")
-    arm: str | None = Field(None, description="Likewise. For `control`, show your own ranking instead.")
+    arm: str | None = Field(
+        None, description="The caller's arm in the experiment. For `control`, show your own ranking instead."
+    )
 
 
 class DroppedItem(BaseModel):

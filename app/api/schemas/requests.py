@@ -33,7 +33,9 @@ def example(**fields: Any) -> ConfigDict:
 
 
 class SimilarQuery(ListOptions):
-    viewer_id: Id | None = Field(None, description="Leave out what this backer may not be shown.")
+    viewer_id: Id | None = Field(
+        None, description="Leave out what this backer has backed, created or dismissed."
+    )
 
 
 class AdHocGroup(GroupOptions):
@@ -45,8 +47,12 @@ class AdHocGroup(GroupOptions):
 class Visitor(BackerOptions):
     model_config = example(viewed=["p1", "p2"], limit=10)
 
-    viewed: list[Id] = Field([], max_length=MAX_LIMIT, description="Projects that they looked at.")
-    home: Label | None = Field(None, description="Where they are.")
+    viewed: list[Id] = Field(
+        [],
+        max_length=MAX_LIMIT,
+        description="Projects that they looked at. These shape the list, and are left out of it.",
+    )
+    home: Label | None = Field(None, description="The visitor's location, spelt as projects' are.")
 
 
 class Batch(BackerOptions):
@@ -115,9 +121,9 @@ class Page(ForAnyone, Filters):
     shelves: list[_Entry] = Field(
         min_length=1, max_length=MAX_PAGE_SHELVES, description="Each is a shelf's name, or a list's options."
     )
-    reasons: bool | None = Field(None, description="For every shelf whose entry does not say.")
-    details: bool | None = Field(None, description="Likewise.")
-    seed: Label | None = Field(None, description="Likewise.")
+    reasons: bool | None = Field(None, description="The default for each entry of `shelves`.")
+    details: bool | None = Field(None, description="The default for each entry of `shelves`.")
+    seed: Label | None = Field(None, description="The default for each entry of `shelves`.")
 
     def entries(self) -> list[PageShelf]:
         entries = [_named(one) if isinstance(one, str) else one for one in self.shelves]
