@@ -185,3 +185,14 @@ def test_pledges_that_only_a_time_zone_tells_apart_are_pointed_out(importer):
     put(importer, "x", Pledge(project_id="p", backer_id="u", amount=5, created_at="2027-01-02T09:01:07Z"))
     summary = importer.load("pledges.csv", "project,user,amount,date\np,u,5,2027-01-02 10:01:07\n")
     assert "may now count twice: 1" in summary.notes[0]
+
+
+def test_an_ended_projects_total_is_as_new_as_the_file_too(service, tmp_path):
+    (tmp_path / "projects.csv").write_text("id,raised,state,updated_at\np,30,canceled,2026-01-01\n")
+    (tmp_path / "pledges.csv").write_text("project,user,amount,date\np,u,30,2026-02-01\n")
+    for path in tmp_path.glob("*.csv"):
+        os.utime(path, (service.now - 60, service.now - 60))
+    import_paths(service.deployment, tmp_path.glob("*.csv"))
+    assert service.get("projects", "p", "status")["pledged"] == "30"
+    dataset = service.deployment.read(read_extract).dataset
+    assert (dataset.reported.pledged.tolist(), dataset.projects.closes.tolist()) == ([0], [1_767_225_600])

@@ -180,7 +180,14 @@ def read_extract(connection: Connection, earlier: tuple[Names, StoredRows] | Non
         if source.vocabulary:
             values[name] = finished[source.vocabulary][1][values[name]]
     served = Projects(np.empty(0, np.int32)).updated(len(names.projects), project_row[recorded], values)
-    ended = [open_interval(record, historical=True)[1] for record in records]
+    # An ended project ran until its last edit, whenever its total was counted.
+    project = tables.projects.c
+    edited = select(project.id, project.updated_at).where(project.total_at > project.updated_at)
+    edited_at = dict(connection.execute(edited).all())
+    as_edited = (
+        one._replace(updated_at=edited_at[one.id]) if one.id in edited_at else one for one in records
+    )
+    ended = [open_interval(record, historical=True)[1] for record in as_edited]
 
     to_project, times = pledges["projects"], pledges["time"]
     paid = pledges["currencies"], to_project, by_project(currency_code[currency], _NO_CODE), currency_names

@@ -36,9 +36,9 @@ _CREATOR = ProjectRow._fields.index("creator_id")
 _LONG = "description", "embedding"
 _project = tables.projects.c
 _BRIEF = (null() if name in _LONG else _project[name] for name in ProjectRow._fields[:-1])
-# Their readers add later pledges to `pledged`, and take an ended project's last update for its end.
-_IS_COUNTED_LATER = (_project.state == "live") & (_project.total_at > _project.updated_at)
-SELECT_PROJECTS = select(*_BRIEF, case((_IS_COUNTED_LATER, _project.total_at), else_=_project.updated_at))
+# Their readers add later pledges to `pledged`, so they get the time at which that was counted.
+_COUNTED_AT = case((_project.total_at > _project.updated_at, _project.total_at), else_=_project.updated_at)
+SELECT_PROJECTS = select(*_BRIEF, _COUNTED_AT)
 _reward = tables.rewards.c
 CLAIMED_AT = case((_reward.total_at > _reward.updated_at, _reward.total_at), else_=_reward.updated_at)
 _SELECT_REWARDS = select(*(_reward[name] for name in RewardRow._fields[:-1]), CLAIMED_AT)
