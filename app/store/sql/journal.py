@@ -74,8 +74,9 @@ def _person_in(table: Table) -> Any:
 
 def _add(write: Write, table: Table, *where: Any) -> None:
     """The rows are copied within the database."""
-    as_json = func.json_object if write.connection.dialect.name == "sqlite" else func.json_build_object
-    version = as_json(*chain(*((literal_column(f"'{column.name}'", Text), column) for column in table.c)))
+    pairs = chain(*((literal_column(f"'{column.name}'", Text), column) for column in table.c))
+    is_sqlite = write.connection.dialect.name == "sqlite"
+    version = func.json_object(*pairs) if is_sqlite else func.row_to_json(table.table_valued())
     entries = select(literal(table.name), table.c[0], _person_in(table), cast(version, Text)).where(*where)
     write.connection.execute(insert(tables.import_journal).from_select(_entry.keys(), entries))
 

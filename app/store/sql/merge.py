@@ -80,7 +80,8 @@ def merge(
         if outcome is Outcome.CREATED or outcome is Outcome.UPDATED:
             winners[key] = version_of(row, arrival, held)
         outcomes.append(outcome)
-    for key in stored.keys() & winners.keys():
+    has_repeats = len(set(keys)) < len(keys)
+    for key in stored.keys() & winners.keys() if has_repeats else ():
         row, _, last_dated_at = winners[key]
         as_sent = row if last_dated_at is None else (*row[:-1], None)
         if outcome_of(as_sent, stored[key], arrival, progress) is Outcome.DUPLICATE:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
+from operator import itemgetter
 from typing import Any, Literal
 
 from sqlalchemy import Connection, Table, bindparam, case, delete, insert, literal, select, update
@@ -117,13 +118,16 @@ class Write:
         if not old:
             return
         pledge, kept = tables.pledges.c, tables.changes.columns.keys()
+        # By position: reading a row's attribute is several times slower.
+        places = map(tables.pledges.c.keys().index, ("id", "backer_id", "group_id"))
+        ids, backer_ids, group_ids = (list(map(itemgetter(at), old)) for at in places)
         versions = select(literal(self.revision), *(pledge[name] for name in kept[1:])).where(
-            among(self.connection, pledge.id, [row.id for row in old]),
+            among(self.connection, pledge.id, ids),
             pledge.revision + 0 < self.revision,  # nobody has seen a version that this write made
         )
         self.connection.execute(insert(tables.changes).from_select(kept, versions))
-        self.rewrite("backer", {row.backer_id for row in old} - {None})
-        self.rewrite("group", {row.group_id for row in old} - {None})
+        self.rewrite("backer", set(backer_ids) - {None})
+        self.rewrite("group", set(group_ids) - {None})
 
     def erased_among(self, backer_ids: Iterable[str | None], *, ever: bool = False) -> set[str]:
         return erased_ids(self.connection, backer_ids, ever=ever) if self.any_erasures else set()
