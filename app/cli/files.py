@@ -30,6 +30,7 @@ _SET = Option("--set", metavar="FIELD=VALUE", help="Give every row this value. R
 _UNIT = Option("--unit", metavar="FIELD=UNIT", help="cents, thousands, a factor, or a time zone. Repeatable.")
 _SPLIT = Option("--split", metavar="FIELD=MARK", help="Read a field's cells as lists. Repeatable.")
 _ANONYMOUS = Option(metavar="WORD", help="A word that stands for no backer. Repeatable.")
+_IGNORE = Option(metavar="COLUMN", help="A column that must not be read, or raise a doubt. Repeatable.")
 _ALLOW_MOVES = Option("--allow-moves", help="Let a pledge's id go from one campaign to another.")
 _MAPPING = Option(metavar="FILE", help="Read the files as this mapping file says, and infer no column.")
 _SAVE_MAPPING = Option(metavar="FILE", help="Write what was decided as a mapping file, in TOML.")
@@ -54,6 +55,7 @@ def import_files(
     units: Annotated[list[str] | None, _UNIT] = None,
     lists: Annotated[list[str] | None, _SPLIT] = None,
     anonymous: Annotated[list[str] | None, _ANONYMOUS] = None,
+    ignore: Annotated[list[str] | None, _IGNORE] = None,
     allow_moves: Annotated[bool, _ALLOW_MOVES] = False,
     dates: Annotated[DateStyle | None, Option(help="How to read 03/04/2024, or 45385.")] = None,
     decimal: Annotated[DecimalMark | None, Option(help="The decimal mark.")] = None,
@@ -79,6 +81,7 @@ def import_files(
         units=pairs_of("--unit", units),
         lists=pairs_of("--split", lists),
         anonymous=tuple(anonymous or ()),
+        ignore=tuple(ignore or ()),
         allow_moves=allow_moves,
         dates=dates,
         decimal=decimal,

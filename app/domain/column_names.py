@@ -37,7 +37,7 @@ CUES = {
     "state": r"\b(e?sta[td](e|o|u[st])|outcome|result|stage|phase|refund\w*|cancel\w*|suspended|active"
     r"|live|published|closed|ended|finished|archived|success\w*|failed"
     r"|(is )?(paid|funded|open|completed?)$)\b",
-    "deadline": r"\b(deadline|ends?|ending|expir\w*|clos(es|ing)|due|until|duration|days left)\b",
+    "deadline": r"\b(deadline|ends?|ending|expir\w*|clos(es|ing)|due|until|duration|days)\b",
     "goal": r"goal|target|cost|budget|needed|requested|sought|^amount$",
     "pledged": r"raised|pledged|collected|funded|donated",
     "backer_id": r"backer|donor|user|supporter|e ?mail",

@@ -121,7 +121,7 @@ class Project(Record):
     pledged: Annotated[
         Money | None,
         Aliases("pledged_amount amount_pledged total_pledged"),
-        Aliases("raised amount_raised raised_amount total_raised funded_amount"),
+        Aliases("raised amount_raised raised_amount total_raised funded_amount funds_raised"),
     ] = Field(None, description="When sent, wins over the sum of earlier pledges.")
     state: Annotated[
         ProjectState, Aliases("status project_state project_status campaign_state campaign_status")
@@ -129,12 +129,14 @@ class Project(Record):
     launched_at: Annotated[
         Time | None,
         Aliases("launched launch_date launch launched_on launch_time start_date starts_at started_at"),
-        Aliases("start_at start_time start date_start online_date published_at posted_at"),
+        Aliases("start_at start_time start date_start online_date published_at posted_at open_date"),
     ] = None
     deadline: Annotated[
         Time | None,
         Aliases("deadline_at deadline_date end_date ends_at end_at ended_at end_time ends end date_end"),
-        Aliases("expires_at expiry_date expiration_date closes_at close_date closing_date"),
+        Aliases(
+            "expires_at expiry_date expiration_date closes_at close_date closing_date planned_expiration"
+        ),
     ] = None
     updated_at: UpdatedAt = None
     rewards: Annotated[list[Reward], Field(max_length=MAX_REWARDS), AfterValidator(_with_distinct_ids)] = []
@@ -162,7 +164,7 @@ class Pledge(Record):
         Aliases(
             "pledge_amount pledged_amount amount_pledged donation_amount contribution_amount pledged value"
         ),
-        Aliases("total total_amount"),
+        Aliases("gross gross_amount total total_amount"),
     ] = None
     currency: Annotated[Currency, CURRENCY] = Field(None, description="Default: the project's.")
     converted_amount: Money | None = Field(

@@ -1,14 +1,16 @@
 """The SQL that gives each field's text from a file's columns."""
 
+import re
+
 from app.domain.errors import InvalidError
 from app.domain.fields import Form
-from app.importer.evidence import NO, flagged_state
+from app.importer.evidence import DEBITS, NO, OTHER_TYPES, REFUND_TYPES, TESTS, flag_in
 from app.importer.json_reader import pointer
 from app.importer.kinds import Kind
-from app.importer.mapping import REFUND_TYPES, columns_in
+from app.importer.mapping import columns_in
 from app.importer.options import FileOptions
 from app.importer.sources import NULLS, Source
-from app.importer.values import state_spellings
+from app.importer.values import state_of, state_spellings
 from app.store.files.engine import identifier, literal
 
 _TEXTUAL = (Form.ID, Form.TEXT)
@@ -29,20 +31,47 @@ def _tidied(source: Source, kind: Kind, field: str, column: str) -> str:
     return cell
 
 
-def _joined(source: Source, kind: Kind, field: str, columns: list[str]) -> str:
+def _any_matches(cells: list[str], pattern: str) -> str:
+    return " OR ".join(f"regexp_full_match({cell}, {literal(pattern)})" for cell in cells) or "false"
+
+
+def _state(source: Source, kind: Kind, cells: dict[str, str], plan: FileOptions) -> str:
+    """A later column overrides the earlier ones. A flag does so only where it is set."""
+    spellings, state = state_spellings(kind.name, plan.states), "NULL"
+    amount = [source.cells[column] for column in columns_in(plan.columns.get("amount", ""), source)]
+    for column, cell in cells.items():
+        match flag := flag_in(column, source, spellings):
+            case None:
+                state = cell if state == "NULL" else f"coalesce({cell}, {state})"
+                continue
+            case (_, "whole amount"):
+                whole, back = (
+                    rf"regexp_replace({one}, '[^\d.,]', '', 'g')" for one in ([*amount, cell][0], cell)
+                )
+                is_same = (
+                    f"coalesce(TRY_CAST({back} AS DOUBLE) >= TRY_CAST({whole} AS DOUBLE), {back} = {whole})"
+                )
+                is_set = f"regexp_matches({back}, '[1-9]') AND {is_same}"
+            case (_, when):
+                listed = ", ".join(map(literal, TESTS if when == "test" else NO))
+                is_set = f"lower({cell}) {'NOT ' * (when == 'yes')}IN ({listed})"
+        if flag.state == "suspended":  # an archived campaign keeps its outcome
+            words = {*source.samples[next(iter(cells))]}
+            ended = [literal(word) for word in words if state_of(word, spellings) not in (None, "live")]
+            is_set += f" AND NOT coalesce(list_contains([{', '.join(ended)}], {state}), false)" * bool(ended)
+        state = f"if({is_set}, '{flag.state}', {state})"
+    return state
+
+
+def _joined(source: Source, kind: Kind, field: str, columns: list[str], plan: FileOptions) -> str:
     cells = [_tidied(source, kind, field, column) for column in columns]
     if field == "state":
-        spellings = state_spellings(kind.name, {})
-        for at, column in enumerate(columns):
-            if state := flagged_state(column, source, spellings):
-                cells[at] = (
-                    f"CASE WHEN lower({cells[at]}) NOT IN ({', '.join(map(literal, NO))}) THEN '{state}' END"
-                )
-        return f"coalesce({', '.join(reversed(cells))})"
+        return _state(source, kind, dict(zip(columns, cells, strict=True)), plan)
     if len(cells) == 1:
         return cells[0]
     if field == "amount":
-        is_refund = f"regexp_full_match(concat({', '.join(cells[1:])}), {literal(REFUND_TYPES)})"
+        given = [f"(?i:{re.escape(word)})" for word, state in plan.states.items() if state == "refunded"]
+        is_refund = _any_matches(cells[1:], "|".join([REFUND_TYPES, DEBITS, *given]))
         return f"if({is_refund}, '-' || ltrim({cells[0]}, '-'), {cells[0]})"
     between = ":" if kind.forms.get(field) is Form.ID else " "
     return f"CASE WHEN {cells[0]} IS NOT NULL THEN concat_ws('{between}', {', '.join(cells)}) END"
@@ -67,7 +96,7 @@ def _typed(cell: str) -> str:
 def select_fields(source: Source, kind: Kind, plan: FileOptions) -> str:
     """A query for `line`, `problem` and the fields. A row that lists several ids gives a row for each."""
     chosen = {field: columns_in(joined, source) for field, joined in plan.columns.items() if joined}
-    cells = {field: _joined(source, kind, field, columns) for field, columns in chosen.items()}
+    cells = {field: _joined(source, kind, field, columns, plan) for field, columns in chosen.items()}
     cells |= {field: f"nullif({literal(value)}, '')" for field, value in plan.constants.items()}
     lists = {field: "," for field in ("tags", "members") if not source.dumped} | dict(plan.lists)
     lists = {field: _listed(cells[field], mark) for field, mark in lists.items() if mark and field in cells}
@@ -93,7 +122,9 @@ def select_fields(source: Source, kind: Kind, plan: FileOptions) -> str:
         if kind.forms.get(field) in _TEXTUAL and field not in lists
     ]
     fields = ", ".join(f"{cell} AS {identifier(field)}" for field, cell in cells.items())
-    return f"SELECT line, {_wrong_type(source, textual)} AS problem, {fields} FROM {source.relation}"
+    is_other = _any_matches([source.cells[column] for column in chosen.get("amount", [])[1:]], OTHER_TYPES)
+    problem = f"if({is_other}, 'its type says that it is no pledge', {_wrong_type(source, textual)})"
+    return f"SELECT line, {problem} AS problem, {fields} FROM {source.relation}"
 
 
 def _wrong_type(source: Source, columns: list[str]) -> str:
@@ -103,4 +134,5 @@ def _wrong_type(source: Source, columns: list[str]) -> str:
         return "CAST(NULL AS VARCHAR)"
     types = f"json_type(doc, [{', '.join(map(pointer, textual))}])"
     first = f"list_position(list_transform({types}, lambda t: t IN ('OBJECT', 'ARRAY', 'BOOLEAN')), true)"
-    return f"[{', '.join(map(literal, textual))}][{first}] || ': expected text or a number'"
+    cause = literal(": expected text or a number; --map FIELD=COLUMN.KEY takes a key from an object")
+    return f"[{', '.join(map(literal, textual))}][{first}] || {cause}"

@@ -101,6 +101,8 @@ def copy_table(
             yield numbered
 
     def repair(number: int, line: str) -> None:
+        if (not line.strip(blank) and len(line) < MAX_RECORD_LENGTH) or line in repeats:
+            return None
         taken: list[tuple[int, str]] = []
         try:
             cells = _read_record(line, following(), taken, header, verbatim)
@@ -115,20 +117,15 @@ def copy_table(
             writer.writerow([number, *cells])
         return None
 
+    write = copy.write
     for number, line in unread:
-        if (not line.strip(blank) and len(line) < MAX_RECORD_LENGTH) or line in repeats:
-            continue
-        well_formed = (
-            is_well_formed(line) if '"' in line else line.count(separator) == inner and line[-1] == "\n"
-        )
-        if well_formed and len(line) < MAX_RECORD_LENGTH and "\r" not in line:
-            copy.write(f"{number}{separator}{line}")
-            continue
-        repair(number, line)
-        while again:
-            number, line = again.popleft()
-            if line.strip(blank) and line not in repeats:
-                repair(number, line)
+        fits = is_well_formed(line) if '"' in line else line.count(separator) == inner and line[-1] == "\n"
+        if not (fits and len(line) < MAX_RECORD_LENGTH and "\r" not in line):
+            again.append((number, line))
+            while again:
+                repair(*again.popleft())
+        elif (line[0] not in blank or line.strip(blank)) and line not in repeats:
+            write(f"{number}{separator}{line}")
     return header
 
 

@@ -45,7 +45,8 @@ def copy_json(pieces: Iterator[str], copy: TextIO, reject: Reject) -> bool:
     head, line_by_line = read_head(pieces), False
     for line in head:
         text = line.strip()
-        if text.startswith("[") or text.endswith(("{", "[")) or len(line) >= MAX_RECORD_LENGTH:
+        goes_on = text.endswith(("{", "[")) or (text[:1] + text[-1:] == "{," and not parsed(text[:-1]))
+        if text.startswith("[") or goes_on or len(line) >= MAX_RECORD_LENGTH:
             break
         if line_by_line := text.startswith("{") and text.endswith("}"):
             break

@@ -1,18 +1,11 @@
 """Reading text a line at a time, in bounded memory however long a line is."""
 
 from collections.abc import Iterator
-from functools import partial
-from typing import TextIO
 
 from app.domain.errors import InvalidError
 
 MAX_RECORD_LENGTH = 2_000_000  # a row or line this long is rejected
 MAX_UNBROKEN_LENGTH = 64_000_000  # a line or JSON value this long stops the import
-
-
-def pieces_of(text: TextIO) -> Iterator[str]:
-    """Its lines, a long one in several pieces."""
-    return iter(partial(text.readline, MAX_RECORD_LENGTH + 1), "")  # one may be a byte-order mark
 
 
 def lines_of(pieces: Iterator[str]) -> Iterator[str]:

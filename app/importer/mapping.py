@@ -24,7 +24,6 @@ from app.importer.values import (
     words_of,
 )
 
-REFUND_TYPES = r"(?i).*(refund|chargeback|reversal).*"
 _WATCHED = {
     "projects": ("state", "deadline", "goal", "pledged", "currency"),
     "pledges": ("state", "created_at", "amount", "currency", "backer_id"),
@@ -32,12 +31,13 @@ _WATCHED = {
 }
 _NUMBERED = r"[^\s,;|\d]*\d[^\s,;|]*"
 _SEVERAL_IDS = rf"{_NUMBERED}([,;|] ?{_NUMBERED})+|[^\s;]+(; ?[^\s;]+)+"
+_MAYBE_A_CLOCK = r"([01]\d|2[0-3])([^\d,]{0,3}[0-5]\d){1,2}\D{0,4}"  # 14.05, 1405 or 14u05
 _WITHOUT_CENTS = {"JPY", "KRW", "VND", "CLP", "ISK"}
 
 
 def columns_in(joined: str, source: Source) -> list[str]:
     """The columns that `Date + Time` names, in any spelling, or none if one is missing."""
-    by_name = {plain_name(column): column for column in source.columns} | {c: c for c in source.columns}
+    by_name = {plain_name(c) or c: c for c in source.columns} | {c: c for c in source.columns}
     for names in ([joined] if joined in source.columns else joined.split("+"), [joined]):
         found = [by_name.get(name.strip()) or by_name.get(plain_name(name) or name) for name in names]
         if all(found):
@@ -117,9 +117,10 @@ def decide(kind: Kind, source: Source, options: FileOptions) -> FileOptions:
     if source.dumped:
         return plan
     given = {*constants, *(field for field, _ in explicit_mappings(kind, source, options).values())}
-    for field in [field for field in kind.fields if field not in given and not options.is_complete]:
-        if more := _companions(kind, field, plan, source, spellings):
-            columns[field] = " + ".join(filter(None, [columns.get(field), *more]))
+    for field in [field for field in kind.fields if field not in constants and not options.is_complete]:
+        own = columns_in(columns.get(field, ""), source)
+        if len(own) == (field in columns) and (more := _companions(kind, field, plan, source, spellings)):
+            columns[field] = " + ".join(dict.fromkeys([*own, *more]))
     for field in filter(columns.get, columns):
         column, is_money = columns_in(columns[field], source)[0], field in ("amount", "goal", "pledged")
         if field not in units and (unit := _unit(kind.forms.get(field), field, column, source, plan)):
@@ -128,21 +129,38 @@ def decide(kind: Kind, source: Source, options: FileOptions) -> FileOptions:
             lists[field] = separator
         if is_money and "currency" not in given and (code := _currency(column, source, plan)):
             constants["currency"] = code
-    spare, is_endless = (
-        unused(source, plan),
-        kind.name == "projects" and "deadline" not in columns | constants,
-    )
+    _refuse_guesses(kind, source, plan, given, options.is_complete)
+    return plan
+
+
+def _refuse_guesses(
+    kind: Kind, source: Source, plan: FileOptions, given: set[str], is_complete: bool
+) -> None:
+    """Stop at an unused column that may change what the rows mean."""
+    spare, columns = unused(source, plan), plan.columns
     if kind.name == "pledges" and "backer_id" not in given and (chosen := columns.get("backer_id")):
         rivals = [column for column in spare if evidence.tells_more_backers(column, chosen, source)]
         _sole(kind, "backer_id", [chosen, *rivals], source)
-    for field in [field for field in _WATCHED.get(kind.name, ()) if field not in columns | constants]:
-        for column in [c for c in spare if evidence.resembles(field, c, source, spellings, is_endless)]:
-            words = ", with --state WORD=STATE for its words" if field == "state" else ""
-            raise InvalidError(
-                f"no column gives {field}, but {column!r} (such as {source.samples[column][0][:40]!r}) may; "
-                f"give --map '{field}={column}'{words}, or --map {kind.name}.{field}= to leave it empty"
-            )
-    return plan
+    empty = [field for field in _WATCHED.get(kind.name, ()) if field not in {*columns, *plan.constants}]
+    doubts = [(field, c, c) for field in empty for c in spare if evidence.resembles(field, c, source, plan)]
+    if (state := columns.get("state")) and not is_complete:
+        # Flags leave room for a state of its own, and a ledger's refund has a status like any other row.
+        has_only_flags = evidence.flag_in(
+            columns_in(state, source)[0], source, state_spellings(kind.name, {})
+        )
+        for column in spare:
+            if has_only_flags and "state" not in given:
+                doubts += [("state", column, column)] * evidence.may_hold_states(column, source, plan)
+            elif columns.get("amount") and plain_name(column).endswith(evidence.TYPES):
+                joined = f"{columns['amount']} + {column}"
+                doubts += [("amount", column, joined)] * evidence.may_hold_states(column, source, plan)
+    for field, column, joined in doubts:
+        words = ", with --state WORD=STATE for its words" if field == "state" or joined != column else ""
+        leave = f", or --map {kind.name}.{field}= to leave the field empty" if field in empty else ""
+        raise InvalidError(
+            f"{column!r} (such as {source.samples[column][0][:40]!r}) is not read, but may tell the {field}; "
+            f"give --map '{field}={joined}'{words}, or --ignore {column!r} if it does not{leave}"
+        )
 
 
 def unused(source: Source, plan: FileOptions) -> list[str]:
@@ -170,16 +188,24 @@ def _companions(
     """Further columns that a field needs: flags for a state, a time of day, or a type that says "refund"."""
     samples, column = source.samples, plan.columns.get(field)
     if field == "state":
-        return [other for other in source.columns if evidence.flagged_state(other, source, spellings)]
+        return [other for other in source.columns if evidence.flag_in(other, source, spellings)]
     if column and field == "amount":
-        types = [other for other in source.columns if words_of(other)[-1:] in (("type",), ("kind",))]
-        types += [other for other in unused(source, plan) if 0 < share(samples[other], "(?i)refund") < 1]
-        return [other for other in dict.fromkeys(types) if share(samples[other], REFUND_TYPES)]
-    if column and kind.forms[field] is Form.TIME and not share(samples[column], r".*:.*|\d{9,}"):
-        twin, after = plain_name(column).replace("date", "time"), source.columns.index(column) + 1
-        near = [other for other in source.columns if plain_name(other) == twin] + source.columns[after:][:1]
-        near += unused(source, plan) if field == "created_at" else []
-        return [other for other in near if share(samples[other], evidence.CLOCK) > MOST][:1]
+        spare = unused(source, plan)
+        return [other for other in source.columns if evidence.tells_entries(other, source, other in spare)]
+    if column and kind.forms[field] is Form.TIME and not share(samples[column], r".*\d[:h]\d.*|\d{9,}"):
+        spare, after = unused(source, plan), source.columns[source.columns.index(column) + 1 :][:1]
+        twins = [other for other in spare if plain_name(other) == plain_name(column).replace("date", "time")]
+        near = twins + after + (spare if field == "created_at" else [])
+        if clocks := [other for other in near if share(samples[other], evidence.CLOCK) > MOST]:
+            return clocks[:1]
+        for other in [other for other in near if other in spare and samples[other]]:
+            is_named = other in twins or re.fullmatch("(local)?time(ofday)?|hour", plain_name(other))
+            is_like = other in after and share(samples[other], _MAYBE_A_CLOCK) == 1
+            if is_named or (is_like and not evidence.is_english(other)):
+                raise InvalidError(
+                    f"{other!r} may be the time of day of {column!r}; give --map '{field}={column}+{other}', "
+                    f"or --ignore {other!r} if it is not"
+                )
     return []
 
 
@@ -187,7 +213,7 @@ def _unit(form: Form | None, field: str, column: str, source: Source, plan: File
     """What the column's name says of its amounts' unit, or of its times' zone."""
     words, note = words_of(column), "".join(re.findall(r"[(\[\uff08](.*?)[)\]\uff09]", column)[:1]).strip()
     teller = "timezone|tz" if form is Form.TIME else "(amount)?units?"
-    told = any(re.fullmatch(teller, plain_name(other)) and source.samples[other] for other in source.columns)
+    told = [c for c in unused(source, plan) if re.fullmatch(teller, plain_name(c)) and source.samples[c]]
     if form is Form.TIME:
         hours = ZONE_HOURS.get(note.upper())
         if hours == 0 or words[-1:] in (("utc",), ("gmt",)):
@@ -195,13 +221,16 @@ def _unit(form: Form | None, field: str, column: str, source: Source, plan: File
         if re.fullmatch(r"(UTC|GMT) ?[+-][\d:]+|[A-Z][a-z]+/[A-Z]\w+|CET|EET|WET", note):
             return note
         is_zone = note and not re.search("(?i)yy|iso", note)  # unless it is the format
-        is_local = share(source.samples[column], r"(?i).*:\d\d( ?[ap]m)?")
+        last = columns_in(plan.columns[field], source)[-1]
+        is_local = share(source.samples[last], r"(?i).*[:h]\d\d( ?[ap]m)?")
         if plan.timezone == "UTC" and ((is_local and (is_zone or told)) or re.fullmatch("[A-Z]{1,3}T", note)):
-            raise InvalidError(f"the zone of {column!r} is not clear; give --unit {field}=ZONE, such as UTC")
+            joined = "".join(f", or --map '{field}={plan.columns[field]} + {zone}'" for zone in told[:1])
+            raise InvalidError(f"the zone of {column!r} is not clear; give --unit {field}=ZONE{joined}")
     elif form is Form.MONEY:
         unit = next((word for word in words if word in UNITS), None)
         is_known = {*map(str.upper, words_of(re.sub(CURRENCY_SIGN, "", note)))} <= {"IN", *CURRENCIES}
-        if (not unit and (told or not is_known)) or (
+        is_stripe = {"object", "livemode"} <= {*source.columns}  # its API counts cents, and does not say so
+        if (not unit and (told or is_stripe or not is_known)) or (
             unit and _WITHOUT_CENTS & {*_currencies_in(source, plan), *map(str.upper, words)}
         ):
             raise InvalidError(

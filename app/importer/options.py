@@ -48,6 +48,7 @@ class FileOptions:
     units: Mapping[str, str] = field(default_factory=dict)  # by field: an amount's unit, or a time's zone
     lists: Mapping[str, str] = field(default_factory=dict)  # by field: the separator within a cell
     anonymous: tuple[str, ...] = ()  # more words for no backer; "" alone: no word is one
+    ignore: tuple[str, ...] = ()  # columns that mean nothing
     allow_moves: bool = False  # whether a pledge's id may go from one campaign to another
     dates: DateStyle | None = None
     decimal: DecimalMark | None = None

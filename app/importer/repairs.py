@@ -1,7 +1,7 @@
 """What only a file's rows together can show: totals, words for "anonymous", refunds, and ids that clash."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -16,7 +16,10 @@ from app.importer.values import CURRENCIES, CURRENCY_SIGN, NEGATIVE, SHARED_SIGN
 from app.store.files.engine import Engine, identifier, literal
 
 TABLE = "unsorted"
-_FEW_WORDS = 6  # with more ids that have no digit, they are names
+_FEW_WORDS = 6  # with this many ids of one shape, it is a usual one
+_CROWD = 3  # times the rows of the next backer
+# An email address, one word, a person's name, and any other phrase.
+_SHAPES = r"\S+@\S+", r"\S+", r"(?!The |An? )[^\Wa-z].* [^\Wa-z]\S*", r"(?s).*"
 _ROUNDED_ID = "a spreadsheet has rounded this id; export the column as text"
 _UNMATCHED = "a negative amount is a refund, and no pledge in this file matches it; give that one's state"
 
@@ -77,28 +80,50 @@ def _repair_ids(rows: Rows, is_table: bool) -> None:
             rows.set("problem", literal(f"{rows.mapping[name]}: {_ROUNDED_ID}"), rounded)
 
 
+def _unlike_the_rest(counts: Mapping[str, int], ids: int, most: int, are_numbers: bool) -> list[str]:
+    """Of the ids with no digit, those that repeat and stand out by their shape or their number of rows.
+
+    The other arguments describe the ids that have digits: how many there are, and the most rows of one.
+    """
+    shapes = {word: next(shape for shape in _SHAPES if re.fullmatch(shape, word)) for word in counts}
+    alike, doubts = Counter(shapes.values()), []
+    for word, count in list(counts.items())[:_FEW_WORDS]:
+        is_odd = alike[shapes[word]] < min(_FEW_WORDS, max(ids + 1, *alike.values()))
+        rival = max([most, *(rows for other, rows in counts.items() if other != word)])
+        is_phrase = shapes[word] == _SHAPES[-1] and 3 * count >= rival
+        stands_out = is_odd and (count > rival or are_numbers or is_phrase)
+        is_crowd = count > _CROWD * max(rival, 1.5) and rival and shapes[word] != _SHAPES[1]
+        if count > 1 and (stands_out or is_crowd):
+            doubts.append(word)
+    return doubts
+
+
 def _clear_anonymous(rows: Rows, name: str, given: tuple[str, ...]) -> tuple[str, ...]:
-    """Empty the cells that stand for nobody, and give their words. An unknown one shows by its shape."""
+    """Empty the cells that stand for nobody, and give their words. An unknown one stops the import."""
     listed = ", ".join(literal(word.lower()) for word in ("-1", *given))
-    is_shared = f"starts_with({name}, 'anonymous@')"
-    is_word = f"(NOT regexp_matches({name}, '[1-9@]') OR lower({name}) IN ({listed}) OR {is_shared})"
+    is_word = f"(NOT regexp_matches({name}, '[1-9]') OR lower({name}) IN ({listed}))"
     is_named = f"regexp_full_match({name}, {literal('|'.join([ANONYMOUS, *map(re.escape, given)]))}, 'i')"
-    counted = f"SELECT {name}, count(*) AS n, {is_named} AS named FROM {TABLE} WHERE {is_word} GROUP BY ALL"
-    found = rows.engine.run(f"{counted} ORDER BY named DESC, n DESC, 1 LIMIT 100")
-    words, odd = [word for word, _, named in found if named], [row for row in found if not row[2]]
-    if 0 < len(odd) < _FEW_WORDS and not given:
+    counted = f"SELECT {name}, count(*) AS n FROM {TABLE} WHERE {is_word} GROUP BY ALL"
+    found = rows.engine.run(
+        f"SELECT *, {is_named} AS named FROM ({counted}) ORDER BY 3 DESC, 2 DESC, 1 LIMIT 1000"
+    )
+    words, counts = (
+        [word for word, _, named in found if named],
+        {row[0]: row[1] for row in found if not row[2]},
+    )
+    if counts and not given:
         others = f"SELECT {name}, count(*) AS n FROM {TABLE} WHERE NOT {is_word} GROUP BY ALL"
         shape = f"max(n), count(*), bool_or({name} = '1'), bool_and(regexp_full_match({name}, '\\d+'))"
         [(most, ids, counts_up, are_numbers)] = rows.engine.run(f"SELECT {shape} FROM ({others})")
-        zeros = {word: count for word, count, _ in odd if re.fullmatch("[0-]+", word)}
+        zeros = {word: counts.pop(word) for word in list(counts) if re.fullmatch("[0-]+", word)}
         words += [word for word, count in zeros.items() if count >= 2 * (most if counts_up else 1)]
-        least = 1 if are_numbers else most
-        doubts = [word for word, count, _ in odd if ids >= len(odd) and count > least and word not in zeros]
-        if doubts and name == "backer_id":
-            options = " ".join(f"--anonymous {word!r}" for word in (*doubts, *zeros.keys() & words))
+        if name == "backer_id" and (doubts := _unlike_the_rest(counts, ids, most or 0, are_numbers)):
+            nobody, somebody = (
+                " ".join(f"--anonymous {word!r}" for word in some) for some in (doubts + words, words or [""])
+            )
             raise InvalidError(
                 f"{doubts[0]!r} in {rows.mapping[name]!r} repeats and is unlike the other ids; give "
-                f"{options} if it stands for nobody, or --anonymous '' if it is one backer"
+                f"{nobody} if it stands for nobody, or {somebody} if it is one backer"
             )
     if words and (count := rows.set(name, "NULL", f"{name} IN ({', '.join(map(literal, words))})")):
         rows.notes.append(f"rows whose {name} is {' or '.join(map(repr, words))} name nobody: {count:,}")
@@ -126,11 +151,12 @@ def _take_currencies(rows: Rows) -> None:
 def apply_refunds(rows: Rows, parsers: Mapping[str, Parser]) -> None:
     """A negative row refunds the same backer's pledge of that amount, or else a part of their only one."""
     is_negative = f"coalesce(TRY_CAST(amount AS DOUBLE) < 0, regexp_matches(amount, {literal(NEGATIVE)}))"
-    if not rows.set("problem", literal(_UNMATCHED), is_negative):
+    if not rows.set("problem", literal(_UNMATCHED), f"problem IS NULL AND {is_negative}"):
         return
     rows.set("state", "state", "false")
     pair = f"concat(project_id, chr(0), {'backer_id' if 'backer_id' in rows.fields else 'NULL'})"
     concerned = f"{pair} IN (SELECT {pair} FROM {TABLE} WHERE {is_negative}) AND amount IS NOT NULL"
+    concerned += f" AND coalesce(problem = {literal(_UNMATCHED)}, true)"
     query = f"SELECT {is_negative}, line, {pair}, amount, state FROM {TABLE} WHERE {concerned} ORDER BY 1, 2"
     pledges: defaultdict[str, dict[int, tuple[bool, Decimal]]] = defaultdict(dict)
     left: dict[int, str | None] = {}  # by line: a pledge's rest, "" for none; None for a refund

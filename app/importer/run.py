@@ -84,7 +84,10 @@ def import_paths(
 ) -> ImportSummary:
     """Load files, and the data files in folders. Running it again, as after a kill, is always safe."""
     found = _files_in(paths)
-    _check_options(options, found)
+    if target := options.rejects:
+        ending_of(target)
+        if target.resolve() in map(Path.resolve, found):
+            raise InvalidError(f"--rejects would overwrite {target}, which is among the files to import")
     with open_engine() as engine, ExitStack() as exits:
         exits.callback(gc.set_threshold, *gc.get_threshold())
         gc.set_threshold(GC_OBJECTS)
@@ -106,12 +109,11 @@ def import_paths(
 
 def undo_import(deployment: Deployment) -> Counter[tuple[str, str]]:
     """How many records of each kind were removed or restored. If it is cut short, it can be run again."""
-    throttle, now = Throttle(deployment.database, deployment.now, dry_run=False), deployment.now()
+    throttle = Throttle(deployment.database, deployment.now, dry_run=False)
     if not deployment.read(any_row, tables.import_writes.c.revision > 0):
         raise NotFoundError("there is no import to take back: only the last one can be, and only once")
-    done: Counter[tuple[str, str]] = Counter()
-    step = partial(journal.undo_some, most=UNDO_ROWS)
-    while (some := throttle.write(step, Arrival(now, now))) is not None:
+    done, step = Counter[tuple[str, str]](), partial(journal.undo_some, most=UNDO_ROWS)
+    while (some := throttle.write(step)) is not None:
         done += some
     return done
 
@@ -127,18 +129,8 @@ def _files_in(paths: Iterable[Path]) -> dict[Path, bool]:
         elif inside := sorted(filter(is_data_file, path.iterdir())):
             found = {**found, **{file: found.get(file, False) for file in inside}}
         else:
-            raise NotFoundError(
-                f"{path}: the folder has no CSV, TSV, JSON, JSON Lines, Parquet or Excel file"
-            )
+            raise NotFoundError(f"{path}: the folder has no CSV, TSV, JSON, Parquet or Excel file")
     return found
-
-
-def _check_options(options: ImportOptions, files: Iterable[Path]) -> None:
-    if options.rejects:
-        ending_of(options.rejects)
-        if options.rejects.resolve() in map(Path.resolve, files):
-            cause = f"--rejects would overwrite {options.rejects}, which is among the files to import"
-            raise InvalidError(cause)
 
 
 def _check_used(options: FileOptions, files: Sequence[Staged]) -> None:
@@ -198,10 +190,12 @@ class _Import:
         return sorted(files, key=lambda file: list(KINDS).index(file.kind.name))
 
     def _check_titles(self, files: Sequence[Staged]) -> None:
-        """Two tables are about different things if their fields differ, and every shared id's title."""
+        """Two tables are about different things if they share most ids, but neither fields nor titles."""
         for one, other in combinations(files, 2):
-            differ = f"SELECT bool_and(a.title <> b.title) FROM {one.table} a JOIN {other.table} b USING (id)"
-            if one.fields != other.fields and self.engine.run(differ)[0][0]:
+            fewest = f"least((SELECT count(*) FROM {one.table}), (SELECT count(*) FROM {other.table}))"
+            differ = f"bool_and(a.title <> b.title) AND 2 * count(*) > {fewest}"
+            joined = f"SELECT {differ} FROM {one.table} a JOIN {other.table} b USING (id)"
+            if one.fields != other.fields and self.engine.run(joined)[0][0]:
                 raise InvalidError(
                     f"{other.origin.path}: its ids in {other.plan.columns['id']!r} have other titles in "
                     f"{one.origin.path.name}; name the files to import, or give a --mapping"
@@ -232,9 +226,7 @@ class _Import:
     def load(self, files: Sequence[Staged], totals: Totals) -> list[Counter[Outcome]]:
         database = self.deployment.database
         throttle = Throttle(database, self.deployment.now, self.options.dry_run)
-        throttle.import_id = throttle.write(
-            journal.start, Arrival(self.started_at, self.started_at), 0, False
-        )
+        throttle.import_id = throttle.write(journal.start)
         outcomes: list[Counter[Outcome]] = []
         overlap: Counter[str] = Counter()
         pledged: set[str] = set()
@@ -249,11 +241,10 @@ class _Import:
             for done, batch in file.batches(self.engine, throttle.rows):
                 self.progress(f"loading {file.origin.path.name}", done)
                 columns = check_batch(file, batch, self.rejects, arrival)
-                are_derived = False
+                if are_derived := file.kind.name == "pledges" and None in columns["id"]:
+                    derive_ids(columns)
                 if file.kind.name == "pledges":
                     pledged.update(columns["project_id"])
-                    if are_derived := None in columns["id"]:
-                        derive_ids(columns)
                 elif file.kind.name == "projects":
                     recorded.update(columns["id"])
                     has_placeholders |= placeholders.PLACEHOLDER_TIME in columns["updated_at"]
@@ -266,24 +257,19 @@ class _Import:
                     put = prepare(database, file, columns, are_derived, overlap)
                     outcomes[-1].update(throttle.write(put, arrival, rows, file.kind.name in UNDONE))
         self.notes += [_OVERLAP[what].format(count) for what, count in overlap.items() if count]
-        if recorded and not has_placeholders:  # a dump's placeholders are not real projects
-            self._close_placeholders(throttle)
-        self._add_placeholders(
-            throttle, pledged - recorded, any(file.kind.name == "projects" for file in files)
-        )
-        return outcomes
-
-    def _close_placeholders(self, throttle: Throttle) -> None:
-        if not self.options.dry_run and self.deployment.read(placeholders.has_placeholders):
-            count = throttle.write(placeholders.close_placeholders, Arrival(self.started_at, self.started_at))
+        are_real = recorded and not has_placeholders  # a dump's placeholders are not real projects
+        if are_real and not self.options.dry_run and self.deployment.read(placeholders.has_placeholders):
+            count = throttle.write(placeholders.close_placeholders)
             note = f"{count:,} placeholder projects are not in the project file, and are no longer open."
             self.notes.append(note)
+        self._add_placeholders(throttle, pledged - recorded, any(f.kind.name == "projects" for f in files))
+        return outcomes
 
     def _add_placeholders(self, throttle: Throttle, project_ids: set[str], has_project_file: bool) -> None:
         if not (missing := self.deployment.read(placeholders.unrecorded, project_ids)):
             return
         add = partial(placeholders.add_placeholders, project_ids=missing)
-        if not has_project_file and throttle.write(add, Arrival(self.started_at, self.started_at)):
+        if not has_project_file and throttle.write(add):
             self.notes.append(
                 f"There is no project file, so {len(missing):,} projects that pledges name count as open. "
                 "Import one to keep ended campaigns out of the lists."

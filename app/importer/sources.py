@@ -18,7 +18,7 @@ from app.domain.errors import InvalidError
 from app.importer.csv_reader import copy_table, numbered_scan
 from app.importer.json_reader import DOCUMENTS, copy_json, parsed, pointer, read_documents
 from app.importer.kinds import KINDS, is_known_column
-from app.importer.lines import lines_of, pieces_of
+from app.importer.lines import MAX_RECORD_LENGTH, lines_of
 from app.importer.options import FileOptions
 from app.importer.rejects import Rejects
 from app.store.files.engine import Engine, first_line, identifier, iso_text, parquet_scan
@@ -117,6 +117,7 @@ def _open_parquet(engine: Engine, path: Path) -> Source:
 
 
 def _pieces(origin: Input, encoding: str) -> Iterator[str]:
+    """Its lines, a long one in several pieces."""
     if _suffix(origin.file) in WORKBOOKS:
         yield from sheet_lines(origin.file, origin.sheet)
         return
@@ -124,7 +125,8 @@ def _pieces(origin: Input, encoding: str) -> Iterator[str]:
     with opener(origin.file, "rb") as file:
         # A dump that a spreadsheet has saved again has other line ends, and is tidied like any table.
         verbatim = file.peek(io.DEFAULT_BUFFER_SIZE).partition(b"\n")[0].endswith(f",{DUMP_COLUMN}".encode())
-        yield from pieces_of(io.TextIOWrapper(file, encoding, newline="\n" if verbatim else None))
+        text = io.TextIOWrapper(file, encoding, newline="\n" if verbatim else None)
+        yield from iter(partial(text.readline, MAX_RECORD_LENGTH + 1), "")  # one may be a byte-order mark
 
 
 def _open_text(engine: Engine, rejects: Rejects, origin: Input, options: FileOptions) -> Source:
@@ -170,7 +172,7 @@ def _sampled(engine: Engine, source: Source) -> Source:
     if len(head[0]) == SAMPLE_ROWS and (late := [n for n in filled.keys() - own if len({*samples[n]}) < 3]):
         common = ", ".join(f"coalesce(approx_top_k({filled[name]}, 10), [])" for name in late)
         for name, texts in zip(late, engine.run(f"SELECT {common} FROM {source.relation}")[0], strict=True):
-            samples[name] = texts
+            samples[name] += [text for text in texts if text not in samples[name]]
     cells, parents = dict(source.cells), {}
     for column, cell in source.cells.items():
         samples[column] = [text for text in samples[column] if text not in NULLS]

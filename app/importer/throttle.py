@@ -39,11 +39,16 @@ class Throttle:
         return self._rows
 
     def write(
-        self, work: Callable[[Write], Result], arrival: Arrival, rows: int = 0, undone: bool = True
+        self,
+        work: Callable[[Write], Result],
+        arrival: Arrival | None = None,
+        rows: int = 0,
+        undone: bool = True,
     ) -> Result:
         """Run `work` in one transaction, which a dry run rolls back, and an undo takes back if `undone`."""
         time.sleep(max(self._rest_until - time.monotonic(), 0))
-        with suppress(_RolledBack), begin_write(self._database, self._now(), arrival) as write:
+        now = self._now()
+        with suppress(_RolledBack), begin_write(self._database, now, arrival or Arrival(now, now)) as write:
             began = time.monotonic()
             if self._revision not in (None, write.revision - 1):
                 self._shared_until = began + SHARED_MEMORY_SECONDS

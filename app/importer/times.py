@@ -11,7 +11,7 @@ from app.domain.values import to_datetime
 from app.importer.values import Readings
 
 DOUBTFUL_TIME = r"^(\d{1,2}[-/.]\s?\d{1,2}[-/.]|\d{1,8}([.,]\d+)?$)"
-CLOCK = r"[ T,]+\d{1,2}:\d\d.*"
+CLOCK = r"[ T,]+\d{1,2}[:h]\d\d.*"
 ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "CET": 1, "CEST": 2, "EET": 2}
 ZONE_HOURS |= {"EEST": 3, "MSK": 3, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
 ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
@@ -24,7 +24,10 @@ _MONTH_NUMBERS = {name[:size]: n for n, name in enumerate(_MONTHS.split(), 1) fo
 _NUMBER = re.compile(r"\d{1,19}([.,]\d+)?(e\+?\d{1,2})?")
 _MOMENT = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?(?P<date>.+?)"
-    r"(?:(?:t|,? (?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?"
+    # 14:05, 14h05, 14.05, 2pm; and 1405 after a date in digits, where it cannot be the year.
+    r"(?:(?:t|,? (?:at |à |um )?)(?P<hour>\d\d?)(?:h|(?= ?[ap]\.?m)|"
+    r"(?:[:.u時]| ?h ?|(?<=[-/.]\d\d \d\d)|(?<=[-/.]\d{4} \d\d))(?P<minute>\d\d)分?"
+    r"(?:[:.m]?(?P<second>\d\d)(?:[.,](?P<part>\d+))?)?)(?: uhr| hrs?)?"
     r" ?(?:(?P<half>[ap])\.?m\.?)? ?(?P<zone>[a-z]{1,5})? ?"
     # After an offset, Go, JavaScript and Java also name the zone. Unix and Twitter end with the year.
     r"(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?(?: [a-z]{3,5}| ?[(\[].*[)\]])?)?"

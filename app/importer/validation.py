@@ -53,11 +53,8 @@ def _check_column(
     """The values, and the cause of each bad one by index."""
     if parse is None and kind.forms[field] in (Form.ID, Form.TIME):
         with suppress(ValidationError):
-            if field in (
-                "project_id",
-                "group_id",
-                "reward_id",
-            ):  # they repeat, and valid ones stay as they are
+            # These repeat, and valid ones stay as they are.
+            if field in ("project_id", "group_id", "reward_id"):
                 _rule(kind, field, listed=True).validate_python(list(set(texts)))
                 return texts, {}
             return _rule(kind, field, listed=True).validate_python(texts), {}

@@ -11,6 +11,8 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import Any
 
+from app.domain.column_names import NOUNS
+
 Readings = dict[str | None, Any]
 """By convention. The key None: every convention reads it this way."""
 
@@ -33,7 +35,7 @@ STATES = {
         "coming_soon unpublished",
         "live": "online active open running ongoing fundraising funding in_progress published launched",
         "successful": "success succeeded funded completed complete paid paid_out "
-        "goal_reached goal_met overfunded",
+        "goal_reached goal_met target_reached target_met overfunded",
         "failed": "unsuccessful unfunded not_funded expired failure fail refunded goal_not_met",
         "canceled": "cancelled withdrawn deleted removed rejected terminated",
         "suspended": "paused purged banned on_hold frozen closed ended finished archived inactive",
@@ -55,7 +57,7 @@ STATES = {
         "impression": "impressions shown displayed",
     },
 }
-_STATE_FILLERS = {"fully", "full", "project", "campaign", "payment", "pledge", "donation", "order", "page"}
+_STATE_FILLERS = {"fully", "full", "page", "wc", *NOUNS["projects"], *NOUNS["pledges"]}
 
 
 @lru_cache(10_000)

@@ -59,6 +59,20 @@ def pledges(header, *cells):
             "state",
             ["active"] * 8 + ["refunded"],
         ),
+        (
+            "pledges",
+            pledges("amount,amount_refunded", "9,9.00", "9,0", "9,2"),
+            "state",
+            ["refunded", "active", "active"],
+        ),
+        ("pledges", pledges("status,livemode", "paid,true", "paid,false"), "state", ["active", "canceled"]),
+        ("pledges", pledges("Payment Mode", "live", "test"), "state", ["active", "canceled"]),
+        (
+            "projects",
+            table("status,is_published", "live,true", "live,false", "funded,false"),
+            "state",
+            ["live", "suspended", "successful"],
+        ),
         ("pledges", pledges("channel,zip", "online,10001"), "state", ["active"]),
         ("pledges", pledges("amount_cents", "1999"), "amount", ["19.99"]),
         ("pledges", pledges("Gift Amount", "7"), "amount", ["7"]),
@@ -86,6 +100,10 @@ def test_names_and_values_together_settle_a_field(importer, name, text, field, v
         ("Date (GMT-3)", "2026-03-02 18:30", {}, "21:30"),
         ("Date (PT)", "2026-03-02 08:30", {"units": {"created_at": "America/Los_Angeles"}}, "16:30"),
         ("date", "2026-03-02 08:30 Asia/Tehran", {}, "05:00"),
+        ("date,Heure", "2026-03-02,14h05", {}, "14:05"),
+        ("date,Uhrzeit", "02.03.2026,9.15 Uhr", {}, "09:15"),
+        ("Date,Time", "2026-03-02,2 PM", {}, "14:00"),
+        ("Date,Time,Zone", "2026-03-02,0830,PST", {"columns": {"created_at": "Date+Time+Zone"}}, "16:30"),
         ("date", "20260302T083000Z", {}, "08:30"),
         ("date", "2026-03-02 08:30 EST", {}, "13:30"),
         ("date", "2026-03-02 08:30 IST", {"timezone": "Asia/Kolkata"}, "03:00"),
@@ -105,7 +123,12 @@ def test_a_time_keeps_its_clock_and_its_zone(importer, header, cell, options, ti
     [
         ("projects", table("title,status", "a,1", "b,2"), "'status'.*--state", {"columns": {"state": ""}}),
         ("projects", table("title,state", "a,aktiv"), "'state'.*--state", {"states": {"aktiv": "live"}}),
-        ("projects", table("title,is_active", "a,false"), "'is_active'", {"columns": {"projects.state": ""}}),
+        (
+            "projects",
+            table("title,is_over", "a,false", "b,true"),
+            "'is_over'",
+            {"columns": {"projects.state": ""}},
+        ),
         (
             "projects",
             table("title,Laufzeit bis", "a,2020-01-01"),
@@ -141,9 +164,15 @@ def test_a_time_keeps_its_clock_and_its_zone(importer, header, cell, options, ti
         ("projects", table("title,city,state", "a,Ulm,aktiv"), "'state'", {"columns": {"state": ""}}),
         (
             "pledges",
-            pledges("amount,status,amount_refunded", "9,paid,9"),
-            "amount_refunded",
-            {"columns": {"state": "status"}},
+            pledges("Zahlung", *["Bezahlt"] * 600, "Erstattet"),
+            "'Zahlung'",
+            {"ignore": ("zahlung",)},
+        ),
+        (
+            "pledges",
+            pledges("date,Kl", "2026-01-01,14.05"),
+            r"created_at=date\+Kl",
+            {"columns": {"created_at": "date+Kl"}},
         ),
         ("pledges", pledges("type", "payout"), "'type'", {"columns": {"state": ""}}),
         ("pledges", pledges("amount,unit", "9,cents"), "--unit amount=", {"units": {"amount": "cents"}}),
@@ -156,12 +185,6 @@ def test_a_time_keeps_its_clock_and_its_zone(importer, header, cell, options, ti
             pledges("status,refund_status", "paid,refunded"),
             "could each be state",
             {"columns": {"state": "refund_status"}},
-        ),
-        (
-            "pledges",
-            pledges("amount,amount_refunded", "9,9"),
-            "'amount_refunded'",
-            {"columns": {"state": ""}},
         ),
         ("pledges", pledges("amount (satoshi)", "9"), "--unit amount=", {"units": {"amount": "0.00000001"}}),
         ("pledges", pledges("amount_minor,currency", "9,jpy"), "--unit amount=", {"units": {"amount": "1"}}),
@@ -230,7 +253,21 @@ def decided(name, text, **options):
         ("projects", table("title,Objectif", "a,5000"), "goal", "Objectif"),
         ("pledges", pledges("txn_verdict", "OK", "OK", "REFUNDED"), "state", "txn_verdict"),
         ("pledges", pledges("City,State", "Ulm,Bezahlt", "Ulm,Storniert"), "state", "State"),
-        ("pledges", pledges("Gross,Net", "25,24"), "amount", "Gross"),
+        ("pledges", pledges("Brut,Net", "25,24"), "amount", "Brut"),
+        ("pledges", pledges("Zahlung", "bezahlt", "erstattet"), "state", "Zahlung"),
+        ("pledges", pledges("payment", "Validé", "Validé", "Remboursé"), "state", "payment"),
+        ("pledges", pledges("決済", "完了", "返金", "完了"), "state", "決済"),
+        ("pledges", pledges("st", "P", "R", "P"), "state", "st"),
+        ("pledges", pledges("disposition", "cleared", "bounced"), "state", "disposition"),
+        ("pledges", pledges("Vermerk", "", "storniert", "", "storniert"), "state", "Vermerk"),
+        ("pledges", pledges("is_test,esito", "0,OK", "0,KO"), "state", "esito"),
+        (
+            "projects",
+            table("title,deadline,fase", "a,2030-01-01,lopend", "b,2030-01-01,gestopt"),
+            "state",
+            "fase",
+        ),
+        ("projects", table("title,online_days", "a,40"), "deadline", "online_days"),
         ("pledges", pledges("Quand", "2026-01-01"), "created_at", "Quand"),
         ("pledges", pledges("amount,Devise", "9,EUR"), "currency", "Devise"),
         ("pledges", pledges("Moeda", "KES"), "currency", "Moeda"),
@@ -242,7 +279,55 @@ def decided(name, text, **options):
 def test_values_raise_a_doubt_whatever_the_columns_name(name, text, field, column):
     with pytest.raises(InvalidError, match=f"'{column}'.*--map '?{field}="):
         decided(name, text)
-    assert decided(name, text, columns={field: column}).columns[field] == column
+    assert decided(name, text, columns={field: column}).columns[field].split(" + ")[0] == column
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pledges("occasion,frequency", "Birthday,once", "Wedding,monthly"),
+        pledges("type", "donation", "donation", "matching"),
+        pledges("Zahlungsart", "Karte", "Karte", "Lastschrift"),
+        pledges("País", "ES", "ES", "PT"),
+        pledges("amount,Dankeschön", *["5,Aufkleber"] * 4, *["30,Buch"] * 3),
+        pledges("amount,card_type", "5,credit", "5,debit"),
+        pledges("amount,Payment Type", "5,Transfer", "5,Card"),
+        pledges("amount,date,net", "11,2026-01-01,10.35"),
+    ],
+)
+def test_a_harmless_column_is_left_alone(text):
+    columns = decided("pledges", text).columns
+    assert "state" not in columns and "+" not in "".join(columns.values())
+
+
+def test_naming_a_column_keeps_those_that_go_with_it():
+    text = pledges("Brut,type,Jour,Heure", "5,gift,2026-01-01,14h05", "5,refund,2026-01-01,9h")
+    columns = decided("pledges", text, columns={"amount": "Brut", "created_at": "Jour"}).columns
+    assert (columns["amount"], columns["created_at"]) == ("Brut + type", "Jour + Heure")
+
+
+def test_a_ledgers_unknown_word_for_a_refund(importer):
+    text = table("project,user,amount,status,type", "p,u,5,paid,Spende", "p,u,5,paid,Rückbuchung")
+    with pytest.raises(InvalidError, match=r"--map 'amount=amount \+ type'"):
+        importer.load("transactions.csv", text)
+    states = {"Rückbuchung": "refunded"}
+    importer.load("transactions.csv", text, columns={"amount": "amount + type"}, states=states)
+    assert importer.rows("pledges", "id", "state") == [("1", "refunded")]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["A kind stranger", "A kind stranger", "Ann Lee", "Ann Lee", "Jan van Dijk"],
+        ["Well Wisher"] * 5 + ["Ann Lee", "Bo Wu"],
+        ["none@x.org"] * 5 + ["ann@x.org", "bo7@x.org"],
+    ],
+)
+def test_a_placeholder_stands_out_by_its_shape_or_its_rows(importer, cells):
+    text = table("project,donor", *(f"p,{cell}" for cell in cells))
+    with pytest.raises(InvalidError, match=f"give --anonymous '{cells[0]}' if"):
+        importer.load("pledges.csv", text)
+    assert importer.load("pledges.csv", text, anonymous=(cells[0],)).totals.anonymous == cells.count(cells[0])
 
 
 @pytest.mark.parametrize(
@@ -251,6 +336,8 @@ def test_values_raise_a_doubt_whatever_the_columns_name(name, text, field, colum
         ("projects", table("goal (USD millions)", "5"), "--unit goal="),
         ("pledges", pledges("date (Berlin time)", "2026-01-01 10:00"), "--unit created_at="),
         ("pledges", "project,user\np,ann;bob\n", "--split"),
+        ("pledges", pledges("Date,Time,TimeZone", "2026-01-01,10:00,PST"), r"Date \+ Time \+ TimeZone"),
+        ("pledges", pledges("object,livemode,amount", "charge,true,2500"), "--unit amount="),
         ("backers", table("city,Betrag", "Ulm,25 €"), "'Betrag'.*--kind pledges"),
     ],
 )
@@ -310,6 +397,9 @@ def test_a_narrower_file_beside_the_plain_one_is_a_doubt(importer):
     importer.save("other/ziele.csv", "id,title,goal\n1,Half,5\n")
     with pytest.raises(InvalidError, match=r"ziele\.csv: its ids in 'id' have other titles"):
         importer.run(importer.folder / "other")
+    importer.save("other/projekte.csv", "id,title,goal,status\n1,Kite,9,suspended\n2,Drum,9,live\n")
+    importer.save("other/ziele.csv", "id,title,goal\n1,Kite II,9\n3,Loom,5\n")
+    assert len(importer.run(importer.folder / "other").files) == 2
 
 
 def test_an_amount_in_another_currency_than_its_row_is_rejected(importer):
@@ -331,6 +421,7 @@ def test_ids_that_restart_in_each_campaigns_report(importer):
     ("cells", "options", "backers"),
     [
         (["Anonymous Donor", "(guest)", "-", "Anónimo", "Ann", "Anona"], {}, [None] * 4 + ["Ann", "Anona"]),
+        (["Ann Lee"] * 3 + ["Cher", "Jan van Dijk"], {}, ["Ann Lee"] * 3 + ["Cher", "Jan van Dijk"]),
         (["0", "0", "12", "12"], {}, [None, None, "12", "12"]),
         (["0", "1", "0", "1"], {}, ["0", "1", "0", "1"]),
         (["user 99", "guest"], {"anonymous": ("User 99",)}, [None, None]),
@@ -349,6 +440,8 @@ def test_words_for_nobody(importer, cells, options, backers):
         (["refund,($50)", "gift,$50"], [("2", "50", "refunded")], []),
         (["charge,50", "Refund,50"], [("1", "50", "refunded")], []),
         (["gift,50", "gift,-20.5", "gift,5"], [("1", "29.5", "active"), ("3", "5", "active")], []),
+        (["CREDIT,50", "DEBIT,50"], [("1", "50", "refunded")], []),
+        (["gift,50", "payout,50", "Host fee,-5"], [("1", "50", "active")], [3, 4]),
         (["gift,5", "gift,-50"], [("1", "5", "active")], [3]),
     ],
 )

@@ -10,7 +10,7 @@ from app.domain.errors import InvalidError, NotFoundError
 from app.domain.records import Backer, Pledge, Project
 from app.domain.rows import ERASED_PREFIX, backer_digest
 from app.domain.values import micros_at
-from app.importer import batching, loading, throttle
+from app.importer import loading, staging, throttle
 from app.importer.run import import_paths
 from app.settings import Settings
 from app.store.sql import privacy, records, tables
@@ -40,7 +40,7 @@ def small_batches(monkeypatch):
     for name in ("FEWEST_ROWS", "FIRST_ROWS", "MOST_ROWS"):
         monkeypatch.setattr(throttle, name, 60)
     for name in ("SQLITE_STRIPE_ROWS", "POSTGRES_STRIPE_ROWS"):
-        monkeypatch.setattr(batching, name, 50)
+        monkeypatch.setattr(staging, name, 50)
 
 
 def many_pledges(count=400, seed=0):

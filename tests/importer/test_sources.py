@@ -74,6 +74,7 @@ SAVED = {
     "indented.jsonl": json.dumps(RECORDS, indent=2),
     "stream.json": "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     "answer.json": json.dumps({"total": 3, "results": RECORDS}, indent=2),
+    "answer-lines.json": '{"results": [' + ",\n".join(map(json.dumps, RECORDS)) + "\n]}",
     "crawl.json": lines({"table_id": 1, "robot_id": 2, "data": record} for record in RECORDS),
 }
 

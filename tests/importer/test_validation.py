@@ -60,7 +60,7 @@ def test_a_file_stores_just_what_the_record_accepts(importer, record):
             first = derive_pledge_id(*(getattr(valid, name) for name in CONTENT))
             key = next(key for key in (first, *(f"{first}-{n}" for n in range(2, 9))) if key not in expected)
         expected[key] = valid.row(key)[: len(plain_fields(record)) - 1]
-    importer.load(f"{table}.jsonl", "\n".join(map(json.dumps, bodies)))
+    importer.load(f"{table}.jsonl", "\n".join(map(json.dumps, bodies)), anonymous=("",))
     assert 100 < len(expected) < 550
     assert importer.rows(table) == sorted(expected.values())
 
