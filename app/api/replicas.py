@@ -95,14 +95,18 @@ class Reporter:
             done.set()
             thread.join(LAST_REPORT_SECONDS)
 
+    def _news(self, updater: ViewUpdater) -> tuple[object, ...]:
+        """It changes as a step of the traffic ends, with each error, and when a trouble starts or ends."""
+        view = ViewHealth.of(updater)
+        is_late = (age_of(updater.deployment.now(), view.status_as_of) or 0) > STEP_SECONDS
+        return time.time() // STEP_SECONDS, self._traffic.errors, view._replace(status_as_of=None), is_late
+
     def _keep_reporting(self, updater: ViewUpdater, done: threading.Event) -> None:
-        """As each step of the traffic ends, and at once after an error or a change of what is served."""
         outage, reported = Outage("health report"), None
         with outage.watching(), updater.deployment.database.writing_last() as connection:
             process_reports.drop_old_reports(connection)
         while not done.is_set():
-            view = ViewHealth.of(updater)._replace(status_as_of=None)
-            if (news := (time.time() // STEP_SECONDS, self._traffic.errors, view)) != reported:
+            if (news := self._news(updater)) != reported:
                 with outage.watching():
                     self.send(updater)
                     reported = news

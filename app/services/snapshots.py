@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import dropwhile
 
-from app.domain.errors import ConflictError, NotFoundError, found
+from app.domain.errors import ConflictError, NotFoundError
 from app.services.deployment import Deployment
 from app.store.snapshots.array_files import DamagedError, OutdatedError
 from app.store.sql.head import Head, read_head
@@ -74,7 +74,9 @@ def rollback_target(head: Head, rows: list[SnapshotRow]) -> str | None:
 @contextmanager
 def _choosing(deployment: Deployment, snapshot_id: str) -> Iterator[tuple[Write, list[SnapshotRow]]]:
     """A write in which the snapshot is still stored, after its files have passed their checks."""
-    row = found({row.id: row for row in deployment.read(list_snapshots)}.get(snapshot_id), "snapshot")
+    gone = NotFoundError("no snapshot has this id: a refit may have pruned it. Nothing was changed")
+    if (row := next(iter(_from(deployment.read(list_snapshots), snapshot_id)), None)) is None:
+        raise gone
     try:
         deployment.snapshot_store.load(row.folder)
     except DamagedError as error:
@@ -83,7 +85,7 @@ def _choosing(deployment: Deployment, snapshot_id: str) -> Iterator[tuple[Write,
     _note_fault(deployment, row, None)
     with deployment.write() as write:
         if not _from(rows := list_snapshots(write.connection), snapshot_id):
-            raise NotFoundError("the snapshot was pruned just now")
+            raise gone
         yield write, rows
 
 

@@ -1,5 +1,6 @@
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -7,9 +8,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from app.api.replicas import SILENT_SECONDS, Reporter
 from app.api.traffic import STEP_SECONDS, Traffic, summaries
 from app.services import doctor
+from app.serving.updater import ViewUpdater
 from app.store.sql import tables
 from app.store.sql.process_reports import KEPT_SECONDS
 from app.store.sql.write_lock import is_locked
+from tests.servers import wait_until
 
 PLEDGE = "PUT", "/v1/pledges/{pledge_id}"
 
@@ -122,6 +125,21 @@ def test_a_replica_that_falls_silent_is_named_but_not_one_that_stopped(service):
     with stopped.reporting(service.updater):
         pass
     assert service.deployment.read(lambda sql: len(sql.execute(tables.process_reports.select()).all())) == 1
+
+
+def test_another_replicas_late_status_is_named_until_it_catches_up(service, monkeypatch):
+    monkeypatch.setattr("app.api.replicas.CHECK_SECONDS", 0.01)
+    now = int(time.time()) + 0.002  # it stands still, so that no step ends
+    monkeypatch.setattr("app.api.replicas.time", SimpleNamespace(time=lambda: now))
+    service.slice()
+    other = ViewUpdater(service.deployment, service.updater.keyring, lambda view: None)
+    service.now += 40
+    service.slice()
+    with Reporter(Traffic()).reporting(other):
+        ((level, message),) = wait_until(lambda: findings(service, "status"))
+        assert level == "degraded" and message.startswith("Campaigns' totals are 40 s old on ")
+        other.refresh()
+        wait_until(lambda: not findings(service, "status"))
 
 
 def test_a_held_write_lock_is_named_and_nothing_else_is_blamed(either_service, monkeypatch):

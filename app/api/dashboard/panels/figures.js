@@ -16,7 +16,7 @@ const AUDIENCES = {
   first_visits: "first visits",
   next_pledges: "the next pledge in a visit",
   groups: "groups",
-  unseen_groups: "groups that have backed nothing",
+  unseen_groups: "groups with no pledges of their own",
 };
 const CANDIDATES = {
   learned: "Tuned to your pledges",

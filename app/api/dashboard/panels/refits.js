@@ -43,7 +43,11 @@ const COLUMNS = [
   ["Asked for", (job) => when(job.created_at)],
   ["By", (job) => TRIGGERS[job.trigger]],
   ["State", (job) => badge(...STATES[job.state])],
-  ["Took", (job) => duration(job.finished_at && epoch(job.finished_at) - epoch(job.created_at)), ".number"],
+  [
+    "Took",
+    (job) => duration(job.finished_at && epoch(job.finished_at) - epoch(job.created_at)),
+    ".number.wide-only",
+  ],
   ["Result", resultOf, ".prose"],
 ];
 

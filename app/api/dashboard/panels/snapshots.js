@@ -148,6 +148,10 @@ function show({ stored, jobs, chosen, projects }) {
   patch(byId("snapshot-controls"), controls(stored, jobs));
   patch(
     byId("snapshot-table"),
+    adminNote("refit, roll back, activate or pin") ||
+      (stored.items.length > 1 &&
+        !stored.rollback_to &&
+        h("p.hint", "There is no sound earlier snapshot to roll back to.")),
     faultNote(stored),
     asked && asked !== chosen?.id && h("p.note.warn", `The snapshot ${asked} is no longer stored.`),
     chosen
@@ -156,10 +160,6 @@ function show({ stored, jobs, chosen, projects }) {
           "No snapshot yet",
           "Until the first refit, lists use no trained model. Load pledges, then press Refit now.",
         ),
-    adminNote("refit, roll back, activate or pin") ||
-      (stored.items.length > 1 &&
-        !stored.rollback_to &&
-        h("p.hint", "There is no sound earlier snapshot to roll back to.")),
   );
   showFigures(chosen, projects, chosen && stateOf(chosen, stored), stored.serving);
   showRefits(jobs);
