@@ -1,10 +1,10 @@
 // The values of the API's `model` parameter.
 
 export const MODELS = new Map([
-  ["default", "The ranker that validated best"],
-  ["personalrank", "A random walk over pledges"],
-  ["crowdrec", "The topic model"],
-  ["trending", "The same for everyone"],
+  ["default", "The main model, tuned to your pledges"],
+  ["personalrank", "What people with like pledges backed"],
+  ["crowdrec", "A topic model, made for groups"],
+  ["trending", "What is popular now, the same for everyone"],
 ]);
 
 export const FALLBACK = "trending";
