@@ -13,6 +13,7 @@ from typing import Any
 
 import igraph
 import numpy as np
+import orjson
 import scipy.sparse as sp
 from implicit.als import AlternatingLeastSquares
 from threadpoolctl import threadpool_limits
@@ -22,7 +23,10 @@ from app.data.dataset import Dataset
 from app.data.history import GroupQuery, Histories, History
 from app.data.selection import Selector
 from app.data.splits import history_of
-from app.data.synthetic import SIZES, PlatformSize
+from app.data.synthetic import SIZES, PlatformSize, project_niches
+from app.data.synthetic_text import project_texts
+from app.data.text.encoder import Texts
+from app.data.text.tokenizer import ProjectText
 from app.models.personalrank.walk import WalkSystem, fit_walk, sum_rows
 from app.models.ranker.model import fit_ranker
 from app.models.registry import ModelParams, Models, fit_models
@@ -31,6 +35,7 @@ from app.numerics.arrays import UNKNOWN, Floats
 from benchmarks.common import (
     FULL,
     NOW,
+    PAPER,
     Ratio,
     open_candidates,
     peak_gigabytes,
@@ -42,6 +47,14 @@ from benchmarks.common import (
 
 SEED, LIMIT, BACKERS = 11, 10, 5_000
 PARAMS = ModelParams()
+
+
+def with_text(size: PlatformSize) -> Dataset:
+    """Each project has a title, two sentences and tags, as `crowdrec generate` gives it."""
+    fields = project_texts(project_niches(size, SEED), SEED)
+    columns = zip(fields["title"], fields["description"], fields["tags"], strict=True)
+    texts = [ProjectText(title, story, orjson.dumps(tags).decode()) for title, story, tags in columns]
+    return replace(platform(size, SEED), texts=Texts.of(texts))
 
 
 def each(work: Callable[[Any], object], items: Sequence[Any]) -> Callable[[], None]:
@@ -132,7 +145,7 @@ def large_requests(candidates: Candidates, models: Models, histories: list[Histo
 
 
 def compile_kernels() -> None:
-    small = platform(SIZES["demo"], SEED)
+    small = with_text(SIZES["demo"])
     fit_models(small, open_candidates(small), PARAMS)
     fit_walk(
         small.backed,
@@ -144,7 +157,7 @@ def compile_kernels() -> None:
 
 
 def lists() -> None:
-    dataset = platform(seed=SEED)
+    dataset = with_text(PAPER)
     candidates = open_candidates(dataset)
     models = fit_models(dataset, candidates, PARAMS)
     rows = np.random.default_rng(SEED).choice(dataset.backer_count, BACKERS, replace=False)

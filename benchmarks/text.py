@@ -59,6 +59,7 @@ def main() -> None:
 
     def work(texts: list[ProjectText]) -> list[Callable[[], object]]:
         fitted = fit_features(replace(dataset, texts=Texts.of(texts)), candidates)
+        fitted = replace(fitted, text=fitted.text.for_serving())
         scorer = replace(Ranker.unfitted(candidates), fitted=fitted).bind(walk, candidates)
         store, edits = TextStore(fitted.text, rows), cycle(texts[: WRITES + 1])
 

@@ -1,4 +1,4 @@
-"""LLVM intrinsics for kernels: SIMD operations on rows of BLOCK numbers, prefetch and a fast logarithm."""
+"""LLVM intrinsics for kernels: SIMD on rows of BLOCK numbers, prefetch, borrowing and a fast logarithm."""
 
 from typing import Any, cast
 
@@ -74,7 +74,35 @@ def _prefetch(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
     return types.void(matrix, row, column), codegen
 
 
-prefetch = intrinsic(_prefetch)
+def _borrowed(typing_context: Any, arrays: Any) -> Any:
+    """An array, or a tuple that holds some, with no reference counts. Give it only a kernel's arguments.
+
+    The caller keeps those alive. Otherwise each slice and call counts atomically, a sixth of a list's time.
+    Nothing made from the result may be returned.
+    """
+
+    def uncounted(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, value)
+            array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
+            return array._getvalue()
+        for at, member in enumerate(kind if isinstance(kind, types.BaseTuple) else ()):
+            part = uncounted(context, builder, member, builder.extract_value(value, at))
+            value = builder.insert_value(value, part, at)
+        return value
+
+    return arrays(arrays), lambda context, builder, _, args: uncounted(context, builder, arrays, args[0])
+
+
+prefetch, borrowed = intrinsic(_prefetch), intrinsic(_borrowed)
+
+
+@kernel()
+def aligned_empty(count: int) -> Floats:
+    """It starts on a cache line."""
+    flat = np.empty(count + 16, np.float32)
+    skip = -np.int64(flat.ctypes.data) % 64 // 4
+    return flat[skip : skip + count]
 
 
 @kernel(inline="always")

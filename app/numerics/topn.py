@@ -3,8 +3,10 @@
 import numpy as np
 
 from app.numerics.arrays import Floats, Mask, Offsets, Rows, kernel
+from app.numerics.intrinsics import borrowed
 
 NOISE_BITS = 7  # scores that agree to about five digits are a tie, so float noise cannot reorder them
+MOST_COUNTED = 48  # keys; so few are ranked quicker by counting, which has no branches, than by a heap
 LANES = 64  # SIMD lanes: lane i holds the scores at i, i + LANES, i + 2 LANES and so on
 
 
@@ -58,39 +60,53 @@ def _lane_maxima(scores: Floats, mask: Mask) -> Floats:
 
 
 @kernel()
+def _contenders(scores: Floats, floor: float, mask: Mask, limit: int) -> Offsets:
+    """The indices that may be in the top: if `limit` lanes reach a score, nothing below it can be."""
+    maxima, threshold = _lane_maxima(scores, mask), np.float32(floor)
+    for maximum in maxima:
+        reaching = np.int32(0)
+        for lane in range(LANES):
+            reaching = np.int32(reaching + (maxima[lane] >= maximum))
+        bound = _just_below(maximum) if reaching >= limit else threshold
+        threshold = bound if bound > threshold else threshold
+    lanes, count, size = np.empty(LANES, np.uint64), 0, 0
+    for lane in range(LANES):
+        lanes[np.uint64(count)] = lane
+        count += maxima[lane] > threshold
+    found = np.empty(count * (len(scores) // LANES + 1), np.int64)
+    for index in lanes[:count]:
+        while index < np.uint64(len(scores)):
+            found[np.uint64(size)] = index
+            size += (scores[index] > threshold) & mask[index]
+            index += np.uint64(LANES)
+    return found[:size]
+
+
+@kernel()
 def top(scores: Floats, floor: float, mask: Mask, id_order: Rows, by_id: Rows, limit: int) -> Rows:
     """The indices of the `limit` best scores that `mask` allows and that are above `floor`; ties go by id."""
-    maxima, threshold = _lane_maxima(scores, mask), np.float32(floor)
-    for maximum in maxima:  # if `limit` lanes reach a score, nothing below it can be in the top
-        if maximum > threshold:
-            reaching = np.int32(0)
-            for lane in range(len(maxima)):
-                reaching = np.int32(reaching + (maxima[lane] >= maximum))
-            if reaching >= limit:
-                threshold = np.maximum(threshold, _just_below(maximum))
-
-    bits, heap = scores.view(np.int32), np.empty(min(limit, len(scores)), np.int64)
-    size, last = 0, len(scores) - 1
-    for lane in range(LANES if len(heap) else 0):
-        for index in range(lane, len(scores) if maxima[lane] > threshold else 0, LANES):
-            if not (scores[np.uint64(index)] > threshold and mask[index]):
-                continue
-            magnitude = _magnitude(bits[index])
-            key = (np.int64(-magnitude if bits[index] < 0 else magnitude) << 32) + last - id_order[index]
-            if size < len(heap):
-                size += 1
-                at = size - 1
-                while at and key < heap[(at - 1) // 2]:
-                    heap[at], at = heap[(at - 1) // 2], (at - 1) // 2
-                heap[at] = key
-            elif key > heap[0]:
-                heap[0] = key
-                _sift_down(heap, size, 0)
-                threshold = np.maximum(threshold, _just_below(scores[by_id[last - (heap[0] & 0xFFFFFFFF)]]))
-
-    best = np.empty(size, np.int32)
+    scores, mask, id_order, by_id = borrowed((scores, mask, id_order, by_id))
+    keys, bits, last = _contenders(scores, floor, mask, limit), scores.view(np.int32), len(scores) - 1
+    for at, index in enumerate(keys):
+        magnitude = _magnitude(bits[index])
+        keys[at] = (np.int64(-magnitude if bits[index] < 0 else magnitude) << 32) + last - id_order[index]
+    size = min(limit, len(keys))
+    best = np.empty(size + 1, np.int32)
+    if len(keys) <= MOST_COUNTED:
+        for key in keys:
+            rank = 0
+            for at in range(len(keys)):
+                rank += keys[at] > key
+            best[min(rank, size)] = by_id[last - (key & 0xFFFFFFFF)]
+        return best[:size]
+    for at in range(size // 2 - 1, -1, -1):
+        _sift_down(keys, size, at)
+    for at in range(size, len(keys)):
+        if keys[at] > keys[0]:
+            keys[0] = keys[at]
+            _sift_down(keys, size, 0)
     for rank in range(size - 1, -1, -1):
-        best[rank] = by_id[last - (heap[0] & 0xFFFFFFFF)]
-        heap[0] = heap[rank]
-        _sift_down(heap, rank, 0)
-    return best
+        best[rank] = by_id[last - (keys[0] & 0xFFFFFFFF)]
+        keys[0] = keys[rank]
+        _sift_down(keys, rank, 0)
+    return best[:size]

@@ -58,7 +58,7 @@ def candidates(dataset):
 
 @pytest.fixture(scope="module")
 def model(dataset, candidates):
-    return fit_text(dataset, candidates.project_rows)
+    return fit_text(dataset, candidates.project_rows).for_serving()
 
 
 def features(index, candidates, history, coldness=1.0):
@@ -138,6 +138,24 @@ def test_the_index_and_the_scan_give_the_same_similarities(candidates, model):
             to_projects(index, 300, row)[0],
         )
         assert by_index.any() and by_index[ordinary] == pytest.approx(by_scan[rows][ordinary], abs=0.04)
+
+
+def test_the_table_of_cosines_changes_no_feature(dataset, candidates, model, monkeypatch):
+    monkeypatch.setattr(matching, "MOST_TABULATED", SIZE.projects * len(candidates) - 1)
+    plain = fit_text(dataset, candidates.project_rows).for_serving()
+    assert len(plain.segment) < len(model.segment)
+    edits = {1: TEXTS[2], int(candidates.project_rows[0]): TEXTS[4]}
+    indexes = [rewritten(one, candidates, edits) for one in (plain, model)]
+    long = history_of(dataset, 0)._replace(project_rows=np.arange(50, dtype=np.int32), times=np.arange(50.0))
+    for history in long, *(history_of(dataset, row) for row in range(60)):
+        assert np.array_equal(*(features(index, candidates, history) for index in indexes))
+
+
+def test_many_projects_with_one_vector_do_not_overflow(candidates, model):
+    row = next(row for row in candidates.project_rows.tolist() if TEXTS[row].embedding)
+    index = rewritten(model, candidates, dict.fromkeys(range(64), TEXTS[row]))
+    found = matching.match(index, np.arange(64, dtype=np.int32), candidates.index_of, len(candidates))[0]
+    assert found[matching.EMBEDDING, candidates.index_of[row]] == pytest.approx(1, abs=0.02)
 
 
 def test_a_long_history_is_read_from_its_latest_projects():

@@ -17,6 +17,7 @@ from app.models.ranker.history_features import (
     add_history_features,
 )
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Offsets, Rows, kernel
+from app.numerics.intrinsics import borrowed
 
 MOST_LEFT_OUT = 8  # of a member's own open projects, the latest; each takes one more scoring
 
@@ -53,7 +54,7 @@ def add_member_features(
     counts: Rows,
 ) -> bool:
     """`add_history_features`, and then EASE, which has the last weight and the last row."""
-    inputs, values, indices = graph
+    inputs, values, indices = borrowed(graph)
     known = add_history_features(inputs, weights, history, times, home, walk_rows, out, counts)
     if weights[COUNT] and len(values):
         known |= add_ease(out[-1], weights[COUNT], values, indices, history, inputs[-3])
@@ -107,6 +108,7 @@ def _add_members(
     sums: Floats,
 ) -> int:
     """Add the known members' scores to `sums`, and count them."""
+    graph, members, sizes, sums = borrowed((graph, members, sizes, sums))
     (indptr, project_rows, all_times, homes), count, known = members, sums.shape[1], 0
     out, counts, backed = (
         np.empty((1, count), np.float32),

@@ -10,9 +10,10 @@ from app.models.ranker.feature import Feature
 from app.models.ranker.metadata import add_code_lift
 from app.models.ranker.neighbours import VOTES, Neighbourhood, neighbour_votes
 from app.models.ranker.text_features import TEXT_FEATURES, add_text_features
-from app.numerics.arrays import DAY, Doubles, Floats, Mask, Offsets, Rows, kernel
-from app.numerics.intrinsics import log_ratio
-from app.numerics.similarity_matrix import add_row, fetch_rows
+from app.models.text.matching import fetch_text
+from app.numerics.arrays import DAY, UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.numerics.intrinsics import aligned_empty, borrowed, log_ratio, prefetch
+from app.numerics.similarity_matrix import PREFETCH_ROWS, add_row, fetch_rows
 
 HISTORY_FEATURES: list[Feature] = []
 
@@ -152,24 +153,19 @@ def _add_unseen(out: Floats, weight: float, columns: Floats, times: Doubles, now
 
 
 @kernel()
-def add_history_features(
-    inputs: Inputs,
-    weights: Floats,
-    history: Rows,
-    times: Doubles,
-    home: int,
-    walk_rows: Rows,
-    out: Floats,
-    counts: Rows,
+def _add_of_projects(
+    inputs: Inputs, weights: Floats, history: Rows, times: Doubles, walk_rows: Rows, out: Floats, counts: Rows
 ) -> bool:
-    """Add the weighted features to `out`, and say whether any of them was personal.
-
-    `out` has one row for their sum, or a row for each. `walk_rows` is the history, unless the walk's matrix
-    holds solved histories. `counts` is scratch over the candidates, all zeros before and after.
-    """
+    """All but `_add_of_backer`. Of a single pledge's time, it reads only whether that is within a visit."""
+    inputs, weights, history, times, out, counts = borrowed((inputs, weights, history, times, out, counts))
     walk, walk_indices, matrix, matrix_indices, pseudo, columns, orders, firsts = inputs[:8]
     slots, texts, categories, creators, places, index_of, visits, now = inputs[8:]
-    step, sums, known = int(len(out) > 1), np.empty(out.shape[1], np.float32), False
+    step, sums, known = int(len(out) > 1), aligned_empty(out.shape[1]), False
+    for row in history[:PREFETCH_ROWS]:
+        for by_project in categories, creators, places, index_of:
+            prefetch(by_project[None], 0, row)
+        prefetch(visits[5][None], 0, row)
+        fetch_text(texts, row)
     fetch_rows(walk, walk_indices, walk_rows)
     fetch_rows(matrix, matrix_indices, history)
     if weights[NEIGHBOURS : NEIGHBOURS + VOTES].any():
@@ -188,28 +184,11 @@ def add_history_features(
     if weight:
         rows = matrix, matrix_indices, history, columns[COOCCURRENCE_SHARE], pseudo
         known |= _add_lift(out[COOCCURRENCE * step], weight, *rows, history, index_of, slots, sums)
-    if weights[UNSEEN]:
-        _add_unseen(out[UNSEEN * step], weights[UNSEEN], columns, times, now)
-    centres = np.zeros(CODE_KINDS, np.float32)
-    for kind in range(CODE_KINDS):
+    for kind, codes in enumerate((categories, creators, places)):
         weight = weights[CODES + kind]
         if weight:
-            codes, scores = (
-                categories if kind == 0 else creators if kind == 1 else places,
-                out[(CODES + kind) * step],
-            )
             of_kind = codes, orders[kind], firsts[kind], columns[CODE_SHARES + kind], columns[COLD_GAIN]
-            mean = np.float32(add_code_lift(scores, weight, *of_kind, history, counts))
-            centres[kind * step] += mean
-    for kind in range(CODE_KINDS):
-        scores, centre = out[(CODES + kind) * step], centres[kind]
-        known |= bool(centre > 0)
-        for index in range(len(scores) if centre else 0):
-            scores[index] -= centre
-    if 0 <= home < firsts.shape[1] - 1 and weights[HOME]:
-        for index in orders[-1, firsts[-1, home] : firsts[-1, home + 1]]:
-            out[HOME * step, index] += weights[HOME] * columns[LOCAL_SHARE, index] * columns[COLD_GAIN, index]
-            known = True
+            known |= add_code_lift(out[(CODES + kind) * step], weight, *of_kind, history, counts)
     if len(history) and not is_empty(texts) and weights[TEXT:AFTER_TEXT].any():
         theirs, coldness = out[TEXT * step : AFTER_TEXT], columns[COLDNESS]
         basis = len(part(texts[0], SLOT_ROWS)) if len(slots) else len(coldness)
@@ -217,6 +196,39 @@ def add_history_features(
             texts, weights[TEXT:AFTER_TEXT], history, times, index_of, coldness, basis, theirs
         )
     return known
+
+
+@kernel()
+def _add_of_backer(inputs: Inputs, weights: Floats, times: Doubles, home: int, out: Floats) -> bool:
+    inputs, weights, times, out = borrowed((inputs, weights, times, out))
+    columns, order, firsts, step = inputs[5], inputs[6][-1], inputs[7][-1], int(len(out) > 1)
+    if weights[UNSEEN]:
+        _add_unseen(out[UNSEEN * step], weights[UNSEEN], columns, times, inputs[-1])
+    if not (0 <= home < len(firsts) - 1 and weights[HOME]):
+        return False
+    for index in order[firsts[home] : firsts[home + 1]]:
+        out[HOME * step, index] += weights[HOME] * columns[LOCAL_SHARE, index] * columns[COLD_GAIN, index]
+    return bool(firsts[home] < firsts[home + 1])
+
+
+@kernel(inline="always")
+def add_history_features(
+    inputs: Inputs,
+    weights: Floats,
+    history: Rows,
+    times: Doubles,
+    home: int,
+    walk_rows: Rows,
+    out: Floats,
+    counts: Rows,
+) -> bool:
+    """Add the weighted features to `out`, and say whether any of them was personal.
+
+    `out` has one row for their sum, or a row for each. `walk_rows` is the history, unless the walk's matrix
+    holds solved histories. `counts` is scratch over the candidates, all zeros before and after.
+    """
+    known = _add_of_projects(inputs, weights, history, times, walk_rows, out, counts)
+    return _add_of_backer(inputs, weights, times, home, out) or known
 
 
 def is_at_home(inputs: Inputs, weights: Floats, home: int) -> bool:
@@ -234,6 +246,12 @@ def is_within_visit(times: Doubles, now: float) -> bool:
 
 
 @kernel()
+def _copy(source: Floats, target: Floats) -> None:
+    for index in range(len(target)):
+        target[index] = source[index]
+
+
+@kernel()
 def score_backers(
     inputs: Inputs,
     blends: Floats,
@@ -246,26 +264,37 @@ def score_backers(
     """Scores for histories in CSR form, and which of them had any personal feature.
 
     A row of `blends` is a score for each candidate to start from, and then the features' weights. The last
-    row is for backers who are within a visit.
+    row is for backers who are within a visit. Neighbours whose one pledge is to the same project share most
+    of the work.
     """
+    inputs, blends, project_rows, times, out = borrowed((inputs, blends, project_rows, times, out))
     count, known = out.shape[1], np.zeros(len(out), np.bool_)
-    counts = np.zeros(count, np.int32)
+    counts, shared = np.zeros(count, np.int32), aligned_empty(count)
+    held, is_known = (UNKNOWN, 0), False  # the project and the blend that `shared` is for
     for backer in range(len(out)):
-        edges = slice(indptr[backer], indptr[backer + 1])
-        history, blend = project_rows[edges], blends[-1 if is_within_visit(times[edges], inputs[-1]) else 0]
-        for index in range(count):
-            out[backer, index] = blend[index]
-        theirs = history, times[edges], homes[backer], history
-        known[backer] = add_history_features(inputs, blend[count:], *theirs, out[backer : backer + 1], counts)
+        edges, scores = slice(indptr[backer], indptr[backer + 1]), out[backer : backer + 1]
+        history, audience = project_rows[edges], -int(is_within_visit(times[edges], inputs[-1]))
+        blend, key = blends[audience], (np.int64(history[0] if len(history) == 1 else UNKNOWN), audience)
+        if key[0] != UNKNOWN and key == held:
+            _copy(shared, scores[0])
+        else:
+            _copy(blend, scores[0])
+            is_known = _add_of_projects(inputs, blend[count:], history, times[edges], history, scores, counts)
+            held = key
+            if key[0] != UNKNOWN:
+                _copy(scores[0], shared)
+        known[backer] = _add_of_backer(inputs, blend[count:], times[edges], homes[backer], scores) or is_known
     return known
 
 
 @kernel()
 def score_backer(
-    inputs: Inputs, blends: Floats, history: Rows, times: Doubles, home: int, scores: Floats
-) -> bool:
-    indptr, homes = np.zeros(2, np.int64), np.zeros(1, np.int32)
-    indptr[1], homes[0] = len(history), home
-    return bool(
-        score_backers(inputs, blends, indptr, history, times, homes, scores.reshape(1, len(scores)))[0]
-    )
+    inputs: Inputs, blends: Floats, history: Rows, times: Doubles, home: int
+) -> tuple[Floats, bool]:
+    """`score_backers` for one."""
+    inputs, blends, history, times = borrowed((inputs, blends, history, times))
+    blend, count = blends[-int(is_within_visit(times, inputs[-1]))], blends.shape[1] - COUNT
+    scores, counts = aligned_empty(count), np.zeros(count, np.int32)
+    _copy(blend, scores)
+    out = scores.reshape(1, count)
+    return scores, add_history_features(inputs, blend[count:], history, times, home, history, out, counts)

@@ -11,12 +11,12 @@ PSEUDO_PLEDGES = 3.0  # how many pledges of a history it takes to outweigh the p
 def index_codes(codes: Rows, mass: Doubles, order: Rows, firsts: Rows, shares: Floats) -> None:
     """Sort the candidates by code into `order`, those with none first, and put each code's start in `firsts`.
 
-    `shares` receives the part of the coded candidates' `mass` that each one's code holds.
+    `shares` receives the part of the coded candidates' `mass` that each one's code holds; 0 if none.
     """
     totals, coded = np.zeros(len(firsts)), 1e-30
     for index, code in enumerate(codes):
         firsts[code + 1] += 1
-        totals[code + 1] += mass[index]
+        totals[code + 1] += mass[index] if code >= 0 else 0.0
         coded += mass[index] if code >= 0 else 0.0
     placed = 0
     for slot in range(len(firsts)):
@@ -38,11 +38,11 @@ def add_code_lift(
     gains: Floats,
     history: Rows,
     counts: Rows,
-) -> float:
+) -> bool:
     """Add the log lift of each candidate's code, where it is positive, times the candidate's gain.
 
-    Returns its mean over the coded candidates, which the others receive: so having metadata is worth nothing
-    by itself. `counts` is scratch over the candidates, all zeros before and after.
+    The coded candidates then lose its mean over them, so having metadata is worth nothing by itself. Returns
+    whether there was any. `counts` is scratch over the candidates, all zeros before and after.
     """
     coded, mean, last = 0, 0.0, len(firsts) - 1
     for row in history:
@@ -63,6 +63,6 @@ def add_code_lift(
                 for at in range(first, stop):
                     index = np.uint32(order[at])
                     out[index] += lift * gains[index]
-    for at in range(firsts[0] if mean else 0):
-        out[np.uint32(order[at])] += np.float32(mean)
-    return mean
+    for index in range(len(out) if mean else 0):
+        out[index] -= np.float32(mean) * np.float32(shares[index] > 0)
+    return mean > 0

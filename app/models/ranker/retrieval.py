@@ -155,10 +155,10 @@ def narrow(
                 by_project[kind, history[at]] = number
             new_home = number
         count = 0
-        for slot in range(size):  # those with no code are indexed too, as -1
+        for slot in range(size):
             code = theirs[kind, slot]
             theirs[kind, slot], slots[count] = by_code[code] if code >= 0 else UNKNOWN, slot
-            count += (theirs[kind, slot] >= 0) | (code < 0)
+            count += theirs[kind, slot] >= 0
         for slot in slots[:count]:
             firsts[kind, theirs[kind, slot] + 1] += 1
         placed = 0

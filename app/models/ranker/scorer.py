@@ -89,8 +89,7 @@ class RankerScorer:
 
     def backer(self, history: History) -> Floats | None:
         _, project_rows, times, home, browsing = history
-        scores = np.empty(self._count, np.float32)
-        known = score_backer(self._inputs, self._blends, project_rows, times, home, scores)
+        scores, known = score_backer(self._inputs, self._blends, project_rows, times, home)
         if browsing is None:
             return scores if known else None
         audience = self._audience_of(history)
@@ -154,9 +153,9 @@ class RankerScorer:
     def _browsing_parts(self, history: History, audience: Audience) -> tuple[Rows, Floats, Floats]:
         """The candidates that they met, the weighted features of those, and what likeness adds to all."""
         inputs, vectors = self._for_browsing
-        (weights, blend), alike = vectors[audience], np.empty(self._count, np.float32)
+        weights, blend = vectors[audience]
         indices, values, opened = own_features(history, self._candidates.index_of, self._count)
-        score_backer(inputs, blend, opened.project_rows, opened.times, UNKNOWN, alike)
+        alike = score_backer(inputs, blend, opened.project_rows, opened.times, UNKNOWN)[0]
         return indices, values * weights, alike
 
     def many(self, indptr: Offsets, project_rows: Rows, times: Doubles, locations: Rows, out: Floats) -> Mask:

@@ -201,7 +201,8 @@ class Retriever:
             narrowed = (*inputs[:5], theirs, orders, firsts, slots, *by_project, *inputs[-2:])
             blend[size:], blend[size + TEXT : size + AFTER_TEXT] = weights[:COUNT], 0.0
             at = UNKNOWN if number else home
-            known |= score_backer(narrowed, blend[None], project_rows, times, at, blend[:size]) and not number
+            blend[:size], is_known = score_backer(narrowed, blend[None], project_rows, times, at)
+            known |= is_known and not number
         return blend[:size], known
 
     def _add_text(self, one: Part, indices: Rows, scores: Floats) -> bool:

@@ -6,7 +6,7 @@ from app.data.text.index import TextIndex
 from app.models.ranker.feature import Feature
 from app.models.text.matching import COVER, EMBEDDING, IS_COMPARABLE, TASTE, WORDS, latest_rows, match
 from app.numerics.arrays import Doubles, Floats, Rows, kernel
-from app.numerics.intrinsics import log_ratio
+from app.numerics.intrinsics import borrowed, log_ratio
 
 # Whatever the data says, a new campaign reaches the backers of those like it.
 TEXT_FEATURES = (
@@ -24,13 +24,20 @@ LEAST_DEVIATION = 0.05  # of the embeddings' cosines
 
 
 @kernel(fastmath={"contract"})
-def _add(
-    out: Floats, weight: float, cold: Floats, cold_weight: float, values: Floats, coldness: Floats
-) -> None:
+def _add(out: Floats, weight: float, cold_weight: float, values: Floats, coldness: Floats) -> None:
+    plain, cold = np.float32(weight), np.float32(cold_weight)
     for index in range(len(out)):
-        out[index] += np.float32(weight) * values[index]
-    for index in range(len(out)):
-        cold[index] += np.float32(cold_weight) * coldness[index] * values[index]
+        out[index] += (plain + cold * coldness[index]) * values[index]
+
+
+@kernel()
+def _add_pair(out: Floats, weights: Floats, first: int, values: Floats, coldness: Floats) -> None:
+    """A feature and its cold twin, which comes next."""
+    if len(out) == 1:
+        _add(out[0], weights[first], weights[first + 1], values, coldness)
+    else:
+        _add(out[first], weights[first], np.float32(0), values, coldness)
+        _add(out[first + 1], np.float32(0), weights[first + 1], values, coldness)
 
 
 @kernel(fastmath={"contract", "reassoc"})
@@ -81,6 +88,7 @@ def add_text_features(
 
     Means and deviations are taken over the first `basis` candidates.
     """
+    texts, weights, history, coldness, out = borrowed((texts, weights, history, coldness, out))
     count, step, known = out.shape[1], int(len(out) > 1), False
     found, tastes, embeddings = match(texts, latest_rows(history, times), index_of, count)
     for row in history:  # a project is most like itself
@@ -88,15 +96,14 @@ def add_text_features(
             found[measure, index_of[row]] = 0.0
     values = found[WORDS, :count]
     if (weights[_WORDS] or weights[_COLD_WORDS]) and _to_log_lifts(values, found[COVER, :count], basis):
-        _add(out[0], weights[_WORDS], out[_COLD_WORDS * step], weights[_COLD_WORDS], values, coldness)
+        _add_pair(out, weights, np.int64(_WORDS), values, coldness)
         known = True
     if tastes and weights[_COLD_TASTE]:
         weight = np.float32(weights[_COLD_TASTE] * TASTE_SCALE / (tastes + PSEUDO_PLEDGES))
-        scores, values, known = out[_COLD_TASTE * step], found[TASTE], True
-        for index in range(count):
-            scores[index] += weight * coldness[index] * values[index]
+        _add(out[_COLD_TASTE * step], np.float32(0), weight, found[TASTE], coldness)
+        known = True
     values, plain, cold = found[EMBEDDING, :count], weights[_EMBEDDING], weights[_COLD_EMBEDDING]
     if embeddings and (plain or cold) and _standardise(values, found[IS_COMPARABLE, :count], basis):
-        _add(out[_EMBEDDING * step], plain, out[_COLD_EMBEDDING * step], cold, values, coldness)
+        _add_pair(out, weights, np.int64(_EMBEDDING), values, coldness)
         known = True
     return known

@@ -1,9 +1,10 @@
 """How well each candidate's words, taste vector and embedding match those of some projects."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.data.text import index as parts
-from app.data.text.index import TextIndex, add_products, entry_of, part
+from app.data.text.index import PARTS, TextIndex, add_products, entry_of, part
 from app.data.text.table import (
     DIMENSIONS,
     FULL_COORDINATE,
@@ -13,15 +14,18 @@ from app.data.text.table import (
     TASTE_DIMENSIONS,
     TERMS,
     VECTORS,
+    WIDTH,
 )
 from app.numerics.arrays import Doubles, Floats, Rows, kernel
+from app.numerics.intrinsics import aligned_empty, borrowed, prefetch
 
 MOST_PROJECTS = 64  # of a history, the latest
-TERM_BUDGET, LEAST_TERMS, MOST_TERMS = (
-    1_000,
-    32,
-    64,
-)  # a long history is read by each project's heaviest terms
+# A long history is read by each project's heaviest terms.
+TERM_BUDGET, LEAST_TERMS, MOST_TERMS = 1_000, 32, 64
+MOST_TABULATED = 1 << 26  # cosines, of two bytes each
+COSINE_SHIFT = 6  # brings a product of terms' weights to 16 bits
+LONGEST_PROFILE = 245.0  # its product with a vector fits 16 bits, though both were rounded
+_PER_PRODUCT = np.float32(1 / FULL_COORDINATE**2)
 
 # The rows of `match`. The first of each pair is 0 for a candidate that has nothing to compare.
 COVER, WORDS = 0, 1  # its reach, up to 1; the sum of squared cosines, divided by any reach over 1
@@ -43,17 +47,33 @@ def latest_rows(history: Rows, times: Doubles) -> Rows:
     return rows[:count]
 
 
-@kernel(fastmath={"contract"})
-def _add_columns(segment: Rows, profile: Floats, first: int, stop: int, out: Floats) -> None:
-    """Add each slot's product with these dimensions of the profile. Whole numbers keep the sums exact."""
-    columns, size = part(segment, parts.COLUMNS).view(np.int8), len(out)
-    for at in range(first, stop if stop * size <= len(columns) else first, 4):
-        a, b = columns[at * size : (at + 1) * size], columns[(at + 1) * size : (at + 2) * size]
-        c, d = columns[(at + 2) * size : (at + 3) * size], columns[(at + 3) * size : (at + 4) * size]
-        of_a, of_b, of_c, of_d = profile[at], profile[at + 1], profile[at + 2], profile[at + 3]
+@kernel()
+def _multiply(columns: NDArray[np.int8], profile: Floats, sums: NDArray[np.int16], out: Floats) -> None:
+    """Each slot's exact product with the profile. `sums` is scratch over the slots.
+
+    16-bit numbers take half the time of floats. A longer profile is a multiple of a short one, and the rest.
+    """
+    size, squares = len(out), 0.0
+    for coordinate in profile:
+        squares += coordinate**2
+    for slot in range(size):
+        out[slot] = 0.0
+    unit = np.float32(np.ceil(np.sqrt(squares) / LONGEST_PROFILE) if len(columns) else 0)
+    short, taken = np.zeros(len(profile), np.int16), np.float32(0)
+    while unit:
+        for at in range(len(profile)):
+            short[at] = np.rint((profile[at] - taken * short[at]) / unit)
         for slot in range(size):
-            total = out[slot] + of_a * np.float32(a[slot]) + of_b * np.float32(b[slot])
-            out[slot] = total + of_c * np.float32(c[slot]) + of_d * np.float32(d[slot])
+            sums[slot] = 0
+        for at in range(0, len(profile), 4):
+            a, b = columns[at * size : (at + 1) * size], columns[(at + 1) * size : (at + 2) * size]
+            c, d = columns[(at + 2) * size : (at + 3) * size], columns[(at + 3) * size : (at + 4) * size]
+            of_a, of_b, of_c, of_d = short[at], short[at + 1], short[at + 2], short[at + 3]
+            for slot in range(size):
+                sums[slot] += of_a * a[slot] + of_b * b[slot] + of_c * c[slot] + of_d * d[slot]
+        for slot in range(size):
+            out[slot] += unit * np.float32(sums[slot])
+        taken, unit = unit, np.float32(unit > 1)
 
 
 @kernel()
@@ -75,57 +95,113 @@ def _profile(index: TextIndex, rows: Rows) -> tuple[Floats, int, int, int]:
     return profile, tastes, embeddings, length
 
 
+@kernel()
+def _put_cosines(segment: Rows, terms: Rows, products: Rows, cosines: NDArray[np.uint16]) -> None:
+    """`products` is scratch over the slots."""
+    for slot in range(len(cosines)):
+        products[slot] = 1 << COSINE_SHIFT - 1
+    add_products(segment, terms, products)
+    for slot in range(len(cosines)):
+        cosines[slot] = min(np.int32(products[slot] >> COSINE_SHIFT), np.int32(0xFFFF))
+
+
+def tabulated(segment: Rows) -> Rows:
+    """A fit's segment, and after its parts each project's cosines with the slots, unless they are too many.
+
+    A list then reads one row for a project, in place of the postings of all its terms.
+    """
+    table, slots = parts.contents(segment)[1], segment[parts.SLOT_ROWS + 1] - segment[parts.SLOT_ROWS]
+    if not 0 < (count := len(table) * int(slots)) <= MOST_TABULATED:
+        return segment
+    longer, products = np.zeros(segment[PARTS] + (count + 1) // 2, np.int32), np.empty(slots, np.int32)
+    longer[: segment[PARTS]] = segment[: segment[PARTS]]
+    rows = longer[segment[PARTS] :].view(np.uint16)[:count].reshape(-1, slots)
+    for terms, cosines in zip(table[:, TERMS : TERMS + MOST_TERMS], rows, strict=True):
+        _put_cosines(segment, terms, products, cosines)
+    return longer
+
+
+@kernel()
+def fetch_text(index: TextIndex, row: int) -> None:
+    """Prefetch the start of what `match` reads for a fitted project."""
+    segment = index[0]
+    slots, flat = segment[parts.SLOT_ROWS + 1] - segment[parts.SLOT_ROWS], segment[None]
+    for column in range(0, TERMS + 16, 16):
+        prefetch(flat, 0, segment[parts.TABLE] + row * WIDTH + column)
+    for column in range(0, min(slots // 2, 128) if len(segment) > segment[PARTS] else 0, 16):
+        prefetch(flat, 0, segment[PARTS] + row * slots // 2 + column)
+
+
 @kernel(fastmath={"contract"})
 def _match_words(index: TextIndex, rows: Rows, segment: Rows, cover: Floats, words: Floats) -> None:
-    products, reaches = np.zeros(len(words), np.int32), part(segment, parts.REACHES)
+    size, reaches, table = len(words), part(segment, parts.REACHES), segment[segment[PARTS] :].view(np.uint16)
     most = min(max(TERM_BUDGET // len(rows), LEAST_TERMS), MOST_TERMS)
+    products, fitted = cover.view(np.int32), part(segment, parts.TABLE)
+    for slot in range(size):
+        words[slot] = 0.0
     for row in rows:
-        terms = entry_of(index, row)[TERMS : TERMS + most]
-        if len(terms) and terms[0]:
-            add_products(segment, terms, products)
-            for slot in range(len(words)):
-                words[slot] += np.float32(products[slot]) * np.float32(products[slot])
-                products[slot] = 0
-    for slot in range(len(words)):
-        reach = np.float32(reaches[slot]) * np.float32(1 / FULL_FRACTION)
-        cover[slot] = min(reach, np.float32(1))
-        words[slot] *= np.float32(1 / FULL_WEIGHT**4) / max(reach, np.float32(1))
+        entry = entry_of(index, row)
+        if not len(entry) or not entry[TERMS]:
+            continue
+        is_as_fitted = entry.ctypes.data == fitted[row * WIDTH :].ctypes.data
+        if len(table) and is_as_fitted and (most == MOST_TERMS or not entry[TERMS + most]):
+            cosines = table[row * size : (row + 1) * size]
+        else:
+            cosines = np.empty(size, np.uint16)
+            _put_cosines(segment, entry[TERMS : TERMS + most], products, cosines)
+        for slot in range(size):
+            words[slot] += np.float32(cosines[slot]) * np.float32(cosines[slot])
+    for slot in range(size):
+        reach, one = np.float32(reaches[slot]) * np.float32(1 / FULL_FRACTION), np.float32(1)
+        cover[slot] = reach if reach < one else one
+        words[slot] *= np.float32(4**COSINE_SHIFT / FULL_WEIGHT**4) / (reach if reach > one else one)
 
 
 @kernel(fastmath={"contract"})
-def match(index: TextIndex, rows: Rows, index_of: Rows, count: int) -> tuple[Floats, int, int]:
-    """The measures, shape (MEASURES, at least `count`), and how many of `rows` have each kind of vector.
-
-    There is at least one row. Columns past the candidates' are scratch for the later segments.
-    """
-    later = max(len(part(index[1], parts.SLOT_ROWS)), len(part(index[2], parts.SLOT_ROWS)))
-    out, first = np.zeros((MEASURES, count + later), np.float32), 0
+def _fill(index: TextIndex, rows: Rows, index_of: Rows, count: int, out: Floats) -> tuple[int, int]:
+    index, rows, index_of, out = borrowed((index, rows, index_of, out))
     profile, tastes, embeddings, length = _profile(index, rows)
+    first = 0
     for segment in index:
         slot_rows, biases = part(segment, parts.SLOT_ROWS), part(segment, parts.BIASES)
-        lengths, stop = part(segment, parts.LENGTHS), first + len(slot_rows)
-        if len(slot_rows):
-            _match_words(index, rows, segment, out[COVER, first:stop], out[WORDS, first:stop])
-        if tastes:
+        lengths, size = part(segment, parts.LENGTHS), len(slot_rows)
+        for measure in range(0 if first else MEASURES):
+            for place in range(size, count):
+                out[measure, place] = 0.0
+        stop, sums = first + size, out[COVER].view(np.int16)[2 * first : 2 * first + size]
+        columns, split = part(segment, parts.COLUMNS).view(np.int8), TASTE_DIMENSIONS * size
+        if size and tastes:
             taste, usual = out[TASTE, first:stop], np.float32(tastes / FULL_FRACTION)
-            _add_columns(segment, profile, 0, TASTE_DIMENSIONS, taste)
-            for slot in range(len(taste)):
-                taste[slot] = taste[slot] * np.float32(1 / FULL_COORDINATE**2) - usual * np.float32(
-                    biases[slot]
-                )
-        if embeddings:
+            _multiply(columns[:split], profile[:TASTE_DIMENSIONS], sums, taste)
+            for slot in range(size):
+                taste[slot] = taste[slot] * _PER_PRODUCT - usual * np.float32(biases[slot])
+        if size and embeddings:
             fits, cosines = out[IS_COMPARABLE, first:stop], out[EMBEDDING, first:stop]
-            _add_columns(segment, profile, TASTE_DIMENSIONS, DIMENSIONS, cosines)
-            for slot in range(len(fits)):
+            _multiply(columns[split:], profile[TASTE_DIMENSIONS:], sums, cosines)
+            for slot in range(size):
                 fits[slot] = lengths[slot] == length
-                cosines[slot] *= fits[slot] * np.float32(1 / (embeddings * FULL_COORDINATE**2))
-        for slot in range(len(slot_rows) if first else 0):  # a fit's slots are in their places already
+                cosines[slot] *= fits[slot] * np.float32(_PER_PRODUCT / embeddings)
+        if size:
+            _match_words(index, rows, segment, out[COVER, first:stop], out[WORDS, first:stop])
+        for slot in range(size if first else 0):  # a fit's slots are in their places already
             place = index_of[slot_rows[slot]]
-            for measure in range(MEASURES):
-                if place >= 0:
-                    out[measure, place] = out[measure, first + slot]
-                out[measure, first + slot] = 0.0
+            for measure in range(MEASURES if place >= 0 else 0):
+                out[measure, place] = out[measure, first + slot]
         first = count
         if not count:
             break
+    return tastes, embeddings
+
+
+@kernel(inline="always")
+def match(index: TextIndex, rows: Rows, index_of: Rows, count: int) -> tuple[Floats, int, int]:
+    """The measures, shape (MEASURES, at least `count`), and how many of `rows` have each kind of vector.
+
+    There is at least one row. The measures of a kind that none has are left unset. Columns past the
+    candidates' are scratch for the later segments.
+    """
+    later = max(len(part(index[1], parts.SLOT_ROWS)), len(part(index[2], parts.SLOT_ROWS)))
+    width = count + later + 15 & -16  # whole cache lines
+    out = aligned_empty(MEASURES * width).reshape(MEASURES, width)
+    tastes, embeddings = _fill(index, rows, index_of, count, out)
     return out, tastes, embeddings

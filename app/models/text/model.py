@@ -9,6 +9,7 @@ from app.data.text import table as layout
 from app.data.text.encoder import TextEncoder
 from app.data.text.index import TextIndex, empty_segment, segment_of
 from app.data.text.table import FULL_COORDINATE
+from app.models.text.matching import tabulated
 from app.models.text.reach import Reach, fit_reach
 from app.models.text.taste import Taste, fit_taste
 from app.numerics.arrays import Rows
@@ -28,6 +29,10 @@ class TextModel:
     @property
     def index(self) -> TextIndex:
         return self.segment, (nothing := empty_segment()), nothing
+
+    def for_serving(self) -> "TextModel":
+        """It gives the same matches, quicker and from a larger array."""
+        return replace(self, segment=tabulated(self.segment))
 
     def put_taste(self, table: Rows, projects: Projects, project_rows: Rows) -> None:
         for first in range(0, len(table), ROWS_AT_ONCE):
