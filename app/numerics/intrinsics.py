@@ -42,6 +42,20 @@ def _simd_axpy(typing_context: Any, target: Any, row: Any, factor: Any, source: 
     return types.void(target, types.intp, target.dtype, source, types.intp), codegen
 
 
+def _bits_above(typing_context: Any, values: Any, start: Any, bound: Any) -> Any:
+    """One bit for each of the BLOCK `values` from `start` on, set where it is above `bound`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector, int32 = ir.VectorType(context.get_value_type(values.dtype), BLOCK), ir.IntType(32)
+        first = builder.gep(context.make_array(values)(context, builder, args[0]).data, [args[1]])
+        block = builder.load(builder.bitcast(first, vector.as_pointer()), align=4)
+        one = builder.insert_element(vector(None), args[2], int32(0))
+        bounds = builder.shuffle_vector(one, one, ir.VectorType(int32, BLOCK)(None))
+        return builder.bitcast(builder.fcmp_ordered(">", block, bounds), ir.IntType(BLOCK))
+
+    return types.int64(values, types.intp, values.dtype), codegen
+
+
 def _alloca_row(typing_context: Any, like: Any) -> Any:
     """A pointer to one row of `like`'s type on the stack, where the compiler can move it to registers."""
 
@@ -54,7 +68,7 @@ def _alloca_row(typing_context: Any, like: Any) -> Any:
     return types.CPointer(like.dtype)(like), codegen
 
 
-simd_axpy, alloca_row = intrinsic(_simd_axpy), intrinsic(_alloca_row)
+simd_axpy, bits_above, alloca_row = intrinsic(_simd_axpy), intrinsic(_bits_above), intrinsic(_alloca_row)
 
 
 def _prefetch(typing_context: Any, matrix: Any, row: Any, column: Any) -> Any:
@@ -78,7 +92,7 @@ def _borrowed(typing_context: Any, arrays: Any) -> Any:
     """An array, or a tuple that holds some, with no reference counts. Give it only a kernel's arguments.
 
     The caller keeps those alive. Otherwise each slice and call counts atomically, a sixth of a list's time.
-    Nothing made from the result may be returned.
+    No view of the result may outlive them.
     """
 
     def uncounted(context: Any, builder: Any, kind: Any, value: Any) -> Any:

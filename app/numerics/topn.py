@@ -1,13 +1,15 @@
 """Top-N selection, with ties broken by id."""
 
+import numba
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from app.numerics.arrays import Floats, Mask, Offsets, Rows, kernel
-from app.numerics.intrinsics import borrowed
+from app.numerics.intrinsics import BLOCK, alloca_row, bits_above, borrowed
 
 NOISE_BITS = 7  # scores that agree to about five digits are a tie, so float noise cannot reorder them
 MOST_COUNTED = 48  # keys; so few are ranked quicker by counting, which has no branches, than by a heap
-LANES = 64  # SIMD lanes: lane i holds the scores at i, i + LANES, i + 2 LANES and so on
+LANES = BLOCK  # lane i holds the scores at i, i + LANES, i + 2 LANES and so on
 
 
 @kernel()
@@ -41,44 +43,44 @@ def rounded(scores: Floats, indices: Rows) -> Floats:
 
 
 @kernel(inline="always")
-def _just_below(score: float) -> np.float32:
+def _just_below(score: np.float32) -> np.float32:
     """A lower bound on the scores that tie with `score` after rounding."""
     return np.float32(score - abs(score) * 1e-4 - 1e-37)
 
 
 @kernel()
-def _lane_maxima(scores: Floats, mask: Mask) -> Floats:
-    """The highest allowed score in each lane. The loop has no branches, so it vectorises."""
-    maxima, masked = np.full(LANES, -np.inf, np.float32), np.float32(-np.inf)
-    for start in range(0, len(scores), LANES):
-        for lane in range(min(LANES, len(scores) - start)):
-            at = np.uint64(start + lane)
+def _threshold(scores: Floats, floor: float, mask: Mask, limit: int) -> np.float32:
+    """If `limit` lanes reach a score, nothing below it can be in the top. The loops vectorise."""
+    maxima, masked = numba.carray(alloca_row(scores), LANES), np.float32(-np.inf)
+    for lane in range(LANES):
+        maxima[lane] = masked
+    for block in range(len(scores) // LANES):
+        for lane in range(LANES):
+            at = np.uint64(block * LANES + lane)
             score, allowed, maximum = scores[at], mask[at], maxima[lane]
             score = score if allowed else masked
             maxima[lane] = score if score > maximum else maximum
-    return maxima
+    reached = masked
+    for lane in range(LANES):
+        maximum, reaching = maxima[lane], np.int32(0)
+        for other in range(LANES):
+            reaching = np.int32(reaching + (maxima[other] >= maximum))
+        reached = maximum if (reaching >= limit) & (maximum > reached) else reached
+    bound = _just_below(reached)
+    return bound if bound > floor else np.float32(floor)
 
 
 @kernel()
-def _contenders(scores: Floats, floor: float, mask: Mask, limit: int) -> Offsets:
-    """The indices that may be in the top: if `limit` lanes reach a score, nothing below it can be."""
-    maxima, threshold = _lane_maxima(scores, mask), np.float32(floor)
-    for maximum in maxima:
-        reaching = np.int32(0)
-        for lane in range(LANES):
-            reaching = np.int32(reaching + (maxima[lane] >= maximum))
-        bound = _just_below(maximum) if reaching >= limit else threshold
-        threshold = bound if bound > threshold else threshold
-    lanes, count, size = np.empty(LANES, np.uint64), 0, 0
-    for lane in range(LANES):
-        lanes[np.uint64(count)] = lane
-        count += maxima[lane] > threshold
-    found = np.empty(count * (len(scores) // LANES + 1), np.int64)
-    for index in lanes[:count]:
-        while index < np.uint64(len(scores)):
-            found[np.uint64(size)] = index
-            size += (scores[index] > threshold) & mask[index]
-            index += np.uint64(LANES)
+def _contenders(scores: Floats, threshold: np.float32, mask: Mask) -> Offsets:
+    found, size, whole = np.empty(len(scores), np.int64), 0, len(scores) // LANES * LANES
+    for start in range(0, whole, LANES):
+        bits = bits_above(scores, start, threshold)
+        while bits:
+            found[np.uint64(size)] = index = start + trailing_zeros(bits)
+            size, bits = size + mask[np.uint64(index)], bits & bits - 1
+    for index in range(whole, len(scores)):
+        found[np.uint64(size)] = index
+        size += (scores[np.uint64(index)] > threshold) & mask[np.uint64(index)]
     return found[:size]
 
 
@@ -86,7 +88,8 @@ def _contenders(scores: Floats, floor: float, mask: Mask, limit: int) -> Offsets
 def top(scores: Floats, floor: float, mask: Mask, id_order: Rows, by_id: Rows, limit: int) -> Rows:
     """The indices of the `limit` best scores that `mask` allows and that are above `floor`; ties go by id."""
     scores, mask, id_order, by_id = borrowed((scores, mask, id_order, by_id))
-    keys, bits, last = _contenders(scores, floor, mask, limit), scores.view(np.int32), len(scores) - 1
+    keys = _contenders(scores, _threshold(scores, floor, mask, limit), mask)
+    bits, last = scores.view(np.int32), len(scores) - 1
     for at, index in enumerate(keys):
         magnitude = _magnitude(bits[index])
         keys[at] = (np.int64(-magnitude if bits[index] < 0 else magnitude) << 32) + last - id_order[index]

@@ -12,8 +12,9 @@ from app.models.ranker.neighbours import VOTES, Neighbourhood, neighbour_votes
 from app.models.ranker.text_features import TEXT_FEATURES, add_text_features
 from app.models.text.matching import fetch_text
 from app.numerics.arrays import DAY, UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.numerics.boxes import Box
 from app.numerics.intrinsics import aligned_empty, borrowed, log_ratio, prefetch
-from app.numerics.similarity_matrix import PREFETCH_ROWS, add_row, fetch_rows
+from app.numerics.similarity_matrix import PREFETCH_ROWS, fetch_rows, sum_of_rows
 
 HISTORY_FEATURES: list[Feature] = []
 
@@ -96,15 +97,11 @@ def _add_lift(
     sums: Floats,
 ) -> bool:
     """Add the log of the sum of a matrix's rows over each candidate's usual share, if the rows reach any."""
-    for index in range(len(sums)):
-        sums[index] = 0.0
-    for row in rows:
-        if row < len(values) and not len(slots):
-            add_row(values, indices, row, 1.0, sums)
-        elif row < len(values):
-            for entry in range(values.shape[1]):
-                if values[row, entry]:
-                    sums[np.uint32(slots[np.uint32(indices[row, entry])])] += values[row, entry]
+    sum_of_rows(values, indices, rows[: 0 if len(slots) else len(rows)], sums)
+    for row in rows[: len(rows) if len(slots) else 0]:
+        for entry in range(values.shape[1] if row < len(values) else 0):
+            if values[row, entry]:
+                sums[np.uint32(slots[np.uint32(indices[row, entry])])] += values[row, entry]
     usual, total = np.float32(1), np.float32(0)
     for row in history:
         if index_of[row] >= 0:
@@ -274,7 +271,7 @@ def score_backers(
     for backer in range(len(out)):
         edges, scores = slice(indptr[backer], indptr[backer + 1]), out[backer : backer + 1]
         history, audience = project_rows[edges], -int(is_within_visit(times[edges], inputs[-1]))
-        blend, key = blends[audience], (np.int64(history[0] if len(history) == 1 else UNKNOWN), audience)
+        blend, key = blends[audience], (history[0] + 0 if len(history) == 1 else UNKNOWN, audience)
         if key[0] != UNKNOWN and key == held:
             _copy(shared, scores[0])
         else:
@@ -288,11 +285,10 @@ def score_backers(
 
 
 @kernel()
-def score_backer(
-    inputs: Inputs, blends: Floats, history: Rows, times: Doubles, home: int
-) -> tuple[Floats, bool]:
-    """`score_backers` for one."""
-    inputs, blends, history, times = borrowed((inputs, blends, history, times))
+def score_backer(box: Box, history: Rows, times: Doubles, home: int) -> tuple[Floats, bool]:
+    """`score_backers` for one. The box holds the inputs and the blends."""
+    (inputs, blends), history, times = borrowed((box.value, history, times))
+    prefetch(history[None], 0, 0)
     blend, count = blends[-int(is_within_visit(times, inputs[-1]))], blends.shape[1] - COUNT
     scores, counts = aligned_empty(count), np.zeros(count, np.int32)
     _copy(blend, scores)

@@ -63,6 +63,6 @@ def add_code_lift(
                 for at in range(first, stop):
                     index = np.uint32(order[at])
                     out[index] += lift * gains[index]
-    for index in range(len(out) if mean else 0):
-        out[index] -= np.float32(mean) * np.float32(shares[index] > 0)
+    for at in range(len(out) if mean else 0):
+        out[at] -= np.float32(mean) * np.float32(shares[at] > 0)
     return mean > 0

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,7 +17,6 @@ from app.models.ranker.group_scorer import GroupScorer, audience_of
 from app.models.ranker.history_features import (
     COUNT,
     HISTORY_FEATURES,
-    Inputs,
     is_at_home,
     is_within_visit,
     score_backer,
@@ -27,6 +27,7 @@ from app.models.ranker.shortlists import Part, Retriever, has_sparse_rows
 from app.models.ranker.weights import BROWSING_PRIORS
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows
+from app.numerics.boxes import Box, boxed
 from app.numerics.similarity_matrix import SimilarityMatrix
 
 LEAST_REASON = 1e-3
@@ -49,6 +50,19 @@ def _best_first(reasons: list[Reason]) -> list[Reason]:
     return sorted(
         (reason for reason in reasons if reason.weight > LEAST_REASON), key=lambda reason: -reason.weight
     )
+
+
+class _Browsed(NamedTuple):
+    """What a person's interactions add."""
+
+    indices: Rows  # the candidates that they met
+    own: Floats  # the weighted `OWN_FEATURES` of those
+    opened: History
+    box: Box  # for `score_backer`, by which `opened` is read
+    start: Floats | None  # the scores to add to, where those of their pledges do not serve
+
+    def likeness(self) -> Floats:
+        return score_backer(self.box, self.opened.project_rows, self.opened.times, UNKNOWN)[0]
 
 
 class RankerScorer:
@@ -78,6 +92,7 @@ class RankerScorer:
                     self._shared[audience],
                     _vector(HISTORY_FEATURES, weights[audience]),
                 )
+        self._box = boxed((self._inputs, self._blends))
 
     def first_visit(self) -> Floats | None:
         """For someone with no history: the chance that they pick each open candidate."""
@@ -89,17 +104,13 @@ class RankerScorer:
 
     def backer(self, history: History) -> Floats | None:
         _, project_rows, times, home, browsing = history
-        scores, known = score_backer(self._inputs, self._blends, project_rows, times, home)
+        scores, known = score_backer(self._box, project_rows, times, home)
         if browsing is None:
             return scores if known else None
-        audience = self._audience_of(history)
-        if audience not in self._weights:
-            scores[:] = np.log(self._candidates.psi)
-        elif not known and audience == "first_visits":
-            scores[:] = self._shared[audience]
-        indices, own, alike = self._browsing_parts(history, audience)
-        scores += alike
-        scores[indices] += own.sum(axis=1)
+        browsed = self._browsed(history)
+        scores = scores if browsed.start is None else browsed.start.copy()
+        scores += browsed.likeness()
+        scores[browsed.indices] += browsed.own.sum(axis=1)
         return scores
 
     @cached_property
@@ -118,15 +129,12 @@ class RankerScorer:
         start: Floats | int = within
         extra = None
         if browsing is not None:
-            (inputs, vectors), audience = self._for_browsing, self._audience_of(history)
-            if audience not in self._weights or not has_sparse_rows(inputs):
+            indices, own, opened, box, instead = self._browsed(history)
+            inputs, blend = box.value
+            if self._audience_of(history) not in self._weights or not has_sparse_rows(inputs):
                 return None
-            weights, blend = vectors[audience]
-            met, values, opened = own_features(history, self._candidates.index_of, self._count)
             parts.append(Part(inputs, blend[0, self._count :], opened.project_rows, opened.times, UNKNOWN))
-            extra = met, (values * weights).sum(axis=1)
-            if audience == "first_visits" and not is_at_home(*parts[0][:2], home):
-                start = self._shared[audience]
+            extra, start = (indices, own.sum(axis=1)), start if instead is None else instead
         elif not len(project_rows) and home == UNKNOWN:
             return NOBODY_KNOWN
         if (found := retriever.shortlist(parts, start, depth, extra)) is None:
@@ -139,24 +147,25 @@ class RankerScorer:
         return "next_pledges" if is_within_visit(history.times, self._candidates.now) else "backers"
 
     @cached_property
-    def _for_browsing(self) -> tuple[Inputs, dict[Audience, tuple[Floats, Floats]]]:
-        """The inputs; and for each audience, the weights of `OWN_FEATURES` and a blend for the others."""
-        vectors = {}
+    def _for_browsing(self) -> dict[Audience, tuple[Floats, Box]]:
+        """The weights of `OWN_FEATURES`, and the inputs with a blend for the others."""
+        inputs, zeros, found = self._features.over_viewers(self._walk), np.zeros(self._count, np.float32), {}
         for audience in AUDIENCES[:3]:
             weights = _vector(BROWSING_FEATURES, self._weights.get(audience, BROWSING_PRIORS))
-            vectors[audience] = (
-                weights[:OWN],
-                np.append(np.zeros(self._count, np.float32), weights[OWN:])[None],
-            )
-        return self._features.over_viewers(self._walk), vectors
+            found[audience] = weights[:OWN], boxed((inputs, np.append(zeros, weights[OWN:])[None]))
+        return found
 
-    def _browsing_parts(self, history: History, audience: Audience) -> tuple[Rows, Floats, Floats]:
-        """The candidates that they met, the weighted features of those, and what likeness adds to all."""
-        inputs, vectors = self._for_browsing
-        weights, blend = vectors[audience]
+    def _browsed(self, history: History) -> _Browsed:
+        audience, start = self._audience_of(history), None
+        weights, box = self._for_browsing[audience]
+        if audience not in self._weights:
+            start = np.log(self._candidates.psi).astype(np.float32)
+        elif audience == "first_visits" and not is_at_home(
+            self._inputs, self._blends[0, self._count :], history.location
+        ):
+            start = self._shared[audience]
         indices, values, opened = own_features(history, self._candidates.index_of, self._count)
-        alike = score_backer(inputs, blend, opened.project_rows, opened.times, UNKNOWN)[0]
-        return indices, values * weights, alike
+        return _Browsed(indices, values * weights, opened, box, start)
 
     def many(self, indptr: Offsets, project_rows: Rows, times: Doubles, locations: Rows, out: Floats) -> Mask:
         """Write `backer`'s scores for histories in CSR form to `out`. False marks where it answers None."""
@@ -194,11 +203,11 @@ class RankerScorer:
     def backer_reasons(self, history: History, indices: Rows) -> list[list[Reason]]:
         audience, rises = self._audience_of(history), dict[ReasonKind, Floats]()
         if history.browsing:
-            met, own, alike = self._browsing_parts(history, audience)
+            met, own, *_ = browsed = self._browsed(history)
             totals = np.zeros((3, self._count), np.float32)  # by the strongest thing that they did
             strongest = np.where(own[:, BEGUN] > 0, 2, own[:, FOLLOWED] > 0)
             totals[strongest, met] = own.sum(axis=1)
-            rises = dict(zip(_OF_BROWSING, np.vstack((totals, alike))[:, indices], strict=True))
+            rises = dict(zip(_OF_BROWSING, np.vstack((totals, browsed.likeness()))[:, indices], strict=True))
         audience = "backers" if audience == "first_visits" and history.location != UNKNOWN else audience
         lists = self._pledge_reasons(history, audience, indices)
         return [_best_first([*reasons, *_named(rises, at)]) for at, reasons in enumerate(lists)]

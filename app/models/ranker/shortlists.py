@@ -15,7 +15,7 @@ from app.data.selection import Shortlist
 from app.data.text.index import empty_segment, is_empty
 from app.models.ranker import history_features as layout
 from app.models.ranker.campaign_features import LEAST_SHARE
-from app.models.ranker.history_features import AFTER_TEXT, COUNT, TEXT, Inputs, score_backer
+from app.models.ranker.history_features import AFTER_TEXT, COUNT, TEXT, Inputs, score_backers
 from app.models.ranker.metadata import index_codes
 from app.models.ranker.retrieval import (
     BY_WORDS,
@@ -200,9 +200,9 @@ class Retriever:
             by_project = inputs[9], categories, creators, places, index_of
             narrowed = (*inputs[:5], theirs, orders, firsts, slots, *by_project, *inputs[-2:])
             blend[size:], blend[size + TEXT : size + AFTER_TEXT] = weights[:COUNT], 0.0
-            at = UNKNOWN if number else home
-            blend[:size], is_known = score_backer(narrowed, blend[None], project_rows, times, at)
-            known |= is_known and not number
+            edges = np.array([0, len(project_rows)]), project_rows, times
+            homes, out = np.array([UNKNOWN if number else home], np.int32), blend[None, :size]
+            known |= score_backers(narrowed, blend[None], *edges, homes, out).item() and not number
         return blend[:size], known
 
     def _add_text(self, one: Part, indices: Rows, scores: Floats) -> bool:

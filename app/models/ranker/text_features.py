@@ -24,8 +24,7 @@ LEAST_DEVIATION = 0.05  # of the embeddings' cosines
 
 
 @kernel(fastmath={"contract"})
-def _add(out: Floats, weight: float, cold_weight: float, values: Floats, coldness: Floats) -> None:
-    plain, cold = np.float32(weight), np.float32(cold_weight)
+def _add(out: Floats, plain: np.float32, cold: np.float32, values: Floats, coldness: Floats) -> None:
     for index in range(len(out)):
         out[index] += (plain + cold * coldness[index]) * values[index]
 
@@ -96,7 +95,7 @@ def add_text_features(
             found[measure, index_of[row]] = 0.0
     values = found[WORDS, :count]
     if (weights[_WORDS] or weights[_COLD_WORDS]) and _to_log_lifts(values, found[COVER, :count], basis):
-        _add_pair(out, weights, np.int64(_WORDS), values, coldness)
+        _add_pair(out, weights, int(_WORDS), values, coldness)
         known = True
     if tastes and weights[_COLD_TASTE]:
         weight = np.float32(weights[_COLD_TASTE] * TASTE_SCALE / (tastes + PSEUDO_PLEDGES))
@@ -104,6 +103,6 @@ def add_text_features(
         known = True
     values, plain, cold = found[EMBEDDING, :count], weights[_EMBEDDING], weights[_COLD_EMBEDDING]
     if embeddings and (plain or cold) and _standardise(values, found[IS_COMPARABLE, :count], basis):
-        _add_pair(out, weights, np.int64(_EMBEDDING), values, coldness)
+        _add_pair(out, weights, int(_EMBEDDING), values, coldness)
         known = True
     return known

@@ -25,7 +25,6 @@ TERM_BUDGET, LEAST_TERMS, MOST_TERMS = 1_000, 32, 64
 MOST_TABULATED = 1 << 26  # cosines, of two bytes each
 COSINE_SHIFT = 6  # brings a product of terms' weights to 16 bits
 LONGEST_PROFILE = 245.0  # its product with a vector fits 16 bits, though both were rounded
-_PER_PRODUCT = np.float32(1 / FULL_COORDINATE**2)
 
 # The rows of `match`. The first of each pair is 0 for a candidate that has nothing to compare.
 COVER, WORDS = 0, 1  # its reach, up to 1; the sum of squared cosines, divided by any reach over 1
@@ -48,16 +47,16 @@ def latest_rows(history: Rows, times: Doubles) -> Rows:
 
 
 @kernel()
-def _multiply(columns: NDArray[np.int8], profile: Floats, sums: NDArray[np.int16], out: Floats) -> None:
-    """Each slot's exact product with the profile. `sums` is scratch over the slots.
+def _add_columns(
+    columns: NDArray[np.int8], profile: Floats, scale: float, sums: NDArray[np.int16], out: Floats
+) -> None:
+    """Add a multiple of each slot's exact product with the profile. `sums` is scratch over the slots.
 
     16-bit numbers take half the time of floats. A longer profile is a multiple of a short one, and the rest.
     """
     size, squares = len(out), 0.0
     for coordinate in profile:
         squares += coordinate**2
-    for slot in range(size):
-        out[slot] = 0.0
     unit = np.float32(np.ceil(np.sqrt(squares) / LONGEST_PROFILE) if len(columns) else 0)
     short, taken = np.zeros(len(profile), np.int16), np.float32(0)
     while unit:
@@ -72,7 +71,7 @@ def _multiply(columns: NDArray[np.int8], profile: Floats, sums: NDArray[np.int16
             for slot in range(size):
                 sums[slot] += of_a * a[slot] + of_b * b[slot] + of_c * c[slot] + of_d * d[slot]
         for slot in range(size):
-            out[slot] += unit * np.float32(sums[slot])
+            out[slot] += np.float32(unit * scale / FULL_COORDINATE**2) * np.float32(sums[slot])
         taken, unit = unit, np.float32(unit > 1)
 
 
@@ -132,25 +131,33 @@ def fetch_text(index: TextIndex, row: int) -> None:
         prefetch(flat, 0, segment[PARTS] + row * slots // 2 + column)
 
 
+@kernel()
+def _cosines(index: TextIndex, rows: Rows, at: int, segment: Rows, products: Rows) -> NDArray[np.uint16]:
+    """Of one of the rows with each slot. `products` is scratch over the slots."""
+    row, size, table = rows[at], len(products), segment[segment[PARTS] :].view(np.uint16)
+    entry, most = entry_of(index, row), min(max(TERM_BUDGET // len(rows), LEAST_TERMS), MOST_TERMS)
+    is_fitted = len(entry) and entry.ctypes.data == part(segment, parts.TABLE)[row * WIDTH :].ctypes.data
+    if len(table) and is_fitted and (most == MOST_TERMS or not entry[TERMS + most]):
+        return table[row * size : (row + 1) * size]
+    cosines = np.empty(size, np.uint16)
+    _put_cosines(segment, entry[TERMS : TERMS + most], products, cosines)
+    return cosines
+
+
 @kernel(fastmath={"contract"})
 def _match_words(index: TextIndex, rows: Rows, segment: Rows, cover: Floats, words: Floats) -> None:
-    size, reaches, table = len(words), part(segment, parts.REACHES), segment[segment[PARTS] :].view(np.uint16)
-    most = min(max(TERM_BUDGET // len(rows), LEAST_TERMS), MOST_TERMS)
-    products, fitted = cover.view(np.int32), part(segment, parts.TABLE)
+    size, reaches, products = len(words), part(segment, parts.REACHES), cover.view(np.int32)
     for slot in range(size):
         words[slot] = 0.0
-    for row in rows:
-        entry = entry_of(index, row)
-        if not len(entry) or not entry[TERMS]:
-            continue
-        is_as_fitted = entry.ctypes.data == fitted[row * WIDTH :].ctypes.data
-        if len(table) and is_as_fitted and (most == MOST_TERMS or not entry[TERMS + most]):
-            cosines = table[row * size : (row + 1) * size]
-        else:
-            cosines = np.empty(size, np.uint16)
-            _put_cosines(segment, entry[TERMS : TERMS + most], products, cosines)
+    for at in range(0, len(rows) - 2, 3):  # memory gives several rows quicker than one after another
+        a, b = _cosines(index, rows, at, segment, products), _cosines(index, rows, at + 1, segment, products)
+        c = _cosines(index, rows, at + 2, segment, products)
         for slot in range(size):
-            words[slot] += np.float32(cosines[slot]) * np.float32(cosines[slot])
+            words[slot] += np.float32(a[slot]) ** 2 + np.float32(b[slot]) ** 2 + np.float32(c[slot]) ** 2
+    for at in range(len(rows) // 3 * 3, len(rows)):
+        a = _cosines(index, rows, at, segment, products)
+        for slot in range(size):
+            words[slot] += np.float32(a[slot]) ** 2
     for slot in range(size):
         reach, one = np.float32(reaches[slot]) * np.float32(1 / FULL_FRACTION), np.float32(1)
         cover[slot] = reach if reach < one else one
@@ -172,15 +179,16 @@ def _fill(index: TextIndex, rows: Rows, index_of: Rows, count: int, out: Floats)
         columns, split = part(segment, parts.COLUMNS).view(np.int8), TASTE_DIMENSIONS * size
         if size and tastes:
             taste, usual = out[TASTE, first:stop], np.float32(tastes / FULL_FRACTION)
-            _multiply(columns[:split], profile[:TASTE_DIMENSIONS], sums, taste)
             for slot in range(size):
-                taste[slot] = taste[slot] * _PER_PRODUCT - usual * np.float32(biases[slot])
+                taste[slot] = -usual * np.float32(biases[slot])
+            _add_columns(columns[:split], profile[:TASTE_DIMENSIONS], 1.0, sums, taste)
         if size and embeddings:
             fits, cosines = out[IS_COMPARABLE, first:stop], out[EMBEDDING, first:stop]
-            _multiply(columns[split:], profile[TASTE_DIMENSIONS:], sums, cosines)
             for slot in range(size):
-                fits[slot] = lengths[slot] == length
-                cosines[slot] *= fits[slot] * np.float32(_PER_PRODUCT / embeddings)
+                fits[slot], cosines[slot] = lengths[slot] == length, 0.0
+            _add_columns(columns[split:], profile[TASTE_DIMENSIONS:], 1 / embeddings, sums, cosines)
+            for slot in range(size):
+                cosines[slot] *= fits[slot]
         if size:
             _match_words(index, rows, segment, out[COVER, first:stop], out[WORDS, first:stop])
         for slot in range(size if first else 0):  # a fit's slots are in their places already
