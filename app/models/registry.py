@@ -127,7 +127,8 @@ def _fit_tables(
     progress("ranker: tables", 0.0)
     groups = fit_group_matrices(dataset, columns, damping, runner)
     progress("ranker: tables", 0.5)
-    return walk, error, groups, fit_features(dataset, candidates)
+    fitted = fit_features(dataset, candidates)
+    return walk, error, groups, replace(fitted, text=fitted.text.for_serving())
 
 
 def unfitted(candidates: Candidates) -> Scorers:
