@@ -19,13 +19,24 @@ REAL_STORES = ("CROWDREC_DATABASE_URL", "CROWDREC_REDIS_URL", "CROWDREC_SNAPSHOT
 VISITS_A_SECOND = 8
 SHARES = {"click": 0.6, "view": 0.6, "follow": 0.25, "checkout": 0.2}  # of the visits
 PLEDGING_SHARE = 0.15
+SHELVES: dict[str, dict[str, Any]] = {
+    "home": {
+        "limit": 8,
+        "max_per_creator": 1,
+        "new_share": 0.1,
+        "rules": [{"type": "boost", "factor": 2, "where": ["funded>=0.8", "funded<1"]}],
+    },
+    "needs-you": {"where": ["funded<1", "hours_left<=168"], "limit": 4, "funding_impact": 0.3},
+}
 
 
 @contextmanager
 def platform() -> Iterator["Deployment"]:
+    from app.domain.shelves import Shelf
     from app.exporter.generate import generate
     from app.importer.run import import_paths
     from app.services.training import train
+    from app.store.sql.shelves import put_shelf
 
     with tempfile.TemporaryDirectory(prefix="crowdrec-demo-") as folder:
         # In the environment, so that the worker cannot reach real data either.
@@ -38,6 +49,9 @@ def platform() -> Iterator["Deployment"]:
             generate(files, "demo", deployment.settings.seed, deployment.clock(), progress=progress)
             import_paths(deployment, [files], progress=progress)
             train(deployment, progress)
+        with deployment.write() as write:
+            for name, shelf in SHELVES.items():
+                put_shelf(write, name, Shelf(**shelf).definition())
         yield deployment
 
 
@@ -55,12 +69,14 @@ def keep_pledging(url: str, key: str) -> None:
     from app.data.synthetic import SIZES
 
     rng, backers = random.Random(0), SIZES["demo"].backers
+    queries = [{}, *({"shelf": name} for name in SHELVES)]
     with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, trust_env=False) as client:
         for visit in count():
             time.sleep(rng.expovariate(VISITS_A_SECOND))
             backer_id = f"b{rng.randint(2, backers + backers // 10)}"
             with suppress(httpx.HTTPError):
-                listed = client.get(f"/v1/backers/{backer_id}/recommendations").raise_for_status().json()
+                url, query = f"/v1/backers/{backer_id}/recommendations", rng.choice(queries)
+                listed = client.get(url, params=query).raise_for_status().json()
                 if listed.get("arm") == "control":  # the imagined platform's own ranking
                     listed = client.get("/v1/trending").raise_for_status().json()
                 if listed["items"]:

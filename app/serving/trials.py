@@ -1,6 +1,7 @@
 """Trying lists out: whom to try, what they backed, and a shelf before it is stored. Nothing is counted."""
 
 import random
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Literal, NamedTuple
@@ -28,7 +29,12 @@ def _samples(fitted: Vocabulary, newer: Sequence[str], size_of: Callable[[str], 
     """Some ids with their sizes, spread from the smallest size to the largest. Size 0 is left out."""
     rows = random.Random(0).sample(range(len(fitted)), min(DRAWN, len(fitted)))
     ids = {*map(fitted.id, rows), *newer}
-    sized = sorted((size, one) for one in ids if not is_alias(one) and (size := size_of(one)))
+    by_size = defaultdict(list)
+    for one in sorted(ids):
+        if not is_alias(one) and (size := size_of(one)):
+            by_size[size].append(one)
+    most = -(-SAMPLES // max(len(by_size), 1))  # of one size, since most backers have a single pledge
+    sized = [(size, one) for size in sorted(by_size) for one in by_size[size][:most]]
     places = np.linspace(0, len(sized) - 1, min(SAMPLES, len(sized))).round().astype(int)
     return {sized[at][1]: sized[at][0] for at in places}
 

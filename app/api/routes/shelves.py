@@ -12,7 +12,7 @@ from app.api.schemas.lists import ProjectList, list_body
 from app.api.schemas.requests import ForAnyone, example
 from app.domain.errors import InvalidError, NotFoundError
 from app.domain.options import ShelfName
-from app.domain.shelves import Shelf
+from app.domain.shelves import Boost, Shelf
 from app.services.experiments import refuse_if_tested
 from app.serving.postprocess import top_n
 from app.serving.scoring import Caller
@@ -59,8 +59,13 @@ class PreviewedList(ProjectList):
 
 
 def _check_names(context: RequestContext, shelf: Shelf) -> None:
-    for clause in (*shelf.clauses, *(clause for boost in shelf.boosts for clause in boost.clauses)):
-        context.state.columns.mask((clause,), context.now)
+    boosts = {f"rules.{at}.boost.": rule for at, rule in enumerate(shelf.rules) if isinstance(rule, Boost)}
+    for prefix, part in ({"": shelf} | boosts).items():
+        try:
+            for clause in part.clauses:
+                context.state.columns.mask((clause,), context.now)
+        except InvalidError as error:
+            raise InvalidError(f"{prefix}{error}") from None
 
 
 def _body(name: str, definition: str) -> dict[str, Any]:

@@ -10,9 +10,10 @@ const ACTION_SECONDS = 120; // activating a snapshot loads it
 export const UNREACHABLE = 0;
 
 export class ApiError extends Error {
-  constructor(status, message) {
+  /** `causes` are the API's own words, each as `field: cause` where it names a field. */
+  constructor(status, message, causes = []) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, causes });
   }
 }
 
@@ -33,7 +34,8 @@ function failure(status, problem) {
   const cause = problem.detail;
   if (status === 403)
     return new ApiError(status, `This key is too weak: ${cause}. Sign in with a stronger one.`);
-  return new ApiError(status, `${cause[0].toUpperCase()}${cause.slice(1)}.`);
+  const sentence = `${cause[0].toUpperCase()}${cause.slice(1)}${cause.endsWith("?") ? "" : "."}`;
+  return new ApiError(status, sentence, cause.split(/; (?=[\w.]+: )/));
 }
 
 async function call(method, route, { query = {}, body, key = savedKey(), seconds = READ_SECONDS }) {
@@ -56,13 +58,17 @@ async function call(method, route, { query = {}, body, key = savedKey(), seconds
     );
   }
   const answer = await response.json().catch(() => null);
-  if (response.ok && answer) return answer;
+  if (response.status === 204 || (response.ok && answer)) return answer;
   if (response.status === 401 && key === savedKey()) dispatchEvent(new Event("key-refused"));
   throw failure(response.status, answer);
 }
 
 export const get = (route, query) => call("GET", route, { query });
 export const post = (route, body, query) => call("POST", route, { body, query, seconds: ACTION_SECONDS });
+export const put = (route, body) => call("PUT", route, { body });
+export const remove = (route) => call("DELETE", route, {});
+/** A POST that only reads. */
+export const ask = (route, body) => call("POST", route, { body });
 export const tryKey = (key) => call("GET", "keys/current", { key });
 
 /** The message of a failed call. Any other error is a bug, and is thrown on. */
@@ -73,6 +79,6 @@ export function messageOf(error) {
 
 /** Projects by id. Unknown ones are left out. */
 export async function lookUp(ids) {
-  const found = await call("POST", "projects/lookup", { body: { project_ids: [...new Set(ids)] } });
+  const found = await ask("projects/lookup", { project_ids: [...new Set(ids)] });
   return new Map(found.items.map((project) => [project.id, project]));
 }

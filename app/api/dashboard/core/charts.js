@@ -1,6 +1,6 @@
 // Chart.js, in the page's colours. A tone is the name of a colour in base.css.
 
-import { dateTime, percent, significant } from "./format.js";
+import { date, dateTime, percent, significant } from "./format.js";
 
 const { Chart } = globalThis;
 const DAY = 86_400;
@@ -33,10 +33,15 @@ const colour =
     getComputedStyle(document.body).getPropertyValue(`--${tone}`).trim() + alpha;
 const paint = (tone, alpha) => ({ borderColor: colour(tone), backgroundColor: colour(tone, alpha) });
 
+function inLegend({ datasetIndex }, { datasets }) {
+  const { data, band } = datasets[datasetIndex];
+  return data.length > 0 && band !== "low";
+}
+
 function create(canvas, type, datasets, { legend = false, tooltip, ...options }) {
   const font = { family: getComputedStyle(document.body).fontFamily, size: 11 };
   Object.assign(Chart.defaults.font, font);
-  const labels = { color: colour("muted"), boxWidth: 12, boxHeight: 0 };
+  const labels = { color: colour("muted"), boxWidth: 12, boxHeight: 0, filter: inLegend };
   const chart = new Chart(canvas, {
     type,
     data: { datasets },
@@ -80,21 +85,26 @@ function timeAxis() {
     }
   }
   function callback(seconds) {
-    const style =
-      step >= DAY ? { day: "numeric", month: "short" } : { timeStyle: step < 60 ? "medium" : "short" };
+    const day = step > 30 * DAY ? { month: "short", year: "numeric" } : { day: "numeric", month: "short" };
+    const style = step >= DAY ? day : { timeStyle: step < 60 ? "medium" : "short" };
     return new Date(seconds * 1000).toLocaleString("en-GB", style);
   }
   return axis({ grid: false, bounds: "data", afterBuildTicks, ticks: { callback } });
 }
 
-/** Lines over time, or over a count named by `across`. Gives a function that draws (xs, each series' ys). */
-export function lineChart(canvas, series, { across, unit = "", fromZero = false, stepped = false } = {}) {
-  const datasets = series.map(({ label, tone, fill = false }) => ({
+/**
+ * Lines over time, or over a count named by `across`. Gives a function that draws (xs, each series' ys).
+ * A series whose `band` is "high" is shaded down to the one before it, whose `band` is "low".
+ */
+export function lineChart(canvas, series, { across, unit = "", fromZero = false, daily = false } = {}) {
+  const datasets = series.map(({ label, tone, fill = false, stepped = false, dashed = false, band }) => ({
     label,
     data: [],
     stepped,
-    fill: fill && "start",
-    borderWidth: 1.75,
+    band,
+    fill: band === "high" ? "-1" : fill && "start",
+    borderDash: dashed ? [5, 4] : [],
+    borderWidth: band ? 0.5 : 1.75,
     borderJoinStyle: "round",
     // A point with no neighbour has no line to show it.
     pointRadius: ({ dataset: { data }, dataIndex: at }) =>
@@ -106,8 +116,10 @@ export function lineChart(canvas, series, { across, unit = "", fromZero = false,
     layout: { padding: { right: 8 } },
     interaction: { mode: "index", intersect: false },
     tooltip: {
-      title: ([{ parsed }]) => (across ? `${across} ${parsed.x}` : dateTime(parsed.x * 1000)),
-      label: ({ dataset, formattedValue }) => ` ${dataset.label}: ${formattedValue}${unit}`,
+      title: ([{ parsed }]) =>
+        across ? `${across} ${parsed.x}` : (daily ? date : dateTime)(parsed.x * 1000),
+      label: ({ dataset, formattedValue }) =>
+        ` ${[dataset.label, dataset.band].filter(Boolean).join(", ")}: ${formattedValue}${unit}`,
     },
     scales: {
       x: across ? axis({ grid: false, bounds: "data", title: across, ticks: { precision: 0 } }) : timeAxis(),

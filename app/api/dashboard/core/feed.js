@@ -9,7 +9,7 @@ export class Feed {
   #turn = 0;
   #timer;
 
-  /** `report` is given the error after a failed load, and null after a good one. */
+  /** `report` is given the error after a failed load, and null after a good one. No `seconds`: no polling. */
   constructor(options) {
     this.#options = options;
     document.addEventListener("visibilitychange", () => this.refresh());
@@ -28,7 +28,7 @@ export class Feed {
     if (!this.#running || document.hidden) return;
     const [outcome] = await Promise.allSettled([load()]);
     if (turn !== this.#turn) return;
-    this.#timer = setTimeout(() => this.refresh(), seconds * 1000);
+    if (seconds) this.#timer = setTimeout(() => this.refresh(), seconds * 1000);
     report(outcome.reason ?? null);
     if (outcome.status === "fulfilled") show(outcome.value);
   }

@@ -22,6 +22,14 @@ export const percent = numbers({ style: "percent", ...decimals(1) });
 export const wholePercent = numbers({ style: "percent", roundingMode: "floor" }); // 99.6% is not yet funded
 const amount = numbers({ maximumFractionDigits: 8 });
 
+/** A forecast is never certain, so it is never 0% or 100%. */
+export function chance(share) {
+  if (share === null) return MISSING;
+  return share < 0.01 ? "under 1%" : share > 0.99 ? "over 99%" : `${Math.round(share * 100)}%`;
+}
+
+export const roughly = (value) => Number(Number(value).toPrecision(3));
+
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
 /** A currency is the platform's own text, and need not be an ISO code. */
@@ -53,5 +61,8 @@ export const ago = (time) => (secondsUntil(time) > -10 ? "just now" : `${duratio
 
 export const dateTime = (time) =>
   new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+
+export const date = (time) =>
+  time === null ? MISSING : new Date(time).toLocaleDateString("en-GB", { dateStyle: "medium" });
 
 export const titleOf = (project) => project.title ?? project.id;

@@ -14,7 +14,7 @@ function parse() {
 export const currentPage = () => parse().page;
 
 /** A parameter of the current page, or null. */
-export const param = (name) => parse().params.get(name);
+export const param = (name) => parse().params.get(name) || null;
 
 /** The link to this page with some parameters changed, or to another page. Null or "" drops a parameter. */
 export function linkTo(changes, page = currentPage()) {
@@ -30,12 +30,16 @@ function announce() {
   for (const listener of listeners) listener();
 }
 
-/** Changes parameters of the current page. `replace` is for a step that Back should skip, such as a keystroke. */
+/**
+ * Changes parameters of the current page, and gives whether any differed.
+ * `replace` is for a step that Back should skip, such as a keystroke.
+ */
 export function go(changes, { replace = false } = {}) {
   const link = linkTo(changes);
-  if (link === linkTo({})) return;
+  if (link === linkTo({})) return false;
   history[replace ? "replaceState" : "pushState"](null, "", link);
   announce();
+  return true;
 }
 
 /** Calls `listener` after each change of page or parameters. The page's feeds are refreshed without it. */

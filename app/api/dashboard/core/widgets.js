@@ -3,12 +3,30 @@
 import { h } from "./dom.js";
 import { ago, dateTime } from "./format.js";
 import { may } from "./key.js";
+import { linkTo } from "./route.js";
+
+const LONG_TEXT = 200; // characters
 
 export const badge = (tone, text) => h(`span.badge.${tone}`, text);
 
 export const empty = (headline, ...advice) => h("p.empty", h("strong", headline), advice);
 
-export const clipped = (text) => h("span.clipped", { title: text }, text);
+/** Someone's text, in its own direction. It wraps; a very long one shows its start until it has the focus. */
+export const clipped = (text) =>
+  text.length > LONG_TEXT ? h("bdi.clipped.long", { tabindex: 0 }, text) : h("bdi.clipped", text);
+
+export const separated = (parts) => parts.map((part, at) => [at > 0 && " · ", part]);
+
+/** `projects` is from `lookUp`. */
+export const campaignLink = (id, projects) =>
+  h("a", { href: linkTo({ campaign: id }, "overview") }, clipped(projects.get(id)?.title ?? id));
+
+/** Takes texts by their names. */
+export const facts = (values) =>
+  h(
+    "dl.facts",
+    Object.entries(values).map(([name, value]) => h("div", h("dt.hint", name), h("dd", clipped(value)))),
+  );
 
 export const when = (time) => h("time", { datetime: time, title: dateTime(time) }, ago(time));
 
@@ -29,13 +47,17 @@ export function button(text, onclick, { enabled = true, admin = false, ...attrib
 }
 
 /** Why controls are disabled, as in adminNote("refit or roll back"). An admin key sees nothing. */
-export const adminNote = (toDo) => !may("admin") && h("p.hint.locked", `Sign in with an admin key to ${toDo}.`);
+export const adminNote = (toDo) =>
+  !may("admin") && h("p.hint.locked", `Sign in with an admin key to ${toDo}.`);
 
 /** What the keyboard presses to choose a row. The click goes up to the row, as a pointer's does. */
 export const chooser = (chosen, ...content) =>
   h("button.plain", { type: "button", "aria-pressed": chosen }, content);
 
-/** A column is [heading, a row's cell, classes such as ".number"]. Rows with an `id` keep their elements. */
+/**
+ * A column is [heading, a row's cell, classes such as ".number", the heading's attributes].
+ * Rows with an `id` keep their elements.
+ */
 export function table(label, columns, rows, choose) {
   const line = (row) =>
     h(
@@ -43,7 +65,9 @@ export function table(label, columns, rows, choose) {
       { key: row.id, onclick: choose && (() => choose(row)) },
       columns.map(([, cell, classes = ""]) => h(`td${classes}`, cell(row))),
     );
-  const headings = columns.map(([heading, , classes = ""]) => h(`th${classes}`, { scope: "col" }, heading));
+  const headings = columns.map(([heading, , classes = "", more]) =>
+    h(`th${classes}`, { scope: "col", ...more }, heading),
+  );
   return h(
     "div.scrolls",
     h("table", { "aria-label": label }, h("thead", h("tr", headings)), h("tbody", rows.map(line))),

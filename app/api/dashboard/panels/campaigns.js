@@ -1,111 +1,144 @@
-// The table of open campaigns: search, order and pages.
+// The table of campaigns: its phase, search, order and page, which all live in the URL.
 
-import { get, lookUp } from "../core/api.js";
+import { get } from "../core/api.js";
 import { byId, h, onSubmit, patch } from "../core/dom.js";
 import { Feed, reportIn } from "../core/feed.js";
-import { count, duration, secondsUntil, tenths, thousandths, titleOf, wholePercent } from "../core/format.js";
-import { button, chooser, clipped, empty, gauge, table } from "../core/widgets.js";
-import { aboutCampaign, chooseCampaign, chosenCampaign } from "./campaign.js";
+import { count, plural } from "../core/format.js";
+import { currentPage, go, linkTo, onRoute, param } from "../core/route.js";
+import { button, empty, table } from "../core/widgets.js";
+import { revealCampaign, showUnlessChosen } from "./campaign.js";
+import { columnsOf, ordersOf, PHASES } from "./columns.js";
 
 const PAGE_SIZE = 10;
+const MOST_PAGES = 1e8;
 const TYPING_MILLISECONDS = 200;
 
-const [search, order, holder] = ["search", "order", "campaign-table"].map(byId);
-let query = { q: "", order: order.value, limit: PAGE_SIZE, offset: 0 };
-let shown = null;
+const [panel, holder, search, phases, orders, pageField] = [
+  "campaigns",
+  "campaign-table",
+  "search",
+  "phase",
+  "order",
+  "page",
+].map(byId);
+let shownQuery = null;
 let typing;
+let lastTyped = null; // the link that the last keystroke led to
 
-function funding({ status }) {
-  const funded = status?.funded ?? null;
-  return funded === null
-    ? wholePercent(null)
-    : gauge(funded, wholePercent(funded), funded >= 1 ? "good" : "");
+/** What the URL asks for. A part that makes no sense has its default. */
+function asked() {
+  const phase = Object.hasOwn(PHASES, param("phase")) ? param("phase") : "open";
+  const named = ordersOf(phase).filter(({ order }) => order === param("order"));
+  const { order, direction } =
+    named.find((one) => one.direction === param("direction")) ?? named[0] ?? ordersOf(phase)[0];
+  const page = Math.min(Math.max(parseInt(param("page"), 10) || 1, 1), MOST_PAGES);
+  const q = (param("q") ?? "").slice(0, search.maxLength);
+  return { q, phase, order, direction, limit: PAGE_SIZE, offset: (page - 1) * PAGE_SIZE };
 }
 
-const COLUMNS = [
-  [
-    "Campaign",
-    (row) => [
-      chooser(row.id === chosenCampaign(), clipped(titleOf(row))),
-      h("span.hint.clipped", aboutCampaign(row)),
-    ],
-    ".fills",
-  ],
-  ["Funded", funding],
-  ["Sigma", (row) => thousandths(row.status?.sigma), ".number"],
-  ["Backers", (row) => count(row.status?.backers), ".number.wide-only"],
-  ["Momentum", (row) => tenths(row.status?.momentum.day), ".number.wide-only"],
-  ["Ends in", (row) => duration(row.deadline && Math.max(secondsUntil(row.deadline), 0)), ".number"],
-];
+const pageOf = (query) => query.offset / PAGE_SIZE + 1;
+const turnTo = (page, how) => go({ page: page > 1 ? page : null }, how);
+const toPhase = (phase) => ({
+  phase: phase === "open" ? null : phase,
+  order: null,
+  direction: null,
+  page: null,
+});
 
 async function load() {
-  const asked = query;
-  // Rows keep their places while someone is pointing at them or tabbing through them.
-  if (shown?.asked === asked && holder.querySelector("tbody:hover, tbody :focus-visible")) {
-    const fresh = await lookUp(shown.items.map((row) => row.id));
-    return { ...shown, items: [...fresh.values()] };
-  }
-  return { asked, ...(await get("projects", asked)) };
+  const query = asked();
+  holder.ariaBusy = JSON.stringify(query) !== shownQuery;
+  const found = await get("projects", query);
+  const others = found.total ? [] : Object.keys(PHASES).filter((phase) => phase !== query.phase);
+  const countIn = async (phase) => [phase, (await get("projects", { q: query.q, phase, limit: 1 })).total];
+  const elsewhere = (await Promise.all(others.map(countIn))).filter(([, total]) => total);
+  return { query, elsewhere, ...found };
 }
 
-function ask(changes) {
-  query = { ...query, offset: 0, ...changes };
-  campaignsFeed.refresh();
+function nothingFor({ q, phase }, elsewhere) {
+  const links = elsewhere.map(([other, total]) =>
+    h("a.block", { href: linkTo(toPhase(other)) }, `See ${plural(total, `${other} campaign`)}`),
+  );
+  if (q) {
+    const cause = ["None has “", h("bdi", q), "” in its title, id, category or place."];
+    return empty(`No ${phase} campaign matches`, cause, links);
+  }
+  if (links.length) {
+    const effect = phase === "open" && "Lists hold only open campaigns, so every list is empty.";
+    return empty(`No ${phase} campaigns`, effect, links);
+  }
+  const ways = [h("code", "crowdrec import"), ", or send them to ", h("code", "PUT /v1/projects/{id}")];
+  return empty(`No ${phase} campaigns`, "None is stored, apart from any drafts. Load some with ", ways, ".");
+}
+
+function showPaging(query, total, last) {
+  const page = pageOf(query);
+  const turn = (text, to) => button(text, () => turnTo(to), { enabled: to !== page });
+  byId("paging").hidden = !total;
+  const end = Math.min(query.offset + PAGE_SIZE, total);
+  patch(byId("page-range"), `${count(query.offset + 1)}–${count(end)} of ${count(total)}`);
+  patch(byId("page-count"), `of ${count(last)}`);
+  patch(byId("earlier-pages"), turn("First", 1), turn("Previous", Math.max(page - 1, 1)));
+  patch(byId("later-pages"), turn("Next", Math.min(page + 1, last)), turn("Last", last));
 }
 
 function choose(row) {
-  chooseCampaign(row);
-  show(shown);
-  const detail = byId("campaign");
-  if (detail.offsetTop > holder.offsetTop) detail.scrollIntoView({ block: "nearest" }); // below, on a narrow screen
+  go({ campaign: row.id });
+  revealCampaign();
 }
 
-function nothingFor(words) {
-  if (words)
-    return empty("No open campaign matches", `None has “${words}” in its title, id, category or place.`);
-  const ways = [
-    "Load some with ",
-    h("code", "crowdrec import"),
-    ", or send them to ",
-    h("code", "PUT /v1/projects/{id}"),
-    ".",
-  ];
-  return empty("No open campaigns", ways);
-}
-
-function show(page) {
-  const { asked, items, total } = page;
+function show({ query, items, total, elsewhere }) {
+  const last = Math.max(Math.ceil(total / PAGE_SIZE), 1);
   // Campaigns close, and can take the last page with them.
-  if (asked.offset && !items.length)
-    return ask({ offset: Math.max(Math.ceil(total / PAGE_SIZE) - 1, 0) * PAGE_SIZE });
-  shown = page;
-  if (items.length && chosenCampaign() === undefined) chooseCampaign(items[0]);
-  patch(holder, items.length ? table("Open campaigns", COLUMNS, items, choose) : nothingFor(asked.q));
-  const end = asked.offset + items.length;
-  patch(
-    byId("paging"),
-    total > 0 && [
-      h("span.hint", `${count(asked.offset + 1)}–${count(end)} of ${count(total)}`),
-      h(
-        "span.hint.wide-only",
-        "Momentum counts backers, each half as much for every day since they pledged.",
-      ),
-      button("Previous", () => ask({ offset: asked.offset - PAGE_SIZE }), { enabled: asked.offset > 0 }),
-      button("Next", () => ask({ offset: end }), { enabled: end < total }),
-    ],
-  );
+  if (pageOf(query) > last) return turnTo(last, { replace: true });
+  showUnlessChosen(items[0]?.id ?? null, holder.ariaBusy === "true");
+  shownQuery = JSON.stringify(query);
+  holder.ariaBusy = false;
+  const label = `${PHASES[query.phase]} campaigns`;
+  patch(byId("campaigns-title"), label);
+  patch(holder, total ? table(label, columnsOf(query), items, choose) : nothingFor(query, elsewhere));
+  showPaging(query, total, last);
 }
 
+function showControls() {
+  if (currentPage() !== "overview") return;
+  const query = asked();
+  clearTimeout(typing);
+  if (search.value.trim() !== query.q) search.value = query.q;
+  patch(
+    orders,
+    ordersOf(query.phase).map((one) => h("option", { value: `${one.order} ${one.direction}` }, one.name)),
+  );
+  phases.value = query.phase;
+  orders.value = `${query.order} ${query.direction}`;
+  pageField.value = pageOf(query);
+}
+
+/** Back undoes a whole search, not one letter of it. */
 function searchNow() {
   clearTimeout(typing);
-  ask({ q: search.value.trim() });
+  go({ q: search.value.trim(), page: null }, { replace: lastTyped === location.hash });
+  lastTyped = location.hash;
 }
 
-export const campaignsFeed = new Feed({ load, show, report: reportIn(byId("campaigns")), seconds: 3 });
+export const campaignsFeed = new Feed({ load, show, report: reportIn(panel), seconds: 3 });
 
-onSubmit(search.form, searchNow);
+onSubmit(search.form, () => {
+  searchNow();
+  lastTyped = null;
+});
 search.addEventListener("input", () => {
   clearTimeout(typing);
   typing = setTimeout(searchNow, TYPING_MILLISECONDS);
 });
-order.addEventListener("change", () => ask({ order: order.value }));
+phases.addEventListener("change", () => go(toPhase(phases.value)));
+orders.addEventListener("change", () => {
+  const [order, direction] = orders.value.split(" ");
+  go({ order, direction, page: null });
+});
+pageField.addEventListener("change", () => {
+  turnTo(pageField.valueAsNumber);
+  showControls();
+});
+onRoute(showControls);
+showControls();
