@@ -5,6 +5,7 @@ import time
 import typing
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from operator import countOf, itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -27,6 +28,7 @@ WAIT_SECONDS = 30  # for a lock or a pooled connection
 CLOSE_SECONDS = 3.0
 POOL_SIZE = 8
 CHUNK_ROWS = 50_000
+_MANY_ROWS = 1_000
 
 _SCHEMA_LOCK = 0x63726F7764  # any number that other users of the database are unlikely to pick
 
@@ -181,18 +183,32 @@ def digest_of(connection: Connection, text: ColumnElement[Any]) -> ColumnElement
     return func.substr(in_hex, 1, len(backer_digest("")), type_=sa.Text).collate("C")
 
 
+def _filled_places(table: Table, rows: Sequence[Sequence[Any]]) -> list[int]:
+    """The other columns are null in every row and by default, and sending a null costs more than a value."""
+    return [
+        at
+        for at, column in enumerate(table.columns)
+        if rows[0][at] is not None
+        or column.server_default is not None
+        or countOf(map(itemgetter(at), rows), None) < len(rows)
+    ]
+
+
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
     """The dialect's fastest plain insert. Each row has every column, in the order that `table` declares."""
     if not rows:
         return
-    names = ", ".join(f'"{column.name}"' for column in table.columns)
+    columns, sent = list(table.columns), iter(rows)
+    if len(rows) >= _MANY_ROWS and 1 < len(places := _filled_places(table, rows)) < len(columns):
+        columns, sent = [columns[at] for at in places], map(itemgetter(*places), rows)
+    names = ", ".join(f'"{column.name}"' for column in columns)
     target = f'"{table.name}" ({names})'
     if connection.dialect.name == "sqlite":
-        slots = ", ".join("?" * len(table.columns))
-        connection.connection.cursor().executemany(f"INSERT INTO {target} VALUES ({slots})", rows)
+        slots = ", ".join("?" * len(columns))
+        connection.connection.cursor().executemany(f"INSERT INTO {target} VALUES ({slots})", sent)
         return
     with connection.connection.cursor().copy(f"COPY {target} FROM STDIN") as copy:
-        for row in rows:
+        for row in sent:
             copy.write_row(row)
 
 

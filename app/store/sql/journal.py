@@ -78,7 +78,9 @@ def _add(write: Write, table: Table, *where: Any) -> None:
     is_sqlite = write.connection.dialect.name == "sqlite"
     version = func.json_object(*pairs) if is_sqlite else func.row_to_json(table.table_valued())
     entries = select(literal(table.name), table.c[0], _person_in(table), cast(version, Text)).where(*where)
-    write.connection.execute(insert(tables.import_journal).from_select(_entry.keys(), entries))
+    # OR FAIL spares SQLite a journal for undoing the statement.
+    adding = insert(tables.import_journal).prefix_with("OR FAIL", dialect="sqlite")
+    write.connection.execute(adding.from_select(_entry.keys(), entries))
 
 
 @dataclass(frozen=True)
@@ -88,9 +90,11 @@ class _JournaledWrite(Write):
             return
         is_earlier = (table.c.revision + 0).not_in(_REVISIONS)
         earlier = among(self.connection, table.c[0], ids), is_earlier
-        if table is not tables.rewards:
+        kinds = [table.name, *([tables.memberships.name] if table is tables.groups else [])]
+        # Batches come in the order of their ids, so one look at the range often finds that none is noted.
+        in_range = _entry.kind.in_(kinds) & (_entry.id >= min(ids)) & (_entry.id <= max(ids))
+        if table is not tables.rewards and any_row(self.connection, in_range):
             # A live write has come between two of the import's, or this write has been here already.
-            kinds = [table.name, *([tables.memberships.name] if table is tables.groups else [])]
             noted = _entry.kind.in_(kinds), among(self.connection, _entry.id, ids)
             is_changed = exists().where(table.c.id == _entry.id, is_earlier)
             self.connection.execute(delete(tables.import_journal).where(*noted, is_changed))
