@@ -24,7 +24,8 @@ def _tidied(source: Source, kind: Kind, field: str, column: str) -> str:
     if form is Form.TEXT and source.syntax != "parquet":
         cell = f"nfc_normalize(replace({cell}, chr(160), ' '))"
     if form is Form.ID and source.syntax == "table":  # ="007" is how exports keep Excel from dropping zeros
-        cell = f"""CASE WHEN {cell} LIKE '="_%"' THEN {cell}[3:-2] ELSE {cell} END"""
+        is_formula = f"""contains({source.cells[column]}, '="') AND {cell} LIKE '="_%"'"""
+        cell = f"CASE WHEN {is_formula} THEN {cell}[3:-2] ELSE {cell} END"
     if source.syntax == "table" and (field,) not in kind.required() and field != "title":
         nulls = NULLS[:2] if form in _TEXTUAL else NULLS  # NA is also a place, and could be an id
         cell = f"CASE WHEN {source.cells[column]} NOT IN ({', '.join(map(literal, nulls))}) THEN {cell} END"

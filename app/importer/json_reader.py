@@ -92,6 +92,7 @@ def read_documents(
             if "maximum_object_size" in first_line(error):
                 raise InvalidError(_TOO_LARGE) from None
             cause = first_line(error).rpartition(f'{copy_path.name}"')[2].lstrip(", ")
+            cause = cause.replace("input length is 0", "a record is missing, as after a trailing comma")
             raise InvalidError(f"it is not valid JSON: {cause}") from None
     _unwrap(engine)
     too_large = literal(f"the record is too long: it may have {MAX_DOCUMENT_BYTES // 10**6} MB")

@@ -104,6 +104,8 @@ def _clear_anonymous(rows: Rows, name: str, given: tuple[str, ...]) -> tuple[str
     is_word = f"(NOT regexp_matches({name}, '[1-9]') OR lower({name}) IN ({listed}))"
     is_named = f"regexp_full_match({name}, {literal('|'.join([ANONYMOUS, *map(re.escape, given)]))}, 'i')"
     counted = f"SELECT {name}, count(*) AS n FROM {TABLE} WHERE {is_word} GROUP BY ALL"
+    if not rows.engine.run(f"SELECT 1 FROM {TABLE} WHERE {is_word} LIMIT 1"):
+        return ()
     found = rows.engine.run(
         f"SELECT *, {is_named} AS named FROM ({counted}) ORDER BY 3 DESC, 2 DESC, 1 LIMIT 1000"
     )

@@ -164,7 +164,7 @@ class _Import:
             if (own := options_for(origin.path.name, options)).kind == SKIP:
                 continue
             if own.kind not in (None, *KINDS):
-                raise InvalidError(f"--kind is one of {', '.join(KINDS)}")
+                raise InvalidError(f"{own.kind!r} is no kind; --kind is one of {', '.join(KINDS)}")
             is_asked_for = found[origin.file] and not origin.sheet
             taken = [kind for folder, kind in named if folder == origin.file.parent and not is_asked_for]
             try:
@@ -248,8 +248,9 @@ class _Import:
                 elif file.kind.name == "projects":
                     recorded.update(columns["id"])
                     has_placeholders |= placeholders.PLACEHOLDER_TIME in columns["updated_at"]
-                columns, superseded = latest_only(file.kind, columns)
-                outcomes[-1] += superseded
+                if file.has_repeats or are_derived:
+                    columns, superseded = latest_only(file.kind, columns)
+                    outcomes[-1] += superseded
                 if rows := len(next(iter(columns.values()))):
                     if "currency" in file.fields and not file.dumped:
                         settle_signs(columns, totals.currencies)

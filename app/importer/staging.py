@@ -40,7 +40,7 @@ class Staged:
     maps_used: set[str]
     parsers: dict[str, Parser]
     table: str  # sorted by owner, and then by line
-    has_repeats: bool  # of a pledge's id
+    has_repeats: bool  # of an id
 
     def batches(self, engine: Engine, size: Callable[[], int]) -> Iterator[tuple[float, dict[str, Any]]]:
         """The part that is done, and about `size()` rows by field. An owner's rows stay together."""
@@ -124,9 +124,8 @@ class Stager:
         self.rejects.move(origin.path, TABLE, "problem IS NOT NULL", "problem", record)
 
         # Sorting puts the versions of a record in one batch, and fills the database's indexes in order.
-        has_ids = kind.name == "pledges" and "id" in fields
-        repeats = has_ids and engine.run(f"SELECT count(DISTINCT id) < count(id) FROM {TABLE}")[0][0]
-        is_striped = has_ids and "backer_id" in fields and not repeats
+        repeats = "id" in fields and engine.run(f"SELECT count(DISTINCT id) < count(id) FROM {TABLE}")[0][0]
+        is_striped = kind.name == "pledges" and {"id", "backer_id"} <= {*fields} and not repeats
         order = [*(_backer_stripes(engine, self.for_sqlite) if is_striped else ()), owner, "line"]
         engine.run(f"CREATE TABLE {table} AS FROM {TABLE} ORDER BY {', '.join(order)}; DROP TABLE {TABLE}")
         ignored = [column for column in unused(source, plan) if column not in source.parents]

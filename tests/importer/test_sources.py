@@ -164,6 +164,7 @@ def test_bad_json_lines(importer):
         ("projects.jsonl", "\n", "it is empty"),
         ("projects.json", '{"projects": [{"id": 1},]}', "a trailing comma after"),
         ("projects.json", '{\n"projects": [\n{"id": 1}\n],\n}', "a trailing comma after"),
+        ("projects.json", '[\n{"id": 1},\n]', "a trailing comma"),
         ("projects.xlsx", "PK", "cannot be read as a workbook"),
         ("projects.csv.gz", gzip.compress(CSV.encode())[:-20], "not a whole gzip file"),
         ("projects.parquet", "PAR1 and no more", "not a whole Parquet file"),
