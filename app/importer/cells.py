@@ -4,7 +4,7 @@ import re
 
 from app.domain.errors import InvalidError
 from app.domain.fields import Form
-from app.importer.evidence import DEBITS, NO, OTHER_TYPES, REFUND_TYPES, TESTS, flag_in
+from app.importer.evidence import DEBITS, NO, OTHER_TYPES, REFUND_TYPES, TESTS, flag_in, has_debits
 from app.importer.json_reader import pointer
 from app.importer.kinds import Kind
 from app.importer.mapping import columns_in
@@ -72,7 +72,8 @@ def _joined(source: Source, kind: Kind, field: str, columns: list[str], plan: Fi
         return cells[0]
     if field == "amount":
         given = [f"(?i:{re.escape(word)})" for word, state in plan.states.items() if state == "refunded"]
-        is_refund = _any_matches(cells[1:], "|".join([REFUND_TYPES, DEBITS, *given]))
+        given += [DEBITS] * any(has_debits(column, source) for column in columns[1:])
+        is_refund = _any_matches(cells[1:], "|".join([REFUND_TYPES, *given]))
         return f"if({is_refund}, '-' || ltrim({cells[0]}, '-'), {cells[0]})"
     between = ":" if kind.forms.get(field) is Form.ID else " "
     return f"CASE WHEN {cells[0]} IS NOT NULL THEN concat_ws('{between}', {', '.join(cells)}) END"

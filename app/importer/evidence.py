@@ -40,7 +40,9 @@ _STEM = 6  # letters that a word shares with its cognates, as `cancelado` does
 _UNSTOPPED = (None, "live", "active")
 _OPEN_FLAG = re.compile("(is)?(published|visible|active|live|open|enabled)")
 _PAID_BY = re.compile("card|funding|method|payment|tender")  # where `debit` and `transfer` are ways to pay
-_MEANS_OF_PAYMENT = re.compile(r"(?i)card|karte|cart[ae]|tarjeta|paypal|stripe|visa|sepa|bank|^pix$|^ideal$")
+_MEANS_OF_PAYMENT = re.compile(
+    r"(?i)card|karte|cart[ae]|tarjeta|paypal|stripe|visa|sepa|bank|cash|^pix$|^ideal$"
+)
 
 
 def share(texts: list[str], test: Callable[[str], object] | str) -> float:
@@ -197,13 +199,21 @@ def may_hold_states(column: str, source: Source, plan: FileOptions) -> bool:
     return are_foreign
 
 
+def has_debits(column: str, source: Source) -> bool:
+    """Whether it tells money that went out from money that came in. A card is credit or debit too."""
+    texts, name = source.samples[column], plain_name(column)
+    if _PAID_BY.search(name) or any(map(_MEANS_OF_PAYMENT.search, texts)) or share(texts, DEBITS) in (0, 1):
+        return False
+    is_named = name.endswith(TYPES) and share(texts, "(?i)debit") > 0
+    return is_named or share(texts, rf"{DEBITS}|(?i:cr?|credit|in|incoming|\+)") == 1
+
+
 def tells_entries(column: str, source: Source, is_spare: bool) -> bool:
     """Whether it marks some rows of a ledger as refunds, or as payouts and fees."""
-    texts, name = source.samples[column], " ".join(words_of(column))
+    texts, name = source.samples[column], plain_name(column)
     if name.endswith(TYPES) and share(texts, f"{REFUND_TYPES}|{OTHER_TYPES}") > 0:
         return bool(share(texts, REFUND_TYPES) or not _PAID_BY.search(name))
-    is_direction = 0 < share(texts, DEBITS) < 1 == share(texts, rf"{DEBITS}|(?i:cr?|credit|in|incoming|\+)")
-    return is_spare and ((is_direction and not _PAID_BY.search(name)) or 0 < share(texts, "(?i)refund") < 1)
+    return is_spare and (has_debits(column, source) or 0 < share(texts, "(?i)refund") < 1)
 
 
 def tells_more_backers(column: str, chosen: str, source: Source) -> bool:
@@ -226,7 +236,7 @@ def resembles(field: str, column: str, source: Source, plan: FileOptions) -> boo
             is_named = is_cued and not is_amount and not is_address(column, source)
             has_stops = holds_stops(texts, state_spellings(plan.kind or "", plan.states))
             is_ledger = plan.kind == "pledges" and tells_entries(column, source, is_spare=True)
-            return is_named or has_stops or is_ledger or may_hold_states(column, source, plan)
+            return is_named or has_stops or is_ledger
         case "amount" | "goal" | "pledged":
             is_sum = field == "goal" and share(texts, r".*[.,]\d\d|.*[$€£].*|[1-9][\d., ]*[05]0") > MOST
             return is_quantity and (is_cued or is_sum or field == "amount") and holds(Form.MONEY, texts)

@@ -143,17 +143,18 @@ def _refuse_guesses(
         _sole(kind, "backer_id", [chosen, *rivals], source)
     empty = [field for field in _WATCHED.get(kind.name, ()) if field not in {*columns, *plan.constants}]
     doubts = [(field, c, c) for field in empty for c in spare if evidence.resembles(field, c, source, plan)]
-    if (state := columns.get("state")) and not is_complete:
-        # Flags leave room for a state of its own, and a ledger's refund has a status like any other row.
-        has_only_flags = evidence.flag_in(
-            columns_in(state, source)[0], source, state_spellings(kind.name, {})
-        )
-        for column in spare:
-            if has_only_flags and "state" not in given:
-                doubts += [("state", column, column)] * evidence.may_hold_states(column, source, plan)
-            elif columns.get("amount") and plain_name(column).endswith(evidence.TYPES):
-                joined = f"{columns['amount']} + {column}"
-                doubts += [("amount", column, joined)] * evidence.may_hold_states(column, source, plan)
+    states, spellings = columns_in(columns.get("state", ""), source), state_spellings(kind.name, {})
+    lacks_state = "state" not in given and all(evidence.flag_in(one, source, spellings) for one in states)
+    # This evidence changes with the rows, and so must not stop a job that has a mapping.
+    for column in spare if kind.name in ("projects", "pledges") and not is_complete else ():
+        # A ledger's refund has a status like any other row, and only its type tells it apart.
+        is_type = columns.get("amount") and plain_name(column).endswith(evidence.TYPES)
+        if (is_type or lacks_state) and evidence.may_hold_states(column, source, plan):
+            doubts += [
+                ("amount", column, f"{columns['amount']} + {column}")
+                if is_type
+                else ("state", column, column)
+            ]
     for field, column, joined in doubts:
         words = ", with --state WORD=STATE for its words" if field == "state" or joined != column else ""
         leave = f", or --map {kind.name}.{field}= to leave the field empty" if field in empty else ""

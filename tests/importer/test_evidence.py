@@ -440,6 +440,8 @@ def test_words_for_nobody(importer, cells, options, backers):
         (["refund,($50)", "gift,$50"], [("2", "50", "refunded")], []),
         (["charge,50", "Refund,50"], [("1", "50", "refunded")], []),
         (["gift,50", "gift,-20.5", "gift,5"], [("1", "29.5", "active"), ("3", "5", "active")], []),
+        (["gift,50", "debit,50"], [("1", "50", "refunded")], []),
+        (["gift,50", "-,50", "refund,50"], [("1", "50", "refunded"), ("2", "50", "active")], []),
         (["CREDIT,50", "DEBIT,50"], [("1", "50", "refunded")], []),
         (["gift,50", "payout,50", "Host fee,-5"], [("1", "50", "active")], [3, 4]),
         (["gift,5", "gift,-50"], [("1", "5", "active")], [3]),

@@ -37,6 +37,7 @@ def local(tmp_path):
 
 @pytest.fixture
 def small_batches(monkeypatch):
+    monkeypatch.setattr("app.store.sql.database._MANY_ROWS", 10)
     for name in ("FEWEST_ROWS", "FIRST_ROWS", "MOST_ROWS"):
         monkeypatch.setattr(throttle, name, 60)
     for name in ("SQLITE_STRIPE_ROWS", "POSTGRES_STRIPE_ROWS"):

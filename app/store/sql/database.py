@@ -198,17 +198,17 @@ def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[An
     """The dialect's fastest plain insert. Each row has every column, in the order that `table` declares."""
     if not rows:
         return
-    columns, sent = list(table.columns), iter(rows)
+    columns = list(table.columns)
     if len(rows) >= _MANY_ROWS and 1 < len(places := _filled_places(table, rows)) < len(columns):
-        columns, sent = [columns[at] for at in places], map(itemgetter(*places), rows)
+        columns, rows = [columns[at] for at in places], list(map(itemgetter(*places), rows))
     names = ", ".join(f'"{column.name}"' for column in columns)
     target = f'"{table.name}" ({names})'
     if connection.dialect.name == "sqlite":
         slots = ", ".join("?" * len(columns))
-        connection.connection.cursor().executemany(f"INSERT INTO {target} VALUES ({slots})", sent)
+        connection.connection.cursor().executemany(f"INSERT INTO {target} VALUES ({slots})", rows)
         return
     with connection.connection.cursor().copy(f"COPY {target} FROM STDIN") as copy:
-        for row in sent:
+        for row in rows:
             copy.write_row(row)
 
 
