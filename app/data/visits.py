@@ -122,7 +122,9 @@ def visits_of(log: PledgeLog, most: int = RECENT_VISITS) -> Visits:
     """The latest `most`. Those at one time are in the order of their backers, so every replica agrees."""
     projects = int(log.project_rows.max(initial=-1)) + 1
     starts, stops, sizes, is_new = _find_visits(log, projects)
-    latest = np.argsort(log.times[stops - 1], kind="stable")[-most:]
+    ends = log.times[stops - 1]
+    latest = np.flatnonzero(ends >= (np.partition(ends, -most)[-most] if len(ends) > most else -np.inf))
+    latest = latest[np.argsort(ends[latest], kind="stable")[-most:]]
     starts, stops = starts[latest], stops[latest]
     indptr, entries, linked, links = _fill_visits(log, starts, stops, projects)
     link_indptr = offsets_of(linked, projects)

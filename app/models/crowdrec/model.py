@@ -12,7 +12,7 @@ from app.models.crowdrec.lifts import Fit, TopicLifts
 from app.models.crowdrec.params import TopicParams
 from app.models.crowdrec.scorer import TopicScorer
 from app.models.crowdrec.scores import Columns
-from app.models.crowdrec.tokens import Tokens, carry_state, tokens_of
+from app.models.crowdrec.tokens import Tokens, carry_state, seed_topics, tokens_of
 from app.models.crowdrec.tuning import FIT_GRID, SCORING_GRID, TRIAL, Tuning, tune
 from app.models.crowdrec.validation import sample_of
 from app.models.priors import Priors, fit_priors
@@ -22,9 +22,9 @@ from app.numerics.parallel import Progress, silent
 __all__ = ["TopicModel", "TopicParams", "fit_topics", "quick_fit"]
 
 LEAST_SIGMA = 1e-9  # a sigma of 0 would make a project's only token impossible
-DRAWS, LEAST_SWEEPS, MOST_SWEEPS = 50_000_000, 40, 100  # a cold fit makes so many draws, within those sweeps
+DRAWS, LEAST_SWEEPS, MOST_SWEEPS = 50_000_000, 24, 100  # a cold fit makes so many draws, within those sweeps
 MOST_NEW = 0.25  # the share of tokens that a warm fit may start at random
-QUICK_PLEDGES = 500_000
+QUICK_PLEDGES, SEEDED_TRIAL = 500_000, Schedule(8, 16)
 TYPICAL = 20
 LEAST_FOLLOWERS = 5.0  # a project with fewer is typical of no topic: naming it would point at its backers
 
@@ -135,6 +135,8 @@ def fit_topics(
         is_warm = bool(np.count_nonzero(tokens.topics < 0) < MOST_NEW * len(tokens))
         if not is_warm:  # topics made for much less data would hold the new tokens back
             tokens.topics[:], tokens.personal[:] = UNKNOWN, 0
+    if not is_warm and sweeps < MOST_SWEEPS:
+        seed_topics(tokens, count)
     schedule = Schedule(sweeps // 10, sweeps * 2 // 5) if is_warm else Schedule(sweeps // 2, sweeps)
     model = _fit(dataset, candidates, params, tokens, schedule, threads, progress)
     progress("topics: sweeps", 1.0)
@@ -154,4 +156,7 @@ def quick_fit(
     It is for learning another model's weights on a training split. It scores backers outside the sample too.
     """
     sample, params = sample_of(dataset, QUICK_PLEDGES, params.seed), replace(params, tune=False)
-    return _fit(sample, candidates, params, tokens_of(sample, params), TRIAL, threads, progress)
+    tokens, schedule = tokens_of(sample, params), TRIAL if sample is dataset else SEEDED_TRIAL
+    if sample is not dataset:
+        seed_topics(tokens, params.topics_for(len(tokens), len(dataset.projects)))
+    return _fit(sample, candidates, params, tokens, schedule, threads, progress)

@@ -151,6 +151,17 @@ def tokens_of(dataset: Dataset, params: TopicParams) -> Tokens:
     )
 
 
+def seed_topics(tokens: Tokens, count: int) -> None:
+    """Start all of a backer's tokens in the topic of their most backed project. Projects take topics in turn.
+
+    On large data, random topics are all so alike that a chain needs many sweeps to tell them apart.
+    """
+    ranks = np.argsort(np.argsort(-np.bincount(tokens.project_rows), kind="stable")).astype(np.int32)
+    starts = tokens.indptr[:-1][np.diff(tokens.indptr) > 0]
+    topics = (np.minimum.reduceat(ranks[tokens.project_rows], starts) % count).astype(np.int16)
+    tokens.topics[:] = np.repeat(topics, np.diff(starts, append=len(tokens)))
+
+
 @kernel()
 def _carry(now: _State, earlier: _State, old_backers: Offsets, backer_map: Rows, project_map: Rows) -> None:
     indptr, project_rows, topics, personal = now

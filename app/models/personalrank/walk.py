@@ -216,7 +216,9 @@ def fit_walk(
     system = WalkSystem.of(edges, projects, damping, PRUNED_TOLERANCE if len(matrix.indices) else TOLERANCE)
     order = np.argsort(-system.degree[column_rows], kind="stable").astype(np.int32)
     count = width if is_small or not len(matrix.indices) else most_solved
-    solved, pushed, writer = _parts(order[:count], BLOCK), _parts(order[count:], PUSHED), MatrixWriter(matrix)
+    # A pruned matrix takes its most backed columns first, as few later entries displace theirs.
+    solved = _parts(order[:count] if len(matrix.indices) else np.sort(order), BLOCK)
+    pushed, writer = _parts(np.sort(order[count:]), PUSHED), MatrixWriter(matrix)
     blocks = runner.map(solve_columns, system, (column_rows[part] for part in solved))
     for done, (part, block) in enumerate(zip(solved, blocks, strict=True), 1):
         writer.put_block(part, block)
@@ -235,5 +237,4 @@ def fit_walk(
 
 
 def _parts(indices: Rows, size: int) -> list[Rows]:
-    ascending = np.sort(indices)
-    return [ascending[first : first + size] for first in range(0, len(indices), size)]
+    return [np.sort(indices[first : first + size]) for first in range(0, len(indices), size)]

@@ -8,14 +8,12 @@ import numpy as np
 from app.data.candidates import Candidates
 from app.data.dataset import Dataset
 from app.data.splits import Split
-from app.data.status import TRENDING_HALF_LIVES
 from app.models.crowdrec.model import TopicParams, quick_fit
 from app.models.ranker.examples import Examples
 from app.models.ranker.feature import Audience
-from app.models.ranker.fitted import Features, Metadata, fit_features
 from app.models.ranker.group_scorer import GroupFeatures, GroupMatrices, audience_of, choices_of
 from app.models.ranker.group_splits import GroupCase, at_random, by_time
-from app.models.ranker.training_windows import solve_walks, walk_system
+from app.models.ranker.training_windows import Window, solve_walks, walk_system
 from app.numerics.parallel import Progress
 
 # Each split costs several passes over the pledges, and each history a share of one.
@@ -33,10 +31,10 @@ def add_cases(
     random: np.random.Generator,
 ) -> None:
     past, candidates = split.past, split.candidates
-    fitted, choices = fit_features(past, candidates), [choices_of(case.query) for case in cases]
+    window, choices = Window(split, damping, random), [choices_of(case.query) for case in cases]
     histories = [one for case, own in zip(cases, choices, strict=True) for one in (*case.query.members, own)]
     tables = (
-        solve_walks(split, walk_system(split, past.backed, damping), histories),
+        window.walks(histories),
         GroupMatrices.of(
             past,
             candidates.project_rows,
@@ -44,12 +42,11 @@ def add_cases(
         ),
         quick_fit(past, candidates, topics).bind_lifts(candidates),
     )
-    metadata, firsts = Metadata(fitted, candidates), accumulate(len(case.query.members) + 1 for case in cases)
-    features = None
+    firsts, features = accumulate(len(case.query.members) + 1 for case in cases), None
     for number, (case, first) in enumerate(zip(cases, [0, *firsts], strict=False)):
-        if features is None or features.features.candidates is not case.candidates:
-            features = GroupFeatures(Features(fitted, case.candidates, metadata), *tables)
-            psi = case.candidates.psi_for(TRENDING_HALF_LIVES)
+        shared, psi = window.features(case.candidates)
+        if features is None or features.features is not shared:
+            features = GroupFeatures(shared, *tables)
         values, known = features.example(case.query, first, number)
         examples[audience_of(case.query)].add(
             case.row, values, known, psi, case.eligible, case.relevant, random

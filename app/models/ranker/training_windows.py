@@ -63,7 +63,7 @@ def solve_walks(split: Split, system: WalkSystem, histories: Sequence[History]) 
 
 
 class Window:
-    """Walks are solved for the cases' histories, with no matrix."""
+    """The features as fitted to a split's past. Walks are solved for the cases' histories, with no matrix."""
 
     def __init__(self, split: Split, damping: float, random: np.random.Generator) -> None:
         self.split, self._system, self._random = split, walk_system(split, split.past.backed, damping), random
@@ -71,7 +71,10 @@ class Window:
         self._metadata = Metadata(self._fitted, split.candidates)
         self._state: tuple[Features, Doubles] | None = None
 
-    def _features(self, candidates: Candidates) -> tuple[Features, Doubles]:
+    def walks(self, histories: Sequence[History]) -> SimilarityMatrix:
+        return solve_walks(self.split, self._system, histories) if histories else SimilarityMatrix.zeros()
+
+    def features(self, candidates: Candidates) -> tuple[Features, Doubles]:
         """With psi at each half-life. Cases at one moment share them."""
         if self._state is None or self._state[0].candidates is not candidates:
             self._state = (
@@ -86,12 +89,9 @@ class Window:
         histories = []  # in the order in which they are scored below
         for case, own in zip(cases, browsed, strict=True):
             histories += [case.history] * (case.kind != "first") + ([own[2]] if own else [])
-        walks = SimilarityMatrix.zeros()
-        if histories:
-            walks = solve_walks(self.split, self._system, histories)
-        numbers = iter(np.arange(len(histories), dtype=np.int32)[:, None])
+        walks, numbers = self.walks(histories), iter(np.arange(len(histories), dtype=np.int32)[:, None])
         for case, own in zip(cases, browsed, strict=True):
-            (features, psi), audience = self._features(case.candidates), examples[_AUDIENCE_OF[case.kind]]
+            (features, psi), audience = self.features(case.candidates), examples[_AUDIENCE_OF[case.kind]]
             values, known = np.zeros((len(audience.learned), count), np.float32), True
             values[: len(features.of_campaigns)] = features.of_campaigns
             if case.kind != "first":
