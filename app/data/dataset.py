@@ -11,7 +11,7 @@ from app.data.interactions import InteractionLog
 from app.data.text.encoder import Texts
 from app.domain.rows import ProjectRow
 from app.domain.schedule import is_open, open_interval
-from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, offsets_of
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, inverse_index, offsets_of
 
 UNSET: Any = None
 """The default of an array of `Projects`, which is then filled with its `missing` value."""
@@ -107,7 +107,8 @@ class Pledges:
         return len(self.project_row)
 
     def where(self, keep: Mask | Offsets) -> "Pledges":
-        return Pledges(*(getattr(self, field.name)[keep] for field in fields(self)))
+        chosen = np.flatnonzero(keep) if keep.dtype == np.bool_ else keep  # quicker than a mask for each
+        return Pledges(*(getattr(self, field.name).take(chosen) for field in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -243,6 +244,25 @@ class Dataset:
     def where(self, keep: Mask) -> "Dataset":
         """The same platform, rows unchanged, with only some of its pledges."""
         return replace(self, pledges=self.pledges.where(keep))
+
+    def compacted(self) -> "Dataset":
+        """Without the backers who have neither a pledge nor a group, so that a sample costs what it holds."""
+        is_kept = np.zeros(self.backer_count + 1, bool)  # the last entry is for groups' own choices
+        is_kept[self.pledges.backer_row] = is_kept[self.members.backer_rows] = True
+        kept, log = np.flatnonzero(is_kept[:-1]), self.interactions
+        rows = inverse_index(len(is_kept), kept.astype(np.int32))
+        if log:  # the others become people who are no backers
+            known = rows[np.minimum(log.person_rows, self.backer_count)]
+            log = log._replace(person_rows=np.where(known >= 0, known, log.person_rows + np.int32(len(kept))))
+        return replace(
+            self,
+            pledges=replace(self.pledges, backer_row=rows[self.pledges.backer_row]),
+            members=replace(self.members, backer_rows=rows[self.members.backer_rows]),
+            backer_location=self.backer_location[kept],
+            backer_creator=self.backer_creator[kept],
+            backer_social=self.backer_social[kept],
+            interactions=log,
+        )
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.dataset import Dataset, Edges
+from app.data.dataset import Dataset, Edges, RowMaps
 from app.data.history import Histories
 from app.data.vocabulary import Names
 from app.models.personalrank.walk import WalkSystem, sum_rows
@@ -154,21 +154,15 @@ def fault_in_pledges(before: Edges, after: Edges, projects: int) -> str | None:
     return None
 
 
-def _edges_in(snapshot: Snapshot, names: Names) -> Edges:
+def _edges_in(snapshot: Snapshot, rows: RowMaps, names: Names) -> Edges:
     """Its edges in the rows of `names`."""
-    backed, rows = snapshot.backed, snapshot.rows_in(names)
-    projects = rows.projects[backed.project_rows]
-    owners = np.where(projects == UNKNOWN, np.int32(UNKNOWN), rows.backers[backed.owner_rows()])
+    backed = snapshot.backed
+    projects, owners = rows.projects[backed.project_rows], np.repeat(rows.backers, np.diff(backed.indptr))
+    owners[projects == UNKNOWN] = UNKNOWN
     return Edges.of(owners, projects, backed.times, len(names.backers))
 
 
-def regression(
-    models: Models, dataset: Dataset, names: Names, active: Snapshot | None, refused: Snapshot | None
-) -> str | None:
-    """Why `models`, fitted to `dataset`, must not replace the active snapshot, if there is a reason.
-
-    `refused` is the latest snapshot if its pledges were refused. Later real pledges must not dilute them.
-    """
+def fault_in_models(models: Models) -> str | None:
     ranker = models.ranker
     tables = (
         models.walk,
@@ -177,14 +171,21 @@ def regression(
         ranker.fitted.group_cooccurrence,
     )
     weights = [sum(theirs.values()) for theirs in (*ranker.weights.values(), models.audience.weights)]
-    if not np.isfinite([table.values.sum() for table in tables] + weights).all():
-        return "its tables or weights have values that are not finite"
-    if active is None:
-        return None
-    before = _edges_in(active, names)
+    is_finite = np.isfinite([table.values.sum() for table in tables] + weights).all()
+    return None if is_finite else "its tables or weights have values that are not finite"
+
+
+def regression(
+    dataset: Dataset, names: Names, active: Snapshot, rows: RowMaps, refused: Snapshot | None
+) -> str | None:
+    """Why a fit to `dataset` must not replace the active snapshot, whose `rows` in it are given.
+
+    `refused` is the latest snapshot if its pledges were refused. Later real pledges must not dilute them.
+    """
+    before = _edges_in(active, rows, names)
     fault = fault_in_pledges(before, dataset.backed, len(dataset.projects))
     if refused and not fault:
-        theirs = _edges_in(refused, names)
+        theirs = _edges_in(refused, refused.rows_in(names), names)
         is_old = _is_in(theirs, before)
         stored = _is_in(theirs, dataset.backed)[~is_old].sum()
         if stored > STANDING_SHARE * (len(refused.backed.times) - is_old.sum()):

@@ -1,6 +1,5 @@
 """Every served model: fitted together, stored together, and bound to the candidates together."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ from app.data.candidates import Candidates
 from app.data.dataset import Dataset, Edges, RowMaps
 from app.data.status import StatusParams
 from app.models.audience import AudienceModel, fit_audience
-from app.models.crowdrec.model import TopicModel, TopicParams, fit_topics
+from app.models.crowdrec.model import TopicModel, TopicParams, choose_settings, fit_topics
 from app.models.forecast.model import ForecastModel
 from app.models.personalrank.error import walk_error
 from app.models.personalrank.scorer import PersonalRank
@@ -17,11 +16,12 @@ from app.models.personalrank.walk import WalkMatrix, fit_walk
 from app.models.ranker.fitted import FittedFeatures, fit_features
 from app.models.ranker.group_scorer import GroupMatrices
 from app.models.ranker.model import Ranker, fit_group_matrices, learn_groups, learn_ranker
-from app.models.relearning import LEARNED_PLEDGES, LearnedFrom, recent_history
+from app.models.relearning import LearnedFrom, is_large, recent_history
 from app.models.scorer import Explainer
 from app.models.trending import Trending
 from app.numerics.arrays import Rows
-from app.numerics.parallel import Progress, Runner, in_background, silent, usable_cores
+from app.numerics.memory import evict, trim_heap
+from app.numerics.parallel import Progress, Runner, Steps, silent, usable_cores
 from app.numerics.similarity_matrix import SimilarityMatrix
 
 
@@ -89,46 +89,52 @@ def fit_models(
     kept = previous[0] if previous else None
     kept = kept if kept and kept.learned_from and state and kept.learned_from.stands_for(state) else None
     earlier = (previous[0].topics, previous[1]) if previous else None
-    damping, seed, recent = params.damping, params.seed, partial(recent_history, dataset, candidates)
-    work = partial(_fit_tables, dataset, dataset.backed, candidates, damping, runner)
-    # The tables keep every core busy while the others are in their serial parts. On large data memory is
-    # scarcer, so they come last.
-    is_large = len(dataset.pledges) > LEARNED_PLEDGES
-    with nullcontext(partial(work, progress)) if is_large else in_background(work, progress) as tables:
+    damping, seed, backed = params.damping, params.seed, dataset.backed
+
+    def recent() -> Dataset:
+        some = recent_history(dataset, candidates).compacted() if is_large(dataset) else dataset
+        evict(dataset)
+        trim_heap()
+        return some
+
+    def fit_tables(progress: Progress) -> tuple[FittedFeatures, AudienceModel]:
+        fitted = fit_features(dataset, candidates)
+        fitted = replace(fitted, text=fitted.text.for_serving())
+        progress("ranker: tables", 1.0)
+        if kept:
+            return fitted, kept.audience
+        return fitted, fit_audience(recent(), candidates.now, seed, fitted.text.index)
+
+    with Steps(is_large(dataset), progress) as steps:
+        tables = steps.start(fit_tables)
+        walks = steps.start(partial(_fit_walks, dataset, backed, candidates.project_rows, damping, runner))
         if kept:
             ranker, validation = kept.ranker, kept.validation
         else:
             ranker, validation = learn_ranker(recent(), candidates, damping, seed, progress=progress)
         live = candidates.with_half_life(ranker.half_life)
-        topics = fit_topics(
-            dataset, live, params.topics, previous=earlier, threads=usable_cores(), progress=progress
+        settings, tuning = choose_settings(
+            dataset, live, params.topics, earlier[0] if earlier else None, progress
+        )
+        topics = steps.start(
+            partial(fit_topics, dataset, live, settings, previous=earlier, threads=usable_cores())
         )
         if not kept:
-            ranker, of_groups = learn_groups(ranker, recent(), live, damping, topics.params, seed, progress)
+            ranker, of_groups = learn_groups(ranker, recent(), live, damping, settings, seed, progress)
             validation |= of_groups
-        walk, error, groups, fitted = tables()
+        model, (fitted, audience), (walk, error, groups) = replace(topics(), tuning=tuning), tables(), walks()
     ranker, state = replace(ranker, groups=groups, fitted=fitted), kept.learned_from if kept else state
-    audience = kept.audience if kept else fit_audience(recent(), live.now, seed, fitted.text.index)
-    return Models(topics, walk, ranker, validation, audience, learned_from=state, walk_error=error)
+    return Models(model, walk, ranker, validation, audience, learned_from=state, walk_error=error)
 
 
-def _fit_tables(
-    dataset: Dataset,
-    backed: Edges,
-    candidates: Candidates,
-    damping: float,
-    runner: Runner | None,
-    progress: Progress,
-) -> tuple[WalkMatrix, dict[str, Any] | None, GroupMatrices, FittedFeatures]:
-    """All that depends on no learned weight or chosen setting."""
-    columns = candidates.project_rows
+def _fit_walks(
+    dataset: Dataset, backed: Edges, columns: Rows, damping: float, runner: Runner | None, progress: Progress
+) -> tuple[WalkMatrix, dict[str, Any] | None, GroupMatrices]:
+    evict(dataset)
     walk = fit_walk(backed, len(dataset.projects), columns, damping, runner=runner, progress=progress)
     error = walk_error(walk, dataset, columns)
     progress("ranker: tables", 0.0)
-    groups = fit_group_matrices(dataset, columns, damping, runner)
-    progress("ranker: tables", 0.5)
-    fitted = fit_features(dataset, candidates)
-    return walk, error, groups, replace(fitted, text=fitted.text.for_serving())
+    return walk, error, fit_group_matrices(dataset, columns, damping, runner)
 
 
 def unfitted(candidates: Candidates) -> Scorers:

@@ -24,13 +24,18 @@ MOST_WRITTEN = 0.02  # pledges that were added, changed or deleted, as a share o
 MOST_CHANGE = 0.1  # of any other count, such as the projects that have a text
 
 
+def is_large(dataset: Dataset) -> bool:
+    """Then memory is scarcer than cores, and weights are learned from a part of the pledges."""
+    return len(dataset.pledges) > LEARNED_PLEDGES
+
+
 def recent_history(dataset: Dataset, candidates: Candidates) -> Dataset:
     """A large platform's latest pledges, with the older ones that its cases and its status depend on.
 
     Where too few have times, it is the whole histories of some backers.
     """
     pledges = dataset.pledges
-    if len(pledges) <= LEARNED_PLEDGES:
+    if not is_large(dataset):
         return dataset
     if len(times := pledges.time[pledges.time <= candidates.now]) <= LEARNED_PLEDGES:
         return sample_of(dataset, LEARNED_PLEDGES, 0) if len(times) < LATEST_PLEDGES else dataset

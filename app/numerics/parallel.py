@@ -2,17 +2,22 @@
 
 import math
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path, PurePosixPath
 from threading import Event
 from typing import Protocol, TypeVar
 
+from app.numerics.memory import trim_heap
+
 OWN_CGROUPS = Path("/proc/self/cgroup")
 CGROUP_ROOT = Path("/sys/fs/cgroup")
+BACKGROUND_NICENESS = 3
 
 Shared = TypeVar("Shared")
 Shard = TypeVar("Shard")
@@ -26,11 +31,18 @@ def silent(stage: str, done: float) -> None:
     """A `Progress` that does nothing."""
 
 
+def _give_way() -> None:
+    if sys.platform == "linux":  # where a priority is one thread's, and passes to the threads that it starts
+        with suppress(OSError):
+            os.nice(BACKGROUND_NICENESS)
+
+
 @contextmanager
 def in_background(work: Callable[..., Result], progress: Progress) -> Iterator[Callable[[], Result]]:
     """Start `work(progress=...)` on a thread, and yield a function that waits for its result.
 
     Its progress is forwarded only during that wait. Leaving the block early cancels it at its next report.
+    It gives way to the calling thread, whose work is serial and would otherwise end last.
     """
     awaited, cancelled = Event(), Event()
 
@@ -44,12 +56,27 @@ def in_background(work: Callable[..., Result], progress: Progress) -> Iterator[C
         awaited.set()
         return running.result()
 
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1, initializer=_give_way) as pool:
         running = pool.submit(work, progress=report)
         try:
             yield result
         finally:
             cancelled.set()
+
+
+class Steps(ExitStack):
+    """Steps that run in the background. `in_turn`, each runs when its result is asked for, to save memory."""
+
+    def __init__(self, in_turn: bool, progress: Progress) -> None:
+        super().__init__()
+        self._in_turn, self._progress = in_turn, progress
+
+    def start(self, work: Callable[..., Result]) -> Callable[[], Result]:
+        def run() -> Result:
+            trim_heap()
+            return work(progress=self._progress)
+
+        return cache(run) if self._in_turn else self.enter_context(in_background(work, self._progress))
 
 
 def _quotas() -> Iterator[float]:

@@ -7,19 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from app.data.candidates import candidates_of
+from app.data.candidates import Candidates, candidates_of
 from app.data.dataset import Dataset
 from app.domain.errors import CrowdRecError, UnavailableError
 from app.domain.values import CLOCK_SKEW
 from app.models.crowdrec.labels import labels_of
 from app.models.crowdrec.model import TopicModel
 from app.models.forecast.fitting import fit_forecast
-from app.models.quality_gate import REMEDY, regression
+from app.models.forecast.model import ForecastModel
+from app.models.quality_gate import REMEDY, fault_in_models, regression
 from app.models.registry import Models, fit_models
-from app.models.relearning import LearnedFrom
+from app.models.relearning import LearnedFrom, is_large
 from app.models.snapshot import Snapshot, candidate_rows
 from app.numerics.arrays import Rows
-from app.numerics.parallel import Progress, silent
+from app.numerics.memory import evict
+from app.numerics.parallel import Progress, Steps, silent
 from app.services import preview
 from app.services.deployment import Deployment
 from app.services.snapshots import active_row, fault_of, prune, remove_unused_folders, stored_snapshots
@@ -130,27 +132,51 @@ def _read(deployment: Deployment, active: Snapshot | None) -> tuple[Extract, Dat
     return extract, stored, columns, now
 
 
+def _fit(
+    deployment: Deployment,
+    extract: Extract,
+    candidates: Candidates,
+    active: Snapshot | None,
+    progress: Progress,
+) -> tuple[Models, bool, str | None]:
+    """The models, whether they kept the active snapshot's weights, and any reason to refuse them."""
+    params, learnable, names = deployment.model_params(), extract.learnable(), extract.names
+    state = LearnedFrom.of(learnable, candidates, extract.head.pledge_writes, params, extract.left_out())
+    rows, refused = active.rows_in(names) if active else None, _refused_snapshot(deployment)
+    evict(active, names)
+
+    def forecast_and_check(progress: Progress) -> tuple[ForecastModel, str | None]:
+        fault = regression(learnable, names, active, rows, refused) if active and rows else None
+        evict(active, refused, names)
+        return fit_forecast(extract.funding(), candidates.now), fault
+
+    with Steps(in_turn := is_large(extract.dataset), progress) as steps:
+        others = steps.start(forecast_and_check)
+        if in_turn:  # first, while no model takes memory: both need a few copies of the pledges
+            others()
+        previous = (active.models, rows) if active and active.models and rows else None
+        runner = deployment.runner()
+        models = fit_models(
+            learnable, candidates, params, previous=previous, state=state, runner=runner, progress=progress
+        )
+        forecast, fault = others()
+    return (
+        replace(models, forecast=forecast),
+        models.learned_from is not state,
+        fault_in_models(models) or fault,
+    )
+
+
 def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress) -> JobRow:
     started = time.perf_counter()
     progress("reading pledges", 0.0)
     active, params = _active_snapshot(deployment), deployment.model_params()
     extract, stored, columns, now = _read(deployment, active)
-    previous = (active.models, active.rows_in(extract.names)) if active and active.models else None
+    if is_large(stored):
+        spilled = deployment.snapshot_store.spilled
+        extract = replace(extract, stored=spilled(extract.stored), names=spilled(extract.names))
     candidates = candidates_of(extract.dataset, columns, now, params.status)
-    # First, while no other model takes memory: it needs a few copies of the pledges.
-    forecast, learnable = fit_forecast(extract.funding(), now), extract.learnable()
-    state = LearnedFrom.of(learnable, candidates, extract.head.pledge_writes, params, extract.left_out())
-    models = fit_models(
-        learnable,
-        candidates,
-        params,
-        previous=previous,
-        state=state,
-        runner=deployment.runner(),
-        progress=progress,
-    )
-    models = replace(models, forecast=forecast)
-    refusal = regression(models, learnable, extract.names, active, _refused_snapshot(deployment))
+    models, kept_weights, refusal = _fit(deployment, extract, candidates, active, progress)
 
     progress("writing the snapshot", 0.0)
     name, head = new_name(deployment.now()), extract.head
@@ -164,7 +190,7 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
         "open_projects": int(candidates.is_open.sum()),
         "damping": params.damping,
         "warm_start": models.topics.is_warm,
-        "kept_weights": models.learned_from is not state,
+        "kept_weights": kept_weights,
         "walk_error": models.walk_error,
         "seconds": round(time.perf_counter() - started, 2),
     }

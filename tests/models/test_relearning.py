@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from app.data.candidates import candidates_of
+from app.data.interactions import InteractionLog, events_of
 from app.data.splits import open_rows
 from app.data.status import StatusParams
 from app.data.synthetic import PlatformSize, generate_platform
@@ -53,6 +54,42 @@ def test_a_large_platform_learns_from_its_latest_pledges_with_the_same_status_an
 
     untimed = replace(dataset, pledges=replace(dataset.pledges, time=np.full(8_000, np.nan)))
     assert 200 <= len(relearning.recent_history(untimed, candidates).pledges) < 400
+
+
+def test_compacting_keeps_each_backers_records_together():
+    dataset = generate_platform(PlatformSize(300, 40, 20, 800, 10), 0, 1.8e9)
+    people = np.arange(dataset.backer_count + 5, dtype=np.int32)
+    log = InteractionLog(people, events_of(people, 0, 0))
+    dataset = replace(dataset, interactions=log).where(np.arange(800) % 9 == 0)
+    kept = np.setdiff1d(np.append(dataset.pledges.backer_row, dataset.members.backer_rows), [-1])
+    small = dataset.compacted()
+    assert np.array_equal(np.append(kept, -1)[small.pledges.backer_row], dataset.pledges.backer_row)
+    assert np.array_equal(kept[small.members.backer_rows], dataset.members.backer_rows)
+    assert np.array_equal(small.backer_location, dataset.backer_location[kept])
+    rows = small.interactions.person_rows
+    assert np.array_equal(rows[kept], np.arange(small.backer_count))
+    assert len(set(rows)) == len(people) and rows.min() == 0
+
+
+def test_saving_memory_on_a_large_platform_changes_no_table(service, monkeypatch):
+    def tables():
+        service.train()
+        snapshot = service.deployment.snapshot_store.load(stored_snapshots(service.deployment)[1][0].folder)
+        matrices = snapshot.walk, snapshot.models.ranker.fitted.cooccurrence
+        return [
+            *(one.values for one in matrices),
+            snapshot.names.backers.text,
+            *snapshot.stored.pledges.columns.values(),
+        ]
+
+    service.send(event("project", id=f"p{n}") for n in range(6))
+    service.send(event("pledge", project_id=f"p{n % 5}", backer_id=f"b{n // 2}") for n in range(100))
+    usual = tables()
+    monkeypatch.setattr(relearning, "LEARNED_PLEDGES", 60)
+    monkeypatch.setattr(relearning, "LATEST_PLEDGES", 10)
+    service.now += 2 * DAY  # so that the weights are learned again
+    np.testing.assert_equal(tables(), usual)
+    assert len(list((service.deployment.settings.data_dir / "snapshots").iterdir())) == 2
 
 
 def test_a_refit_keeps_the_weights_but_no_table_and_learns_again_without_those_who_left(service, monkeypatch):

@@ -17,9 +17,10 @@ from app.models.crowdrec.tuning import FIT_GRID, SCORING_GRID, TRIAL, Tuning, tu
 from app.models.crowdrec.validation import sample_of
 from app.models.priors import Priors, fit_priors
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows
+from app.numerics.memory import evict
 from app.numerics.parallel import Progress, silent
 
-__all__ = ["TopicModel", "TopicParams", "fit_topics", "quick_fit"]
+__all__ = ["TopicModel", "TopicParams", "choose_settings", "fit_topics", "quick_fit"]
 
 LEAST_SIGMA = 1e-9  # a sigma of 0 would make a project's only token impossible
 DRAWS, LEAST_SWEEPS, MOST_SWEEPS = 50_000_000, 24, 100  # a cold fit makes so many draws, within those sweeps
@@ -107,6 +108,22 @@ def _fit(
     return TopicModel(params, None, priors, tokens, *tables, sigmas, trace, False)
 
 
+def choose_settings(
+    dataset: Dataset,
+    candidates: Candidates,
+    params: TopicParams,
+    earlier: TopicModel | None,
+    progress: Progress,
+) -> tuple[TopicParams, Tuning | None]:
+    """With `tune` off. The choice of `earlier` is kept unless much has changed."""
+    tuning = None
+    if params.tune and earlier and earlier.tuning and earlier.tuning.still_holds(dataset, params):
+        params, tuning = earlier.params, earlier.tuning
+    elif params.tune:
+        params, tuning = tune(dataset, candidates, _sigmas(dataset, candidates), params, progress)
+    return replace(params, tune=False), tuning
+
+
 def fit_topics(
     dataset: Dataset,
     candidates: Candidates,
@@ -121,17 +138,13 @@ def fit_topics(
     A seed and a number of threads give one fit.
     """
     progress("topics: groups", 0.0)
-    earlier, tuning = previous[0] if previous else None, None
-    if params.tune and earlier and earlier.tuning and earlier.tuning.still_holds(dataset, params):
-        params, tuning = earlier.params, earlier.tuning
-    elif params.tune:
-        params, tuning = tune(dataset, candidates, _sigmas(dataset, candidates), params, progress)
-    params = replace(params, tune=False)
+    params, tuning = choose_settings(dataset, candidates, params, previous[0] if previous else None, progress)
     tokens, is_warm = tokens_of(dataset, params), False
     sweeps = min(max(DRAWS // max(len(tokens), 1), LEAST_SWEEPS), MOST_SWEEPS)
     count = params.topics_for(len(tokens), len(dataset.projects))
     if previous and previous[0].params == params and count == len(previous[0].lifts):
         carry_state(tokens, previous[0].tokens, previous[1])
+        evict(previous[0])
         is_warm = bool(np.count_nonzero(tokens.topics < 0) < MOST_NEW * len(tokens))
         if not is_warm:  # topics made for much less data would hold the new tokens back
             tokens.topics[:], tokens.personal[:] = UNKNOWN, 0

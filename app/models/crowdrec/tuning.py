@@ -130,7 +130,7 @@ def tune(
     dataset: Dataset, candidates: Candidates, sigma: Doubles, start: TopicParams, progress: Progress
 ) -> tuple[TopicParams, Tuning | None]:
     """The chosen settings; or `start`, with no `Tuning`, when too little can be held out."""
-    sample = sample_of(dataset, SAMPLE_PLEDGES, start.seed)
+    sample = sample_of(dataset, SAMPLE_PLEDGES, start.seed).compacted()
     validation = validation_of(sample, candidates, start)
     if validation is None:
         return start, None

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.domain.errors import ConflictError, CrowdRecError, UnavailableError
+from app.numerics.memory import evict
 from app.numerics.parallel import Threads
 
 FORMAT_VERSION = 3
@@ -82,6 +83,7 @@ def _write(path: Path, array: NDArray[Any]) -> dict[str, Any]:
         for part in (header.getvalue(), array.reshape(-1).view(np.uint8).data):
             file.write(part)
             checksum.update(part)
+    evict(array)
     sync(path)
     return {"bytes": path.stat().st_size, "sha256": checksum.hexdigest()}
 

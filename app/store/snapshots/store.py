@@ -5,7 +5,8 @@ from collections.abc import Collection
 from pathlib import Path
 
 from app.models.snapshot import Snapshot
-from app.store.snapshots.array_files import check_tree, load_tree, save_tree
+from app.store.scratch import scratch_folder
+from app.store.snapshots.array_files import Tree, check_tree, load_tree, save_tree
 
 FOLDER_NAMES = "????????T??????-*"  # nothing else is ever removed
 
@@ -22,6 +23,13 @@ class SnapshotStore:
     def load(self, folder: str) -> Snapshot:
         """Check every file, then map it. Raises DamagedError."""
         return load_tree(Snapshot, self._root / folder)
+
+    def spilled(self, tree: Tree) -> Tree:
+        """A copy that is mapped from files with no name, which takes no memory until it is read."""
+        self._root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with scratch_folder(self._root) as scratch:
+            save_tree(tree, scratch / "part")
+            return load_tree(type(tree), scratch / "part")
 
     def check(self, folder: str) -> None:
         """A quick check of the format and of which files are there. Raises DamagedError."""

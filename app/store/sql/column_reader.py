@@ -21,6 +21,7 @@ from sqlalchemy.sql.visitors import replacement_traverse
 
 from app.data.stored_rows import Columns, StoredTable, narrowed
 from app.data.vocabulary import Bytes
+from app.numerics.memory import evict
 from app.numerics.parallel import Threads
 from app.store.sql.head import Head
 from app.store.sql.tables import SCHEMA_VERSION
@@ -146,4 +147,5 @@ def read_table(
             found[name] = np.append(
                 renumbered[column[kept]] if name == "segment" else column[kept], found[name]
             )
+            evict(column)
     return StoredTable(query, ranges[order], found)

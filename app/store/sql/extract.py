@@ -24,9 +24,9 @@ from app.data.vocabulary import Names
 from app.domain.rows import ProjectRow
 from app.domain.schedule import open_interval
 from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of
+from app.numerics.memory import evict, trim_heap
 from app.store.sql import status_queries, tables
 from app.store.sql.column_reader import Decoder, read_columns, read_table, within
-from app.store.sql.database import any_row
 from app.store.sql.funding import read_withdrawn
 from app.store.sql.head import Head, read_head
 from app.store.sql.interaction_log import read_interaction_log
@@ -87,7 +87,8 @@ def _read_backers(
 ) -> StoredTable:
     """Where an old id has a record, a row depends on others too, and no segment can be kept."""
     record, names = tables.backers.c, ("location", "social")
-    is_mixed = any_row(connection, tables.merges.c.from_id.in_(select(record.id)))
+    has_record = select(record.id).where(record.id == tables.merges.c.from_id).exists()
+    is_mixed = bool(connection.scalar(select(select(tables.merges).where(has_record).exists())))
     backer_id, location, social = (
         merged_columns(*names) if is_mixed else (record[one] for one in ("id", *names))
     )
@@ -162,12 +163,14 @@ def read_extract(connection: Connection, earlier: tuple[Names, StoredRows] | Non
     for columns, name in coded:
         encoders[name].keep(columns[name])
     del projects, backers, groups, rewards, currencies
+    trim_heap()
     finished = {name: encoders.pop(name).finish() for name in list(encoders)}
     for columns, name in coded:
         columns[name] = finished[name][1][columns[name]]
     names = Names(*(finished[field.name][0] for field in fields(Names)))
     project_row, backer_row, group_row = (finished[name][1] for name in ("projects", "backers", "groups"))
     (reward_names, reward_code), (currency_names, currency_code) = finished["rewards"], finished["currencies"]
+    evict(old_names)
     _sort(pledges)
 
     def by_project(values: Any, missing: Any) -> Any:

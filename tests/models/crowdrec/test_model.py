@@ -6,7 +6,15 @@ import pytest
 from app.data.splits import history_of, open_rows, split_off
 from app.data.status import StatusParams
 from app.domain.errors import InvalidError
-from app.models.crowdrec.model import LEAST_FOLLOWERS, TopicModel, TopicParams, fit_topics, quick_fit
+from app.models.crowdrec.model import (
+    LEAST_FOLLOWERS,
+    LEAST_SWEEPS,
+    TopicModel,
+    TopicParams,
+    fit_topics,
+    quick_fit,
+)
+from app.models.crowdrec.tokens import seed_topics, tokens_of
 from app.numerics.ranking_metrics import ndcg, ranks_of
 from app.store.snapshots.array_files import load_tree, save_tree
 from tests.models.crowdrec.platforms import (
@@ -36,6 +44,18 @@ def test_planted_topics_are_recovered(seed):
     assert sorted(map(sorted, blocks)) == [[block] for block in range(BLOCKS)]
     assert model.topic_shares() == pytest.approx([1 / BLOCKS] * BLOCKS, abs=0.02)
     assert model.trace[-1] > model.trace[0]
+
+
+def test_a_fit_with_few_sweeps_starts_from_the_most_backed_projects(monkeypatch):
+    monkeypatch.setattr("app.models.crowdrec.model.DRAWS", 0)
+    model = fit(dataset := planted(), topics=4 * BLOCKS)
+    assert len(model.trace) == LEAST_SWEEPS
+    assert set(model.typical[:, 0] // BLOCK_PROJECTS) >= set(range(BLOCKS))
+    seed_topics(tokens := tokens_of(dataset, model.params), 7)
+    counts = np.bincount(tokens.project_rows)
+    by_count = sorted(range(len(counts)), key=lambda row: -counts[row])
+    for theirs in map(slice, tokens.indptr[:50], tokens.indptr[1:]):
+        assert set(tokens.topics[theirs]) == {min(map(by_count.index, tokens.project_rows[theirs])) % 7}
 
 
 def test_unlike_groups_get_unlike_lists():

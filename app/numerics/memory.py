@@ -1,0 +1,26 @@
+"""Handing memory back to the system between the steps of a large fit."""
+
+import ctypes
+import mmap
+from contextlib import suppress
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+
+def evict(*trees: Any) -> None:
+    """Let go of the pages of their mapped arrays, which must be unchanged. The pages come back when read."""
+    for tree in trees:
+        if is_dataclass(tree):
+            evict(*(getattr(tree, field.name) for field in fields(tree)))
+        elif isinstance(tree, dict):
+            evict(*tree.values())
+        elif isinstance(tree, mmap.mmap):
+            tree.madvise(mmap.MADV_DONTNEED)
+        elif hasattr(tree, "base"):  # an array, which may be a view of a mapping
+            evict(tree.base)
+
+
+def trim_heap() -> None:
+    """glibc keeps freed arrays of up to 32 MB, which add up to most of a gigabyte."""
+    with suppress(AttributeError):  # another C library
+        ctypes.CDLL(None).malloc_trim(0)
