@@ -118,9 +118,13 @@ def _read(deployment: Deployment, active: Snapshot | None) -> tuple[Extract, Dat
         extract = read_extract(
             connection, (active.names, active.stored) if active and active.stored else None
         )
-        preview_at, stored = deployment.preview_time(connection, extract.head), extract.dataset
+        preview_at = deployment.preview_time(connection, extract.head)
         running = preview.open_in_preview(connection, preview_at) if preview_at else ()
-    now = (preview_at or deployment.now()) / 1e6
+    if is_large(extract.dataset):
+        spilled = deployment.snapshot_store.spilled
+        extract = replace(extract, stored=spilled(extract.stored), names=spilled(extract.names))
+        extract = replace(extract, dataset=replace(extract.dataset, pledges=spilled(extract.dataset.pledges)))
+    stored, now = extract.dataset, (preview_at or deployment.now()) / 1e6
     columns = candidate_rows(extract.projects, now)
     if preview_at:
         horizon = now + CLOCK_SKEW / 1e6
@@ -172,13 +176,11 @@ def _refit(deployment: Deployment, lease: Lease, job_id: str, progress: Progress
     progress("reading pledges", 0.0)
     active, params = _active_snapshot(deployment), deployment.model_params()
     extract, stored, columns, now = _read(deployment, active)
-    if is_large(stored):
-        spilled = deployment.snapshot_store.spilled
-        extract = replace(extract, stored=spilled(extract.stored), names=spilled(extract.names))
     candidates = candidates_of(extract.dataset, columns, now, params.status)
     models, kept_weights, refusal = _fit(deployment, extract, candidates, active, progress)
 
     progress("writing the snapshot", 0.0)
+    evict(stored)
     name, head = new_name(deployment.now()), extract.head
     # Even a preview's snapshot holds every pledge, so that it serves correctly under any clock.
     graph = stored.backed, stored.chosen, stored.members, stored.backer_location

@@ -15,6 +15,7 @@ from app.models.crowdrec.sampler import Chain
 from app.models.crowdrec.tokens import Tokens
 from app.models.priors import Priors, gamma_of_backings
 from app.numerics.arrays import Doubles, Floats, Offsets, Rows
+from app.numerics.memory import evict
 from app.numerics.parallel import Progress, silent
 
 EVEN_SHARE = 0.1  # spread evenly over both sides of a lift, so a project with few backers has one near 1
@@ -79,6 +80,8 @@ def estimate(
     """Run a chain from the tokens' state and leave its last one there. Also gives each sweep's likelihood."""
     count, trace = params.topics_for(len(tokens), len(sigma)), []
     project_topics, topic_tokens = np.zeros((len(sigma), count), np.float32), np.zeros(count)
+    popularity = _popularity(dataset)
+    evict(dataset)  # the chain sets the peak memory of a large fit
     if len(tokens):
         chain, switches = Chain(tokens, gamma, sigma, params, count, threads), np.zeros(len(tokens), np.uint8)
         step = -((schedule.burn_in - schedule.sweeps) // MOST_SAMPLES)
@@ -95,7 +98,7 @@ def estimate(
     backers = max(int(np.count_nonzero(np.diff(tokens.indptr))), 1)
     room = 1 / (topic_tokens + backers * params.eta)
     slope = (1 - EVEN_SHARE) / (project_topics.sum(axis=0, dtype=np.float64) + 1)
-    by_project = project_topics, project_topics.sum(axis=1), _popularity(dataset)
+    by_project = project_topics, project_topics.sum(axis=1), popularity
     even = EVEN_SHARE / max(len(sigma), 1)
     return Estimates(
         *by_project, topic_tokens, room.astype(np.float32), slope.astype(np.float32), even
