@@ -1,13 +1,14 @@
 """The lists of many stored groups, as a shard that needs no view and so can run on a cluster."""
 
 from collections.abc import Sequence
+from operator import methodcaller
 from typing import NamedTuple
 
 from app.data.history import GroupQuery
 from app.data.selection import Exclusions, Lists
 from app.domain.options import GroupOptions
 from app.numerics.arrays import Mask, Offsets, Rows
-from app.serving.batch import BatchContext
+from app.serving.batch import BatchContext, put_list
 from app.serving.plans import Plan
 from app.serving.view import RequestContext
 
@@ -40,16 +41,11 @@ class GroupBlock(NamedTuple):
 
 
 def lists_of_groups(shared: BatchContext, block: GroupBlock) -> Lists:
-    scorer, fallback = shared.scorers[block.model], shared.scorers.fallback(block.model).scores
     selector, options, (indptr, sent_rows) = shared.selector, block.options, block.sent
     lists = Lists.blank(len(block.groups), options.limit)
     for at, (query, members) in enumerate(block.groups):
         eligible = selector.eligible_for_group(block.now, query.project_rows, members, options.exclude_backed)
         eligible &= block.base_mask
         selector.exclude(eligible, sent_rows[indptr[at] : indptr[at + 1]])
-        scores = scorer.group(query) if query.members or len(query.project_rows) else None
-        indices, values, lists.placed[at] = selector.best(
-            scores, scorer.floor, fallback, eligible, options.limit
-        )
-        lists.indices[at, : len(indices)], lists.scores[at, : len(indices)] = indices, values
+        put_list(shared, block.model, query, methodcaller("take", eligible), lists, at)
     return lists

@@ -96,7 +96,9 @@ class DigestColumns:
         if reasons:
             self.schema |= _REASON
 
-    def of(self, ids: Sequence[str], list_ids: Sequence[str], items: Items, source: str) -> list[Any]:
+    def of(
+        self, ids: Sequence[str], list_ids: Sequence[str] | pa.Array, items: Items, source: str
+    ) -> list[Any]:
         """One row for each item. `source` names the model."""
         listed = items.indices != UNKNOWN
         owners, ranks = (axis.astype(np.int32) for axis in np.nonzero(listed))

@@ -32,7 +32,8 @@ def all_backers(context: RequestContext, size: int) -> Iterator[Sequence[str]]:
     """The snapshot's, and then the newcomers."""
     names, store = context.view.snapshot.names.backers, context.view.backer_store
     for first in range(0, len(names), size):
-        yield [name for name in names.ids(first, first + size) if name not in store.merged]
+        ids = names.ids(first, first + size)
+        yield [name for name in ids if name not in store.merged] if store.merged else ids
     members = {backer_id for group in store.members.values() for backer_id in group}
     changed = members.union(store.backed.changes, store.moved, store.dismissed).difference(store.merged)
     yield from in_batches(sorted(name for name in changed if names.row(name) == UNKNOWN), size)
@@ -44,8 +45,10 @@ def all_groups(context: RequestContext) -> list[str]:
     return sorted(named - store.deleted_groups)
 
 
-def reachable(backer_ids: Sequence[str], left_out: set[str]) -> list[str]:
+def reachable(backer_ids: Sequence[str], left_out: set[str]) -> Sequence[str]:
     """Erased backers, whose id in a snapshot is empty, and their aliases get no list."""
+    if all(backer_ids) and left_out.isdisjoint(backer_ids) and ERASED_PREFIX not in "".join(backer_ids):
+        return backer_ids
     return [
         name for name in backer_ids if name and name not in left_out and not name.startswith(ERASED_PREFIX)
     ]

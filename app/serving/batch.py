@@ -1,20 +1,20 @@
 """The lists of many backers at once: a block of an export."""
 
-from collections.abc import Mapping
-from itertools import count
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
-from app.data.history import Histories
+from app.data.history import GroupQuery, Histories, History
 from app.data.interactions import Browsing
 from app.data.selection import Exclusions, Lists, Selector
 from app.models.registry import Scorers
 from app.models.scorer import Scorer
-from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows
-from app.serving.shortlisting import RETRIEVING, shortlisted
+from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, spans
+from app.serving.shortlisting import RETRIEVING, first_enough, shortlisted
 
-ROWS_AT_ONCE = 64  # so that their scores stay in the processor's cache
+ROWS_AT_ONCE = 32  # so that their scores stay in the processor's cache
 
 
 @runtime_checkable
@@ -49,53 +49,83 @@ def _one_by_one(scorer: Scorer, histories: Histories, out: Floats) -> Mask:
     return known
 
 
-def _from_shortlists(shared: BatchContext, block: Block) -> Lists:
-    lists, (indptr, excluded_rows, creators) = (
-        Lists.blank(len(block.histories), block.limit),
-        block.exclusions,
-    )
-    scorer, of_all = shared.scorers[block.model], shared.scorers.fallback(block.model).scores
-    for at, history in enumerate(block.histories):
-        history = history._replace(browsing=block.browsing.get(at))
-        for attempt in count():
-            found = shortlisted(*shared, block.model, history, attempt)
-            selector, scores, fallback = (
-                found[:3] if found else (shared.selector, scorer.backer(history), of_all)
-            )
-            theirs = excluded_rows[indptr[at] : indptr[at + 1]], creators.item(at)
-            eligible = selector.for_caller(selector.take(block.base_mask), *theirs)
-            indices, values, lists.placed[at] = selector.best(
-                scores, scorer.floor, fallback, eligible, block.limit
-            )
-            if not found or len(indices) == block.limit:
-                break
-        lists.indices[at, : len(indices)] = selector.candidate_indices(indices)
-        lists.scores[at, : len(indices)] = values
-    return lists
+def put_list(
+    shared: BatchContext,
+    model: str,
+    query: History | GroupQuery,
+    eligible: Callable[[Selector], Mask],
+    lists: Lists,
+    at: int,
+) -> None:
+    """Fill in one of the lists. `eligible` gives a mask for the selector of a shortlist, or of all."""
+    scorer, limit = shared.scorers[model], lists.indices.shape[1]
+
+    def attempt(number: int) -> tuple[Rows, Floats, int] | None:
+        if found := shared.selector.retrieves and shortlisted(*shared, model, query, number):
+            selector, scores, fallback, _ = found
+        else:
+            selector, fallback = shared.selector, shared.scorers.fallback(model).scores
+            scores = scorer.backer(query) if isinstance(query, History) else scorer.group(query)
+        indices, values, placed = selector.best(scores, scorer.floor, fallback, eligible(selector), limit)
+        return (
+            None if found and len(indices) < limit else (selector.candidate_indices(indices), values, placed)
+        )
+
+    indices, values, lists.placed[at] = first_enough(attempt)
+    lists.indices[at, : len(indices)], lists.scores[at, : len(indices)] = indices, values
 
 
-def lists_of(shared: BatchContext, block: Block) -> Lists:
-    if shared.selector.retrieves and block.model in RETRIEVING:
-        return _from_shortlists(shared, block)
-    scorer, size = shared.scorers[block.model], len(block.histories)
-    fallback = shared.scorers.fallback(block.model).scores
-    many = scorer.many if isinstance(scorer, BlockScorer) else None
-    lists, scores = (
-        Lists.blank(size, block.limit),
-        np.empty((ROWS_AT_ONCE, len(block.base_mask)), np.float32),
+def _eligible(block: Block, at: int, selector: Selector) -> Mask:
+    indptr, excluded_rows, creators = block.exclusions
+    theirs = excluded_rows[indptr[at] : indptr[at + 1]], creators.item(at)
+    return selector.for_caller(selector.take(block.base_mask), *theirs)
+
+
+def _alike_together(histories: Histories, places: Rows) -> Rows:
+    """The places, with the backers of one and the same project side by side: they share most of the work."""
+    firsts = np.append(histories.project_rows, 0)[histories.indptr[places]]
+    return places[np.argsort(2 * firsts + (np.diff(histories.indptr)[places] != 1))]
+
+
+def _taken(indptr: Offsets, places: Rows) -> tuple[Offsets, Rows]:
+    """Of these rows of a CSR structure, the new `indptr` and the entries."""
+    return np.append(0, np.diff(indptr)[places].cumsum()), spans(indptr, places)
+
+
+def _at_once(shared: BatchContext, block: Block, places: Rows) -> Lists:
+    """The lists of the backers at these places, without their browsing."""
+    scorer, fallback = shared.scorers[block.model], shared.scorers.fallback(block.model).scores
+    many, given = scorer.many if isinstance(scorer, BlockScorer) else None, block.histories
+    indptr, entries = _taken(given.indptr, places)
+    edges = indptr, given.project_rows[entries], given.times[entries]
+    histories = Histories(given.backer_rows[places], *edges, given.locations[places])
+    indptr, entries = _taken(block.exclusions.indptr, places)
+    exclusions = Exclusions(
+        indptr, block.exclusions.excluded_rows[entries], block.exclusions.creators[places]
     )
-    for first in range(0, size, ROWS_AT_ONCE):
-        some = block.histories[first : first + ROWS_AT_ONCE]
+    lists = Lists.blank(len(places), block.limit)
+    scores = np.empty((ROWS_AT_ONCE, len(block.base_mask)), np.float32)
+    for first in range(0, len(places), ROWS_AT_ONCE):
+        some = histories[first : first + ROWS_AT_ONCE]
         out = scores[: len(some)]
         if many:
             known = many(some.indptr, some.project_rows, some.times, some.locations, out)
         else:
             known = _one_by_one(scorer, some, out)
-        for at in range(len(some) if block.browsing else 0):
-            if browsing := block.browsing.get(first + at):
-                scores_of_one = scorer.backer(some[at]._replace(browsing=browsing))
-                out[at], known[at] = (0.0, False) if scores_of_one is None else (scores_of_one, True)
         shared.selector.best_of_many(
-            out, known, scorer.floor, fallback, block.base_mask, block.exclusions, first, lists
+            out, known, scorer.floor, fallback, block.base_mask, exclusions, first, lists
         )
+    return lists
+
+
+def lists_of(shared: BatchContext, block: Block) -> Lists:
+    lists = Lists.blank(len(block.histories), block.limit)
+    is_apart = np.full(len(block.histories), shared.selector.retrieves and block.model in RETRIEVING)
+    is_apart[list(block.browsing)] = True
+    for at in np.flatnonzero(is_apart).tolist():
+        history = block.histories[at]._replace(browsing=block.browsing.get(at))
+        put_list(shared, block.model, history, partial(_eligible, block, at), lists, at)
+    places = _alike_together(block.histories, np.flatnonzero(~is_apart).astype(np.int32))
+    for whole, part in zip(lists, _at_once(shared, block, places), strict=True):
+        whole[places] = part
     return lists

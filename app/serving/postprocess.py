@@ -20,6 +20,7 @@ from app.serving.evidence import with_evidence
 from app.serving.rotation import seed_of
 from app.serving.rules import adjusted, pinned
 from app.serving.scoring import ANYONE, Caller, Scored, rows_of
+from app.serving.shortlisting import first_enough
 from app.serving.slots import choose
 from app.serving.state import ID_HASH
 from app.serving.view import RequestContext, View
@@ -104,9 +105,9 @@ def top_n(
     """Exactly min(limit, eligible) items, best first. The pages of one list end at MAX_LIMIT items."""
     if scored.shortlisted and (options.new_share or (shelf and shelf.pins)):
         scored = scored.whole()  # these place campaigns whatever their scores
-    while (ranked := _top_n(scored, options, shelf, caller)) is None:
-        scored = scored.deeper()
-    return ranked
+    if scored.shortlisted is None and (ranked := _top_n(scored, options, shelf, caller)):
+        return ranked
+    return first_enough(lambda attempt: _top_n(scored.at(attempt), options, shelf, caller))
 
 
 def _top_n(scored: Scored, options: ListOptions, shelf: Shelf | None, caller: Caller) -> RankedList | None:

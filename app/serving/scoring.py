@@ -41,7 +41,6 @@ class Shortlisted(NamedTuple):
     selector: Selector
     bar: float  # what the other candidates may score
     again: Callable[[int], "Scored"]  # at that attempt
-    attempt: int
 
 
 class Scored(NamedTuple):
@@ -60,12 +59,12 @@ class Scored(NamedTuple):
     def selector(self) -> Selector:
         return self.context.state.selector if self.shortlisted is None else self.shortlisted.selector
 
-    def deeper(self) -> "Scored":
-        """With a longer shortlist, or in the end with every candidate."""
-        return self if (some := self.shortlisted) is None else some.again(some.attempt + 1)
+    def at(self, attempt: int) -> "Scored":
+        """After the first, with a longer shortlist, or in the end with every candidate."""
+        return self.shortlisted.again(attempt) if attempt and self.shortlisted else self
 
     def whole(self) -> "Scored":
-        return self if self.shortlisted is None else self.shortlisted.again(len(DEPTHS))
+        return self.at(len(DEPTHS))
 
     def fallback(self) -> Floats:
         if self.adjusted_fallback is not None:
@@ -119,10 +118,7 @@ def for_history(
     if selector.retrieves and (found := shortlisted(state.scorers, selector, model, history, attempt)):
         selector, scores, fallback, bar = found
         again = partial(for_history, context, model, history, excluded_rows, creator)
-        eligible, some = (
-            selector.eligible(now, excluded_rows, creator),
-            Shortlisted(selector, bar, again, attempt),
-        )
+        eligible, some = selector.eligible(now, excluded_rows, creator), Shortlisted(selector, bar, again)
         return Scored(context, model, scores, scorer.floor, eligible, explain, None, fallback, None, some)
     eligible, scores = selector.eligible(now, excluded_rows, creator), scorer.backer(history)
     if state.is_amended and scores is not None:
@@ -182,7 +178,7 @@ def for_group(
     ):
         selector, scores, fallback, bar = found
         again = partial(for_group, context, model, group, aggregation, exclude_backed)
-        eligible, some = selector.take(eligible), Shortlisted(selector, bar, again, attempt)
+        eligible, some = selector.take(eligible), Shortlisted(selector, bar, again)
         return Scored(context, model, scores, scorer.floor, eligible, explain, counts, fallback, None, some)
     scores = scorer.group(query) if is_known else None
     if state.is_amended and scores is not None:

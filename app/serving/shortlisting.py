@@ -1,6 +1,8 @@
 """A model's scores for a history or a group, where a shortlist of the candidates is enough."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from itertools import count
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from app.numerics.arrays import UNKNOWN, Floats
 from app.serving.history_store import NO_ROWS, NO_TIMES
 
 RETRIEVING = "default", "trending"  # the other models always score every candidate
+
+Made = TypeVar("Made", bound=tuple[object, ...])
 
 
 class Narrowing(NamedTuple):
@@ -45,6 +49,11 @@ def shortlisted(
         return Narrowing(narrowed, None, scores, leaders.bar)
     narrowed, scores = selector.narrowed(found)
     return Narrowing(narrowed, scores, narrowed.take(fallback.scores), found.bar)
+
+
+def first_enough(attempt: Callable[[int], Made | None]) -> Made:
+    """`attempt` gives None where its shortlist has too few. The last has every candidate, and never does."""
+    return next(filter(None, map(attempt, count())))
 
 
 def prepare(scorers: Scorers, selector: Selector) -> None:

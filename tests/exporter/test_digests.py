@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from app.cli import export as command
 from app.domain.errors import InvalidError, NotFoundError
+from app.exporter import jobs
 from app.exporter import lists as exporter
 from tests.harness import DAY, HOUR, event, ids
 
@@ -124,9 +125,9 @@ def test_followers_are_reminded_once_of_what_ends_soon(either_service, export):
 
 
 def test_a_stopped_digest_is_redone_if_its_shelf_has_changed(service, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporter, "LISTS_AT_ONCE", 1)
+    monkeypatch.setattr(jobs, "LISTS_AT_ONCE", 1)
     service.send(event(kind, id=name) for kind in ("project", "backer") for name in "ab")
-    request = exporter.Request(tmp_path / "out.csv", options=exporter.ListOptions(shelf="mail"))
+    request = exporter.Request(tmp_path / "out.csv", options=jobs.ListOptions(shelf="mail"))
 
     def stop(stage, done):
         if stage == "making lists":

@@ -10,6 +10,7 @@ import pytest
 
 from app.domain.errors import InvalidError, NotFoundError, UnavailableError
 from app.domain.options import GroupOptions, ListOptions
+from app.exporter import jobs
 from app.exporter import lists as exporter
 from app.exporter.forks import Forks
 from app.exporter.group_blocks import GroupBlock, lists_of_groups
@@ -92,7 +93,7 @@ def test_a_block_of_groups_has_the_lists_of_the_api(trained, model):
 
 
 def test_lists_made_one_by_one_are_the_same_in_other_processes(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporter, "LISTS_AT_ONCE", 20)
+    monkeypatch.setattr(jobs, "LISTS_AT_ONCE", 20)
     monkeypatch.setattr(exporter, "Forks", partial(Forks, 2))
     trained.put("shelves", "varied", max_per_category=1, where=["funded<2"])
     options = ListOptions(shelf="varied")
@@ -116,7 +117,7 @@ def test_forks_inherit_what_is_shared_and_one_that_dies_is_an_error():
 
 
 def test_a_stopped_export_goes_on_from_its_snapshot_and_redoes_what_changed(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(exporter, "ITEMS_AT_ONCE", 5_000)
+    monkeypatch.setattr(jobs, "ITEMS_AT_ONCE", 5_000)
     path, snapshot = tmp_path / "out.jsonl", trained.list_for("b1")["snapshot"]
 
     def stop_half_way(stage, done):
