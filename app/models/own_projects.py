@@ -42,19 +42,12 @@ class Sizes(NamedTuple):
         place[order] = np.cumsum(is_open) - is_open
         return cls(inverse_index(len(candidates.projects), candidates.project_rows), order[is_open], place)
 
-    def around(self, indices: Rows) -> Rows:
-        """All that `cap_at_neutral` can read for a history of some of these candidates; with repeats."""
-        reach = NEAREST + len(indices)
-        return self.ascending.take(
-            self.place[indices, None] + np.arange(-reach, reach + 1), mode="clip"
-        ).ravel()
-
-    def among(self, indices: Rows, index_of: Rows) -> "Sizes":
-        """For only these candidates, in their new places."""
+    def among(self, indices: Rows) -> "Sizes":
+        """For only these candidates, in their new places; `index_of` is left as it is."""
         place = self.place.take(indices)
         is_open = self.ascending.take(place, mode="clip") == indices
         order = np.flatnonzero(is_open)[place[is_open].argsort()].astype(np.int32)
-        return Sizes(index_of, order, place[order].searchsorted(place).astype(np.int32))
+        return Sizes(self.index_of, order, place[order].searchsorted(place).astype(np.int32))
 
 
 @kernel()

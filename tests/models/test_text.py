@@ -154,7 +154,8 @@ def test_the_table_of_cosines_changes_no_feature(dataset, candidates, model, mon
 def test_many_projects_with_one_vector_do_not_overflow(candidates, model):
     row = next(row for row in candidates.project_rows.tolist() if TEXTS[row].embedding)
     index = rewritten(model, candidates, dict.fromkeys(range(64), TEXTS[row]))
-    found = matching.match(index, np.arange(64, dtype=np.int32), candidates.index_of, len(candidates))[0]
+    rows = np.arange(64, dtype=np.int32)
+    found = matching.match(index, rows, candidates.index_of, len(candidates), False, True)[0]
     assert found[matching.EMBEDDING, candidates.index_of[row]] == pytest.approx(1, abs=0.02)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from app.data import selection
-from app.models.ranker import group_scorer, scorer
+from app.models.ranker import group_scorer, scorer, shortlists
 from app.numerics.buffers import SPARE, Buffers
 from app.serving import attribute_store, search_index
 from app.serving.forecasts import WANTED_SECONDS, Forecasts
@@ -24,8 +24,9 @@ COUNT = 400
 def large(service, monkeypatch):
     for module in (selection, scorer):
         monkeypatch.setattr(module, "LEAST_TO_RETRIEVE", 100)
-    monkeypatch.setattr(group_scorer, "LEAST_FOR_GROUPS", 100)
+    monkeypatch.setattr(group_scorer, "LEAST_WORK", 100)
     monkeypatch.setattr(group_scorer, "GROUP_FINALISTS", 100)
+    monkeypatch.setattr(shortlists, "LEAST_REACHED", 0)
     monkeypatch.setattr(selection, "LEADERS", 30)
     draw = random.Random(0)
     service.send(

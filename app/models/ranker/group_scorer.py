@@ -16,6 +16,7 @@ from app.models.ranker.cooccurrence import joint_edges
 from app.models.ranker.ease import fit_ease
 from app.models.ranker.feature import GROUP_AUDIENCES, Audience, Feature, Weights, in_order
 from app.models.ranker.fitted import Features, history_features
+from app.models.ranker.group_shortlists import GroupRetriever, spread
 from app.models.ranker.groups import (
     CHOICE_FEATURES,
     CHOICE_USES,
@@ -28,12 +29,13 @@ from app.models.ranker.groups import (
     members_score,
 )
 from app.models.ranker.history_features import WALK_SHARE, Inputs, add_history_features
-from app.models.ranker.shortlists import Retriever, finalists
+from app.models.ranker.shortlists import finalists
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows
 from app.numerics.similarity_matrix import SimilarityMatrix
 
-LEAST_FOR_GROUPS = 40_000  # open candidates; among fewer, a shortlist saves a group nothing
+# Members times open candidates: with less a shortlist saves nothing, and with more a sample stands in.
+LEAST_WORK, MOST_WORK = 200_000, 60_000_000
 GROUP_FINALISTS = 384  # of a shortlist, those that get the topics too
 
 
@@ -133,9 +135,10 @@ class GroupFeatures:
 class GroupScorer:
     def __init__(self, features: GroupFeatures, weights: Mapping[Audience, Weights]) -> None:
         self._of, self._weights, self._candidates = features, weights, features.features.candidates
+        self.most_members = MOST_WORK // max(len(self._candidates), 1)  # that `scores` should take
 
     @cached_property
-    def _sizes(self) -> Sizes:
+    def sizes(self) -> Sizes:
         return Sizes.of(self._candidates)
 
     @cached_property
@@ -152,34 +155,40 @@ class GroupScorer:
         start, known = self._start(query, of_campaigns)
 
         def score(asked: GroupQuery) -> Floats | None:
-            scores = self._with_members(start, known, asked, self._of.backers, self._sizes)
+            scores = self._with_members(start, known, asked, self._of.backers, self.sizes)
             if scores is not None:
                 self._add_topics(scores, asked, self._of.topics)
             # Without one of its pledges nothing may be known of a group, and then the fallback is its list.
             return fallback if scores is None and asked is not query else scores
 
-        return hold_ranks(score, query, self._candidates, self._sizes)
+        return hold_ranks(score, query, self._candidates, self.sizes)
 
-    def shortlist(self, query: GroupQuery, of_campaigns: Floats, retriever: Retriever) -> Shortlist | None:
-        """`scores` for the candidates that may be its best. A small group's privacy needs every rank."""
-        _, ease, ease_indices = self._of.backers
-        if (
-            not len(query.members)
-            or holds_ranks(query)
-            or len(ease)
-            or len(self._sizes.ascending) < LEAST_FOR_GROUPS
-        ):
+    def estimates(self, query: GroupQuery, of_campaigns: Floats, found: Shortlist | None) -> Floats | None:
+        """`scores` from a sample of the members, but for those of any shortlist, which stay the best."""
+        sample = query._replace(members=spread(query.members, self.most_members))
+        scores = self._with_members(*self._start(query, of_campaigns), sample, self._of.backers, self.sizes)
+        if scores is None:
             return None
-        members, count = Histories.of(query.members), GROUP_FINALISTS
-        if retriever.is_too_long(members.project_rows[members.indptr[0] : members.indptr[-1]]):
-            return None
-        start, known = self._start(query, of_campaigns)
-        own = (self._sizes.index_of.take(member.project_rows) for member in members)
-        also = [self._sizes.around(indices[indices >= 0]) for indices in own]
+        self._add_topics(scores, query, self._of.topics)
+        if found is not None and found.scores is not None:
+            scores += np.median(found.scores - scores[found.indices])
+            scores = np.minimum(scores, found.scores.min())
+            scores[found.indices] = found.scores
+        return scores
+
+    def takes_shortlist(self, query: GroupQuery) -> bool:
+        """A small group's privacy needs every rank, and EASE every candidate."""
+        is_slow = len(query.members) * len(self.sizes.ascending) >= LEAST_WORK
+        return is_slow and not holds_ranks(query) and not len(self._of.backers[1])
+
+    def shortlist(self, query: GroupQuery, of_campaigns: Floats, retriever: GroupRetriever) -> Shortlist:
+        """`scores` for the candidates that may be its best."""
+        (start, known), count = self._start(query, of_campaigns), GROUP_FINALISTS
+        also = np.zeros(0, np.int32)
         if len(query.project_rows):
-            also.append(np.flatnonzero(start >= np.sort(start)[-min(count, len(start))]).astype(np.int32))
-        indices, in_margin, inputs = retriever.for_group(members, np.concatenate(also))
-        graph, sizes = (inputs, ease, ease_indices), self._sizes.among(indices, inputs[-3])
+            also = np.argpartition(-start, min(count, len(start) - 1))[:count].astype(np.int32)
+        indices, in_margin, inputs, sizes = retriever.narrowed(Histories.of(query.members), also)
+        graph = inputs, *self._of.backers[1:]
         if (scores := self._with_members(start.take(indices), known, query, graph, sizes)) is None:
             return Shortlist(indices, None, -np.inf)
         kept, in_margin = finalists(scores, count, in_margin, np.zeros(len(scores), bool))
@@ -208,7 +217,7 @@ class GroupScorer:
         of_backers += joint
         if len(query.members):
             members = Histories.of(query.members)
-            cap_linked(of_backers, members.indptr, members.project_rows, query.project_rows, self._sizes)
+            cap_linked(of_backers, members.indptr, members.project_rows, query.project_rows, self.sizes)
         return of_backers + of_groups, known
 
     def _with_members(

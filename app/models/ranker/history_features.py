@@ -79,7 +79,31 @@ slots, the texts, the three codes and the candidate index of each project row, t
 plain tuple is the quickest to pass to a kernel.
 
 The slots are empty unless the rest is narrowed to some candidates, as in `retrieval.py`. They then have the
-new index of each column of the matrices, and the first segment of texts is a sample of the catalogue."""
+new index of each column of the matrices, and the first segment of texts is a sample of the catalogue. A
+candidate in a history that has no slot has the index NO_SLOT less its column."""
+NO_SLOT = -2
+
+
+@kernel()
+def _add_to_slots(
+    values: Floats, indices: Rows, history: Rows, index_of: Rows, slots: Rows, sums: Floats
+) -> np.float32:
+    """Add pruned rows to `sums`. Returns what they give the candidates with no slot, but for their own."""
+    elsewhere = np.float32(0)
+    for row in history:
+        if index_of[row] <= NO_SLOT:
+            slots[NO_SLOT - index_of[row]] = NO_SLOT
+    for row in history:
+        for entry in range(values.shape[1] if row < len(values) else 0):
+            slot = slots[np.uint32(indices[row, entry])]
+            if slot >= 0:
+                sums[np.uint32(slot)] += values[row, entry]
+            elif slot == UNKNOWN:
+                elsewhere += values[row, entry]
+    for row in history:
+        if index_of[row] <= NO_SLOT:
+            slots[NO_SLOT - index_of[row]] = UNKNOWN
+    return elsewhere
 
 
 @kernel(fastmath={"contract", "reassoc"})
@@ -98,11 +122,9 @@ def _add_lift(
 ) -> bool:
     """Add the log of the sum of a matrix's rows over each candidate's usual share, if the rows reach any."""
     sum_of_rows(values, indices, rows[: 0 if len(slots) else len(rows)], sums)
-    for row in rows[: len(rows) if len(slots) else 0]:
-        for entry in range(values.shape[1] if row < len(values) else 0):
-            if values[row, entry]:
-                sums[np.uint32(slots[np.uint32(indices[row, entry])])] += values[row, entry]
     usual, total = np.float32(1), np.float32(0)
+    if len(slots):
+        total = _add_to_slots(values, indices, history, index_of, slots, sums)
     for row in history:
         if index_of[row] >= 0:
             sums[index_of[row]] = 0.0

@@ -11,7 +11,7 @@ from app.models.ranker.text_features import add_text_features
 from app.models.text.matching import latest_rows
 from app.models.text.subsets import HEAVIEST_TERMS, champions, segment_for, table_of
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Rows, kernel
-from app.numerics.intrinsics import prefetch
+from app.numerics.intrinsics import borrowed, prefetch
 from app.numerics.similarity_matrix import fetch_rows
 
 # Why a candidate is listed. One in the margin only just is, so those left out should score no more.
@@ -73,6 +73,7 @@ def retrieve(
 
     `ranked` is like the inputs' `orders`, but best first within a code; its last row has all, best first.
     """
+    inputs, ranked, history, times, listed = borrowed((inputs, ranked, history, times, listed))
     walk, walk_indices, matrix, matrix_indices = inputs[:4]
     firsts, _, texts, categories, creators, places, index_of, visits, now = inputs[7:]
     reached = int(REACHED)  # a constant would compile `add_listed` again
@@ -124,7 +125,7 @@ def narrow(
     By candidate, `table` has the columns and then two shared scores, and `keys` the codes and then the
     project row. Only the history's codes are indexed, under the new numbers in `scratch.by_project`.
     """
-    listed, by_project, by_code = scratch
+    codes, (listed, by_project, by_code) = borrowed((codes, scratch))
     width = table.shape[1] - 2
     columns, blends = np.empty((width, size), np.float32), np.empty((2, size + COUNT), np.float32)
     theirs = np.empty((CODE_KINDS, size), np.int32)
@@ -195,6 +196,7 @@ def add_text_to_some(
     scores: Floats,
 ) -> bool:
     """`add_text_features` for these candidates. `sample` is a segment of every `stride`-th candidate."""
+    texts, sample, nothing, history = borrowed((texts, sample, nothing, history))
     latest, sampled = latest_rows(history, times), -(-len(project_rows) // stride)
     queries = len(latest)
     rows, places = np.empty(queries + len(indices), np.int32), np.empty(queries + len(indices), np.int32)

@@ -14,6 +14,7 @@ from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
 from app.models.ranker.feature import AUDIENCES, Audience, Feature, Weights, in_order
 from app.models.ranker.fitted import Features, history_features
 from app.models.ranker.group_scorer import GroupScorer, audience_of
+from app.models.ranker.group_shortlists import GroupRetriever
 from app.models.ranker.history_features import (
     COUNT,
     HISTORY_FEATURES,
@@ -175,12 +176,19 @@ class RankerScorer:
     def group(self, query: GroupQuery) -> Floats | None:
         if (of_campaigns := self._shared.get(audience_of(query))) is None:
             return None
+        if len(query.members) > self._groups.most_members:
+            return self._groups.estimates(query, of_campaigns, self.group_shortlist(query))
         return self._groups.scores(query, of_campaigns, self._fallback)
 
+    @cached_property
+    def _group_retriever(self) -> GroupRetriever | None:
+        return GroupRetriever(self._retriever, self._groups.sizes) if self._retriever else None
+
     def group_shortlist(self, query: GroupQuery) -> Shortlist | None:
-        if self._retriever is None or (of_campaigns := self._shared.get(audience_of(query))) is None:
+        of_campaigns = self._shared.get(audience_of(query))
+        if of_campaigns is None or not self._groups.takes_shortlist(query) or not self._group_retriever:
             return None
-        return self._groups.shortlist(query, of_campaigns, self._retriever)
+        return self._groups.shortlist(query, of_campaigns, self._group_retriever)
 
     @cached_property
     def _fallback(self) -> Floats | None:

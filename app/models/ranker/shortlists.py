@@ -10,13 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from app.data.candidates import Candidates
-from app.data.history import Histories
+from app.data.history import History
 from app.data.selection import Shortlist
 from app.data.text.index import empty_segment, is_empty
 from app.models.ranker import history_features as layout
 from app.models.ranker.campaign_features import LEAST_SHARE
 from app.models.ranker.history_features import AFTER_TEXT, COUNT, TEXT, Inputs, score_backers
-from app.models.ranker.metadata import index_codes
 from app.models.ranker.retrieval import (
     BY_WORDS,
     IN_MARGIN,
@@ -32,7 +31,7 @@ from app.models.ranker.retrieval import (
     release,
     retrieve,
 )
-from app.models.text.subsets import sample_segment, segment_among
+from app.models.text.subsets import sample_segment
 from app.numerics.arrays import (
     UNKNOWN,
     Doubles,
@@ -40,7 +39,6 @@ from app.numerics.arrays import (
     Mask,
     Offsets,
     Rows,
-    inverse_index,
     offsets_of,
     stable_order,
 )
@@ -49,7 +47,8 @@ from app.numerics.intrinsics import BLOCK, aligned_zeros
 FINALISTS = 176  # times the depth
 TEXT_SAMPLE = 2_048  # candidates
 CANDIDATES_PER_PLEDGE = 1_000  # with a longer history, scoring them all is quicker
-CANDIDATES_PER_BEST = 16  # a mean over members flattens their lifts, so a group takes more of the best
+LEAST_REACHED = 20  # by co-occurrence; with fewer, text decides the list, and only all of it finds the best
+MOST_FOLLOWED = 16  # of a member's projects, the latest
 USUAL_LIFT = 1.5  # of a code in a history
 
 _threads = threading.local()
@@ -90,16 +89,16 @@ class Retriever:
 
     def __init__(self, candidates: Candidates, inputs: Inputs, blends: Floats) -> None:
         """`blends` are those of `score_backers`."""
-        self._inputs, self._rows, count = inputs, candidates.project_rows, len(candidates)
+        self.inputs, self._rows, count = inputs, candidates.project_rows, len(candidates)
         columns, firsts, texts, self._codes = inputs[5], inputs[7], inputs[9], inputs[10:13]
         self._sizes = count, len(candidates.projects), firsts.shape[1]
         width = len(columns) + 2  # a row fills one cache line
-        self._table = (
+        self.table = (
             aligned_zeros(count * width // BLOCK + 1, np.float32).ravel()[: count * width].reshape(-1, width)
         )
-        self._table[:, :-2], self._table[:, -2:] = columns.T, blends[:, :count].T
+        self.table[:, :-2], self.table[:, -2:] = columns.T, blends[:, :count].T
         theirs = [codes[self._rows] for codes in self._codes]
-        self._keys = np.column_stack((*theirs, self._rows))
+        self.keys = np.column_stack((*theirs, self._rows))
 
         # What a candidate scores for a usual history that does not reach it.
         blend = blends.mean(axis=0)
@@ -110,18 +109,16 @@ class Retriever:
         lifted = usual + USUAL_LIFT * weights[layout.CODES] * columns[layout.COLD_GAIN]
         overall, within = (np.argsort(-key).astype(np.int32) for key in (usual, lifted))
         by_code = (codes[within] + 1 for codes in theirs)
-        self._ranked = np.array(
-            [*(within[stable_order(one, offsets_of(one, 0))] for one in by_code), overall]
-        )
+        self.ranked = np.array([*(within[stable_order(one, offsets_of(one, 0))] for one in by_code), overall])
 
-        self._stride = -(-count // TEXT_SAMPLE)
-        sampled = self._rows[:: self._stride].copy()
-        self._sample = None if is_empty(texts) else (sample_segment(texts, sampled), empty_segment())
+        self.stride = -(-count // TEXT_SAMPLE)
+        sampled = self._rows[:: self.stride].copy()
+        self.sample = None if is_empty(texts) else (sample_segment(texts, sampled), empty_segment())
 
     def shortlist(
         self, parts: Sequence[Part], start: Floats | int, depth: int, extra: tuple[Rows, Floats] | None = None
     ) -> tuple[Shortlist, bool] | None:
-        """With whether the first part had a personal feature. None where scoring every candidate is quicker.
+        """With whether the first part had a personal feature. None where every candidate is better scored.
 
         `start` is the shared score of each candidate, or the row of `blends` that has it. `extra` gives some
         candidates, and what to add to their scores.
@@ -129,17 +126,17 @@ class Retriever:
         rows = (
             parts[0].project_rows if len(parts) == 1 else np.concatenate([one.project_rows for one in parts])
         )
-        if self.is_too_long(rows):
+        if self._needs_all(rows):
             return None
         scratch = _scratch(*self._sizes)
         listed, sizes = scratch.by_candidate, _threads.__dict__.pop("sizes")  # an error leaves it unusable
         size = 0 if extra is None else add_listed(listed, 0, extra[0], REACHED)
         for inputs, _, project_rows, times, home in parts:
-            size = retrieve(inputs, self._ranked, project_rows, times, home, depth, listed, size)
+            size = retrieve(inputs, self.ranked, project_rows, times, home, depth, listed, size)
         scores, known = self._without_text(parts, rows, start, size, scratch)
         if extra is not None:
             scores[listed[SLOTS].take(extra[0])] += extra[1]
-        release(self._keys, size, listed, scratch.by_project[INDEX_OF])
+        release(self.keys, size, listed, scratch.by_project[INDEX_OF])
         _threads.sizes = sizes
 
         sources = listed[SOURCES, :size]
@@ -149,45 +146,33 @@ class Retriever:
             known |= self._add_text(one, indices, scores) and not number
         return Shortlist(indices, scores, float(scores.max(initial=-np.inf, where=in_margin))), known
 
-    def for_group(self, members: Histories, also: Rows) -> tuple[Rows, Mask, Inputs]:
-        """What any member's history retrieves, which of those are in the margin, and inputs narrowed to them.
+    def _needs_all(self, rows: Rows) -> bool:
+        if len(rows) > max(self._sizes[0] // CANDIDATES_PER_PLEDGE, MOST_FOLLOWED):
+            return True
+        if self.sample is None or not len(rows):
+            return False
+        together = self.inputs[2]
+        return int(np.count_nonzero(together.take(rows[rows < len(together)], axis=0))) < LEAST_REACHED
 
-        They include `also` and the sample, since every member's text features are taken over them all.
-        """
-        inputs, (count, projects, codes) = self._inputs, self._sizes
-        rows = np.unique(members.project_rows[members.indptr[0] : members.indptr[-1]])
-        scratch, sampled = _scratch(*self._sizes), np.arange(0, count, self._stride, dtype=np.int32)
+    def reached_from(self, history: History) -> tuple[Rows, Mask]:
+        """What it retrieves but for its own projects, and which of those are in the margin."""
+        scratch, (_, rows, times, home, _) = _scratch(*self._sizes), history
         listed, sizes = scratch.by_candidate, _threads.__dict__.pop("sizes")
-        size = add_listed(listed, 0, also if self._sample is None else np.append(sampled, also), REACHED)
-        for _, project_rows, times, home, _ in members:
-            size = retrieve(inputs, self._ranked, project_rows, times, home, 1, listed, size)
-        best = self._ranked[-1, : count // CANDIDATES_PER_BEST]
-        size = add_listed(listed, size, best[: len(best) * 3 // 4], REACHED)
-        size = add_listed(listed, size, best, IN_MARGIN)
-        indices, in_margin = listed[INDICES, :size].copy(), listed[SOURCES, :size] == IN_MARGIN
-        release(self._keys, size, listed, scratch.by_project[INDEX_OF])
+        own = add_listed(listed, 0, self.inputs[-3].take(rows), REACHED)
+        if len(rows) > MOST_FOLLOWED:
+            latest = np.sort(np.argsort(-times, kind="stable")[:MOST_FOLLOWED])
+            rows, times = rows[latest], times[latest]
+        size = retrieve(self.inputs, self.ranked, rows, times, home, 1, listed, own)
+        found = listed[INDICES, own:size].copy(), listed[SOURCES, own:size] == IN_MARGIN
+        release(self.keys, size, listed, scratch.by_project[INDEX_OF])
         _threads.sizes = sizes
-
-        *theirs, listed_rows = self._keys.take(indices, axis=0).T.copy()
-        orders, firsts = np.empty((len(theirs), size), np.int32), np.zeros((len(theirs), codes), np.int32)
-        for of_kind in zip(theirs, orders, firsts, strict=True):
-            index_codes(of_kind[0], np.ones(size), *of_kind[1:], np.empty(size, np.float32))
-        texts = inputs[9]
-        if self._sample is not None:
-            texts = self._sample[0], segment_among(texts, rows, listed_rows[len(sampled) :]), self._sample[1]
-        columns = np.ascontiguousarray(self._table.take(indices, axis=0)[:, :-2].T)
-        slots, index_of = inverse_index(count, indices), inverse_index(projects, listed_rows)
-        narrowed = (*inputs[:5], columns, orders, firsts, slots, texts, *self._codes, index_of, *inputs[-2:])
-        return indices, in_margin, narrowed
-
-    def is_too_long(self, project_rows: Rows) -> bool:
-        return len(project_rows) > max(self._sizes[0] // CANDIDATES_PER_PLEDGE, 16)
+        return found
 
     def _without_text(
         self, parts: Sequence[Part], rows: Rows, start: Floats | int, size: int, scratch: Scratch
     ) -> tuple[Floats, bool]:
         columns, blends, orders, firsts, home = narrow(
-            self._table, self._keys, self._codes, rows, parts[0].home, size, scratch
+            self.table, self.keys, self._codes, rows, parts[0].home, size, scratch
         )
         indices, slots = scratch.by_candidate[INDICES, :size], scratch.by_candidate[SLOTS]
         blend = blends[start if isinstance(start, int) else 0]
@@ -196,7 +181,7 @@ class Retriever:
         categories, creators, places, index_of = scratch.by_project
         known = False
         for number, (inputs, weights, project_rows, times, _) in enumerate(parts):
-            theirs = columns if inputs[5] is self._inputs[5] else inputs[5].take(indices, axis=1)
+            theirs = columns if inputs[5] is self.inputs[5] else inputs[5].take(indices, axis=1)
             by_project = inputs[9], categories, creators, places, index_of
             narrowed = (*inputs[:5], theirs, orders, firsts, slots, *by_project, *inputs[-2:])
             blend[size:], blend[size + TEXT : size + AFTER_TEXT] = weights[:COUNT], 0.0
@@ -206,8 +191,8 @@ class Retriever:
         return blend[:size], known
 
     def _add_text(self, one: Part, indices: Rows, scores: Floats) -> bool:
-        if self._sample is None or not len(one.project_rows):
+        if self.sample is None or not len(one.project_rows):
             return False
-        (inputs, weights, rows, times, _), (sample, nothing) = one, self._sample
-        of_all = inputs[9], self._rows, inputs[-3], inputs[5][layout.COLDNESS], sample, nothing, self._stride
+        (inputs, weights, rows, times, _), (sample, nothing) = one, self.sample
+        of_all = inputs[9], self._rows, inputs[-3], inputs[5][layout.COLDNESS], sample, nothing, self.stride
         return add_text_to_some(*of_all, weights[TEXT:AFTER_TEXT], rows, times, indices, scores)

@@ -85,11 +85,14 @@ def add_text_features(
 ) -> bool:
     """As `add_history_features`, with the weights and any rows of `TEXT_FEATURES`.
 
-    Means and deviations are taken over the first `basis` candidates.
+    Means and deviations are taken over the first `basis` candidates. If those are not all, they are a sample,
+    and the segments' slots are the candidates in order.
     """
     texts, weights, history, coldness, out = borrowed((texts, weights, history, coldness, out))
     count, step, known = out.shape[1], int(len(out) > 1), False
-    found, tastes, embeddings = match(texts, latest_rows(history, times), index_of, count)
+    found, tastes, embeddings = match(
+        texts, latest_rows(history, times), index_of, count, basis < count, True
+    )
     for row in history:  # a project is most like itself
         for measure in range(len(found) if index_of[row] >= 0 else 0):
             found[measure, index_of[row]] = 0.0

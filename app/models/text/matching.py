@@ -165,14 +165,17 @@ def _match_words(index: TextIndex, rows: Rows, segment: Rows, cover: Floats, wor
 
 
 @kernel(fastmath={"contract"})
-def _fill(index: TextIndex, rows: Rows, index_of: Rows, count: int, out: Floats) -> tuple[int, int]:
+def _fill(
+    index: TextIndex, rows: Rows, index_of: Rows, count: int, in_order: bool, with_taste: bool, out: Floats
+) -> tuple[int, int]:
     index, rows, index_of, out = borrowed((index, rows, index_of, out))
     profile, tastes, embeddings, length = _profile(index, rows)
+    tastes *= with_taste
     first = 0
     for segment in index:
         slot_rows, biases = part(segment, parts.SLOT_ROWS), part(segment, parts.BIASES)
         lengths, size = part(segment, parts.LENGTHS), len(slot_rows)
-        for measure in range(0 if first else MEASURES):
+        for measure in range(0 if first or in_order else MEASURES):
             for place in range(size, count):
                 out[measure, place] = 0.0
         stop, sums = first + size, out[COVER].view(np.int16)[2 * first : 2 * first + size]
@@ -191,25 +194,27 @@ def _fill(index: TextIndex, rows: Rows, index_of: Rows, count: int, out: Floats)
                 cosines[slot] *= fits[slot]
         if size:
             _match_words(index, rows, segment, out[COVER, first:stop], out[WORDS, first:stop])
-        for slot in range(size if first else 0):  # a fit's slots are in their places already
+        for slot in range(size if first and not in_order else 0):  # a fit's slots are in their places already
             place = index_of[slot_rows[slot]]
             for measure in range(MEASURES if place >= 0 else 0):
                 out[measure, place] = out[measure, first + slot]
-        first = count
+        first = stop if in_order else count
         if not count:
             break
     return tastes, embeddings
 
 
 @kernel(inline="always")
-def match(index: TextIndex, rows: Rows, index_of: Rows, count: int) -> tuple[Floats, int, int]:
+def match(
+    index: TextIndex, rows: Rows, index_of: Rows, count: int, in_order: bool, with_taste: bool
+) -> tuple[Floats, int, int]:
     """The measures, shape (MEASURES, at least `count`), and how many of `rows` have each kind of vector.
 
-    There is at least one row. The measures of a kind that none has are left unset. Columns past the
-    candidates' are scratch for the later segments.
+    There is at least one row. The measures of a kind that none has are left unset. `in_order` says that the
+    segments' slots, one after another, are the candidates. If not, the columns past theirs are scratch.
     """
-    later = max(len(part(index[1], parts.SLOT_ROWS)), len(part(index[2], parts.SLOT_ROWS)))
+    later = 0 if in_order else max(len(part(index[1], parts.SLOT_ROWS)), len(part(index[2], parts.SLOT_ROWS)))
     width = count + later + 15 & -16  # whole cache lines
     out = aligned_empty(MEASURES * width).reshape(MEASURES, width)
-    tastes, embeddings = _fill(index, rows, index_of, count, out)
+    tastes, embeddings = _fill(index, rows, index_of, count, bool(in_order), bool(with_taste), out)
     return out, tastes, embeddings

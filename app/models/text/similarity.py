@@ -27,8 +27,8 @@ def to_candidates(candidates: Candidates, project_row: int) -> Floats:
     count, rows = len(candidates), np.array([project_row], np.int32)
     if candidates.texts is None:
         return np.zeros(count, np.float32)
-    found, _, embeddings = match(candidates.texts, rows, candidates.index_of, count)
-    is_comparable = found[IS_COMPARABLE, :count] > 0 if embeddings else np.zeros(count, bool)
+    found, _, embeddings = match(candidates.texts, rows, candidates.index_of, count, False, False)
+    is_comparable = found[IS_COMPARABLE, : count if embeddings else 0] > 0
     return _blend(np.sqrt(found[WORDS, :count]), found[EMBEDDING, :count], is_comparable)
 
 

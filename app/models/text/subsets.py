@@ -21,7 +21,7 @@ from app.data.text.table import (
 )
 from app.data.text.tokenizer import TERM_BITS
 from app.numerics.arrays import Rows, kernel
-from app.numerics.intrinsics import prefetch
+from app.numerics.intrinsics import borrowed, prefetch
 
 HEAVIEST_TERMS = 12  # of a project, by which others are looked up
 _ENTRY_BITS = TERM_BITS + WEIGHT_BITS
@@ -31,9 +31,11 @@ _BUCKET_BITS, _FILTER_BITS = 10, 14
 @kernel()
 def table_of(index: TextIndex, project_rows: Rows) -> Rows:
     """Their entries. That of a project with none, or of UNKNOWN, is blank."""
+    index, project_rows = borrowed((index, project_rows))
     table, fitted = np.zeros((len(project_rows), WIDTH), np.int32), part(index[0], parts.TABLE)
     rows = fitted.reshape(-1, WIDTH)
     for row in project_rows:  # most texts are short, and the processor follows a longer one by itself
+        prefetch(part(index[0], parts.PROJECT_ROWS)[None], 0, max(row, 0))
         for column in range(0, WIDTH // 2 if 0 <= row < len(rows) else 0, 16):
             prefetch(rows, row, column)
     for at in range(len(project_rows)):
@@ -60,7 +62,7 @@ def champions(index: TextIndex, project_row: int, count: int, out: Rows) -> int:
 
     That is up to `count` for each term and segment.
     """
-    found = 0
+    index, found = borrowed(index), 0
     for segment in index:
         buckets, postings, shift = part(segment, parts.BUCKETS), part(segment, parts.POSTINGS), _ENTRY_BITS
         while 1 << _ENTRY_BITS - shift < len(buckets) - 1:
@@ -86,6 +88,7 @@ def segment_for(table: Rows, queries: int) -> Rows:
 
     It indexes only the terms that a query may have.
     """
+    table = borrowed(table)
     slots, wanted = len(table) - queries, np.zeros(1 << _FILTER_BITS, np.uint8)
     dimensions = TASTE_DIMENSIONS
     for row in range(queries):

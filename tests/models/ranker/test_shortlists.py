@@ -13,7 +13,7 @@ from app.data.synthetic_text import project_texts
 from app.data.text.encoder import Texts
 from app.data.text.index import empty_segment
 from app.data.text.tokenizer import ProjectText
-from app.models.ranker import group_scorer, shortlists
+from app.models.ranker import group_scorer, group_shortlists, shortlists
 from app.models.ranker import scorer as scorer_module
 from app.models.ranker.fitted import fit_features
 from app.models.ranker.model import Ranker
@@ -55,6 +55,7 @@ def platform():
 @pytest.fixture(autouse=True)
 def retrieving(monkeypatch):
     monkeypatch.setattr(scorer_module, "LEAST_TO_RETRIEVE", 1)
+    monkeypatch.setattr(shortlists, "LEAST_REACHED", 0)
 
 
 def histories(dataset):
@@ -100,24 +101,44 @@ def test_a_sample_stands_for_the_catalogue_in_text_features(platform, monkeypatc
     assert 0 < np.mean(errors) < 0.05
 
 
-@pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
-def test_a_groups_shortlist_has_exact_scores_at_its_members_own_projects_too(
-    platform, monkeypatch, aggregation
-):
-    monkeypatch.setattr(shortlists, "CANDIDATES_PER_PLEDGE", 10)
+def test_a_history_that_only_its_text_says_much_of_scores_every_candidate(platform, monkeypatch):
+    monkeypatch.setattr(shortlists, "LEAST_REACHED", 5)
+    dataset, bind = platform
+    backers = np.bincount(dataset.backed.project_rows, minlength=SIZE.projects)
+    unbacked, hit = (
+        History(UNKNOWN, np.int32([row]), np.zeros(1), UNKNOWN) for row in backers.argsort()[[0, -1]]
+    )
+    assert bind().shortlist(unbacked, 1) is None
+    assert bind().shortlist(hit, 1) and bind(texts=False).shortlist(unbacked, 1)
+
+
+@pytest.fixture
+def short_for_groups(monkeypatch):
     monkeypatch.setattr(shortlists, "TEXT_SAMPLE", 500)
-    monkeypatch.setattr(group_scorer, "LEAST_FOR_GROUPS", 1)
+    monkeypatch.setattr(group_shortlists, "LEAST_BEST", 1)
+    monkeypatch.setattr(group_scorer, "LEAST_WORK", 1)
+
+
+@pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
+def test_a_groups_shortlist_has_exact_scores_but_at_its_members_own_projects(
+    platform, monkeypatch, short_for_groups, aggregation
+):
     monkeypatch.setattr(group_scorer, "GROUP_FINALISTS", SIZE.open_projects)
     dataset, bind = platform
     scorer, members, sizes = bind(texts=False), histories(dataset)[:48], []
+    rows, own_errors = candidates_for(dataset).project_rows, []
     for first in range(0, len(members), 6):
         query = GroupQuery(members[first : first + 6], *members[first // 6][1:3], aggregation)
         query = query._replace(project_rows=query.project_rows[: first % 4], times=query.times[: first % 4])
         (indices, scores, _), exact = scorer.group_shortlist(query), scorer.group(query)
-        np.testing.assert_allclose(scores, exact[indices], atol=2e-3)
-        assert np.isin(np.argsort(-exact)[:20], indices).all()
+        is_own = np.isin(rows, np.concatenate([one.project_rows for one in query.members]))
+        errors = scores - exact[indices]
+        assert np.abs(errors[~is_own[indices]]).max() < 0.01
+        assert np.isin(np.argsort(-np.where(is_own, -np.inf, exact))[:20], indices).all()
         sizes.append(len(indices))
+        own_errors += errors[is_own[indices]].tolist()
     assert min(sizes) < 0.8 * SIZE.open_projects
+    assert np.mean(own_errors) < 0.01  # other projects of their size set the neutral score, but no higher
     with_text = bind()
     indices, scores, _ = with_text.group_shortlist(query)
     assert (
@@ -126,3 +147,20 @@ def test_a_groups_shortlist_has_exact_scores_at_its_members_own_projects_too(
         < np.abs(scores - exact[indices]).mean()
     )
     assert scorer.group_shortlist(query._replace(members=members[:4])) is None
+
+
+def test_a_large_group_counts_every_member_on_a_shortlist_that_few_of_them_retrieve(
+    platform, monkeypatch, short_for_groups
+):
+    monkeypatch.setattr(group_shortlists, "MOST_RETRIEVING", 3)
+    dataset, bind = platform
+    query = GroupQuery(histories(dataset)[:150], np.zeros(0, np.int32), np.zeros(0))
+    (indices, scores, _), exact = bind().group_shortlist(query), bind().group(query)
+    assert np.abs(scores - exact[indices]).mean() < 0.01
+    assert np.isin(np.argsort(-exact)[:20], indices[np.argsort(-scores)[:20]]).mean() >= 0.95
+
+    monkeypatch.setattr(group_scorer, "MOST_WORK", 30 * SIZE.open_projects)
+    estimates = bind().group(query)
+    assert np.array_equal(estimates[indices], scores)
+    assert np.delete(estimates, indices).max() <= scores.min()
+    assert 0.7 < np.corrcoef(np.delete([estimates, exact], indices, axis=1))[0, 1] < 0.999

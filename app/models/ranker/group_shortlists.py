@@ -1,0 +1,92 @@
+"""A group's shortlist. Its size does not follow the group's, so each member costs the same.
+
+Most of it is the same for every group: a sample of the catalogue, and the best by shared score.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from app.data.history import Histories, History
+from app.models.own_projects import Sizes
+from app.models.ranker.history_features import NO_SLOT, Inputs
+from app.models.ranker.metadata import index_codes
+from app.models.ranker.shortlists import Retriever
+from app.models.text.subsets import sample_segment, segment_among
+from app.numerics.arrays import Mask, Rows, inverse_index
+
+CANDIDATES_PER_BEST, LEAST_BEST = 16, 2_500  # a mean over members flattens their lifts, so a group takes many
+MOST_RETRIEVING = 16  # members. In a larger group, what none of them reaches is reached by too few to matter
+
+_IN_MARGIN, _SURE = 1, 2
+
+
+def spread(members: Sequence[History], most: int) -> list[History]:
+    """Up to so many, evenly in the order of their ids."""
+    count = min(most, len(members))
+    return [members[at * len(members) // count] for at in range(count)]
+
+
+class Narrowed(NamedTuple):
+    indices: Rows
+    in_margin: Mask
+    inputs: Inputs
+    sizes: Sizes
+
+
+class GroupRetriever:
+    """For one state of the candidates. Any thread may use it."""
+
+    def __init__(self, retriever: Retriever, sizes: Sizes) -> None:
+        self._retriever, self._sizes, count = retriever, sizes, len(sizes.place)
+        best = retriever.ranked[-1, : max(count // CANDIDATES_PER_BEST, LEAST_BEST)]
+        self._marks = np.zeros(count, np.int8)
+        self._marks[best], self._marks[best[: len(best) * 3 // 4]] = _IN_MARGIN, _SURE
+        sampled, best = (
+            np.arange(0, count, retriever.stride, dtype=np.int32),
+            best[best % retriever.stride > 0],
+        )
+        self._common = common = np.concatenate((sampled, best))
+        self._columns, self._keys = retriever.table[common, :-2].T.copy(), retriever.keys[common].T.copy()
+        self._of_best = retriever.sample and sample_segment(
+            retriever.inputs[9], retriever.keys[best, -1].copy()
+        )
+        # What a member retrieves suits them, so it must not set the neutral score of their own projects.
+        self._among = sizes.among(common)
+        self._places = sizes.place[common[self._among.ascending]]
+
+    def narrowed(self, members: Histories, also: Rows) -> Narrowed:
+        retriever, marks = self._retriever, self._marks.copy()
+        reached = map(retriever.reached_from, spread(members, MOST_RETRIEVING))
+        found, in_margin = map(np.concatenate, zip(*reached, strict=True))
+        marks[found] = np.maximum(marks[found], _IN_MARGIN)
+        marks[found[~in_margin]] = marks[also] = _SURE
+        is_extra = marks > 0
+        is_extra[self._common] = False
+        extra = np.flatnonzero(is_extra).astype(np.int32)
+        indices, inputs = np.concatenate((self._common, extra)), retriever.inputs
+
+        columns = np.hstack((self._columns, retriever.table.take(extra, axis=0)[:, :-2].T))
+        keys = np.ascontiguousarray(np.hstack((self._keys, retriever.keys.take(extra, axis=0).T)))
+        orders, firsts = np.empty_like(keys[:-1]), np.zeros_like(inputs[7])
+        for of_kind in zip(keys[:-1], orders, firsts, strict=True):
+            index_codes(of_kind[0], np.ones(len(indices)), *of_kind[1:], np.empty(len(indices), np.float32))
+        rows, texts = np.unique(members.project_rows[members.indptr[0] : members.indptr[-1]]), inputs[9]
+        if retriever.sample and self._of_best is not None:
+            texts = (
+                retriever.sample[0],
+                self._of_best,
+                segment_among(texts, rows, keys[-1, len(self._common) :]),
+            )
+        slots, index_of = inverse_index(len(marks), indices), inverse_index(len(inputs[-3]), keys[-1])
+        left_out = rows[index_of[rows] < 0]
+        index_of[left_out] = NO_SLOT - inputs[-3][left_out]  # UNKNOWN stays so
+        by_slot = np.ascontiguousarray(columns), orders, firsts, slots, texts
+        place = np.append(self._among.place, self._places.searchsorted(self._sizes.place[extra]))
+        return Narrowed(
+            indices,
+            marks[indices] == _IN_MARGIN,
+            (*inputs[:5], *by_slot, *inputs[10:13], index_of, *inputs[-2:]),
+            Sizes(index_of, self._among.ascending, place.astype(np.int32)),
+        )
