@@ -6,13 +6,11 @@ from typing import Any
 from sqlalchemy import Connection, Table, func, select
 
 from app.domain.values import EARLIEST
-from app.store.files.engine import identifier
 from app.store.sql import records, tables
 from app.store.sql.database import among, any_row, insert_rows
 from app.store.sql.shelf_figures import credit_pledges
+from app.store.sql.sqlite_insert import insert_columns
 from app.store.sql.writes import Write
-
-ROWS_IN_A_STATEMENT = 500  # times the columns, well under SQLite's 32,766 variables
 
 Columns = Mapping[str, Sequence[Any]]
 
@@ -42,33 +40,9 @@ def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
         whole["counted_at"] = [time if time is None or time < now else now for time in columns["created_at"]]
         write.set_head(pledge_writes=tables.head.c.pledge_writes + len(ids))
     if connection.dialect.name == "sqlite":
-        _insert_into_sqlite(connection, table, whole)
+        insert_columns(connection, table, whole)
     else:
         insert_rows(connection, table, list(zip(*(whole[column.name] for column in table.c), strict=True)))
     if are_pledges and any(columns["list_id"]):
         credit_pledges(connection, zip(ids, columns["project_id"], columns["list_id"], strict=True))
     return True
-
-
-def _insert_into_sqlite(connection: Connection, table: Table, columns: Columns) -> None:
-    """Twice as fast as `executemany`: it binds equal values and equal columns once, and never None."""
-    count = len(columns["id"])
-    others = ((name, cells) for name, cells in columns.items() if name != "id")
-    shared = {name: cells[0] for name, cells in others if cells.count(cells[0]) == count}
-    varying = {name: cells for name, cells in columns.items() if name not in shared}
-    bound = [
-        cells for name, cells in varying.items() if name != "counted_at" or cells != varying.get("created_at")
-    ]
-    flat, width = list[Any]([""]) * (count * len(bound)), len(bound)
-    for at, cells in enumerate(bound):  # no stored text is empty, so "" can stand for null on the way
-        flat[at::width] = ["" if cell is None else cell for cell in cells] if None in cells else cells
-    # OR FAIL, and CASE in place of a function, spare SQLite a journal for undoing each statement.
-    places = (bound.index(cells) + 1 for cells in varying.values())
-    picked = ["?"] * len(shared) + [f"CASE WHEN column{n} <> '' THEN column{n} END" for n in places]
-    names = ", ".join(map(identifier, (*shared, *varying)))
-    opening = f"INSERT OR FAIL INTO {table.name} ({names}) SELECT {', '.join(picked)}"
-    row, cursor = f"({', '.join('?' * width)})", connection.connection.cursor()
-    for start in range(0, len(flat), width * ROWS_IN_A_STATEMENT):
-        values = flat[start : start + width * ROWS_IN_A_STATEMENT]
-        rows = ", ".join([row] * (len(values) // width))
-        cursor.execute(f"{opening} FROM (VALUES {rows})", [*shared.values(), *values])

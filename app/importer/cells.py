@@ -20,15 +20,20 @@ _JSON_NUMBER = literal(r"-?(0|[1-9]\d{0,14})(\.\d+)?")
 def _tidied(source: Source, kind: Kind, field: str, column: str) -> str:
     if source.verbatim:
         return f"nullif({source.cells[column]}, '')"
-    cell, form = f"nullif(trim({source.cells[column]}), '')", kind.forms.get(field, Form.TEXT)
+    raw, form = source.cells[column], kind.forms.get(field, Form.TEXT)
+    cell = f"nullif(trim({raw}), '')"
+    if (
+        source.syntax == "table" and form is not Form.TEXT
+    ):  # trimming is slow, and plain ASCII seldom needs it
+        cell = f"if(strlen({raw}) = length({raw}) AND NOT contains({raw}, ' '), nullif({raw}, ''), {cell})"
     if form is Form.TEXT and source.syntax != "parquet":
         cell = f"nfc_normalize(replace({cell}, chr(160), ' '))"
     if form is Form.ID and source.syntax == "table":  # ="007" is how exports keep Excel from dropping zeros
-        is_formula = f"""contains({source.cells[column]}, '="') AND {cell} LIKE '="_%"'"""
+        is_formula = f"""contains({raw}, '="') AND {cell} LIKE '="_%"'"""
         cell = f"CASE WHEN {is_formula} THEN {cell}[3:-2] ELSE {cell} END"
     if source.syntax == "table" and (field,) not in kind.required() and field != "title":
         nulls = NULLS[:2] if form in _TEXTUAL else NULLS  # NA is also a place, and could be an id
-        cell = f"CASE WHEN {source.cells[column]} NOT IN ({', '.join(map(literal, nulls))}) THEN {cell} END"
+        cell = f"CASE WHEN {raw} NOT IN ({', '.join(map(literal, nulls))}) THEN {cell} END"
     return cell
 
 

@@ -100,8 +100,8 @@ def _unlike_the_rest(counts: Mapping[str, int], ids: int, most: int, are_numbers
 
 def _clear_anonymous(rows: Rows, name: str, given: tuple[str, ...]) -> tuple[str, ...]:
     """Empty the cells that stand for nobody, and give their words. An unknown one stops the import."""
-    listed = ", ".join(literal(word.lower()) for word in ("-1", *given))
-    is_word = f"(NOT regexp_matches({name}, '[1-9]') OR lower({name}) IN ({listed}))"
+    listed = "".join(f" OR lower({name}) = {literal(word.lower())}" for word in given)
+    is_word = f"(NOT regexp_matches({name}, '[1-9]') OR {name} = '-1'{listed})"
     is_named = f"regexp_full_match({name}, {literal('|'.join([ANONYMOUS, *map(re.escape, given)]))}, 'i')"
     counted = f"SELECT {name}, count(*) AS n FROM {TABLE} WHERE {is_word} GROUP BY ALL"
     if not rows.engine.run(f"SELECT 1 FROM {TABLE} WHERE {is_word} LIMIT 1"):

@@ -5,7 +5,6 @@ import time
 import typing
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from operator import countOf, itemgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +18,7 @@ from app.domain.errors import InvalidError, UnavailableError
 from app.domain.rows import backer_digest
 from app.settings import Settings
 from app.store.sql.sqlite_backend import SqliteBackend
+from app.store.sql.sqlite_insert import insert_columns
 
 if TYPE_CHECKING:
     from app.store.sql.postgres_backend import PostgresBackend
@@ -183,24 +183,14 @@ def digest_of(connection: Connection, text: ColumnElement[Any]) -> ColumnElement
     return func.substr(in_hex, 1, len(backer_digest("")), type_=sa.Text).collate("C")
 
 
-def _filled_places(table: Table, rows: Sequence[Sequence[Any]]) -> list[int]:
-    """The other columns are null in every row and by default, and sending a null costs more than a value."""
-    return [
-        at
-        for at, column in enumerate(table.columns)
-        if rows[0][at] is not None
-        or column.server_default is not None
-        or countOf(map(itemgetter(at), rows), None) < len(rows)
-    ]
-
-
 def insert_rows(connection: Connection, table: Table, rows: Sequence[Sequence[Any]]) -> None:
     """The dialect's fastest plain insert. Each row has every column, in the order that `table` declares."""
     if not rows:
         return
-    columns = list(table.columns)
-    if len(rows) >= _MANY_ROWS and 1 < len(places := _filled_places(table, rows)) < len(columns):
-        columns, rows = [columns[at] for at in places], list(map(itemgetter(*places), rows))
+    columns = table.columns
+    if connection.dialect.name == "sqlite" and len(rows) >= _MANY_ROWS:
+        insert_columns(connection, table, dict(zip(columns.keys(), zip(*rows, strict=True), strict=True)))
+        return
     names = ", ".join(f'"{column.name}"' for column in columns)
     target = f'"{table.name}" ({names})'
     if connection.dialect.name == "sqlite":
