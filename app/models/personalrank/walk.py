@@ -4,6 +4,7 @@ P steps from a backer to their projects and Q steps back. Q P is only ever appli
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import carray
@@ -40,20 +41,36 @@ class WalkMatrix(SimilarityMatrix):
 
 
 @dataclass(frozen=True)
-class WalkSystem:
-    """A column x of S solves (D - d^2 B' L^-1 B) x = (1-d) D e, which is symmetric and positive definite.
-
-    B is the backers' 0/1 matrix, and L and D hold the degrees of backers and of projects. Backers of one
-    project only add to the diagonal, so they are folded into it.
-    """
+class GraphSystem:
+    """diag(diagonal) + B' diag(weights) B, which is positive definite; B is backers x projects."""
 
     indptr: Offsets  # the backers of several projects, shortest history first so that branches predict
     project_rows: Rows
-    degree: Doubles  # (projects,) at least 1
-    diagonal: Doubles  # (projects,) D, less the folded backers
+    weights: Doubles  # (backers,)
+    diagonal: Doubles  # (projects,)
     scale: Doubles  # (projects,) the Jacobi preconditioner: one over the system's whole diagonal
-    damping: float
     tolerance: float
+
+
+def of_several(edges: Edges) -> tuple[Offsets, Rows]:
+    """The `indptr` and `project_rows` of a `GraphSystem`."""
+    lengths = np.diff(edges.indptr)
+    several = np.flatnonzero(lengths > 1)
+    several = several[np.argsort(lengths[several], kind="stable")]
+    rows = edges.project_rows[spans(edges.indptr, several.astype(np.int32))]
+    return np.concatenate(([0], np.cumsum(lengths[several]))), rows
+
+
+@dataclass(frozen=True)
+class WalkSystem(GraphSystem):
+    """A column x of S solves (D - d^2 B' L^-1 B) x = (1-d) D e.
+
+    L and D hold the degrees of backers and of projects. Backers of one project only add to the diagonal, so
+    they are folded into it.
+    """
+
+    degree: Doubles  # (projects,) at least 1
+    damping: float
 
     @classmethod
     def of(cls, edges: Edges, projects: int, damping: float, tolerance: float = TOLERANCE) -> "WalkSystem":
@@ -63,18 +80,17 @@ class WalkSystem:
         degree = np.maximum(np.bincount(edges.project_rows, minlength=projects), 1.0)
         loops = np.bincount(edges.project_rows[edges.indptr[:-1][lengths == 1]], minlength=projects)
         diagonal = degree - damping**2 * loops
-        several = np.flatnonzero(lengths > 1)
-        several = several[np.argsort(lengths[several], kind="stable")]
-        indptr = np.concatenate(([0], np.cumsum(lengths[several])))
-        rows = edges.project_rows[spans(edges.indptr, several.astype(np.int32))]
-        returns = np.bincount(rows, np.repeat(1.0 / lengths[several], lengths[several]), projects)
-        scale = 1.0 / (diagonal - damping**2 * returns)
-        return cls(indptr, rows, degree, diagonal, scale, damping, tolerance)
+        indptr, rows = of_several(edges)
+        weights = -(damping**2) / (lengths := np.diff(indptr))
+        scale = 1.0 / (diagonal + np.bincount(rows, np.repeat(weights, lengths), projects))
+        return cls(indptr, rows, weights, diagonal, scale, tolerance, degree, damping)
 
 
 @kernel(fastmath=True)
-def _propagate(indptr: Offsets, project_rows: Rows, nonzero: Mask, x: Floats, sums: Floats) -> None:
-    """sums += B' L^-1 B x: add each backer's mean of x to each of their projects.
+def _propagate(
+    indptr: Offsets, project_rows: Rows, weights: Doubles, nonzero: Mask, x: Floats, sums: Floats
+) -> None:
+    """sums += B' diag(weights) B x: add each backer's weighted sum of x to each of their projects.
 
     `nonzero`, unless it is empty, masks the rows of x that are not 0.
     """
@@ -95,7 +111,7 @@ def _propagate(indptr: Offsets, project_rows: Rows, nonzero: Mask, x: Floats, su
                 prefetch(x, upcoming, column)
                 prefetch(sums, upcoming, column)
             simd_axpy(total, 0, 1.0, x, project_rows[edge])
-        share = 1.0 / (stop - start)
+        share = weights[backer]
         for edge in range(start, stop):
             simd_axpy(sums, project_rows[edge], share, total, 0)
 
@@ -104,7 +120,6 @@ def _propagate(indptr: Offsets, project_rows: Rows, nonzero: Mask, x: Floats, su
 def _cg_step(
     diagonal: Doubles,
     scale: Doubles,
-    d2: float,
     x: Floats,
     residual: Floats,
     direction: Floats,
@@ -119,7 +134,7 @@ def _cg_step(
     alpha, beta = np.zeros(width, x.dtype), np.zeros(width, x.dtype)
     for row in range(len(x)):
         for column in range(width):
-            sums[row, column] = real(diagonal[row]) * direction[row, column] - real(d2) * sums[row, column]
+            sums[row, column] = real(diagonal[row]) * direction[row, column] + sums[row, column]
             alpha[column] += sums[row, column] * direction[row, column]
     for column in range(width):
         alpha[column] = error[column] / alpha[column] if alpha[column] > CONVERGED else 0.0
@@ -146,20 +161,34 @@ def _jacobi_step(scale: Doubles, x: Floats, residual: Floats) -> None:
             x[row, column] = max(x[row, column] + real(scale[row]) * residual[row, column], real(0))
 
 
-def _solve(system: WalkSystem, rows: Rows, columns: NDArray[np.integer], rhs: Doubles) -> Floats:
-    """Conjugate gradients, given the non-zero entries of the right-hand sides; shape (projects, BLOCK)."""
-    real = np.float32 if system.damping <= SINGLE_PRECISION_DAMPING else np.float64
-    count = len(system.degree)
+def conjugate_gradients(
+    system: GraphSystem, rows: Rows, columns: NDArray[np.integer], rhs: Doubles, real: Any = np.float32
+) -> tuple[Floats, Floats]:
+    """The solutions and residuals, given the non-zero entries of the right-hand sides; (projects, BLOCK)."""
+    count = len(system.diagonal)
     x, residual, direction, sums = (aligned_zeros(count, real) for _ in range(4))
     residual[rows, columns], direction[rows, columns] = rhs, rhs * system.scale[rows]
     error = np.bincount(columns, rhs**2 * system.scale[rows], BLOCK).astype(x.dtype)
     target, nonzero = error * system.tolerance**2, np.zeros(count, bool)
     nonzero[rows] = True
     for step in range(MAX_ITERATIONS):
-        _propagate(system.indptr, system.project_rows, nonzero[:0] if step else nonzero, direction, sums)
-        _cg_step(system.diagonal, system.scale, system.damping**2, x, residual, direction, sums, error)
+        _propagate(
+            system.indptr,
+            system.project_rows,
+            system.weights,
+            nonzero[:0] if step else nonzero,
+            direction,
+            sums,
+        )
+        _cg_step(system.diagonal, system.scale, x, residual, direction, sums, error)
         if step and (error <= target).all():
             break
+    return x, residual
+
+
+def _solve(system: WalkSystem, rows: Rows, columns: NDArray[np.integer], rhs: Doubles) -> Floats:
+    real = np.float32 if system.damping <= SINGLE_PRECISION_DAMPING else np.float64
+    x, residual = conjugate_gradients(system, rows, columns, rhs, real)
     _jacobi_step(system.scale, x, residual)
     return x
 
