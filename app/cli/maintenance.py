@@ -64,7 +64,7 @@ def restore(file: Annotated[Path, typer.Argument(help="A file that `crowdrec bac
     with progress_bar() as progress:
         snapshot_id = backups.restore(configure(), file, progress)
     print(f"Restored {file}. {f'Snapshot {snapshot_id}' if snapshot_id else 'No snapshot'} is active.")
-    print("Send again the writes, erasures and key revocations made since the backup.")
+    print("Send again every change since the backup: writes, deletes, merges, erasures and key revocations.")
 
 
 @commands.command()

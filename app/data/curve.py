@@ -13,7 +13,7 @@ from app.data.amounts import NO_CURRENCY, UsualAmounts, pledge_weights, usual_in
 from app.data.dataset import Backings
 from app.data.status import StatusParams, decay, momentum_of
 from app.data.tally import EXACT, Basis, Tally
-from app.domain.rows import ProjectRow, RewardRow
+from app.domain.rows import BriefProject, RewardRow
 from app.domain.status import Status
 from app.domain.values import EARLIEST, Micros, money_text
 from app.numerics.arrays import Doubles, Offsets
@@ -39,7 +39,7 @@ class TimedPledges(NamedTuple):
 
 
 def status_curve(
-    project: ProjectRow,
+    project: BriefProject,
     tiers: Sequence[RewardRow],
     pledges: TimedPledges,
     stored: Sequence[Status],
@@ -73,7 +73,7 @@ def status_curve(
 
 
 def _counted(
-    project: ProjectRow,
+    project: BriefProject,
     tiers: Sequence[RewardRow],
     pledges: TimedPledges,
     moments: Times,

@@ -14,7 +14,7 @@ import numpy as np
 from app.data.amounts import NO_CURRENCY, UsualAmounts, campaign_currency, pledge_weights, usual_in
 from app.data.dataset import Backings
 from app.data.status import HALF_LIVES, StatusParams, decay, momentum_of, sigma
-from app.domain.rows import ProjectRow, RewardRow
+from app.domain.rows import BriefProject, RewardRow
 from app.domain.status import Status
 from app.domain.values import MAX_MONEY_DIGITS, Micros, money_text
 from app.numerics.arrays import Doubles
@@ -52,10 +52,10 @@ class Basis:
     claims_after: dict[str, Micros | None]  # by limited tier
 
     @classmethod
-    def of(cls, project: ProjectRow, rewards: Sequence[RewardRow]) -> "Basis":
+    def of(cls, project: BriefProject, rewards: Sequence[RewardRow]) -> "Basis":
         limited = [tier for tier in rewards if tier.limit is not None]
         return cls(
-            None if project.pledged is None else project.updated_at,
+            None if project.pledged is None else project.total_at,
             {tier.id: None if tier.claimed is None else tier.updated_at for tier in limited},
         )
 
@@ -133,7 +133,7 @@ class Tally:
         """Given every pledge after `basis.earliest()`."""
         return replace(self, basis=basis, raised={}, claims={}).with_funds((), pledges)
 
-    def status(self, project: ProjectRow, rewards: Sequence[RewardRow], params: StatusParams) -> Status:
+    def status(self, project: BriefProject, rewards: Sequence[RewardRow], params: StatusParams) -> Status:
         currency, left_out = campaign_currency(self.currency, self.paid_in), dict(self.raised)
         pledged = Decimal(project.pledged or 0)
         for counted in {NO_CURRENCY, currency or NO_CURRENCY}:

@@ -46,6 +46,11 @@ if TYPE_CHECKING:
     class ProjectRow(NamedRow, Project):  # type: ignore[misc]
         id: str
 
+    class BriefProject(ProjectRow):
+        """With no description or embedding. Pledges after `total_at` add to its `pledged`."""
+
+        total_at: Micros
+
     class PledgeRow(NamedRow, Pledge):  # type: ignore[misc]
         id: str
 
@@ -62,6 +67,7 @@ if TYPE_CHECKING:
 else:
     NamedRow = tuple
     ProjectRow = _row_type("ProjectRow", plain_fields(Project))
+    BriefProject = _row_type("BriefProject", [*plain_fields(Project), "total_at"])
     PledgeRow = _row_type("PledgeRow", plain_fields(Pledge))
     BackerRow = _row_type("BackerRow", plain_fields(Backer))
     GroupRow = _row_type("GroupRow", [*plain_fields(Group)[:-1], *Group.nested, "updated_at"])

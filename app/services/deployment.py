@@ -117,8 +117,8 @@ class Deployment:
         return StatusParams(*(getattr(self.settings, f"sigma_{name}") for name in names))
 
     def model_params(self) -> "ModelParams":
+        from app.models.crowdrec.params import TopicParams
         from app.models.registry import ModelParams
 
-        return ModelParams(
-            damping=self.settings.damping, seed=self.settings.seed, status=self.status_params()
-        )
+        seed = self.settings.seed
+        return ModelParams(self.settings.damping, seed, self.status_params(), TopicParams(seed=seed))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from app.domain.rows import ProjectRow, RewardRow
+from app.domain.rows import BriefProject, RewardRow
 from app.domain.schedule import is_project_open, open_interval
 from app.domain.values import CLOCK_SKEW, Micros, micros_at, to_iso
 from app.numerics.arrays import DAY
@@ -21,15 +21,15 @@ def is_later(time: Micros | None, now: Micros) -> bool:
     return time is not None and time > now + CLOCK_SKEW
 
 
-def project_at(project: ProjectRow, now: Micros) -> ProjectRow:
+def project_at(project: BriefProject, now: Micros) -> BriefProject:
     """As it was then, as far as the stored version tells. Nothing tells when a suspension began."""
-    if not is_later(project.updated_at, now):
-        return project
+    if is_later(project.total_at, now):
+        project = project._replace(pledged=None)
     running = _while_running(project)
-    return (running if is_project_open(running, now / 1e6) else project)._replace(pledged=None)
+    return running if is_later(project.updated_at, now) and is_project_open(running, now / 1e6) else project
 
 
-def _while_running(project: ProjectRow) -> ProjectRow:
+def _while_running(project: BriefProject) -> BriefProject:
     """One that succeeded or failed was live until its deadline, or its last update if that came first."""
     if project.state in ("successful", "failed") and project.deadline and project.updated_at:
         return project._replace(state="live", deadline=min(project.deadline, project.updated_at))
@@ -66,7 +66,7 @@ def why_none_is_open(deployment: Deployment) -> str | None:
     return cause
 
 
-def _time_to_preview(projects: list[ProjectRow]) -> tuple[Micros, int] | None:
+def _time_to_preview(projects: list[BriefProject]) -> tuple[Micros, int] | None:
     """The last midnight, or else launch, at which enough were open, and their number."""
     intervals = (open_interval(_while_running(project)) for project in projects)
     opens, closes = np.sort(np.array([(a, b) for a, b in intervals if a < b]).reshape(-1, 2).T)

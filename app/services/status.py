@@ -9,7 +9,7 @@ from app.data.amounts import UsualAmounts
 from app.data.status import StatusParams
 from app.data.tally import Basis, PledgeFacts, Tally, pledger
 from app.domain.errors import ConflictError
-from app.domain.rows import ProjectRow
+from app.domain.rows import BriefProject
 from app.domain.schedule import is_project_open
 from app.domain.status import Slice, Status
 from app.domain.values import Micros
@@ -117,7 +117,7 @@ def _by_project(pledges: Iterable[PledgeFacts]) -> ByProject:
 
 
 def count_from_nothing(
-    connection: Connection, projects: Mapping[str, ProjectRow], now: Micros, formula: Formula
+    connection: Connection, projects: Mapping[str, BriefProject], now: Micros, formula: Formula
 ) -> Counted:
     counted, waiting = {}, iter(projects)
     while ids := list(islice(waiting, PROJECTS_AT_ONCE)):
@@ -136,7 +136,7 @@ def count_from_nothing(
 
 def _open_among(
     connection: Connection, ids: Collection[str], now: Micros, formula: Formula
-) -> dict[str, ProjectRow]:
+) -> dict[str, BriefProject]:
     projects = get_projects(connection, ids).values()
     current = (preview.project_at(project, now) if formula.preview_at else project for project in projects)
     return {project.id: project for project in current if is_project_open(project, now / 1e6)}

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.data.dataset import Edges
 from app.data.status import StatusParams
-from app.domain.rows import ProjectRow
+from app.domain.rows import BriefProject
 from app.domain.status import Slice
 from app.domain.values import Micros
 from app.models.snapshot import Snapshot
@@ -107,7 +107,7 @@ class View:
         if head.revision > self.revision:
             changes = feed.Feed(connection, self.revision)
             for rows in changes.batches("projects"):
-                projects, at = map(ProjectRow._make, rows), self.preview_at
+                projects, at = map(BriefProject._make, rows), self.preview_at
                 self.catalogue.put_projects((project_at(one, at) for one in projects) if at else projects)
                 self.catalogue.read_texts(connection, (row[0] for row in rows))
                 self.deleted_projects.difference_update(row[0] for row in rows)
@@ -130,7 +130,9 @@ class View:
     def _remove_projects(self, connection: Connection, ids: list[str]) -> None:
         """A blank draft is what a fit makes of a project that only pledges name."""
         self.deleted_projects.update(ids)
-        self.catalogue.put_projects(ProjectRow(id=project_id, state="draft") for project_id in ids)
+        self.catalogue.put_projects(
+            BriefProject(total_at=0, id=project_id, state="draft") for project_id in ids
+        )
         self.catalogue.read_texts(connection, ids)
 
 

@@ -26,6 +26,7 @@ REBUILT = {
     "snapshots",
     "jobs",
     "leases",
+    "process_reports",
 }
 
 

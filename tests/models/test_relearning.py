@@ -12,7 +12,8 @@ from app.models import registry, relearning
 from app.models.relearning import LearnedFrom
 from app.numerics.arrays import DAY
 from app.services.snapshots import stored_snapshots
-from tests.harness import event
+from app.settings import Settings
+from tests.harness import Service, event
 
 THEN = LearnedFrom(1_000.0, 5_000, 4_000, [100, 0], "digest")
 
@@ -127,3 +128,11 @@ def test_a_refit_keeps_the_weights_but_no_table_and_learns_again_without_those_w
     service.put("projects", "p1", title="A board game")
     assert not keeps_weights()
     assert keeps_weights()
+
+
+def test_the_seed_setting_reaches_the_topic_model(tmp_path):
+    with Service(Settings(data_dir=tmp_path / "data", seed=7)) as service:
+        service.send(event("pledge", project_id=n % 3, backer_id=n % 4) for n in range(9))
+        service.send(event("project", id=n) for n in range(3))
+        service.train()
+        assert service.updater.view.snapshot.models.topics.params.seed == 7

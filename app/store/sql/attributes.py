@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
-from app.domain.rows import ProjectRow
+from app.domain.rows import BriefProject
 from app.domain.values import Micros
 from app.store.sql import tables
 from app.store.sql.database import chunks
 from app.store.sql.records import SELECT_PROJECTS
 
 
-def projects_to_hold(connection: Connection, revision: int, since: Micros) -> Iterator[list[ProjectRow]]:
+def projects_to_hold(connection: Connection, revision: int, since: Micros) -> Iterator[list[BriefProject]]:
     """Those unchanged since the revision that have attributes, or that may be open after that time."""
     project = tables.projects.c
     may_open = (project.state == "live") & (project.deadline.is_(None) | (project.deadline > since))
@@ -20,4 +20,4 @@ def projects_to_hold(connection: Connection, revision: int, since: Micros) -> It
         may_open | project.tags.is_not(None) | project.attributes.is_not(None),
     )
     for rows in chunks(connection, SELECT_PROJECTS.where(*wanted)):
-        yield list(map(ProjectRow._make, rows))
+        yield list(map(BriefProject._make, rows))

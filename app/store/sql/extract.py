@@ -21,7 +21,7 @@ from app.data.id_encoder import IdEncoder, decimals
 from app.data.pledge_arrays import canonical_order, limited_tiers, money_and_weights, pair_keys, surplus
 from app.data.stored_rows import Columns, StoredRows, StoredTable, narrowed
 from app.data.vocabulary import Names
-from app.domain.rows import ProjectRow
+from app.domain.rows import BriefProject
 from app.domain.schedule import open_interval
 from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of
 from app.numerics.memory import evict, trim_heap
@@ -143,7 +143,7 @@ def read_extract(connection: Connection, earlier: tuple[Names, StoredRows] | Non
         earlier=old.pledges if old else None,
     )
     backer_table = _read_backers(connection, head, encoders, old.backers if old else None)
-    records = list(map(ProjectRow._make, connection.execute(SELECT_PROJECTS)))
+    records = list(map(BriefProject._make, connection.execute(SELECT_PROJECTS)))
     recorded = projects.encode(record.id for record in records)
     values = project_values(records, lambda vocabulary, texts: encoders[vocabulary].encode(texts))
     currency = currencies.encode(record.currency for record in records)
@@ -183,14 +183,7 @@ def read_extract(connection: Connection, earlier: tuple[Names, StoredRows] | Non
         if source.vocabulary:
             values[name] = finished[source.vocabulary][1][values[name]]
     served = Projects(np.empty(0, np.int32)).updated(len(names.projects), project_row[recorded], values)
-    # An ended project ran until its last edit, whenever its total was counted.
-    project = tables.projects.c
-    edited = select(project.id, project.updated_at).where(project.total_at > project.updated_at)
-    edited_at = dict(connection.execute(edited).all())
-    as_edited = (
-        one._replace(updated_at=edited_at[one.id]) if one.id in edited_at else one for one in records
-    )
-    ended = [open_interval(record, historical=True)[1] for record in as_edited]
+    ended = [open_interval(record, historical=True)[1] for record in records]
 
     to_project, times = pledges["projects"], pledges["time"]
     paid = pledges["currencies"], to_project, by_project(currency_code[currency], _NO_CODE), currency_names
@@ -203,7 +196,7 @@ def read_extract(connection: Connection, earlier: tuple[Names, StoredRows] | Non
     limited = limited[~np.isnan(limit[limited])]
     tiers, to_tier = limited_tiers(tier_keys[limited], limit[limited], to_project, pledges["rewards"])
 
-    totals = np.array([(record.pledged, record.updated_at) for record in records], float).reshape(-1, 2)
+    totals = np.array([(record.pledged, record.total_at) for record in records], float).reshape(-1, 2)
     pledged, pledged_at = (by_project(column, np.nan) for column in totals.T)
     each = np.broadcast_to(1.0, len(to_tier))
     reported = Reported(

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Table, bindparam, case, delete, null, select
 
 from app.domain.rows import (
     BackerRow,
+    BriefProject,
     NamedRow,
     Outcome,
     PledgeRow,
@@ -35,8 +36,7 @@ _CREATOR = ProjectRow._fields.index("creator_id")
 # These can outweigh all else, and fits, views and the status job read many projects at a time.
 _LONG = "description", "embedding"
 _project = tables.projects.c
-_BRIEF = (null() if name in _LONG else _project[name] for name in ProjectRow._fields[:-1])
-# Their readers add later pledges to `pledged`, so they get the time at which that was counted.
+_BRIEF = (null() if name in _LONG else _project[name] for name in ProjectRow._fields)
 _COUNTED_AT = case((_project.total_at > _project.updated_at, _project.total_at), else_=_project.updated_at)
 SELECT_PROJECTS = select(*_BRIEF, _COUNTED_AT)
 _reward = tables.rewards.c
@@ -58,10 +58,9 @@ def get_rows(
     return [row_type._make(row[: len(row_type._fields)]) for row in rows_with(connection, column, values)]
 
 
-def get_projects(connection: Connection, ids: Collection[str]) -> dict[str, ProjectRow]:
-    """Without their descriptions and embeddings."""
+def get_projects(connection: Connection, ids: Collection[str]) -> dict[str, BriefProject]:
     rows = connection.execute(SELECT_PROJECTS.where(among(connection, tables.projects.c.id, ids)))
-    return {project.id: project for project in map(ProjectRow._make, rows)}
+    return {project.id: project for project in map(BriefProject._make, rows)}
 
 
 def get_project(connection: Connection, project_id: str) -> ProjectRow | None:

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Select, Table, bindparam, case
 
 from app.data.amounts import NO_CURRENCY, median_amounts
 from app.data.tally import PledgeFacts
-from app.domain.rows import ProjectRow
+from app.domain.rows import BriefProject
 from app.domain.schedule import is_project_open
 from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import tables
@@ -153,10 +153,10 @@ def projects_changed_since(connection: Connection, revision: int, then: Micros, 
     return set(connection.scalars(union(removed, *(select(_project.id).where(reason) for reason in reasons))))
 
 
-def projects_ending_after(connection: Connection, time: Micros | None) -> list[ProjectRow]:
+def projects_ending_after(connection: Connection, time: Micros | None) -> list[BriefProject]:
     """Those whose deadline is later or missing. With None, all."""
     later = () if time is None else (func.coalesce(_project.deadline, time + 1) > time,)
-    return list(map(ProjectRow._make, connection.execute(SELECT_PROJECTS.where(*later))))
+    return list(map(BriefProject._make, connection.execute(SELECT_PROJECTS.where(*later))))
 
 
 def open_projects(connection: Connection, now: Micros) -> set[str]:
