@@ -14,10 +14,10 @@ import numpy as np
 import orjson
 import psutil
 
+from app.domain.durations import DAY
 from app.domain.values import micros_at, to_iso
 from app.settings import Settings
 from app.store.sql.database import Database
-from app.store.sql.interactions import DAY
 from benchmarks.common import PAPER
 from benchmarks.deployed import trained
 from tests.processes import Product

@@ -8,6 +8,7 @@ from typer import Argument, Option, Typer
 
 from app.cli.console import open_deployment, progress_bar
 from app.domain.errors import InvalidError
+from app.domain.messages import plural
 from app.domain.options import ForGroup, GroupOptions, ModelName
 from app.domain.values import Id, Time, checked
 
@@ -77,7 +78,7 @@ def export(
     with progress_bar() as progress:
         done = lists.export(open_deployment(), request, progress)
     resumed = f", {done.reused:,} of them from an earlier run" if done.reused else ""
-    print(f"Wrote {done.lists:,} lists ({done.rows:,} rows{resumed}) to {path}.")
+    print(f"Wrote {plural(done.lists, 'list')} ({plural(done.rows, 'row')}{resumed}) to {path}.")
     print(f"Snapshot: {done.snapshot_id or 'none yet, so no list comes from a fitted model'}.")
 
 

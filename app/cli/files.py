@@ -12,6 +12,7 @@ from typer import Argument, Option
 
 from app.cli.console import open_deployment, progress_bar
 from app.domain.errors import ConflictError, InvalidError
+from app.domain.messages import printable
 from app.importer.options import DateStyle, DecimalMark, ImportOptions
 
 if TYPE_CHECKING:
@@ -241,8 +242,7 @@ def _totals(totals: "Totals") -> Iterator[str]:
 
 
 def _say(line: str, err: bool = False) -> None:
-    """Names in a file must not steer the terminal."""
-    typer.echo("".join(char if char.isprintable() else ascii(char)[1:-1] for char in line), err=err)
+    typer.echo(printable(line), err=err)
 
 
 def _list(written: Mapping[Path, int]) -> None:

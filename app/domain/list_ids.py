@@ -12,9 +12,7 @@ from typing import NamedTuple
 
 from app.domain.options import MAX_SHELF_NAME
 from app.domain.rows import backer_digest
-from app.domain.values import Micros
 
-HOUR: Micros = 3_600 * 10**6
 ID_HASH_BYTES, MARK_BYTES = 5, 2
 MARKED_ITEMS = 40  # with the longest names, no more fit in an id
 RECIPIENT_DIGITS = 6

@@ -38,7 +38,7 @@ def add_if_new(write: Write, table: Table, columns: Columns) -> bool:
     }
     if are_pledges:
         whole["counted_at"] = [time if time is None or time < now else now for time in columns["created_at"]]
-        write.set_head(pledge_writes=tables.head.c.pledge_writes + len(ids))
+        write.count_pledge_writes(len(ids))
     if connection.dialect.name == "sqlite":
         insert_columns(connection, table, whole)
     else:

@@ -170,6 +170,6 @@ def _add_missing(table: Table, write: Write, rows: Sequence[Row]) -> Sequence[Ou
     if table in tables.NAMING_A_BACKER:
         write.rewrite("backer", set(added))
     elif added and table in (tables.api_keys, tables.shelves, tables.experiments, tables.erasures):
-        write.set_head(controls_revision=write.revision)
+        write.change_controls()
     known, dropped = len(fresh) - len(added), len(rows) - len(fresh)
     return [Outcome.CREATED] * len(added) + [Outcome.DUPLICATE] * known + [Outcome.ERASED] * dropped

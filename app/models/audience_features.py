@@ -33,9 +33,8 @@ FEATURES = (
     AudienceFeature("visits", 0.1, 0.0),  # the same at the middle half-life, whatever their sizes
     AudienceFeature("last_visit_size", 0.15, 0.0),
     AudienceFeature("in_visit", 0.3, 0.0),  # 1 just after a pledge, and halved by each VISIT_GAP
-    AudienceFeature(
-        "unseen", 0.1, 0.0
-    ),  # the log of the share of its backers who came since their last visit
+    # The log of the share of its backers who came since their last visit.
+    AudienceFeature("unseen", 0.1, 0.0),
     AudienceFeature("history_size", 0.0, 0.8),
     AudienceFeature("mainstream", -0.1, 0.0),  # the mean log of their projects' numbers of backers
     AudienceFeature("co_backing", 0.3, 1.0, 0.0),  # the log of their projects' mean lift

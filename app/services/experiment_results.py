@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel, Field
 
+from app.domain.durations import DAY
 from app.domain.experiments import Design, Unit
 from app.domain.values import Micros, StoredTime, money_text
 from app.numerics.sequential import Comparison, Sample, wilson_interval
@@ -14,7 +15,6 @@ from app.services.deployment import Deployment
 from app.services.experiments import find_experiment
 from app.services.verdicts import SHARE, ArmSamples, Comparisons, SampleRatio, Verdict, analyse
 from app.store.sql.experiments import ExperimentRow, list_experiments
-from app.store.sql.interactions import DAY
 from app.store.sql.outcomes import ArmOutcome, Outcomes, read_outcomes
 
 SLOW_SECONDS, SLOW_OLD_SECONDS = 1.0, 0.05  # an old one stopped over a day ago, and now rarely changes

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
+from app.domain.durations import DAY
 from app.domain.rows import Outcome
 from app.domain.values import Micros
 from app.services.deployment import Deployment
 from app.store.sql import interactions
-from app.store.sql.interactions import DAY
 
 ROWS_AT_ONCE = 1_000
 

@@ -7,12 +7,12 @@ from secrets import token_hex
 
 from pydantic import BaseModel, Field
 
+from app.domain.durations import DAY
 from app.domain.errors import NotFoundError
 from app.domain.values import money_text, to_datetime
 from app.services.deployment import Deployment
 from app.store.sql import shelf_figures
 from app.store.sql.money import add_money
-from app.store.sql.shelf_figures import DAY
 from app.store.sql.shelves import get_shelf
 
 

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from app.data.interactions import Browsing, InteractionIndex, events_of
-from app.data.vocabulary import GrowingVocabulary
+from app.data.vocabulary import GrowingVocabulary, Vocabulary
+from app.domain.durations import DAY
 from app.domain.values import CLOCK_SKEW, Micros
 from app.numerics.arrays import UNKNOWN, Doubles, Rows
 from app.services.deployment import Deployment
 from app.services.interactions import retained_since
 from app.store.sql import interactions
 from app.store.sql.database import Connection, server_of
-from app.store.sql.interactions import DAY, EVERYONE, Progress, Usable
+from app.store.sql.interactions import EVERYONE, Progress, Usable
 
 MOST_BYTES = 300 << 20
 KEPT_SHARE = 0.9  # of that, after the people who were active longest ago have been dropped
@@ -22,18 +23,10 @@ PEOPLE_AT_ONCE = 20_000
 
 
 class Held:
-    """An index, and the ids of its projects."""
+    """An index, and the ids of the projects that it numbers."""
 
     def __init__(self, now: float) -> None:
-        self.index = InteractionIndex(now)
-        self.numbers: dict[str, int] = {}
-        self.project_ids: list[str] = []
-
-    def number(self, project_id: str) -> int:
-        if (number := self.numbers.get(project_id)) is None:
-            number = self.numbers[project_id] = len(self.project_ids)
-            self.project_ids.append(project_id)
-        return number
+        self.index, self.projects = InteractionIndex(now), GrowingVocabulary(Vocabulary.of([]))
 
 
 class InteractionStore:
@@ -70,7 +63,7 @@ class InteractionStore:
         return (
             (progress.database_id, server_of(connection)) != (self.progress.database_id, self._server)
             or progress.revision < self.progress.revision
-            or len(self.held.project_ids) > 2 * MOST_PROJECTS
+            or len(self.held.projects) > 2 * MOST_PROJECTS
             or (self._next_time is not None and self._next_time <= self._now + CLOCK_SKEW)
         )
 
@@ -79,7 +72,7 @@ class InteractionStore:
         self._next_time = interactions.first_after(connection, horizon)
         for rows in interactions.usable_latest_first(connection, self.since, horizon):
             self._add(held, [rows])
-            if held.index.size > KEPT_SHARE * MOST_BYTES or len(held.project_ids) > MOST_PROJECTS:
+            if held.index.size > KEPT_SHARE * MOST_BYTES or len(held.projects) > MOST_PROJECTS:
                 break
         self.held = held
 
@@ -91,7 +84,7 @@ class InteractionStore:
                 self._next_time = min(ahead, self._next_time or ahead)
                 self._add(held, filter(None, [[row for row in rows if row[1] <= horizon]]))
                 continue
-            numbers = {project_id: held.number(project_id) for project_id in dict.fromkeys(project_ids)}
+            numbers = {project_id: held.projects.add(project_id) for project_id in dict.fromkeys(project_ids)}
             events = events_of(times, list(map(numbers.__getitem__, project_ids)), kinds)
             held.index.add(people, events, self._now / 1e6, self.since)
             if held.index.size > MOST_BYTES:
@@ -117,15 +110,15 @@ class ViewInteractions:
 
     def _rows(self, held: Held) -> Rows:
         mapped, known, rows = self._mapped
-        if mapped is held and known == len(self._ids) and len(rows) == len(held.project_ids):
+        if mapped is held and known == len(self._ids) and len(rows) == len(held.projects):
             return rows
         with self._mapping:
             mapped, known, rows = self._mapped
             rows, count = rows if mapped is held else rows[:0], len(self._ids)
-            newer = list(map(self._ids.row, held.project_ids[len(rows) :]))
+            newer = [self._ids.row(held.projects.id(at)) for at in range(len(rows), len(held.projects))]
             rows = np.append(rows, np.array(newer, np.int32))
             for row in range(known, count):
-                if (number := held.numbers.get(self._ids.id(row), len(rows))) < len(rows):
+                if 0 <= (number := held.projects.row(self._ids.id(row))) < len(rows):
                     rows[number] = row
             self._mapped = held, count, rows
             return rows

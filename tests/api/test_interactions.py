@@ -23,7 +23,7 @@ def did(backer_id, kind, project_id, **more):
 
 def held(store, backer_id):
     events = store.held.index.events(backer_id).tolist()
-    return [(INTERACTION_KINDS[kind], store.held.project_ids[project]) for _, project, kind in events]
+    return [(INTERACTION_KINDS[kind], store.held.projects.id(project)) for _, project, kind in events]
 
 
 def stored(service, backer_id):

@@ -1,6 +1,7 @@
 """The funding forecast's sentences and tables, shared by the terminal and HTML reports."""
 
-from app.evaluation.report.summary import MIN_SUBJECTS, TextTable, format_estimate, plural
+from app.domain.messages import plural
+from app.evaluation.report.summary import MIN_SUBJECTS, TextTable, format_estimate
 from app.evaluation.results import ForecastResult
 
 TITLE = "Funding forecast"

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from html import escape
 from importlib.resources import files
 
+from app.domain.messages import plural
 from app.evaluation.baselines.methods import LOGGED, METHODS
 from app.evaluation.options import FORECAST
 from app.evaluation.report import charts, forecast_summary, summary
-from app.evaluation.report.summary import ESSENTIAL_COLUMNS, Section, TextTable, format_estimate, plural
+from app.evaluation.report.summary import ESSENTIAL_COLUMNS, Section, TextTable, format_estimate
 from app.evaluation.results import Evaluation, ForecastResult, Slice, TaskResult
 
 CONTENT_SECURITY_POLICY = "default-src 'none'; style-src 'unsafe-inline'"

@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from app.domain.messages import plural
 from app.evaluation.baselines.methods import LOGGED, Setting, Task
 from app.evaluation.logged import MAX_AGE
 from app.evaluation.results import Estimate, Evaluation, TaskResult
@@ -44,10 +45,6 @@ class TextTable(NamedTuple):
     rows: list[list[str]]
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def protocol_line(evaluation: Evaluation) -> str:
     folds, options = evaluation.folds, evaluation.options
     if not folds:
@@ -84,9 +81,10 @@ def _scope(evaluation: Evaluation, section: Section) -> str:
             if every
             else f" ({plural(result.cases, 'case')})"
         )
-    return (
-        f" ({result.visits / evaluation.visits:.0%} of visits)" if result.visits and evaluation.visits else ""
-    )
+    if not result.visits or not evaluation.visits:
+        return ""
+    share = result.visits / evaluation.visits
+    return f" ({f'{share:.0%}' if share >= 0.01 else 'under 1%'} of visits)"
 
 
 def _verdict(result: TaskResult, name: str, against: str) -> str:

@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from app.domain.messages import printable
 from app.evaluation.report import forecast_summary, summary
 from app.evaluation.results import Evaluation
 
@@ -22,11 +23,6 @@ def _table(text: summary.TextTable, width: int | None) -> Table:
     for row in text.rows:
         table.add_row(*row[: len(table.columns)], style="bold" if row[0] == "default" else None)
     return table
-
-
-def _printable(text: str) -> str:
-    """A note may quote a file's name, which must not reach the terminal as a control sequence."""
-    return "".join(one if one.isprintable() else repr(one)[1:-1] for one in text)
 
 
 def print_tables(evaluation: Evaluation) -> None:
@@ -55,4 +51,4 @@ def print_tables(evaluation: Evaluation) -> None:
         console.print(_table(forecast_summary.accuracy_table(forecast), width), "")
         console.print(_table(forecast_summary.calibration_table(forecast), width))
     if evaluation.notes:
-        say("", *map(_printable, evaluation.notes), sep="\n")
+        say("", *map(printable, evaluation.notes), sep="\n")

@@ -12,9 +12,8 @@ from app.numerics.arrays import DAY, Doubles, Rows, inverse_index
 
 LEAST_ENDED, MOST_ENDED, MOST_RUNNING = 20, 2_500, 1_000
 STAGES = np.array([0.0, 0.04, 0.08, 0.14, 0.2, 0.3, 0.42, 0.55, 0.7, 0.85, 0.97])
-EXAMPLE_WEIGHT = (
-    1 / 8
-)  # a campaign's examples share one outcome, so together they count little more than once
+# A campaign's examples share one outcome, so together they count little more than once.
+EXAMPLE_WEIGHT = 1 / 8
 # Half-lives of a campaign's weight, in days and in later campaigns. The slower of the two applies.
 LONG_RUN, RECENT = (180, 300), (45, 75)
 L2_TO_DEFAULTS = {"constant": 0.5, "feature": 2.0, "change": 6.0, "category": 1.5, "location": 15.0}

@@ -21,9 +21,8 @@ from app.numerics.similarity_matrix import SimilarityMatrix, matrix_bytes
 
 RECENT_SHARE = 0.3  # an edge's half-life is the age of the oldest among this share of the latest
 LEAST_HALF_LIFE = 7 * DAY  # the latest visits already cover less
-SPREAD = (
-    2 / 3
-)  # an owner of n projects gives each 1 / n^SPREAD: less than the plain walk discounts heavy backers
+# An owner of n projects gives each 1 / n^SPREAD: less than the plain walk discounts heavy backers.
+SPREAD = 2 / 3
 GROUP_KEPT = 64  # at most, in a row of the large matrices that only groups read
 WIDEST_SCAN = 8_192  # candidates; among more, a row looks only at those that it reached
 MOST_PAIRS = 100_000_000  # an owner with more, such as an id that all guests share, links nothing

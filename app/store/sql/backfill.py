@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import select
 
+from app.domain.durations import DAY, MINUTE
 from app.domain.records import derive_pledge_id
 from app.domain.rows import PledgeRow, pledge_progress
 from app.store.sql import aliases, tables
@@ -18,9 +19,8 @@ from app.store.sql.database import among, any_row
 from app.store.sql.merge import Row
 from app.store.sql.writes import Write
 
-_MINUTE = 60 * 10**6
-SLACK, DAY = 5 * _MINUTE, 24 * 60 * _MINUTE
-ZONE_STEP = 15 * _MINUTE  # every zone's midnight is a multiple of this
+SLACK = 5 * MINUTE
+ZONE_STEP = 15 * MINUTE  # every zone's midnight is a multiple of this
 _DIGITS = len(derive_pledge_id("", None, None, None, None, None))
 
 _CREATED_AT = PledgeRow._fields.index("created_at")

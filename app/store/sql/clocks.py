@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from sqlalchemy import Connection, Table, case, delete, func, or_, select, update
 
+from app.domain.durations import DAY
 from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import tables
 
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
     from app.store.sql.writes import Write
 
 # A clock that steps back further is more likely wrong now than before, so nothing is moved.
-LONGEST_STEP = 31 * 86_400 * 10**6
+LONGEST_STEP = 31 * DAY
 
 _job = tables.jobs.c
 _OWN_TIMES = (

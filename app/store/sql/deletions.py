@@ -5,6 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Table
 
+from app.domain.durations import SECOND
 from app.domain.rows import Outcome
 from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import groups, records, tables, tombstones
@@ -13,7 +14,6 @@ from app.store.sql.merge import Row, Version
 from app.store.sql.tombstones import Deletable, Tombstone
 from app.store.sql.writes import Write
 
-_SECOND = 10**6
 _STORED: dict[Deletable, Callable[[Connection, Collection[str]], dict[str, Version]]] = {
     "project": records.stored_projects,
     "pledge": records.stored_pledges,
@@ -35,7 +35,7 @@ def remove_records(write: Write, table: Table, keys: Collection[Any]) -> None:
     if table is tables.pledges:
         if old := records.rows_with(write.connection, table.c.id, keys):
             write.retire_pledges(old)
-            write.set_head(pledge_writes=tables.head.c.pledge_writes + len(old))
+            write.count_pledge_writes(len(old))
     elif table is tables.backers:
         write.rewrite("backer", {*keys, *write.merged_among(keys).values()})
     elif table is tables.groups:
@@ -84,7 +84,7 @@ def _time_of_undated(write: Write, held: Version | None, before: Tombstone | Non
     """A write that follows the delete may be dated earlier, since many platforms keep whole seconds."""
     if held is None:  # a write of this very time is then more likely the one that the delete overtook
         return write.now
-    time = max(write.now // _SECOND * _SECOND - 1, held.dated_at)
+    time = max(write.now // SECOND * SECOND - 1, held.dated_at)
     return max(time, before.deleted_at) if before else time
 
 

@@ -47,13 +47,13 @@ def list_experiments(connection: Connection) -> list[ExperimentRow]:
 
 def add_experiment(write: Write, row: ExperimentRow) -> None:
     write.connection.execute(insert(tables.experiments).values(row._asdict()))
-    write.set_head(controls_revision=write.revision)
+    write.change_controls()
 
 
 def stop_experiment(write: Write, experiment_id: str) -> None:
     running = _experiment.id == experiment_id, _experiment.stopped_at.is_(None)
     write.connection.execute(update(tables.experiments).where(*running).values(stopped_at=write.arrival.at))
-    write.set_head(controls_revision=write.revision)
+    write.change_controls()
 
 
 def in_any_experiment() -> ColumnElement[bool]:

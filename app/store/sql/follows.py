@@ -4,12 +4,10 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, case, func, select
 
-from app.domain.records import INTERACTION_KINDS
+from app.data.interactions import FOLLOW, UNFOLLOW
 from app.domain.values import Micros
 from app.store.sql import tables
 from app.store.sql.database import among
-
-_FOLLOW, _UNFOLLOW = map(INTERACTION_KINDS.index, ("follow", "unfollow"))
 
 
 def follows_of(
@@ -18,9 +16,9 @@ def follows_of(
     """Backer and project, by backer, where the latest word between these times is a follow."""
     row = tables.interactions.c
     followed, unfollowed = (
-        func.max(case((row.kind == kind, row.created_at), else_=since - 1)) for kind in (_FOLLOW, _UNFOLLOW)
+        func.max(case((row.kind == kind, row.created_at), else_=since - 1)) for kind in (FOLLOW, UNFOLLOW)
     )
-    wanted = row.kind.in_((_FOLLOW, _UNFOLLOW)), among(connection, row.project_id, project_ids)
+    wanted = row.kind.in_((FOLLOW, UNFOLLOW)), among(connection, row.project_id, project_ids)
     query = select(row.backer_id, row.project_id).where(*wanted, row.created_at.between(since, until))
     pairs = row.backer_id, row.project_id
     return list(connection.execute(query.group_by(*pairs).having(followed > unfollowed).order_by(*pairs)))

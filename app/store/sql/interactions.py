@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, select, tuple_, update
 
+from app.data.interactions import CLICK, FOLLOW, IMPRESSION, UNFOLLOW
+from app.domain.durations import DAY, MINUTE
 from app.domain.records import INTERACTION_KINDS
 from app.domain.rows import InteractionRow, Outcome
 from app.domain.values import Micros
@@ -17,14 +19,13 @@ from app.store.sql.database import among, chunks, json_rows, upsert
 from app.store.sql.merged_ids import merged_among
 from app.store.sql.writes import Write, erased_ids, renamed
 
-DAY: Micros = 86_400 * 10**6
-RETRY_MICROS = 30 * 60 * 10**6  # within which the same interaction with no time is a repeat
+RETRY_MICROS = 30 * MINUTE  # within which the same interaction with no time is a repeat
 EVERYONE = ""  # as the id of a rewrite
 
 _table, _row, _rewrite = tables.interactions, tables.interactions.c, tables.rewrites.c
 _CODES = {kind: code for code, kind in enumerate(INTERACTION_KINDS)}
-_FOLLOWING = _CODES["follow"], _CODES["unfollow"]
-_OF_LISTS = _CODES["impression"], _CODES["click"]
+_FOLLOWING = FOLLOW, UNFOLLOW
+_OF_LISTS = IMPRESSION, CLICK
 _NEXT_REVISION = (
     update(tables.interaction_head)
     .values(revision=tables.interaction_head.c.revision + 1)

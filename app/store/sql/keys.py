@@ -35,14 +35,14 @@ def list_keys(connection: Connection) -> list[KeyRow]:
 
 def add_key(write: Write, row: KeyRow) -> None:
     write.connection.execute(insert(tables.api_keys).values(row._asdict()))
-    write.set_head(controls_revision=write.revision)
+    write.change_controls()
 
 
 def expire_key(write: Write, key_id: str, at: Micros) -> None:
     """A key's life only ever gets shorter."""
     longer = _key.expires_at.is_(None) | (_key.expires_at > at)
     write.connection.execute(update(tables.api_keys).where(_key.id == key_id, longer).values(expires_at=at))
-    write.set_head(controls_revision=write.revision)
+    write.change_controls()
 
 
 def keep_secret(path: Path, secret: str) -> str:

@@ -1,13 +1,12 @@
 """A pledge's money in figures by currency. SQL groups equal amounts, and they are summed here, exactly."""
 
-from decimal import Context, Decimal
+from decimal import Decimal
 
 from sqlalchemy import ColumnElement, case, func, select
 
-from app.domain.values import MAX_MONEY_DIGITS
+from app.data.tally import EXACT
 from app.store.sql import tables
 
-_EXACT = Context(prec=3 * MAX_MONEY_DIGITS)
 _pledge = tables.pledges.c
 
 
@@ -20,4 +19,4 @@ def money_of_pledge() -> tuple[ColumnElement[str], ColumnElement[str]]:
 
 
 def add_money(total: Decimal, amount: str, times: int) -> Decimal:
-    return _EXACT.fma(Decimal(amount), times, total)
+    return EXACT.fma(Decimal(amount), times, total)

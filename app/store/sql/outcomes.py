@@ -24,13 +24,13 @@ from sqlalchemy import (
     select,
 )
 
+from app.domain.durations import SECOND
 from app.domain.list_ids import GROUP
 from app.store.sql import tables
 from app.store.sql.database import chunks, digest_of
 from app.store.sql.experiments import ExperimentRow
 from app.store.sql.money import add_money, money_of_pledge
 
-SECOND = 10**6
 CAPPED_ONE_IN = 100  # pledgers, in each currency
 
 _exposure, _pledge = tables.exposures.c, tables.pledges.c

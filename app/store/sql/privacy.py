@@ -103,12 +103,12 @@ def erase(write: Write, backer_id: str, erased_at: Micros | None = None) -> None
     interactions.remove_interactions(write, ids)
     connection.execute(delete(tables.exposures).where(*_exposures_of(connection, ids)))
     write.rewrite("backer", ids)
-    write.set_head(controls_revision=write.revision)  # so that no process gives them an arm
+    write.change_controls()  # so that no process gives them an arm
 
 
 def lift_erasure(write: Write, backer_id: str) -> bool:
     """Let writes name the backer again. False if they were never erased."""
-    write.set_head(controls_revision=write.revision)
+    write.change_controls()
     theirs = update(tables.erasures).where(_erasure.digest == backer_digest(backer_id))
     return bool(write.connection.execute(theirs.values(lifted_at=write.now, backer_id=None)).rowcount)
 

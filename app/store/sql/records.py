@@ -232,7 +232,7 @@ def _put_pledges(write: Write, rows: Sequence[Row]) -> list[Outcome]:
     if written:
         write.retire_pledges([found[row[0]] for row in written if row[0] in found])
         _replace(write, tables.pledges, found, written)
-        write.set_head(pledge_writes=tables.head.c.pledge_writes + len(written))
+        write.count_pledge_writes(len(written))
     credit_pledges(write.connection, map(_LISTED, rows))
     return outcomes
 

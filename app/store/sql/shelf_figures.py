@@ -6,14 +6,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Text, case, cast, delete, func, literal, or_, select, update
 
-from app.domain.list_ids import A_BACKER, A_GROUP, ANYBODY, GROUP, HOUR, RECIPIENT_DIGITS, shelf_list
+from app.domain.durations import DAY, HOUR
+from app.domain.list_ids import A_BACKER, A_GROUP, ANYBODY, GROUP, RECIPIENT_DIGITS, shelf_list
 from app.domain.values import CLOCK_SKEW
 from app.store.sql import tables
 from app.store.sql.database import among, chunks, digest_of, upsert
 from app.store.sql.merged_ids import PAIRS
 from app.store.sql.money import money_of_pledge
 
-DAY = 24 * HOUR
 CREDITED_DAYS = 30  # after a list, in which a pledge can be its doing
 REPORTED = "interactions"  # the source of the counts that come from interactions
 

@@ -28,9 +28,9 @@ def put_shelf(write: Write, name: str, definition: str) -> None:
     connection.execute(
         adding.on_conflict_do_update(index_elements=["shelf"], set_={"definition": definition})
     )
-    write.set_head(controls_revision=write.revision)
+    write.change_controls()
 
 
 def delete_shelf(write: Write, name: str) -> None:
     write.remove(_row.shelf, [name])
-    write.set_head(controls_revision=write.revision)
+    write.change_controls()

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, delete, select
 
 from app.data.curve import MAX_POINTS
 from app.data.tally import Basis, Tally
+from app.domain.durations import DAY
 from app.domain.status import Slice, Status, changes_from, status_from, to_json
 from app.domain.values import Micros
 from app.store.sql import tables
@@ -16,7 +17,7 @@ from app.store.sql.database import among, insert_rows
 from app.store.sql.records import rows_with
 
 KEPT_SLICES = 300
-HISTORY_AFTER_CLOSE = 30 * 86_400 * 10**6
+HISTORY_AFTER_CLOSE = 30 * DAY
 
 _slice, _point = tables.slices.c, tables.status_points.c
 

@@ -83,9 +83,8 @@ head = Table(
     Column("revision", BigInteger, nullable=False),
     Column("arrived_at", BigInteger, nullable=False),  # the last arrival time given to a write
     Column("pledge_writes", BigInteger, nullable=False),
-    Column(
-        "controls_revision", BigInteger, nullable=False
-    ),  # the last change to keys, shelves or experiments
+    # The last change to keys, shelves or experiments.
+    Column("controls_revision", BigInteger, nullable=False),
     Column("scrub_revision", BigInteger, nullable=False),  # the last time erased backers left the snapshots
     Column("snapshot_id", Text),
     Column("pinned", Boolean, nullable=False),
@@ -108,9 +107,8 @@ interaction_head = Table(
 projects = _record_table(
     "projects",
     Project,
-    Column(
-        "total_at", BigInteger
-    ),  # when `pledged` was counted, if a file gave it and that is not `updated_at`
+    # When `pledged` was counted, if a file gave it and that is not `updated_at`.
+    Column("total_at", BigInteger),
     Index("projects_revision", "revision"),
     Index("projects_launched_at", "launched_at"),
     Index("projects_deadline", "deadline"),

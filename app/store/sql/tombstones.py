@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import orjson
 from sqlalchemy import ColumnElement, Connection, delete, exists, or_, select
 
+from app.domain.durations import DAY
 from app.domain.rows import Outcome, PledgeRow, ProjectRow, is_alias
 from app.domain.values import Micros
 from app.store.sql import tables
@@ -18,7 +19,7 @@ from app.store.sql.database import among, insert_rows
 from app.store.sql.merge import Row
 from app.store.sql.writes import Write
 
-RETRY_MICROS = 3 * 86_400 * 10**6  # for how long senders of webhooks commonly retry
+RETRY_MICROS = 3 * DAY  # for how long senders of webhooks commonly retry
 
 Deletable = Literal["project", "pledge", "group"]
 TABLES = {"project": tables.projects, "pledge": tables.pledges, "group": tables.groups}

@@ -14,6 +14,7 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Table, bindparam, case, delete, insert, literal, select, update
 
+from app.domain.durations import SECOND
 from app.domain.rows import backer_digest
 from app.domain.values import CLOCK_SKEW, Micros
 from app.store.sql import tables
@@ -145,6 +146,13 @@ class Write:
         """`at` is the place of a backer's id in each row."""
         return renamed(rows, at, self.merged_among(row[at] for row in rows))
 
+    def change_controls(self) -> None:
+        """Have every process load the keys, shelves and experiments afresh."""
+        self.set_head(controls_revision=self.revision)
+
+    def count_pledge_writes(self, count: int) -> None:
+        self.set_head(pledge_writes=_head.pledge_writes + count)
+
     def set_head(self, **values: Any) -> None:
         self.connection.execute(update(tables.head).values(**values))
 
@@ -162,7 +170,7 @@ def begin_write(database: Database, now: Micros, file: Arrival | None = None) ->
         if step:
             write.set_head(arrived_at=now)
         if step and not has_manual_clock(connection):  # that one is set back on purpose, and no time is wrong
-            log.warning("the clock went back", seconds=step // 10**6)
+            log.warning("the clock went back", seconds=step // SECOND)
             if step <= LONGEST_STEP:
                 move_back(write, step)
         yield write
