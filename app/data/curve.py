@@ -31,7 +31,7 @@ class TimedPledges(NamedTuple):
     pledger: Offsets  # numbered; each anonymous pledge has a number of its own
     money: Objects
     currency: Objects
-    reward_id: Objects
+    reward_id: Objects  # empty: none
     placed_at: Times  # to compare with the time of the platform's totals
     made_at: Times
     withdrawn_at: Times  # when its money stopped counting; NEVER while it is active

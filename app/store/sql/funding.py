@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ColumnElement, Connection, Text, and_, case, cast, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Text, and_, case, cast, func, or_
 
 from app.data.amounts import NO_CURRENCY, UsualAmounts, pledge_weights, usual_in
 from app.data.curve import NEVER, TimedPledges
@@ -34,24 +34,30 @@ def _withdrawn_at() -> ColumnElement[Any]:
 
 def timed_pledges(connection: Connection, project_id: str) -> TimedPledges:
     made_at, withdrawn_at = _pledge.counted_at, _withdrawn_at()
-    query = select(
-        # Who counts as one backer, as in `pledger`. No id holds a line break.
-        func.coalesce(_pledge.backer_id, "\n" + _pledge.group_id, "\n\n" + _pledge.id),
-        *(_facts[name] for name in ("money", "currency", "reward_id")),
-        *(func.coalesce(time, EARLIEST) for time in (_facts["placed_at"], made_at)),
-        case(
-            (_pledge.state == "active", NEVER),
-            (withdrawn_at > made_at, withdrawn_at),
-            else_=func.coalesce(made_at, EARLIEST),
-        ),
-        case((_pledge.state == "canceled", 1), else_=0),
+    # Who counts as one backer, as in `pledger`. No id starts with a space.
+    who = func.coalesce(_pledge.backer_id, " " + _pledge.group_id, "  " + _pledge.id)
+    ended_at = case((withdrawn_at > made_at, withdrawn_at), else_=made_at)
+    times = (
+        cast(time, Text)
+        for time in (_facts["placed_at"], made_at, case((_pledge.state != "active", ended_at)))
     )
-    rows = connection.execute(query.where(_OF_PROJECT, _pledge.project_id == project_id)).all()
-    pledgers, *columns = zip(*rows, strict=True) if rows else [()] * len(TimedPledges._fields)
+    columns = who, _pledge.state, _facts["money"], _facts["currency"], _pledge.reward_id, *times
+    size, texts = text_batch(connection, columns, _OF_PROJECT, _pledge.project_id == project_id)
+    pledgers, *words = (text.tobytes().decode().split("\0")[:size] for text in texts[:5])
+    states, money, currencies, tiers = (np.array(column, object) for column in words)
+    placed, made, ended = (
+        np.nan_to_num(decimals(text)[:size], nan=EARLIEST).astype(np.int64) for text in texts[5:]
+    )
     numbers = dict(zip(pledgers, count()))
-    types = object, object, object, np.int64, np.int64, np.int64, bool
     return TimedPledges(
-        np.array([numbers[one] for one in pledgers], np.int64), *map(np.array, columns, types)
+        np.array([numbers[one] for one in pledgers], np.int64),
+        np.where(money == "", np.array(None), money),
+        currencies,
+        tiers,
+        placed,
+        made,
+        np.where(states == "active", NEVER, ended),
+        states == "canceled",
     )
 
 
