@@ -132,13 +132,26 @@ export function lineChart(canvas, series, { across, unit = "", fromZero = false,
   });
   return (xs, ...lines) => {
     lines.forEach((ys, at) => (datasets[at].data = ys.map((y, index) => ({ x: xs[index], y }))));
+    // Around a single moment, Chart.js would make room for years.
+    const isMoment = !across && xs.length > 0 && xs[0] === xs.at(-1);
+    Object.assign(chart.options.scales.x, {
+      min: isMoment ? xs[0] - DAY : undefined,
+      max: isMoment ? xs[0] + DAY : undefined,
+    });
     chart.update();
   };
 }
 
 /** Percentages as dots on their intervals. Gives a function that draws [{label, estimate, interval}]. */
 export function intervalChart(canvas, title) {
-  const dots = { type: "line", label: "Change", data: [], showLine: false, pointRadius: 5, ...paint("accent") };
+  const dots = {
+    type: "line",
+    label: "Change",
+    data: [],
+    showLine: false,
+    pointRadius: 5,
+    ...paint("accent"),
+  };
   const bars = {
     label: "95% range",
     data: [],

@@ -35,7 +35,8 @@ export function inWords(campaign, status, forecast) {
       ),
     h(
       "p.hint",
-      similar &&
+      campaign.status &&
+        similar &&
         `At this stage it is ahead of ${wholePercent(similar.ahead_of)} of the ${count(similar.campaigns)} most similar ended campaigns. `,
       ended
         ? `The forecast learned from ${plural(ended, "ended campaign")}.`
