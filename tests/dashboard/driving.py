@@ -1,23 +1,11 @@
 """What an operator does on the page."""
 
-import shutil
-
 from playwright.sync_api import expect
 
-from app.serving.warmup import warm
-from app.settings import Settings
-from tests.harness import Service
 from tests.processes import KEY
 
 MARKUP = '<img src=x onerror="document.title=1"><b>bold</b> &amp;'
 ODD_ID = "a/b?c#d %2F,<i>é"
-
-
-def demo_service(synthetic_folder, folder):
-    """On a copy of the demo's platform. It is warm, since the page would not wait for kernels to compile."""
-    service = Service(Settings(data_dir=shutil.copytree(synthetic_folder, folder / "data")))
-    warm(service.updater.view)
-    return service
 
 
 def enter_key(page, key):
