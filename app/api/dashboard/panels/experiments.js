@@ -5,7 +5,7 @@ import { get, path, post } from "../core/api.js";
 import { byId, h, patch } from "../core/dom.js";
 import { Feed, reportIn } from "../core/feed.js";
 import { go, linkTo, param } from "../core/route.js";
-import { adminNote, badge, button, chooser, empty, table, when } from "../core/widgets.js";
+import { adminNote, badge, button, chooser, clipped, empty, table, when } from "../core/widgets.js";
 import { lengthOf, outcomeOf, showResults } from "./experiment-results.js";
 import { offerExperiment, showForm } from "./new-experiment.js";
 
@@ -32,7 +32,7 @@ function headingOf(experiment) {
       "header",
       h(
         "div",
-        h("h2", h("a.permalink", { href: linkTo({ experiment: id }) }, nameOf(experiment))),
+        h("h2", h("a.permalink", { href: linkTo({ experiment: id }) }, clipped(nameOf(experiment)))),
         h("p.hint", "Started ", when(started), stopped && [", stopped ", when(stopped)]),
       ),
       h(
@@ -47,7 +47,7 @@ function headingOf(experiment) {
 
 function historyOf(items, chosen) {
   const columns = [
-    ["Experiment", (row) => chooser(row === chosen, nameOf(row)), ".wraps"],
+    ["Experiment", (row) => chooser(row === chosen, clipped(nameOf(row))), ".wraps"],
     ["Arms", (row) => row.arms.map((arm) => arm.name).join(", "), ".wraps.wide-only"],
     ["Started", (row) => when(row.started_at), ".wide-only"],
     ["Ran for", (row) => (isRunning(row) ? "Running" : lengthOf(row))],
