@@ -12,12 +12,14 @@ from pathlib import Path
 from app.data.synthetic import PlatformSize
 from benchmarks.common import PAPER, Ratio, donation, print_ratios, scaled
 from benchmarks.deployed import compile_kernels, generated, snapshot_gigabytes, timed
+from tests.processes import Product
 
 CAMPAIGNS = 10_000, 16_000, 17_000, 50_000, 100_000
 REFITS = {
     "Reward, 250,000 pledges": scaled(PAPER, 0.1),
     "Reward, 2.5 million pledges": PAPER,
-    "Donation, 250,000 pledges": donation(50_000),
+    "Donation, 10,000 open": donation(10_000),
+    "Donation, 100,000 open": donation(100_000),
     "Grants, 250,000 pledges": PlatformSize(40_000, 4_000, 1_000, 250_000, 0, "grants"),
 }
 NEW_SHARE = 0.01
@@ -56,18 +58,26 @@ def catalogue() -> None:
         print_ratios(f"Campaigns that never end, {title}", ratios)
 
 
+def hold_back_latest(product: Product) -> Path:
+    """Move the latest pledges, 1% of the others, from the generated files to one of their own."""
+    pledges, latest = product.folder / "files" / "pledges.csv", product.folder / "pledges.csv"
+    with pledges.open("r+b") as file:  # in order of time
+        header = file.readline()
+        file.seek(round(pledges.stat().st_size / (1 + NEW_SHARE)))
+        end = file.tell() + len(file.readline())
+        latest.write_bytes(header + file.read())
+        file.truncate(end)
+    return latest
+
+
 def refit() -> None:
     ratios = []
     for name, size in REFITS.items():
         with generated(size) as product:
-            pledges = product.folder / "files" / "pledges.csv"
-            header, *lines = pledges.read_text().splitlines(keepends=True)  # in order of time
-            first = round(len(lines) / (1 + NEW_SHARE))
-            pledges.write_text("".join([header, *lines[:first]]))
+            latest = hold_back_latest(product)
             product.run("import", "files")
             cold = timed(product, "train").cpu_seconds
-            pledges.write_text("".join([header, *lines[first:]]))
-            product.run("import", pledges)
+            product.run("import", latest)
             ratios.append(Ratio(name, timed(product, "train").cpu_seconds, "the first `train`", cold, 3))
     print_ratios("A refit after 1% new pledges", ratios)
 
