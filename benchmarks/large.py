@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import count
+from statistics import fmean
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,8 @@ def updater_of(product: Product) -> ViewUpdater:
 
 def list_seconds(context: RequestContext) -> dict[str, float]:
     draw, names = random.Random(SEED), context.view.snapshot.names
-    backers, projects = draw.sample(names.backers.ids(), 1_000), draw.sample(context.state.index.ids, 200)
+    everyone = names.backers.ids()
+    backers, projects = draw.sample(everyone, 1_000), draw.sample(context.state.index.ids, 200)
     tens = [backers[first : first + 10] for first in range(0, 100, 10)]
     kinds: dict[str, tuple[Score, Sequence[Any]]] = {
         "Backer": (lambda at, one: for_backer(at, "default", one), backers),
@@ -57,6 +59,7 @@ def list_seconds(context: RequestContext) -> dict[str, float]:
         "PersonalRank": (lambda at, one: for_backer(at, "personalrank", one), backers),
         "Similar projects": (lambda at, one: for_project(at, one, None), projects[:30]),
         "Group of 10": (lambda at, one: for_group(at, "default", one), tens),
+        "Group of 5,000": (lambda at, one: for_group(at, "default", one), [draw.sample(everyone, 5_000)]),
     }
 
     def one_list(score: Score, item: Any, options: ListOptions = ListOptions()) -> None:  # noqa: B008
@@ -65,15 +68,21 @@ def list_seconds(context: RequestContext) -> dict[str, float]:
     return {name: cpu_seconds(partial(one_list, score), items) for name, (score, items) in kinds.items()}
 
 
-def recall(context: RequestContext, backers: int, size: int) -> float:
-    """The share of the top 20 of scoring every candidate that is served to groups of this size."""
-    found, options = [], ListOptions(limit=20)
-    drawn = random.Random(SEED + 1).sample(context.view.snapshot.names.backers.ids(), backers)
-    for ids in (drawn[first : first + size] for first in range(0, backers, size)):
-        scored = for_group(context, "default", ids) if size > 1 else for_backer(context, "default", *ids)
-        exact = top_n(scored.whole(), options).indices
-        found.append(np.isin(exact, top_n(scored, options).indices).mean())
-    return float(np.mean(found))
+def recall(context: RequestContext) -> dict[str, float]:
+    """The share of the top 20 of scoring every candidate that each kind of caller is served."""
+    draw, options = random.Random(SEED + 1), ListOptions(limit=20)
+    ids = draw.sample(context.view.snapshot.names.backers.ids(), 1_000)
+    viewed = draw.sample(context.state.index.ids, 1_000)
+    kinds = {
+        "backers": (for_backer(context, "default", one) for one in ids),
+        "visitors": (for_visitor(context, "default", [one], None) for one in viewed),
+        "groups of 10": (for_group(context, "default", ids[at : at + 10]) for at in range(0, 1_000, 10)),
+    }
+
+    def found(scored: Scored) -> float:
+        return float(np.isin(top_n(scored.whole(), options).indices, top_n(scored, options).indices).mean())
+
+    return {kind: fmean(map(found, lists)) for kind, lists in kinds.items()}
 
 
 def other_work(updater: ViewUpdater) -> list[Ratio]:
@@ -110,8 +119,7 @@ def in_process(small: Product, large: Product) -> None:
     ours, theirs = list_seconds(updater.context()), list_seconds(updater_of(small).context())
     against = f"the same among {SMALL:,}"
     ratios = [Ratio(kind, ours[kind], against, theirs[kind], 1 / MOST_TIMES) for kind in ours]
-    backers, groups = recall(updater.context(), 1_000, 1), recall(updater.context(), 600, 10)
-    print(f"Of the exact top 20, backers get {backers:.2%} and groups of 10 {groups:.2%}.")
+    print("Of the exact top 20:", *(f"{kind} {one:.2%};" for kind, one in recall(updater.context()).items()))
     print_ratios(f"{LARGE:,} open campaigns, CPU in process", ratios + other_work(updater))
 
 

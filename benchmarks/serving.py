@@ -1,6 +1,7 @@
 """Lists over HTTP against FastAPI's ceiling: one process each, loaded by wrk, taking turns."""
 
 import json
+import random
 import subprocess
 import sys
 import threading
@@ -15,11 +16,12 @@ import httpx
 import psutil
 
 from benchmarks.common import PAPER, Ratio, print_ratios
-from benchmarks.deployed import trained
+from benchmarks.deployed import SEED, trained
 from tests.processes import KEY
 from tests.servers import free_port, program, wait_until
 
 ROUNDS, SECONDS, CONNECTIONS = 7, 2, 16
+STORED = 1_000  # groups of ten
 
 _REPORT = f"""
 wrk.headers["Authorization"] = "Bearer {KEY}"
@@ -31,12 +33,17 @@ function done(summary, latency)
   io.write(string.format("\\n%.9f %f %d %d", each, latency:percentile(99) / 1e6, summary.requests, failed))
 end
 """
+_FOR_MEMBERS = """local members = {}
+    for i = 1, 10 do members[i] = '"' .. backer() .. '"' end
+    local body = '{MODEL"members":[' .. table.concat(members, ",") .. "]}"
+    return wrk.format("POST", "/v1/groups/recommendations", nil, body)"""
+_FOR_GROUP = f'return wrk.format("GET", "/v1/groups/ten" .. math.random({STORED}) .. "/recommendationsMODEL")'
 _REQUESTS = {
     "backer": 'return wrk.format("GET", "/v1/backers/" .. backer() .. "/recommendations")',
-    "group": """local members = {}
-        for i = 1, 10 do members[i] = '"' .. backer() .. '"' end
-        local body = '{"members":[' .. table.concat(members, ",") .. "]}"
-        return wrk.format("POST", "/v1/groups/recommendations", nil, body)""",
+    "Ten members": _FOR_MEMBERS.replace("MODEL", ""),
+    "Ten members, crowdrec": _FOR_MEMBERS.replace("MODEL", '"model":"crowdrec",'),
+    "Stored group of 10": _FOR_GROUP.replace("MODEL", ""),
+    "Stored group of 10, crowdrec": _FOR_GROUP.replace("MODEL", "?model=crowdrec"),
 }
 
 
@@ -96,6 +103,18 @@ def large_groups(client: httpx.Client) -> Iterator[list[float]]:
     asker.join()
 
 
+def store_groups(client: httpx.Client) -> None:
+    """Of random backers, as the typed members are. Each has chosen two projects."""
+    draw, events = random.Random(SEED), list[dict[str, object]]()
+    for group_id in (f"ten{number + 1}" for number in range(STORED)):
+        members = [f"b{draw.randint(1, PAPER.backers)}" for _ in range(10)]
+        events.append({"type": "group", "data": {"id": group_id, "members": members}})
+        for project in draw.sample(range(1, PAPER.projects + 1), 2):
+            choice = {"id": f"{group_id}-{project}", "group_id": group_id, "project_id": f"p{project}"}
+            events.append({"type": "pledge", "data": choice})
+    assert not client.post("/v1/events", json={"events": events}).raise_for_status().json()["rejected"]
+
+
 def compare(
     work: str, rounds: list[list[Load]], measure: str, target: float, against: str = "a constant route"
 ) -> Ratio:
@@ -110,7 +129,8 @@ def main() -> None:
     with trained(PAPER) as product, ceiling() as plain:
         server = product.start("serve").ready()
         ours = Target(server.url, psutil.Process(server.popen.pid))
-        backer, group = (
+        store_groups(server.client)
+        backer, *groups = (
             [[load(product.folder, target, request) for target in (ours, plain)] for _ in range(ROUNDS)]
             for request in _REQUESTS.values()
         )
@@ -122,8 +142,10 @@ def main() -> None:
             compare("Default list, time per request", backer, "seconds", 0.8),
             compare("Default list, CPU per request", backer, "cpu_seconds", 0.8),
             compare("Default list, p99", backer, "p99", 0.5),
-            compare("Group of 10, time per request", group, "seconds", 0.5),
-            compare("Group of 10, CPU per request", group, "cpu_seconds", 0.5),
+            *(
+                compare(f"{name}, CPU per request", rounds, "cpu_seconds", 0.5)
+                for name, rounds in zip([*_REQUESTS][1:], groups, strict=True)
+            ),
             Ratio("Default list beside groups of 5,000, p99", beside.p99, "one such group", median(taken), 1),
         ],
     )

@@ -217,7 +217,7 @@ class Jobs:
             else:
                 scored = plan.score(context)
             scored = scored.without(sent_rows[indptr[at] : indptr[at + 1]])
-            yield top_n(scored, plan.options, plan.shelf, plan.caller)
+            yield top_n(scored, plan.options, plan.shelf, plan.caller, with_cursor=False)
 
     def items_of(self, job: Job) -> Items:
         if job.block is not None:

@@ -43,15 +43,16 @@ def _simd_axpy(typing_context: Any, target: Any, row: Any, factor: Any, source: 
 
 
 def _bits_above(typing_context: Any, values: Any, start: Any, bound: Any) -> Any:
-    """One bit for each of the BLOCK `values` from `start` on, set where it is above `bound`."""
+    """A bit for each of BLOCK floats or unsigned `values` from `start` on: whether it is above `bound`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         vector, int32 = ir.VectorType(context.get_value_type(values.dtype), BLOCK), ir.IntType(32)
         first = builder.gep(context.make_array(values)(context, builder, args[0]).data, [args[1]])
-        block = builder.load(builder.bitcast(first, vector.as_pointer()), align=4)
+        block = builder.load(builder.bitcast(first, vector.as_pointer()), align=1)
         one = builder.insert_element(vector(None), args[2], int32(0))
         bounds = builder.shuffle_vector(one, one, ir.VectorType(int32, BLOCK)(None))
-        return builder.bitcast(builder.fcmp_ordered(">", block, bounds), ir.IntType(BLOCK))
+        compare = builder.fcmp_ordered if isinstance(values.dtype, types.Float) else builder.icmp_unsigned
+        return builder.bitcast(compare(">", block, bounds), ir.IntType(BLOCK))
 
     return types.int64(values, types.intp, values.dtype), codegen
 

@@ -73,11 +73,12 @@ def _threshold(scores: Floats, floor: float, mask: Mask, limit: int) -> np.float
 @kernel()
 def _contenders(scores: Floats, threshold: np.float32, mask: Mask) -> Offsets:
     found, size, whole = np.empty(len(scores), np.int64), 0, len(scores) // LANES * LANES
+    allowed = mask.view(np.uint8)
     for start in range(0, whole, LANES):
-        bits = bits_above(scores, start, threshold)
+        bits = bits_above(scores, start, threshold) & bits_above(allowed, start, np.uint8(0))
         while bits:
-            found[np.uint64(size)] = index = start + trailing_zeros(bits)
-            size, bits = size + mask[np.uint64(index)], bits & bits - 1
+            found[np.uint64(size)] = start + trailing_zeros(bits)
+            size, bits = size + 1, bits & bits - 1
     for index in range(whole, len(scores)):
         found[np.uint64(size)] = index
         size += (scores[np.uint64(index)] > threshold) & mask[np.uint64(index)]

@@ -33,9 +33,14 @@ def fill_page(
         key = plan.model, plan.caller.similar_to, plan.options.aggregation, plan.options.exclude_backed
         if (scored := scores.get(key)) is None:
             scored = scores[key] = _remembering(plan.score(context))
-        lists.append(top_n(scored.among(unused), plan.options, plan.shelf, plan.caller))
+        lists.append(top_n(scored.among(unused), plan.options, plan.shelf, plan.caller, with_cursor=False))
         unused.put(lists[-1].indices, False)
     # The next page of any list must not repeat the others either.
     shown = state.index.hashes.take(np.concatenate([ranked.indices for ranked in lists]))
     cursor = cursor_of(shown.tobytes()) if len(shown) < MAX_LIMIT else None
-    return [ranked._replace(next_cursor=ranked.next_cursor and cursor) for ranked in lists]
+    return [
+        RankedList(*ranked[:4], cursor, ranked.promoted)
+        if len(ranked.scores) == plan.options.limit
+        else ranked
+        for ranked, plan in zip(lists, plans, strict=True)
+    ]

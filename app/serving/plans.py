@@ -107,9 +107,10 @@ class Planner:
     def __init__(self, experiment: ActiveExperiment) -> None:
         self._experiment = experiment
         self._shelves: dict[str, tuple[str, Shelf | None]] = {}
+        self._filled: dict[object, tuple[Shelf, Any]] = {}
 
     def load(self, connection: Connection, *, afresh: bool = True) -> None:
-        held = self._shelves
+        held, self._filled = self._shelves, {}
         self._shelves = {
             name: held[name] if name in held and held[name][0] == text else (text, _parsed(name, text))
             for name, text in list_shelves(connection).items()
@@ -122,6 +123,15 @@ class Planner:
         if held[1] is None:
             raise UnavailableError(f"the shelf {name} was stored by a newer version of CrowdRec")
         return held[1]
+
+    def _with_shelf(self, options: Options, name: str | None, shelf: Shelf) -> Options:
+        """Most requests give only the shelf's name, and copying their options costs more than the list."""
+        if len(options.model_fields_set) > 1 or options.shelf is None:
+            return _filled_in(options, shelf)
+        found = self._filled.get(key := (type(options), options.shelf, name))
+        if found is None or found[0] is not shelf:
+            found = self._filled[key] = shelf, _filled_in(options, shelf)
+        return found[1]  # type: ignore[no-any-return]
 
     def arm_of(self, context: RequestContext, recipient: str) -> Arm | None:
         running = self._experiment.running
@@ -157,7 +167,7 @@ class Planner:
             if arm is not None and arm.shelf is not None:
                 shelf = self.shelf(name := arm.shelf)
             if shelf is not None:
-                options = _filled_in(options, shelf)
+                options = self._with_shelf(options, name, shelf)
         # A request that is refused must be refused before any of its lists is made.
         for clauses in (options.clauses, shelf and shelf.all_clauses):
             if clauses:

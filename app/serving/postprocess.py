@@ -100,17 +100,23 @@ def needs_choosing(options: ListOptions) -> bool:
 
 
 def top_n(
-    scored: Scored, options: ListOptions, shelf: Shelf | None = None, caller: Caller = ANYONE
+    scored: Scored,
+    options: ListOptions,
+    shelf: Shelf | None = None,
+    caller: Caller = ANYONE,
+    with_cursor: bool = True,
 ) -> RankedList:
     """Exactly min(limit, eligible) items, best first. The pages of one list end at MAX_LIMIT items."""
     if scored.shortlisted and (options.new_share or (shelf and shelf.pins)):
         scored = scored.whole()  # these place campaigns whatever their scores
-    if scored.shortlisted is None and (ranked := _top_n(scored, options, shelf, caller)):
+    if scored.shortlisted is None and (ranked := _top_n(scored, options, shelf, caller, with_cursor)):
         return ranked
-    return first_enough(lambda attempt: _top_n(scored.at(attempt), options, shelf, caller))
+    return first_enough(lambda attempt: _top_n(scored.at(attempt), options, shelf, caller, with_cursor))
 
 
-def _top_n(scored: Scored, options: ListOptions, shelf: Shelf | None, caller: Caller) -> RankedList | None:
+def _top_n(
+    scored: Scored, options: ListOptions, shelf: Shelf | None, caller: Caller, with_cursor: bool
+) -> RankedList | None:
     """None if a shortlist has too few."""
     context, eligible, selector = scored.context, scored.eligible, scored.selector
     apply_filters(context, eligible, options, shelf, selector)
@@ -129,8 +135,10 @@ def _top_n(scored: Scored, options: ListOptions, shelf: Shelf | None, caller: Ca
     indices, scores, placed = scored.best(eligible, limit)
     if len(indices) < limit and scored.shortlisted:
         return None
-    hashes = context.state.index.hashes.take(selector.candidate_indices(indices))
-    next_cursor = cursor_of(shown + hashes.tobytes()) if len(indices) == limit < left else None
+    next_cursor = None
+    if with_cursor and len(indices) == limit < left:
+        hashes = context.state.index.hashes.take(selector.candidate_indices(indices))
+        next_cursor = cursor_of(shown + hashes.tobytes())
     return _labelled(scored, indices, scores, placed, next_cursor, pins, drawn)
 
 

@@ -55,6 +55,17 @@ def test_every_backer_gets_the_list_that_the_api_gives(trained, tmp_path, model)
         assert listed["items"] == lists[listed["backer_id"]]
 
 
+@pytest.mark.parametrize(("model", "alone"), [("default", 1), ("personalrank", 0)])
+def test_a_backer_with_interactions_is_scored_once(trained, tmp_path, monkeypatch, model, alone):
+    trained.send([event("interaction", backer_id="b4", project_id="p1", kind="view")])
+    kind, calls = type(trained.updater.context().state.scorers[model]), []
+    backer, many = kind.backer, kind.many
+    monkeypatch.setattr(kind, "backer", lambda *given: calls.append("alone") or backer(*given))
+    monkeypatch.setattr(kind, "many", lambda *given: calls.extend(["many"] * len(given[-1])) or many(*given))
+    assert len(exported(trained, tmp_path / "out.parquet", model=model, ids=["b3", "b4", "b5"])) == 3
+    assert calls == ["alone"] * alone + ["many"] * (3 - alone)
+
+
 def test_chosen_groups_filters_and_a_send_time(trained, tmp_path):
     options, later = ListOptions(limit=300, min_hours_left=24), trained.now + 3 * DAY
     backers = exported(

@@ -16,7 +16,8 @@ from app.models.ranker.shortlists import Retriever
 from app.models.text.subsets import sample_segment, segment_among
 from app.numerics.arrays import Mask, Rows, inverse_index
 
-CANDIDATES_PER_BEST, LEAST_BEST = 16, 2_500  # a mean over members flattens their lifts, so a group takes many
+CANDIDATES_PER_BEST, LEAST_BEST = 24, 2_500  # a mean over members flattens their lifts, so a group takes many
+SAMPLE = 4_096  # candidates, over which the members' text features take their means
 MOST_RETRIEVING = 16  # members. In a larger group, what none of them reaches is reached by too few to matter
 
 _IN_MARGIN, _SURE = 1, 2
@@ -43,15 +44,12 @@ class GroupRetriever:
         best = retriever.ranked[-1, : max(count // CANDIDATES_PER_BEST, LEAST_BEST)]
         self._marks = np.zeros(count, np.int8)
         self._marks[best], self._marks[best[: len(best) * 3 // 4]] = _IN_MARGIN, _SURE
-        sampled, best = (
-            np.arange(0, count, retriever.stride, dtype=np.int32),
-            best[best % retriever.stride > 0],
-        )
+        sampled = np.sort(np.random.default_rng(0).choice(count, min(SAMPLE, count), replace=False))
+        sampled, best = sampled.astype(np.int32), best[~np.isin(best, sampled, kind="table")]
         self._common = common = np.concatenate((sampled, best))
         self._columns, self._keys = retriever.table[common, :-2].T.copy(), retriever.keys[common].T.copy()
-        self._of_best = retriever.sample and sample_segment(
-            retriever.inputs[9], retriever.keys[best, -1].copy()
-        )
+        rows = (retriever.keys[some, -1].copy() for some in (sampled, best))
+        self._segments = [sample_segment(retriever.inputs[9], some) for some in rows if retriever.sample]
         # What a member retrieves suits them, so it must not set the neutral score of their own projects.
         self._among = sizes.among(common)
         self._places = sizes.place[common[self._among.ascending]]
@@ -67,22 +65,22 @@ class GroupRetriever:
         extra = np.flatnonzero(is_extra).astype(np.int32)
         indices, inputs = np.concatenate((self._common, extra)), retriever.inputs
 
-        columns = np.hstack((self._columns, retriever.table.take(extra, axis=0)[:, :-2].T))
-        keys = np.ascontiguousarray(np.hstack((self._keys, retriever.keys.take(extra, axis=0).T)))
+        columns = np.hstack((self._columns, retriever.table.take(extra, axis=0)[:, :-2].T.copy()))
+        keys = np.hstack((self._keys, retriever.keys.take(extra, axis=0).T.copy()))
         orders, firsts = np.empty_like(keys[:-1]), np.zeros_like(inputs[7])
         for of_kind in zip(keys[:-1], orders, firsts, strict=True):
             index_codes(of_kind[0], np.ones(len(indices)), *of_kind[1:], np.empty(len(indices), np.float32))
         rows, texts = np.unique(members.project_rows[members.indptr[0] : members.indptr[-1]]), inputs[9]
-        if retriever.sample and self._of_best is not None:
+        if self._segments:
             texts = (
-                retriever.sample[0],
-                self._of_best,
+                self._segments[0],
+                self._segments[1],
                 segment_among(texts, rows, keys[-1, len(self._common) :]),
             )
         slots, index_of = inverse_index(len(marks), indices), inverse_index(len(inputs[-3]), keys[-1])
         left_out = rows[index_of[rows] < 0]
         index_of[left_out] = NO_SLOT - inputs[-3][left_out]  # UNKNOWN stays so
-        by_slot = np.ascontiguousarray(columns), orders, firsts, slots, texts
+        by_slot = columns, orders, firsts, slots, texts
         place = np.append(self._among.place, self._places.searchsorted(self._sizes.place[extra]))
         return Narrowed(
             indices,

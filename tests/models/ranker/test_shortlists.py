@@ -114,7 +114,8 @@ def test_a_history_that_only_its_text_says_much_of_scores_every_candidate(platfo
 
 @pytest.fixture
 def short_for_groups(monkeypatch):
-    monkeypatch.setattr(shortlists, "TEXT_SAMPLE", 500)
+    monkeypatch.setattr(group_shortlists, "SAMPLE", 500)
+    monkeypatch.setattr(group_shortlists, "CANDIDATES_PER_BEST", 16)
     monkeypatch.setattr(group_shortlists, "LEAST_BEST", 1)
     monkeypatch.setattr(group_scorer, "LEAST_WORK", 1)
 
