@@ -42,12 +42,19 @@ class Sizes(NamedTuple):
         place[order] = np.cumsum(is_open) - is_open
         return cls(inverse_index(len(candidates.projects), candidates.project_rows), order[is_open], place)
 
-    def among(self, indices: Rows) -> "Sizes":
-        """For only these candidates, in their new places; `index_of` is left as it is."""
+    def around(self, indices: Rows) -> Rows:
+        """What `cap_at_neutral` reads for these, unless their backer has most of those too; with repeats."""
+        places = self.place[indices, None] + np.arange(-NEAREST, NEAREST + 1)
+        return self.ascending.take(places, mode="clip").ravel()
+
+    def among(self, indices: Rows, index_of: Rows) -> "Sizes":
+        """For only these candidates, in their new places."""
         place = self.place.take(indices)
         is_open = self.ascending.take(place, mode="clip") == indices
         order = np.flatnonzero(is_open)[place[is_open].argsort()].astype(np.int32)
-        return Sizes(self.index_of, order, place[order].searchsorted(place).astype(np.int32))
+        places = place[order].searchsorted(place[~is_open])
+        place[order], place[~is_open] = np.arange(len(order)), places
+        return Sizes(index_of, order, place)
 
 
 @kernel()

@@ -131,7 +131,7 @@ class Planner:
         found = self._filled.get(key := (type(options), options.shelf, name))
         if found is None or found[0] is not shelf:
             found = self._filled[key] = shelf, _filled_in(options, shelf)
-        return found[1]  # type: ignore[no-any-return]
+        return found[1]
 
     def arm_of(self, context: RequestContext, recipient: str) -> Arm | None:
         running = self._experiment.running

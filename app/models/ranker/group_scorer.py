@@ -187,10 +187,11 @@ class GroupScorer:
         also = np.zeros(0, np.int32)
         if len(query.project_rows):
             also = np.argpartition(-start, min(count, len(start) - 1))[:count].astype(np.int32)
-        indices, in_margin, inputs, sizes = retriever.narrowed(Histories.of(query.members), also)
+        indices, in_margin, is_for_size, inputs, sizes = retriever.narrowed(Histories.of(query.members), also)
         graph = inputs, *self._of.backers[1:]
         if (scores := self._with_members(start.take(indices), known, query, graph, sizes)) is None:
             return Shortlist(indices, None, -np.inf)
+        indices, scores, in_margin = indices[~is_for_size], scores[~is_for_size], in_margin[~is_for_size]
         kept, in_margin = finalists(scores, count, in_margin, np.zeros(len(scores), bool))
         indices, scores = indices.take(kept), scores.take(kept)
         self._add_topics(scores, query, self._of.topics and self._of.topics.among(indices))

@@ -1,4 +1,4 @@
-"""A group's shortlist. Its size does not follow the group's, so each member costs the same.
+"""A group's shortlist. It grows little with the group, so the cost follows the number of members.
 
 Most of it is the same for every group: a sample of the catalogue, and the best by shared score.
 """
@@ -19,8 +19,9 @@ from app.numerics.arrays import Mask, Rows, inverse_index
 CANDIDATES_PER_BEST, LEAST_BEST = 24, 2_500  # a mean over members flattens their lifts, so a group takes many
 SAMPLE = 4_096  # candidates, over which the members' text features take their means
 MOST_RETRIEVING = 16  # members. In a larger group, what none of them reaches is reached by too few to matter
+MOST_EXACT = 128  # members. The neutral scores of any others come from the nearest in size that are listed
 
-_IN_MARGIN, _SURE = 1, 2
+_FOR_SIZE, _IN_MARGIN, _SURE = 1, 2, 3
 
 
 def spread(members: Sequence[History], most: int) -> list[History]:
@@ -32,6 +33,7 @@ def spread(members: Sequence[History], most: int) -> list[History]:
 class Narrowed(NamedTuple):
     indices: Rows
     in_margin: Mask
+    is_for_size: Mask  # it is there only to set the neutral score of a member's own project
     inputs: Inputs
     sizes: Sizes
 
@@ -44,15 +46,13 @@ class GroupRetriever:
         best = retriever.ranked[-1, : max(count // CANDIDATES_PER_BEST, LEAST_BEST)]
         self._marks = np.zeros(count, np.int8)
         self._marks[best], self._marks[best[: len(best) * 3 // 4]] = _IN_MARGIN, _SURE
-        sampled = np.sort(np.random.default_rng(0).choice(count, min(SAMPLE, count), replace=False))
-        sampled, best = sampled.astype(np.int32), best[~np.isin(best, sampled, kind="table")]
-        self._common = common = np.concatenate((sampled, best))
+        sampled = np.random.default_rng(0).choice(count, min(SAMPLE, count), replace=False).astype(np.int32)
+        best = best[~np.isin(best, sampled, kind="table")]
+        self._marks[sampled[self._marks[sampled] == 0]] = _SURE
+        self._common = common = np.concatenate((sampled, best), dtype=np.int32)
         self._columns, self._keys = retriever.table[common, :-2].T.copy(), retriever.keys[common].T.copy()
         rows = (retriever.keys[some, -1].copy() for some in (sampled, best))
         self._segments = [sample_segment(retriever.inputs[9], some) for some in rows if retriever.sample]
-        # What a member retrieves suits them, so it must not set the neutral score of their own projects.
-        self._among = sizes.among(common)
-        self._places = sizes.place[common[self._among.ascending]]
 
     def narrowed(self, members: Histories, also: Rows) -> Narrowed:
         retriever, marks = self._retriever, self._marks.copy()
@@ -60,6 +60,11 @@ class GroupRetriever:
         found, in_margin = map(np.concatenate, zip(*reached, strict=True))
         marks[found] = np.maximum(marks[found], _IN_MARGIN)
         marks[found[~in_margin]] = marks[also] = _SURE
+        rows = np.unique(members.project_rows[members.indptr[0] : members.indptr[-1]])
+        some = members if len(members) <= MOST_EXACT else Histories.of(spread(members, MOST_EXACT))
+        own = self._sizes.index_of[some.project_rows[some.indptr[0] : some.indptr[-1]]]
+        around = self._sizes.around(own[(own >= 0) & (marks[own] > 0)])
+        marks[around] = np.maximum(marks[around], _FOR_SIZE)
         is_extra = marks > 0
         is_extra[self._common] = False
         extra = np.flatnonzero(is_extra).astype(np.int32)
@@ -70,7 +75,7 @@ class GroupRetriever:
         orders, firsts = np.empty_like(keys[:-1]), np.zeros_like(inputs[7])
         for of_kind in zip(keys[:-1], orders, firsts, strict=True):
             index_codes(of_kind[0], np.ones(len(indices)), *of_kind[1:], np.empty(len(indices), np.float32))
-        rows, texts = np.unique(members.project_rows[members.indptr[0] : members.indptr[-1]]), inputs[9]
+        texts = inputs[9]
         if self._segments:
             texts = (
                 self._segments[0],
@@ -81,10 +86,10 @@ class GroupRetriever:
         left_out = rows[index_of[rows] < 0]
         index_of[left_out] = NO_SLOT - inputs[-3][left_out]  # UNKNOWN stays so
         by_slot = columns, orders, firsts, slots, texts
-        place = np.append(self._among.place, self._places.searchsorted(self._sizes.place[extra]))
         return Narrowed(
             indices,
             marks[indices] == _IN_MARGIN,
+            marks[indices] == _FOR_SIZE,
             (*inputs[:5], *by_slot, *inputs[10:13], index_of, *inputs[-2:]),
-            Sizes(index_of, self._among.ascending, place.astype(np.int32)),
+            self._sizes.among(indices, index_of),
         )

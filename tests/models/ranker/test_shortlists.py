@@ -121,25 +121,24 @@ def short_for_groups(monkeypatch):
 
 
 @pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
-def test_a_groups_shortlist_has_exact_scores_but_at_its_members_own_projects(
+def test_a_groups_shortlist_has_exact_scores_at_its_members_own_projects_too(
     platform, monkeypatch, short_for_groups, aggregation
 ):
     monkeypatch.setattr(group_scorer, "GROUP_FINALISTS", SIZE.open_projects)
     dataset, bind = platform
     scorer, members, sizes = bind(texts=False), histories(dataset)[:48], []
-    rows, own_errors = candidates_for(dataset).project_rows, []
+    rows, own_listed = candidates_for(dataset).project_rows, 0
     for first in range(0, len(members), 6):
         query = GroupQuery(members[first : first + 6], *members[first // 6][1:3], aggregation)
         query = query._replace(project_rows=query.project_rows[: first % 4], times=query.times[: first % 4])
         (indices, scores, _), exact = scorer.group_shortlist(query), scorer.group(query)
         is_own = np.isin(rows, np.concatenate([one.project_rows for one in query.members]))
-        errors = scores - exact[indices]
-        assert np.abs(errors[~is_own[indices]]).max() < 0.01
+        np.testing.assert_allclose(scores, exact[indices], atol=0.01)
         assert np.isin(np.argsort(-np.where(is_own, -np.inf, exact))[:20], indices).all()
         sizes.append(len(indices))
-        own_errors += errors[is_own[indices]].tolist()
+        own_listed += is_own[indices].sum()
     assert min(sizes) < 0.8 * SIZE.open_projects
-    assert np.mean(own_errors) < 0.01  # other projects of their size set the neutral score, but no higher
+    assert own_listed > 20
     with_text = bind()
     indices, scores, _ = with_text.group_shortlist(query)
     assert (
