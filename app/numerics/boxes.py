@@ -18,6 +18,7 @@ class Box(structref.StructRefProxy):  # type: ignore[misc]
     """Kernels read its `value`, and must return no part of it. Make one with `boxed`."""
 
     value: Any
+    _numba_type_ = structref.StructRefProxy._type  # read at each call, and quicker than the property
 
     def __reduce__(self) -> tuple[Any, ...]:
         return boxed, (self.value,)

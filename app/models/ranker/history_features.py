@@ -187,14 +187,13 @@ def _add_of_projects(
         fetch_text(texts, row)
     fetch_rows(walk, walk_indices, walk_rows)
     fetch_rows(matrix, matrix_indices, history)
-    if weights[NEIGHBOURS : NEIGHBOURS + VOTES].any():
-        indices, votes = neighbour_votes(visits, history, times, now, index_of, counts)
-        for kind in range(VOTES):
-            weight = weights[NEIGHBOURS + kind]
-            if weight:
-                known |= _add_votes(
-                    out[(NEIGHBOURS + kind) * step], weight, indices, votes, kind, columns[VOTE_SHARE]
-                )
+    for row in history[:PREFETCH_ROWS]:  # the votes come late, so that their links have arrived
+        prefetch(visits[6][None], 0, visits[5][min(row, len(visits[5]) - 1)])
+    for kind, codes in enumerate((categories, creators, places)):
+        weight = weights[CODES + kind]
+        if weight:
+            of_kind = codes, orders[kind], firsts[kind], columns[CODE_SHARES + kind], columns[COLD_GAIN]
+            known |= add_code_lift(out[(CODES + kind) * step], weight, *of_kind, history, counts)
     weight = weights[WALK]
     if weight:
         rows = walk, walk_indices, walk_rows, columns[WALK_SHARE], 0.0
@@ -203,11 +202,14 @@ def _add_of_projects(
     if weight:
         rows = matrix, matrix_indices, history, columns[COOCCURRENCE_SHARE], pseudo
         known |= _add_lift(out[COOCCURRENCE * step], weight, *rows, history, index_of, slots, sums)
-    for kind, codes in enumerate((categories, creators, places)):
-        weight = weights[CODES + kind]
-        if weight:
-            of_kind = codes, orders[kind], firsts[kind], columns[CODE_SHARES + kind], columns[COLD_GAIN]
-            known |= add_code_lift(out[(CODES + kind) * step], weight, *of_kind, history, counts)
+    if weights[NEIGHBOURS : NEIGHBOURS + VOTES].any():
+        indices, votes = neighbour_votes(visits, history, times, now, index_of, counts)
+        for kind in range(VOTES):
+            weight = weights[NEIGHBOURS + kind]
+            if weight:
+                known |= _add_votes(
+                    out[(NEIGHBOURS + kind) * step], weight, indices, votes, kind, columns[VOTE_SHARE]
+                )
     if len(history) and not is_empty(texts) and weights[TEXT:AFTER_TEXT].any():
         theirs, coldness = out[TEXT * step : AFTER_TEXT], columns[COLDNESS]
         basis = len(part(texts[0], SLOT_ROWS)) if len(slots) else len(coldness)

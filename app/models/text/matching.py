@@ -64,12 +64,14 @@ def _add_columns(
             short[at] = np.rint((profile[at] - taken * short[at]) / unit)
         for slot in range(size):
             sums[slot] = 0
-        for at in range(0, len(profile), 4):
-            a, b = columns[at * size : (at + 1) * size], columns[(at + 1) * size : (at + 2) * size]
-            c, d = columns[(at + 2) * size : (at + 3) * size], columns[(at + 3) * size : (at + 4) * size]
-            of_a, of_b, of_c, of_d = short[at], short[at + 1], short[at + 2], short[at + 3]
+        for at in range(0, len(profile), 8):
+            some = columns[at * size :]
+            a, b, c, d = some, some[size:], some[2 * size :], some[3 * size :]
+            e, f, g, h = some[4 * size :], some[5 * size :], some[6 * size :], some[7 * size :]
+            of_a, of_b, of_c, of_d, of_e, of_f, of_g, of_h = short[at : at + 8]
             for slot in range(size):
-                sums[slot] += of_a * a[slot] + of_b * b[slot] + of_c * c[slot] + of_d * d[slot]
+                half = of_a * a[slot] + of_b * b[slot] + of_c * c[slot] + of_d * d[slot]
+                sums[slot] += half + of_e * e[slot] + of_f * f[slot] + of_g * g[slot] + of_h * h[slot]
         for slot in range(size):
             out[slot] += np.float32(unit * scale / FULL_COORDINATE**2) * np.float32(sums[slot])
         taken, unit = unit, np.float32(unit > 1)
@@ -147,14 +149,15 @@ def _cosines(index: TextIndex, rows: Rows, at: int, segment: Rows, products: Row
 @kernel(fastmath={"contract"})
 def _match_words(index: TextIndex, rows: Rows, segment: Rows, cover: Floats, words: Floats) -> None:
     size, reaches, products = len(words), part(segment, parts.REACHES), cover.view(np.int32)
+    a = _cosines(index, rows, len(rows) - 1, segment, products)
     for slot in range(size):
-        words[slot] = 0.0
-    for at in range(0, len(rows) - 2, 3):  # memory gives several rows quicker than one after another
+        words[slot] = np.float32(a[slot]) ** 2
+    for at in range(0, len(rows) - 3, 3):  # memory gives several rows quicker than one after another
         a, b = _cosines(index, rows, at, segment, products), _cosines(index, rows, at + 1, segment, products)
         c = _cosines(index, rows, at + 2, segment, products)
         for slot in range(size):
             words[slot] += np.float32(a[slot]) ** 2 + np.float32(b[slot]) ** 2 + np.float32(c[slot]) ** 2
-    for at in range(len(rows) // 3 * 3, len(rows)):
+    for at in range((len(rows) - 1) // 3 * 3, len(rows) - 1):
         a = _cosines(index, rows, at, segment, products)
         for slot in range(size):
             words[slot] += np.float32(a[slot]) ** 2
