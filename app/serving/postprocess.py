@@ -166,7 +166,7 @@ def _labelled(
 ) -> RankedList:
     """Takes the items in the order of their scores, and moves the pinned ones to their places."""
     by_model = [True] * placed + [False] * (len(indices) - placed)
-    is_boosted = None if scored.boosted is None else scored.boosted[indices]
+    is_boosted = None if scored.boosted is None else scored.boosted.take(indices)
     if scored.shortlisted:
         indices = scored.selector.candidate_indices(indices)
     if is_boosted is None and not pins and not drawn:
@@ -177,12 +177,12 @@ def _labelled(
     if pins:
         order = [rank for rank, index in enumerate(listed) if index not in pins]
         # A pinned item takes its neighbour's score, so that the scores of a list still never rise.
-        values = scores[order].tolist()
+        values = list(map(scores.item, order))
         for index in sorted(pins, key=pins.__getitem__):
             order.insert(place := pins[index], listed.index(index))
             values.insert(place, values[min(place, len(values) - 1)] if values else scores.item(0))
         return RankedList(
-            scored, indices[order], values, [by_model[at] for at in order], next_cursor, promoted
+            scored, indices.take(order), values, [by_model[at] for at in order], next_cursor, promoted
         )
     return RankedList(scored, indices, scores.tolist(), by_model, next_cursor, promoted)
 

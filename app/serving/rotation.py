@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from app.data.interactions import ATTENTION
 from app.domain.clauses import parse_clause
 from app.domain.options import NEW_HOURS
-from app.numerics.arrays import DAY, Doubles, Mask, Rows
+from app.numerics.arrays import DAY, Doubles, Mask, Rows, kernel
 from app.serving.filters import HOUR, Columns
 from app.serving.scoring import Caller
 from app.serving.view import RequestContext
@@ -44,15 +44,22 @@ def weights_of(hours: Doubles, backers: Doubles, attention: Doubles) -> Doubles:
     return np.where(audiences < 1.0, 1.0, np.clip(rates / FULL_RESPONSE, LEAST_WEIGHT, 1.0))
 
 
+@kernel()
+def _race(keys: NDArray[np.uint64], weights: Doubles, seed: np.uint64) -> Doubles:
+    times = np.empty(len(keys))
+    for at, key in enumerate(keys):
+        mixed = (key ^ seed) * _MULTIPLIER
+        mixed = (mixed ^ mixed >> _HALF) * _MULTIPLIER
+        times[at] = (_LOG_RANGE - np.log(mixed + 0.5)) / weights[at]
+    return times
+
+
 def draw(keys: NDArray[np.uint64], weights: Doubles, seed: int) -> Doubles:
     """An exponential race: ordering by the result samples by weight, without replacement.
 
     Each time depends on its own key alone, so a launch or a filter reshuffles none of the others.
     """
-    mixed = (keys ^ np.uint64(seed)) * _MULTIPLIER
-    mixed ^= mixed >> _HALF
-    mixed *= _MULTIPLIER
-    return np.asarray((_LOG_RANGE - np.log(mixed + 0.5)) / weights)
+    return _race(keys, weights, np.uint64(seed))
 
 
 def seed_of(caller: Caller, given: str | None, now: float) -> int:

@@ -51,10 +51,13 @@ def adjusted(scored: Scored, shelf: Shelf) -> Scored:
 
 def _lifted(scored: Scored, lift: Floats) -> Scored:
     """A model with no floor scores in logarithms. The others, and every fallback, score in plain numbers."""
-    scores, factor = scored.scores, np.exp(lift)
+    scores, fallback = scored.scores, scored.adjusted_fallback
+    in_logs = scores is not None and scored.floor == -np.inf
+    if not in_logs or scored.context.state.is_amended:  # otherwise the model places every candidate
+        fallback = scored.fallback() * (factor := np.exp(lift))
     if scores is not None:
-        scores = scores + lift if scored.floor == -np.inf else scores * factor
-    return scored._replace(scores=scores, adjusted_fallback=scored.fallback() * factor, boosted=lift > 0)
+        scores = scores + lift if in_logs else scores * factor
+    return scored._replace(scores=scores, adjusted_fallback=fallback, boosted=lift > 0)
 
 
 def pinned(context: RequestContext, shelf: Shelf, eligible: Mask, limit: int) -> dict[int, int]:

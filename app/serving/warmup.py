@@ -29,7 +29,7 @@ def warm(view: View) -> None:
     state.scorers["default"].backer(history._replace(browsing=Browsing(index.events("").copy(), now)))
     for model, scorer in state.scorers.items():
         scored = for_history(view.at(now), model, history, NO_ROWS, UNKNOWN)
-        top_n(scored.whole(), ListOptions(max_per_category=1)).reasons()
+        top_n(scored.whole(), ListOptions(max_per_category=1, new_share=0.1)).reasons()
         for query in (
             GroupQuery([history, history], NO_ROWS, NO_TIMES),
             GroupQuery([history], history.project_rows, history.times),
