@@ -106,12 +106,12 @@ def fit_models(
         return fitted, fit_audience(recent(), candidates.now, seed, fitted.text.index)
 
     with Steps(is_large(dataset), progress) as steps:
-        tables = steps.start(fit_tables)
         walks = steps.start(partial(_fit_walks, dataset, backed, candidates.project_rows, damping, runner))
         if kept:
             ranker, validation = kept.ranker, kept.validation
         else:
             ranker, validation = learn_ranker(recent(), candidates, damping, seed, progress=progress)
+        tables = steps.start(fit_tables)  # not sooner: it and the ranker's learning both hold the GIL
         live = candidates.with_half_life(ranker.half_life)
         settings, tuning = choose_settings(
             dataset, live, params.topics, earlier[0] if earlier else None, progress
