@@ -58,6 +58,7 @@ def list_seconds(context: RequestContext) -> dict[str, float]:
         "Trending": (lambda at, one: for_backer(at, "trending", one), backers),
         "PersonalRank": (lambda at, one: for_backer(at, "personalrank", one), backers),
         "Similar projects": (lambda at, one: for_project(at, one, None), projects[:30]),
+        "Group of 3": (lambda at, one: for_group(at, "default", one), [ten[:3] for ten in tens]),
         "Group of 10": (lambda at, one: for_group(at, "default", one), tens),
         "Group of 5,000": (lambda at, one: for_group(at, "default", one), [draw.sample(everyone, 5_000)]),
     }

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from app.domain.schedule import NotOpen, why_not_open
 from app.models.scorer import Reason
 from app.serving.history_store import NO_ROWS
@@ -95,13 +97,15 @@ def diagnose(context: RequestContext, plan: Plan[Any], project_id: str) -> Diagn
     """The rank comes from the real list. The obstacles only name why a project is missing from it."""
     (view, state, _), backer_id = context, plan.caller.backer_id or ""
     row, profile = project_row(context, project_id), view.backer_store.profile(backer_id, state)
-    ranked = rerank(plan.score(context), state.index.ids, plan.options, plan.shelf)
-    ids = ranked.project_ids()
-    found = Diagnosis([], [], backer_id in view.backer_store.opted_out, len(profile.backed_rows), len(ids))
-    if project_id in ids:
-        at = ids.index(project_id)
+    ranked, opted_out = (
+        rerank(plan.score(context), None, plan.options, plan.shelf),
+        view.backer_store.opted_out,
+    )
+    found = Diagnosis([], [], backer_id in opted_out, len(profile.backed_rows), len(ranked.indices))
+    if len(places := np.flatnonzero(ranked.indices == state.selector.index_of[row])):
+        at = int(places[0])
         one = ranked._replace(indices=ranked.indices[at : at + 1], by_model=ranked.by_model[at : at + 1])
-        score, source = ranked.scores[at], ranked.sources()[at]
+        score, source = ranked.scores[at], one.sources()[0]
         return found._replace(rank=at + 1, score=score, source=source, reasons=one.reasons()[0])
     obstacles = Obstacles(context, plan)
     return found._replace(

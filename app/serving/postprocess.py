@@ -143,16 +143,18 @@ def _top_n(
 
 
 def rerank(
-    scored: Scored, project_ids: Collection[str], filters: Filters, shelf: Shelf | None = None
+    scored: Scored, project_ids: Collection[str] | None, filters: Filters, shelf: Shelf | None = None
 ) -> RankedList:
-    """All of these projects that are eligible, in the order that a list would have them."""
+    """All of these projects that are eligible, in the order that a list would have them. None names all."""
     scored = scored.whole()
-    context, pins = scored.context, {}
-    eligible = scored.eligible & context.state.selector.mask_of(rows_of(context, project_ids))
+    context, pins, eligible = scored.context, {}, scored.eligible.copy()
+    if project_ids is not None:
+        eligible &= context.state.selector.mask_of(rows_of(context, project_ids))
+    limit = len(eligible if project_ids is None else project_ids)
     apply_filters(context, eligible, filters, shelf)
     if shelf is not None:
-        scored, pins = adjusted(scored, shelf), pinned(context, shelf, eligible, len(project_ids))
-    return _labelled(scored, *scored.best(eligible, len(project_ids)), None, pins, ())
+        scored, pins = adjusted(scored, shelf), pinned(context, shelf, eligible, limit)
+    return _labelled(scored, *scored.best(eligible, limit), None, pins, ())
 
 
 def _labelled(

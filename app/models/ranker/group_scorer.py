@@ -177,9 +177,9 @@ class GroupScorer:
         return scores
 
     def takes_shortlist(self, query: GroupQuery) -> bool:
-        """A small group's privacy needs every rank, and EASE every candidate."""
+        """EASE needs every candidate."""
         is_slow = len(query.members) * len(self.sizes.ascending) >= LEAST_WORK
-        return is_slow and not holds_ranks(query) and not len(self._of.backers[1])
+        return is_slow and not len(self._of.backers[1])
 
     def shortlist(self, query: GroupQuery, of_campaigns: Floats, retriever: GroupRetriever) -> Shortlist:
         """`scores` for the candidates that may be its best."""
@@ -195,7 +195,12 @@ class GroupScorer:
         kept, in_margin = finalists(scores, count, in_margin, np.zeros(len(scores), bool))
         indices, scores = indices.take(kept), scores.take(kept)
         self._add_topics(scores, query, self._of.topics and self._of.topics.among(indices))
-        return Shortlist(indices, scores, float(scores.max(initial=-np.inf, where=in_margin)))
+        bar = scores.max(initial=-np.inf, where=in_margin)
+        if holds_ranks(query):
+            # Holding a rank needs every candidate. It only lowers own projects, so what beats those stands.
+            own = self.sizes.index_of[np.concatenate([member.project_rows for member in query.members])]
+            bar = np.nextafter(scores[np.isin(indices, own)], np.float32(np.inf)).max(initial=bar)
+        return Shortlist(indices, scores, float(bar))
 
     def _start(self, query: GroupQuery, of_campaigns: Floats) -> tuple[Floats, bool]:
         """All but the members' part and the topics', and whether it is personal."""

@@ -146,7 +146,24 @@ def test_a_groups_shortlist_has_exact_scores_at_its_members_own_projects_too(
         < 0.03
         < np.abs(scores - exact[indices]).mean()
     )
-    assert scorer.group_shortlist(query._replace(members=members[:4])) is None
+
+
+def test_a_small_groups_shortlist_serves_only_what_beats_its_own_projects(platform, short_for_groups):
+    dataset, bind = platform
+    scorer, members, rows, served = (
+        bind(texts=False),
+        histories(dataset)[:36],
+        candidates_for(dataset).project_rows,
+        0,
+    )
+    for first in range(0, len(members), 3):
+        query = GroupQuery(members[first : first + 3], np.zeros(0, np.int32), np.zeros(0))
+        (indices, scores, bar), exact = scorer.group_shortlist(query), scorer.group(query)
+        usable = indices[scores >= bar]
+        assert not np.isin(rows[usable], np.concatenate([one.project_rows for one in query.members])).any()
+        np.testing.assert_allclose(scores[scores >= bar], exact[usable], atol=0.01)
+        served += len(usable) >= 10
+    assert served >= 3
 
 
 def test_a_large_group_counts_every_member_on_a_shortlist_that_few_of_them_retrieve(
