@@ -22,7 +22,7 @@ from app.settings import Settings
 from benchmarks.common import PAPER, Ratio, open_candidates, platform, print_ratios, seconds
 from benchmarks.deployed import SEED, compile_kernels, generated, timed
 
-EXPORT_TARGETS = {"personalrank": 4, "default": 2}
+EXPORT_TARGETS = {"personalrank": 4, "default": 4}
 ALS_BATCH = 10_000
 
 

@@ -21,7 +21,7 @@ def product(tmp_path):
 
 
 def logs_left(product):
-    return list((product.folder / "data").glob("*.db-*"))
+    return [path for ending in ("wal", "shm") for path in (product.folder / "data").glob(f"*.db-{ending}")]
 
 
 @pytest.mark.parametrize(

@@ -167,7 +167,7 @@ def pin_snapshot(updater: UpdaterDep, snapshot_id: SnapshotId) -> Snapshots:
     return _serve_active(updater)
 
 
-@router.post("/v1/snapshots/rollback", **_CONTROL)
+@router.post("/v1/snapshots/rollback", dependencies=[ADMIN], responses={404: {}, 409: {}})
 def roll_back(updater: UpdaterDep, query: Annotated[RollbackQuery, Query()]) -> Snapshots:
     """Serve the snapshot before the active one, and pin it, so that no refit undoes the rollback.
 

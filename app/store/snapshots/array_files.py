@@ -18,7 +18,7 @@ from app.domain.errors import ConflictError, CrowdRecError, UnavailableError
 from app.numerics.memory import evict
 from app.numerics.parallel import Threads
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "manifest.json"
 FILES_AT_ONCE = 4
 
