@@ -3,6 +3,7 @@
 `python -m benchmarks.routes donation` runs one shape.
 A request's cell has the median wall time at the client and,
 in brackets, the API process's median CPU time and the slowest wall time, all in milliseconds.
+A command's has its wall time, its CPU time in brackets, and its peak memory.
 """
 
 import json
@@ -80,7 +81,8 @@ def request_times(product: Product) -> dict[str, str]:
 def command_times(product: Product, commands: tuple[str, ...], note: str = "") -> dict[str, str]:
     costs = {line: timed(product, *line.split()) for line in commands}
     return {
-        f"`{line}`{note}": f"{cost.seconds:.1f} s, {cost.gigabytes:.1f} GB" for line, cost in costs.items()
+        f"`{line}`{note}": f"{cost.seconds:.1f} s ({cost.cpu_seconds:.1f}), {cost.gigabytes:.1f} GB"
+        for line, cost in costs.items()
     }
 
 
