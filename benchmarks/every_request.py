@@ -53,7 +53,17 @@ def _lists(top: list[str], backers: list[str]) -> Iterator[Call]:
     yield Call("Put a shelf", "PUT", "/v1/shelves/s#", {"max_per_creator": 1, "rules": rules})
     page = {"backer_id": "b1#", "shelves": ["s0", "s1", "s2", {"model": "trending"}, {"similar_to": top[0]}]}
     yield Call("Page of five shelves", "POST", "/v1/pages", page)
-    for url in ("/v1/shelves", "/v1/shelves/s#", "/v1/shelves/s#/figures"):
+    yield Call(
+        "Preview a shelf", "POST", "/v1/shelves/preview", {"shelf": {"rules": rules}, "backer_id": "b1#"}
+    )
+    yield Call("Profiles of 10 backers", "POST", "/v1/backers/profiles", {"backer_ids": backers[:10]})
+    for url in (
+        "/v1/samples",
+        "/v1/groups/g1#/profile",
+        "/v1/shelves",
+        "/v1/shelves/s#",
+        "/v1/shelves/s#/figures",
+    ):
         yield _get(f"`{url}`", url)
     yield Call("Delete a shelf", "DELETE", "/v1/shelves/s#")
 

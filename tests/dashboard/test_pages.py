@@ -130,7 +130,7 @@ def test_a_snapshots_figures_are_those_of_the_api(page, service):
     expect(page.locator(".topics > li").first).to_contain_text(leader["title"])
     expect(page.locator(".topics > li h3").first).to_contain_text(figures["topics"][0]["categories"][0])
     expect(page.locator("#topic-settings")).to_contain_text(f"{figures['topic_tuning']['cases']} groups")
-    press(page, f"Show all {len(figures['topics'])}")
+    press(page, f"Show the largest {len(figures['topics'])}")
     expect(page.locator(".topics > li")).to_have_count(len(figures["topics"]))
     assert plotted(page, "#likelihood-chart") == [figures["likelihood"]]
 

@@ -102,7 +102,7 @@ export function showFigures(snapshot, projects, state, serving) {
   }
   patch(
     byId("topics-of"),
-    topics.length > FIRST_TOPICS && button(allTopics ? "Show fewer" : `Show all ${topics.length}`, toggle),
+    topics.length > FIRST_TOPICS && button(allTopics ? "Show fewer" : `Show the largest ${topics.length}`, toggle),
   );
   patch(
     byId("topics"),
