@@ -78,12 +78,10 @@ class VisitStore:
         self, connection: Connection, backer_ids: Collection[str], usual: UsualAmounts, now: float
     ) -> None:
         found = visit_pledges(connection, set(backer_ids) - self._shared_ids)
-        owners, project_ids, micros, amounts, currencies, active = found
+        owners, project_ids, currencies, times, amounts, is_active = found
         rows = {project_id: self._project_ids.add(project_id) for project_id in set(project_ids)}
-        weights = pledge_weights(np.array(amounts, float), usual_in(usual, currencies)) * np.array(
-            active, bool
-        )
-        table = np.column_stack(([rows[key] for key in project_ids], np.array(micros, float) / 1e6, weights))
+        weights = pledge_weights(amounts, usual_in(usual, currencies)) * is_active
+        table = np.column_stack((np.fromiter(map(rows.__getitem__, project_ids), float), times, weights))
         numbers = {backer_id: number for number, backer_id in enumerate(backer_ids)}
         is_past = ~(table[:, 1] > now + CLOCK_SKEW / 1e6)
         theirs = np.fromiter(map(numbers.__getitem__, owners), np.int64, len(owners))[is_past]
