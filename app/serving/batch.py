@@ -11,16 +11,27 @@ from app.data.interactions import Browsing
 from app.data.selection import Exclusions, Lists, Selector
 from app.models.registry import Scorers
 from app.models.scorer import Scorer
-from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, spans
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, spans
 from app.serving.shortlisting import RETRIEVING, first_enough, shortlisted
 
-ROWS_AT_ONCE = 32  # so that their scores stay in the processor's cache
+ROWS_AT_ONCE = 64  # so that their scores stay in the processor's cache
 
 
 @runtime_checkable
 class BlockScorer(Protocol):
     def many(self, indptr: Offsets, project_rows: Rows, times: Doubles, locations: Rows, out: Floats) -> Mask:
         """Write what `backer` gives each history into the rows of `out`. Returns which ones it knew."""
+
+
+@runtime_checkable
+class SinglePledgeScorer(Protocol):
+    def single_pledge_lists(
+        self, selector: Selector, base_mask: Mask, limit: int, histories: Histories, places: Rows
+    ) -> tuple[Rows, Lists]:
+        """The lists that it can make more quickly than by `many`, with their places, of those given.
+
+        These backers have one project, which is all that is excluded for them.
+        """
 
 
 class BatchContext(NamedTuple):
@@ -118,6 +129,19 @@ def _at_once(shared: BatchContext, block: Block, places: Rows) -> Lists:
     return lists
 
 
+def _with_single_pledge(block: Block, places: Rows) -> Rows:
+    """Of the places, those with one project, no other exclusion, and no project of their own."""
+    histories, (indptr, excluded_rows, creators) = block.histories, block.exclusions
+    is_single = (np.diff(histories.indptr) == 1) & (np.diff(indptr) == 1) & (creators == UNKNOWN)
+    places = places[is_single[places]]
+    return places[histories.project_rows[histories.indptr[places]] == excluded_rows[indptr[places]]]
+
+
+def _put(lists: Lists, places: Rows, some: Lists) -> None:
+    for whole, part in zip(lists, some, strict=True):
+        whole[places] = part
+
+
 def lists_of(shared: BatchContext, block: Block) -> Lists:
     lists = Lists.blank(len(block.histories), block.limit)
     is_apart = np.full(len(block.histories), shared.selector.retrieves and block.model in RETRIEVING)
@@ -126,6 +150,11 @@ def lists_of(shared: BatchContext, block: Block) -> Lists:
         history = block.histories[at]._replace(browsing=block.browsing.get(at))
         put_list(shared, block.model, history, partial(_eligible, block, at), lists, at)
     places = _alike_together(block.histories, np.flatnonzero(~is_apart).astype(np.int32))
-    for whole, part in zip(lists, _at_once(shared, block, places), strict=True):
-        whole[places] = part
+    scorer = shared.scorers[block.model]
+    if isinstance(scorer, SinglePledgeScorer) and len(singles := _with_single_pledge(block, places)):
+        asked = shared.selector, block.base_mask, block.limit, block.histories
+        done, theirs = scorer.single_pledge_lists(*asked, singles)
+        _put(lists, done, theirs)
+        places = places[~np.isin(places, done)]
+    _put(lists, places, _at_once(shared, block, places))
     return lists

@@ -175,7 +175,7 @@ def _add_unseen(out: Floats, weight: float, columns: Floats, times: Doubles, now
 def _add_of_projects(
     inputs: Inputs, weights: Floats, history: Rows, times: Doubles, walk_rows: Rows, out: Floats, counts: Rows
 ) -> bool:
-    """All but `_add_of_backer`. Of a single pledge's time, it reads only whether that is within a visit."""
+    """All but `add_of_backer`. Of a single pledge's time, it reads only whether that is within a visit."""
     inputs, weights, history, times, out, counts = borrowed((inputs, weights, history, times, out, counts))
     walk, walk_indices, matrix, matrix_indices, pseudo, columns, orders, firsts = inputs[:8]
     slots, texts, categories, creators, places, index_of, visits, now = inputs[8:]
@@ -220,16 +220,38 @@ def _add_of_projects(
 
 
 @kernel()
-def _add_of_backer(inputs: Inputs, weights: Floats, times: Doubles, home: int, out: Floats) -> bool:
-    inputs, weights, times, out = borrowed((inputs, weights, times, out))
-    columns, order, firsts, step = inputs[5], inputs[6][-1], inputs[7][-1], int(len(out) > 1)
+def add_of_backer(
+    columns: Floats,
+    order: Rows,
+    firsts: Rows,
+    now: float,
+    weights: Floats,
+    times: Doubles,
+    home: int,
+    out: Floats,
+) -> bool:
+    """What differs between backers of the same projects. `order` and `firsts` index candidates by place."""
+    columns, order, firsts, weights, times, out = borrowed((columns, order, firsts, weights, times, out))
+    step = int(len(out) > 1)
     if weights[UNSEEN]:
-        _add_unseen(out[UNSEEN * step], weights[UNSEEN], columns, times, inputs[-1])
+        _add_unseen(out[UNSEEN * step], weights[UNSEEN], columns, times, now)
     if not (0 <= home < len(firsts) - 1 and weights[HOME]):
         return False
     for index in order[firsts[home] : firsts[home + 1]]:
         out[HOME * step, index] += weights[HOME] * columns[LOCAL_SHARE, index] * columns[COLD_GAIN, index]
     return bool(firsts[home] < firsts[home + 1])
+
+
+def most_of_backer(columns: Floats, weights: Floats) -> Floats:
+    """The most that `add_of_backer` gives each candidate."""
+    unseen = (weights[UNSEEN] * columns[UNSEEN_SHARES:]).max(axis=0, initial=0.0)
+    return np.asarray(unseen + (weights[HOME] * columns[LOCAL_SHARE] * columns[COLD_GAIN]).clip(0.0))
+
+
+@kernel(inline="always")
+def _add_of_backer(inputs: Inputs, weights: Floats, times: Doubles, home: int, out: Floats) -> bool:
+    columns, order, firsts, now = inputs[5], inputs[6][-1], inputs[7][-1], inputs[-1]
+    return add_of_backer(columns, order, firsts, now, weights, times, np.int64(home), out)
 
 
 @kernel(inline="always")

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.data.history import GroupQuery, History
-from app.data.selection import LEAST_TO_RETRIEVE, Shortlist
+from app.data.history import GroupQuery, Histories, History
+from app.data.selection import LEAST_TO_RETRIEVE, Lists, Selector, Shortlist
 from app.models.personalrank.scorer import backed_reasons, check_block
 from app.models.ranker.browsing_features import BEGUN, BROWSING_FEATURES, FOLLOWED, OWN, own_features
 from app.models.ranker.campaign_features import CAMPAIGN_FEATURES
@@ -25,6 +25,7 @@ from app.models.ranker.history_features import (
 )
 from app.models.ranker.neighbours import MOST_PROJECTS
 from app.models.ranker.shortlists import Part, Retriever, has_sparse_rows
+from app.models.ranker.single_pledges import Leaders
 from app.models.ranker.weights import BROWSING_PRIORS
 from app.models.scorer import Reason, ReasonKind
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows
@@ -94,6 +95,7 @@ class RankerScorer:
                     _vector(HISTORY_FEATURES, weights[audience]),
                 )
         self._box = boxed((self._inputs, self._blends))
+        self._leaders: dict[tuple[bytes, int], Leaders] = {}
 
     def first_visit(self) -> Floats | None:
         """For someone with no history: the chance that they pick each open candidate."""
@@ -172,6 +174,14 @@ class RankerScorer:
         """Write `backer`'s scores for histories in CSR form to `out`. False marks where it answers None."""
         check_block(indptr, project_rows, times, locations, out, self._count)
         return score_backers(self._inputs, self._blends, indptr, project_rows, times, locations, out)
+
+    def single_pledge_lists(
+        self, selector: Selector, base_mask: Mask, limit: int, histories: Histories, places: Rows
+    ) -> tuple[Rows, Lists]:
+        if (key := (base_mask.tobytes(), limit)) not in self._leaders:
+            weights, id_order = self._blends[0, self._count :], self._candidates.id_order
+            self._leaders.setdefault(key, Leaders(self._inputs, weights, id_order, base_mask, limit))
+        return self._leaders[key].lists(self.many, selector, histories, places)
 
     def group(self, query: GroupQuery) -> Floats | None:
         if (of_campaigns := self._shared.get(audience_of(query))) is None:
