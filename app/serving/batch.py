@@ -134,7 +134,7 @@ def _with_single_pledge(block: Block, places: Rows) -> Rows:
     histories, (indptr, excluded_rows, creators) = block.histories, block.exclusions
     is_single = (np.diff(histories.indptr) == 1) & (np.diff(indptr) == 1) & (creators == UNKNOWN)
     places = places[is_single[places]]
-    return places[histories.project_rows[histories.indptr[places]] == excluded_rows[indptr[places]]]
+    return places.compress(histories.project_rows[histories.indptr[places]] == excluded_rows[indptr[places]])
 
 
 def _put(lists: Lists, places: Rows, some: Lists) -> None:

@@ -47,6 +47,7 @@ AFTER_TEXT = TEXT + len(TEXT_FEATURES)
 COUNT = len(HISTORY_FEATURES)
 
 CODE_KINDS = 3
+MOST_FETCHED = 128  # projects of a history, whose short rows then fit the processor's cache
 PSEUDO_VOTES, EVEN_CANDIDATES = 0.3, 100.0  # chance gives a candidate that many votes, and a popular one more
 # Absences at which the unseen shares are known: a few minutes, the mean age of each momentum, and a season.
 ABSENCES = np.array([0.01 * DAY, *HALF_LIVES / np.log(2), 90 * DAY])
@@ -200,6 +201,10 @@ def _add_of_projects(
         known |= _add_lift(out[WALK * step], weight, *rows, history, index_of, slots, sums)
     weight = weights[COOCCURRENCE]
     if weight:
+        for first in range(
+            PREFETCH_ROWS, min(len(history), MOST_FETCHED if len(matrix_indices) else 0), PREFETCH_ROWS
+        ):
+            fetch_rows(matrix, matrix_indices, history[first:])
         rows = matrix, matrix_indices, history, columns[COOCCURRENCE_SHARE], pseudo
         known |= _add_lift(out[COOCCURRENCE * step], weight, *rows, history, index_of, slots, sums)
     if weights[NEIGHBOURS : NEIGHBOURS + VOTES].any():
@@ -227,7 +232,7 @@ def add_of_backer(
     now: float,
     weights: Floats,
     times: Doubles,
-    home: int,
+    home: int | np.int64,
     out: Floats,
 ) -> bool:
     """What differs between backers of the same projects. `order` and `firsts` index candidates by place."""
