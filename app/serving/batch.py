@@ -134,8 +134,8 @@ def _with_single_pledge(block: Block, places: Rows) -> Rows:
     histories, (indptr, excluded_rows, creators) = block.histories, block.exclusions
     is_single = (np.diff(histories.indptr) == 1) & (np.diff(indptr) == 1) & (creators == UNKNOWN)
     places = places[is_single[places]]
-    is_same: Mask = histories.project_rows[histories.indptr[places]] == excluded_rows[indptr[places]]
-    return places[is_same]
+    is_same = histories.project_rows[histories.indptr[places]] == excluded_rows[indptr[places]]
+    return np.asarray(places[is_same])
 
 
 def _put(lists: Lists, places: Rows, some: Lists) -> None:
