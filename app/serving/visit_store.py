@@ -65,14 +65,17 @@ class VisitStore:
     @staticmethod
     def _latest_in(snapshot: Snapshot, now: float) -> Iterator[tuple[str, float]]:
         backed, most = snapshot.backed, MOST_BATCHES * KEPT_VISITS
-        edges = np.flatnonzero(backed.times <= now + CLOCK_SKEW / 1e6)
-        if len(edges) > most:
-            edges = edges[np.argpartition(backed.times[edges], -most)[-most:]]
-        edges = edges[np.argsort(-backed.times[edges])]
-        rows, firsts = np.unique(np.searchsorted(backed.indptr, edges, "right") - 1, return_index=True)
-        order = np.argsort(firsts)
-        names = map(snapshot.names.backers.id, rows[order].tolist())
-        return zip(names, backed.times[edges[firsts[order]]].tolist(), strict=True)
+        is_latest = backed.times <= now + CLOCK_SKEW / 1e6
+        if len(past := backed.times[is_latest]) > most:
+            past.partition(-most)
+            is_latest &= backed.times >= past[-most]
+        edges = np.flatnonzero(is_latest)
+        owners = np.searchsorted(backed.indptr, edges, "right") - 1
+        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
+        times = np.maximum.reduceat(backed.times[edges], firsts)
+        order = np.argsort(-times)[:most]
+        names = map(snapshot.names.backers.id, owners[firsts[order]].tolist())
+        return zip(names, times[order].tolist(), strict=True)
 
     def _read(
         self, connection: Connection, backer_ids: Collection[str], usual: UsualAmounts, now: float
