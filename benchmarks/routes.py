@@ -27,7 +27,6 @@ LARGE = {
 }
 BEFORE_SERVING = ("--help", "import files", "import files --dry-run", "train", "migrate", "doctor")
 AFTER_SERVING = (
-    "train",
     "export lists.parquet",
     "export groups.csv --groups",
     "export soon.jsonl --ending-soon",
@@ -78,10 +77,10 @@ def request_times(product: Product) -> dict[str, str]:
     return cells
 
 
-def command_times(product: Product, commands: tuple[str, ...], note: str = "") -> dict[str, str]:
+def command_times(product: Product, commands: tuple[str, ...]) -> dict[str, str]:
     costs = {line: timed(product, *line.split()) for line in commands}
     return {
-        f"`{line}`{note}": f"{cost.seconds:.1f} s ({cost.cpu_seconds:.1f}), {cost.gigabytes:.1f} GB"
+        f"`{line}`": f"{cost.seconds:.1f} s ({cost.cpu_seconds:.1f}), {cost.gigabytes:.1f} GB"
         for line, cost in costs.items()
     }
 
@@ -96,7 +95,7 @@ def main() -> None:
         ):
             with generated(size) as product:
                 cells = command_times(product, BEFORE_SERVING) | request_times(product)
-                columns[f"{shape}, {name}"] = cells | command_times(product, AFTER_SERVING, ", afterwards")
+                columns[f"{shape}, {name}"] = cells | command_times(product, AFTER_SERVING)
     rows = [(work, *(column[work] for column in columns.values())) for work in next(iter(columns.values()))]
     print_table("Routes and commands", [("Work", *columns), *rows])
 
