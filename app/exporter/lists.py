@@ -6,6 +6,7 @@ when its backers, their pledges and the open campaigns are still the same.
 
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from secrets import token_hex
 from typing import NamedTuple
 
@@ -16,11 +17,13 @@ from app.exporter.items import DigestColumns, Items
 from app.exporter.jobs import Job, Jobs, items_of_block
 from app.exporter.jobs import Request as Request
 from app.exporter.list_file import Checkpoints, digest_file
+from app.models.snapshot import Snapshot
 from app.numerics.parallel import Progress, silent
 from app.services.deployment import Deployment
 from app.services.snapshots import stored_snapshots
 from app.services.status import slice_if_idle
 from app.serving.batch import BatchContext, Block
+from app.serving.interaction_store import InteractionStore
 from app.serving.view import RequestContext, load_serving_snapshot, open_view
 
 WITHOUT_VISITS = "personalrank", "trending"  # models that never read them, and they are slow to load
@@ -33,15 +36,23 @@ class Exported(NamedTuple):
     rows: int
 
 
-def _context_of(deployment: Deployment, request: Request, begun_with: str | None) -> RequestContext:
+def _snapshot_of(
+    deployment: Deployment, request: Request, begun_with: str | None
+) -> tuple[str | None, Snapshot]:
     folders = {row.id: row.folder for row in stored_snapshots(deployment)[1]}
     if request.snapshot_id is not None and request.snapshot_id not in folders:
         raise NotFoundError(f"no snapshot has the id {request.snapshot_id}")
     if (chosen := request.snapshot_id or begun_with) in folders:
-        snapshot = deployment.snapshot_store.load(folders[chosen])
-    else:
-        chosen, snapshot = load_serving_snapshot(deployment)
-    view = open_view(deployment, chosen, snapshot, with_visits=request.model not in WITHOUT_VISITS)
+        return chosen, deployment.snapshot_store.load(folders[chosen])
+    return load_serving_snapshot(deployment)
+
+
+def _context_of(deployment: Deployment, request: Request, begun_with: str | None) -> RequestContext:
+    with ThreadPoolExecutor(1) as pool:  # checking the snapshot's files leaves Python free
+        loading = pool.submit(_snapshot_of, deployment, request, begun_with)
+        (interactions := InteractionStore(deployment)).catch_up()
+    with_visits = request.model not in WITHOUT_VISITS
+    view = open_view(deployment, *loading.result(), interactions, with_visits=with_visits)
     now = deployment.clock() if request.send_at is None else request.send_at
     view.catalogue.publish(now)
     return view.at(now)
