@@ -12,7 +12,7 @@ from numpy.random import Generator
 
 from app.data.dataset import Dataset, Members, Pledges, Projects, Rewards
 from app.domain.errors import InvalidError
-from app.numerics.arrays import DAY, UNKNOWN, Doubles, Offsets, Rows, offsets_of
+from app.numerics.arrays import DAY, UNKNOWN, Doubles, Offsets, Rows, offsets_of, owners_of
 
 CATEGORIES = 15
 PLACES = 40
@@ -223,7 +223,7 @@ def _credit_to_groups(
     """Move one pledge of most members to one of their group's three picks. Returns each pledge's group."""
     picks = _sample(random, catalogue.niche, catalogue.appeal, np.repeat(group_niche, 3))
     joins = random.random(len(members.backer_rows)) < 0.7
-    group = np.repeat(np.arange(len(members)), np.diff(members.indptr))[joins]
+    group = owners_of(members.indptr)[joins]
     backer = members.backer_rows[joins]
     pledge, first = np.unique(random.integers(indptr[backer], indptr[backer + 1]), return_index=True)
     project_row[pledge] = picks[3 * group[first] + random.integers(3, size=len(pledge))]

@@ -16,7 +16,7 @@ from app.data.synthetic_text import PRODUCTS, project_texts
 from app.domain.errors import InvalidError
 from app.exporter.dump import schema_of
 from app.importer.sources import is_data_file
-from app.numerics.arrays import UNKNOWN, Doubles, Rows
+from app.numerics.arrays import UNKNOWN, Doubles, Rows, owners_of
 from app.numerics.parallel import Progress, silent
 from app.store.files.writer import Batch, FileFormat, Schema, write_file
 
@@ -139,7 +139,7 @@ class _Platform:
 
     def memberships(self) -> Iterator[Batch]:
         members = self.dataset.members
-        group_rows = np.repeat(np.arange(len(members)), np.diff(members.indptr))
+        group_rows = owners_of(members.indptr)
         yield {"group_id": _ids("g", group_rows), "backer_id": _ids("b", members.backer_rows)}
 
     def pledges(self, progress: Progress) -> Iterator[Batch]:

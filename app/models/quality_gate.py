@@ -14,7 +14,7 @@ from app.data.vocabulary import Names
 from app.models.personalrank.walk import WalkSystem, sum_rows
 from app.models.registry import Models
 from app.models.snapshot import Snapshot
-from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, offsets_of, spans
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, offsets_of, owners_of, spans
 from app.numerics.ranking_metrics import standard_error
 
 LEAST_NEW_SHARE = 0.1  # of all pledges; fewer do little harm, and are not tested
@@ -57,7 +57,7 @@ def _is_in(edges: Edges, others: Edges) -> Mask:
 def _keys(edges: Edges, first: int) -> Offsets:
     """One ascending number for each edge of some owners."""
     indptr = edges.indptr[first : first + OWNERS_AT_ONCE + 1]
-    owners = np.repeat(np.arange(len(indptr) - 1, dtype=np.int64), np.diff(indptr))
+    owners = owners_of(indptr)
     return owners << 32 | edges.project_rows[indptr[0] : indptr[-1]]
 
 

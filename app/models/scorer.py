@@ -3,6 +3,7 @@
 A model is fitted once, bound to a `Candidates` whenever status changes, and then scores requests.
 """
 
+from collections.abc import Iterable
 from typing import Literal, NamedTuple, Protocol
 
 from app.data.history import GroupQuery, History
@@ -34,6 +35,13 @@ class Reason(NamedTuple):
     project_row: int  # the backed project, for kind "backed"; else UNKNOWN
     members_fit: int | None = None  # for "group_taste": how many members the project's topic suits
     typical_rows: tuple[int, ...] = ()  # for "group_taste": typical projects of that topic
+
+
+LEAST_REASON = 1e-3  # a smaller rise of a log score is not worth a reason
+
+
+def best_first(reasons: Iterable[Reason]) -> list[Reason]:
+    return sorted((one for one in reasons if one.weight > LEAST_REASON), key=lambda one: -one.weight)
 
 
 class Scorer(Protocol):

@@ -37,6 +37,11 @@ def offsets_of(sorted_rows: NDArray[np.integer], count: int) -> Offsets:
     return np.concatenate(([0], np.cumsum(np.bincount(sorted_rows, minlength=count)))).astype(np.int64)
 
 
+def owners_of(indptr: NDArray[np.integer]) -> Offsets:
+    """The reverse: the row of each CSR entry."""
+    return np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+
+
 def joined(rows: Sequence[Rows]) -> tuple[Offsets, Rows]:
     """One or more rows in CSR form: `indptr`, and the rows concatenated."""
     return np.cumsum([0, *map(len, rows)]), np.concatenate(rows)

@@ -163,7 +163,7 @@ async def recommend_to_backers(state: StateDep, body: requests.Batch) -> Respons
 async def fill_shelves(state: StateDep, body: requests.Page) -> Response:
     """A list for each shelf of one page, with no project in two of them. Earlier shelves choose first."""
     context, planner = state.updater.context(), state.updater.planner
-    caller = Caller(body.backer_id, body.group_id or body.members, body.viewed, body.home)
+    caller = body.caller()
     plans: list[Plan[Any]] = [
         planner.plan(context, caller._replace(similar_to=one.similar_to) if one.similar_to else caller, one)
         for one in body.entries()

@@ -15,7 +15,6 @@ from app.domain.options import ShelfName
 from app.domain.shelves import Boost, Shelf
 from app.services.experiments import refuse_if_tested
 from app.serving.postprocess import top_n
-from app.serving.scoring import Caller
 from app.serving.trials import WhyUnplaced, plan_preview, unplaced_pins
 from app.serving.view import RequestContext
 from app.store.sql import shelves
@@ -91,7 +90,7 @@ async def preview_shelf(state: StateDep, body: ShelfPreview) -> Response:
 
     def answer() -> Response:
         _check_names(context, body.shelf)
-        caller = Caller(body.backer_id, body.group_id or body.members, body.viewed, body.home)
+        caller = body.caller()
         plan = plan_preview(context, caller, body.shelf)
         ranked = top_n(plan.score(context), plan.options, plan.shelf, plan.caller)
         reasons = plan.options.reasons if body.reasons is None else body.reasons

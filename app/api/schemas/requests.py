@@ -19,6 +19,7 @@ from app.domain.options import (
 )
 from app.domain.rows import MAX_GROUP_SIZE
 from app.domain.values import Id
+from app.serving.scoring import Caller
 
 MAX_BATCH = 1_000
 MAX_BATCH_ITEMS, MAX_DETAILED_ITEMS = 100_000, 10_000
@@ -109,6 +110,9 @@ class ForAnyone(BaseModel):
                 "send at most one of backer_id, group_id, members, and a visitor's viewed and home"
             )
         return self
+
+    def caller(self) -> Caller:
+        return Caller(self.backer_id, self.group_id or self.members, self.viewed, self.home)
 
 
 class Page(ForAnyone, Filters):

@@ -29,7 +29,7 @@ TextIndex = tuple[Rows, Rows, Rows]
 
 # The parts of a segment. It starts with their offsets.
 PROJECT_ROWS, TABLE, SLOT_ROWS, LENGTHS, REACHES, BIASES, COLUMNS, BUCKETS, POSTINGS = range(PARTS := 9)
-_ENTRY_BITS = TERM_BITS + WEIGHT_BITS
+ENTRY_BITS = TERM_BITS + WEIGHT_BITS
 
 
 def segment_of(project_rows: Rows, table: Rows, indexed: Rows) -> Rows:
@@ -46,7 +46,7 @@ def segment_of(project_rows: Rows, table: Rows, indexed: Rows) -> Rows:
         project_rows[indexed],
         *(theirs[:, column] for column in (LENGTH, REACH, BIAS)),
         columns.flatten().view(np.int32),
-        offsets_of(postings >> 32 + _ENTRY_BITS - bits, 1 << bits),  # by a term's first bits
+        offsets_of(postings >> 32 + ENTRY_BITS - bits, 1 << bits),  # by a term's first bits
         np.column_stack((postings >> 32, postings & 0xFFFFFFFF)).ravel(),
     )
     return np.concatenate((np.cumsum([PARTS + 1, *map(len, parts)]), *parts), dtype=np.int32)
@@ -89,8 +89,8 @@ def entry_of(index: TextIndex, project_row: int) -> Rows:
 @kernel()
 def add_products(segment: Rows, terms: Rows, products: Rows) -> None:
     """Add each slot's dot product with these terms. In integers, the split into segments cannot show."""
-    buckets, postings, shift = part(segment, BUCKETS), part(segment, POSTINGS), _ENTRY_BITS
-    while 1 << _ENTRY_BITS - shift < len(buckets) - 1:
+    buckets, postings, shift = part(segment, BUCKETS), part(segment, POSTINGS), ENTRY_BITS
+    while 1 << ENTRY_BITS - shift < len(buckets) - 1:
         shift -= 1
     for entry in terms:
         if not entry:

@@ -19,20 +19,15 @@ from app.models.crowdrec.scores import (
 )
 from app.models.own_projects import hold_ranks
 from app.models.priors import CATEGORY, CREATOR, PLACE
-from app.models.scorer import Reason, ReasonKind
+from app.models.scorer import Reason, ReasonKind, best_first
 from app.numerics.arrays import DAY, UNKNOWN, Doubles, Floats, Rows
 
 AGGREGATIONS = {"product": PRODUCT, "average": AVERAGE, "least_misery": LEAST_MISERY}
-LEAST_WEIGHT = 1e-3  # a smaller rise of a log score is not worth a reason
 
 
 def _alone(history: History) -> GroupQuery:
     members = [history] if len(history.project_rows) else []
     return GroupQuery(members, history.project_rows[:0], history.times[:0])
-
-
-def _best_first(reasons: Sequence[Reason]) -> list[Reason]:
-    return sorted((one for one in reasons if one.weight >= LEAST_WEIGHT), key=lambda one: -one.weight)
 
 
 def blended_psi(candidates: Candidates, daily_share: float) -> Doubles:
@@ -82,7 +77,7 @@ class TopicScorer:
         # No "category": the one item of a category without it would be a member's own.
         kinds: tuple[ReasonKind, ...] = ("momentum", "group_taste")
         lists = [
-            _best_first([Reason(kind, rise, UNKNOWN) for kind, rise in zip(kinds, rises, strict=True)])
+            best_first([Reason(kind, rise, UNKNOWN) for kind, rise in zip(kinds, rises, strict=True)])
             for rises in self._rises(folded, query, scores, indices, (PREFERENCE,))
         ]
         return self.lifts.detailed(query, indices, lists)
@@ -99,7 +94,7 @@ class TopicScorer:
         for (*others, by_topics), backed_row, part in zip(rises, backed_rows.tolist(), parts, strict=True):
             backed = Reason("backed", float(-np.log1p(part * np.expm1(-by_topics))), backed_row)
             reasons = [Reason(kind, rise, UNKNOWN) for kind, rise in zip(kinds, others, strict=True)]
-            lists.append(_best_first([backed, *reasons]))
+            lists.append(best_first([backed, *reasons]))
         return lists
 
     def _strongest_pledges(self, history: History, folded: Folded, indices: Rows) -> tuple[Rows, Doubles]:

@@ -9,7 +9,7 @@ from app.data.dataset import Dataset, Edges, RowMaps
 from app.models.crowdrec.groups import co_backer_groups
 from app.models.crowdrec.params import TopicParams
 from app.models.priors import first_at_least
-from app.numerics.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, kernel, offsets_of, spans
+from app.numerics.arrays import UNKNOWN, Floats, Mask, Offsets, Rows, kernel, offsets_of, owners_of, spans
 
 Topics = NDArray[np.int16]
 _State = tuple[Offsets, Rows, Topics, Floats]
@@ -104,7 +104,7 @@ def _add_co_backer_homes(homes: Rows, dataset: Dataset, params: TopicParams) -> 
     repeats, first = (homes < 0) & (np.diff(dataset.backed.indptr) >= 2), len(dataset.members)
     size = params.group_size
     grown = co_backer_groups(dataset, least=min(2, size), most=size, seed=params.seed, among=homes < 0)
-    homes[grown.backer_rows] = first + np.repeat(np.arange(len(grown)), np.diff(grown.indptr))
+    homes[grown.backer_rows] = first + owners_of(grown.indptr)
     alone = np.flatnonzero(repeats & (homes < 0))
     homes[alone] = first + len(grown) + np.arange(len(alone))
 

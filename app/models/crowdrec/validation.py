@@ -18,7 +18,7 @@ from app.data.history import GroupQuery, Histories
 from app.data.splits import Split, group_query_of, history_of, split_at, split_off
 from app.models.crowdrec.groups import co_backer_groups
 from app.models.crowdrec.params import TopicParams
-from app.numerics.arrays import UNKNOWN, Mask, Rows, inverse_index, offsets_of, spans
+from app.numerics.arrays import UNKNOWN, Mask, Rows, inverse_index, offsets_of, owners_of, spans
 
 HELD_SHARE = 0.2
 WINDOWS = 12
@@ -49,7 +49,7 @@ def sample_of(dataset: Dataset, pledges: int, seed: int) -> Dataset:
     random, members, rows = np.random.default_rng(seed), dataset.members, dataset.pledges.backer_row
     # The lowest draws are kept. A member takes their groups' lowest, and a group its members' highest.
     groups, backers = random.random(len(members) + 1), random.random(dataset.backer_count + 1)
-    owners = np.repeat(np.arange(len(members)), np.diff(members.indptr))
+    owners = owners_of(members.indptr)
     backers[members.backer_rows], drawn = 1.0, groups[owners]
     np.minimum.at(backers, members.backer_rows, drawn)
     groups[owners] = 0.0
@@ -120,7 +120,7 @@ def _stored_cases(split: Split, index_of: Rows, random: Generator) -> Iterator[C
 def _co_backer_cases(split: Split, params: TopicParams, index_of: Rows, random: Generator) -> Iterator[Case]:
     size = params.group_size
     groups = co_backer_groups(split.past, least=min(2, size), most=size, seed=params.seed)
-    later, owners = split.future.backed, np.repeat(np.arange(len(groups)), np.diff(groups.indptr))
+    later, owners = split.future.backed, owners_of(groups.indptr)
     for group in random.permutation(np.unique(owners[np.diff(later.indptr)[groups.backer_rows] > 0])):
         rows = groups.row(group).tolist()
         query = GroupQuery([history_of(split.past, row) for row in rows], index_of[:0], np.empty(0))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from app.data.dataset import Edges
 from app.data.history import Histories
 from app.models.personalrank.push import PushGraph, push_columns
-from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel, spans
+from app.numerics.arrays import Doubles, Floats, Mask, Offsets, Rows, kernel, owners_of, spans
 from app.numerics.intrinsics import BLOCK, aligned_zeros, alloca_row, prefetch, simd_axpy
 from app.numerics.parallel import Progress, Runner, Threads, silent
 from app.numerics.similarity_matrix import MatrixWriter, SimilarityMatrix, matrix_bytes
@@ -206,7 +206,7 @@ def sum_rows(system: WalkSystem, histories: Histories, column_rows: Rows) -> Flo
     degree(i) S[i, v] = degree(v) S[v, i], so a sum of rows is one solve, as a column is.
     """
     owners, sums = (
-        np.repeat(np.arange(len(histories)), np.diff(histories.indptr)),
+        owners_of(histories.indptr),
         np.empty((len(histories), len(column_rows)), np.float32),
     )
 

@@ -17,7 +17,7 @@ from app.data.history import GroupQuery, History
 from app.data.replay import MovingStatus, Replay
 from app.data.selection import Exclusions
 from app.data.splits import Split, history_of, split_off
-from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of, spans
+from app.numerics.arrays import UNKNOWN, Mask, Rows, offsets_of, owners_of, spans
 
 UNSEEN_SHARE, STORED_SHARE = 0.2, 0.4  # of the groups, in one split with no times
 # The latest choices are replayed: few enough that a split's fit stays fresh, but more where they are scarce.
@@ -53,7 +53,7 @@ def _with_members_pledges(dataset: Dataset, held: Mask) -> Mask:
 
 def _without_members(dataset: Dataset, unseen: Mask) -> Dataset:
     members = dataset.members
-    owners = np.repeat(np.arange(len(members)), np.diff(members.indptr))
+    owners = owners_of(members.indptr)
     kept = ~unseen[owners]
     return replace(
         dataset, members=Members(offsets_of(owners[kept], len(members)), members.backer_rows[kept])

@@ -27,12 +27,11 @@ from app.models.ranker.neighbours import MOST_PROJECTS
 from app.models.ranker.shortlists import Part, Retriever, has_sparse_rows
 from app.models.ranker.single_pledges import Leaders
 from app.models.ranker.weights import BROWSING_PRIORS
-from app.models.scorer import Reason, ReasonKind
+from app.models.scorer import Reason, ReasonKind, best_first
 from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows
 from app.numerics.boxes import Box, boxed
 from app.numerics.similarity_matrix import SimilarityMatrix
 
-LEAST_REASON = 1e-3
 NOBODY_KNOWN = Shortlist(np.empty(0, np.int32), None, -np.inf)
 _OF_CHOICES: tuple[ReasonKind, ...] = "category", "text"
 _OF_BROWSING: tuple[ReasonKind, ...] = "viewed", "followed", "checkout", "like_viewed"
@@ -46,12 +45,6 @@ def _vector(features: Sequence[Feature], weights: Weights) -> Floats:
 def _only(reason: ReasonKind, weights: Floats) -> Floats:
     """The weights of the history features that give this reason."""
     return np.asarray(weights * [feature.reason == reason for feature in HISTORY_FEATURES], np.float32)
-
-
-def _best_first(reasons: list[Reason]) -> list[Reason]:
-    return sorted(
-        (reason for reason in reasons if reason.weight > LEAST_REASON), key=lambda reason: -reason.weight
-    )
 
 
 class _Browsed(NamedTuple):
@@ -228,7 +221,7 @@ class RankerScorer:
             rises = dict(zip(_OF_BROWSING, np.vstack((totals, browsed.likeness()))[:, indices], strict=True))
         audience = "backers" if audience == "first_visits" and history.location != UNKNOWN else audience
         lists = self._pledge_reasons(history, audience, indices)
-        return [_best_first([*reasons, *_named(rises, at)]) for at, reasons in enumerate(lists)]
+        return [best_first([*reasons, *_named(rises, at)]) for at, reasons in enumerate(lists)]
 
     def _pledge_reasons(self, history: History, audience: Audience, indices: Rows) -> list[list[Reason]]:
         if audience not in self._weights:
@@ -271,7 +264,7 @@ class RankerScorer:
         totals["group_taste"] = scores - self._shared[audience] - own["category"] - own["text"]
         rises = {reason: self._rise(total, indices) for reason, total in totals.items()}
         rises |= {kind: part[indices] for kind, part in own.items()}
-        lists = [_best_first(_named(rises, at)) for at in range(len(indices))]
+        lists = [best_first(_named(rises, at)) for at in range(len(indices))]
         return self._groups.detailed(query, indices, lists)
 
 

@@ -12,7 +12,7 @@ from app.data.history import Histories
 from app.data.selection import Exclusions, Lists, Selector
 from app.data.visits import VISIT_GAP
 from app.models.ranker.history_features import Inputs, add_of_backer, most_of_backer
-from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel
+from app.numerics.arrays import UNKNOWN, Doubles, Floats, Mask, Offsets, Rows, kernel, owners_of
 from app.numerics.intrinsics import borrowed
 from app.numerics.topn import rounded, top
 
@@ -62,7 +62,7 @@ class Leaders:
     def __init__(self, inputs: Inputs, weights: Floats, id_order: Rows, base_mask: Mask, limit: int) -> None:
         columns, order, firsts, self._now = inputs[5], inputs[6][-1], inputs[7][-1], inputs[-1]
         places = np.full(len(base_mask), UNKNOWN, np.int32)
-        places[order[firsts[0] : firsts[-1]]] = np.repeat(np.arange(len(firsts) - 1), np.diff(firsts))
+        places[order[firsts[0] : firsts[-1]]] = owners_of(firsts)
         self._features, self._most = (weights, columns, places, self._now), most_of_backer(columns, weights)
         self._id_order, self._base_mask, self._limit = id_order, base_mask, limit
         projects, count = len(inputs[13]), LEADERS_PER_ITEM * limit + SPARE_LEADERS

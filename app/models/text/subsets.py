@@ -6,7 +6,7 @@ They are indexed on the spot, beside a fixed sample that stands for the catalogu
 import numpy as np
 
 from app.data.text import index as parts
-from app.data.text.index import PARTS, TextIndex, entry_of, part, segment_of
+from app.data.text.index import ENTRY_BITS, PARTS, TextIndex, entry_of, part, segment_of
 from app.data.text.table import (
     BIAS,
     DIMENSIONS,
@@ -16,15 +16,12 @@ from app.data.text.table import (
     TASTE_DIMENSIONS,
     TERMS,
     VECTORS,
-    WEIGHT_BITS,
     WIDTH,
 )
-from app.data.text.tokenizer import TERM_BITS
 from app.numerics.arrays import Rows, kernel
 from app.numerics.intrinsics import borrowed, prefetch
 
 HEAVIEST_TERMS = 12  # of a project, by which others are looked up
-_ENTRY_BITS = TERM_BITS + WEIGHT_BITS
 _BUCKET_BITS, _FILTER_BITS = 10, 14
 
 
@@ -64,8 +61,8 @@ def champions(index: TextIndex, project_row: int, count: int, out: Rows) -> int:
     """
     index, found = borrowed(index), 0
     for segment in index:
-        buckets, postings, shift = part(segment, parts.BUCKETS), part(segment, parts.POSTINGS), _ENTRY_BITS
-        while 1 << _ENTRY_BITS - shift < len(buckets) - 1:
+        buckets, postings, shift = part(segment, parts.BUCKETS), part(segment, parts.POSTINGS), ENTRY_BITS
+        while 1 << ENTRY_BITS - shift < len(buckets) - 1:
             shift -= 1
         for entry in entry_of(index, project_row)[TERMS : TERMS + HEAVIEST_TERMS]:
             first, low = buckets[entry >> shift], np.int64(buckets[entry >> shift])
@@ -94,14 +91,14 @@ def segment_for(table: Rows, queries: int) -> Rows:
     for row in range(queries):
         dimensions = DIMENSIONS if table[row, LENGTH] else dimensions
         for column in range(TERMS, WIDTH):
-            wanted[table[row, column] >> _ENTRY_BITS - _FILTER_BITS] = 1
+            wanted[table[row, column] >> ENTRY_BITS - _FILTER_BITS] = 1
     shared, count = np.empty((slots * WIDTH + 1, 2), np.int32), 0
     for slot in range(slots):
         for entry in table[queries + slot, TERMS:]:
             if not entry:
                 break
             shared[count, 0], shared[count, 1] = entry, slot
-            count += wanted[np.uint32(entry) >> _ENTRY_BITS - _FILTER_BITS]
+            count += wanted[np.uint32(entry) >> ENTRY_BITS - _FILTER_BITS]
 
     sizes = (queries, queries * WIDTH, slots, slots, slots, slots, dimensions // 4 * slots)
     sizes_of_all = (*sizes, (1 << _BUCKET_BITS) + 1, 2 * count)
@@ -124,11 +121,11 @@ def segment_for(table: Rows, queries: int) -> Rows:
             columns[np.uint64(dimension * slots + slot)] = vector[dimension]
     buckets, postings = part(segment, parts.BUCKETS), part(segment, parts.POSTINGS)
     for at in range(count):
-        buckets[shared[at, 0] >> _ENTRY_BITS - _BUCKET_BITS] += 1
+        buckets[shared[at, 0] >> ENTRY_BITS - _BUCKET_BITS] += 1
     for bucket in range(1, len(buckets)):
         buckets[bucket] += buckets[bucket - 1]
     for at in range(count):
-        bucket = shared[at, 0] >> _ENTRY_BITS - _BUCKET_BITS
+        bucket = shared[at, 0] >> ENTRY_BITS - _BUCKET_BITS
         buckets[bucket] -= 1
         postings[2 * buckets[bucket]], postings[2 * buckets[bucket] + 1] = shared[at, 0], shared[at, 1]
     return segment

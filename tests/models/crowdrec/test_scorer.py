@@ -6,7 +6,7 @@ import pytest
 
 from app.models import own_projects
 from app.models.crowdrec.folding import soft_counts
-from app.models.crowdrec.scorer import LEAST_WEIGHT
+from app.models.scorer import LEAST_REASON
 from app.numerics.arrays import DAY
 from tests.models.crowdrec.platforms import NOW, candidates_for, fit, histories, newcomer, query, rows
 from tests.models.slow_groups import capped, log_score, own_indices
@@ -252,7 +252,7 @@ def check_reasons(lists, literal, group, kinds, private):
         assert weights == sorted(weights, reverse=True)
         given = {reason.kind: reason.weight for reason in reasons}
         for kind, rise in rises.items():
-            assert given.get(kind, 0) == pytest.approx(max(rise[index], 0), abs=1.1 * LEAST_WEIGHT)
+            assert given.get(kind, 0) == pytest.approx(max(rise[index], 0), abs=1.1 * LEAST_REASON)
 
 
 @pytest.mark.parametrize("aggregation", ["product", "average", "least_misery"])
@@ -281,9 +281,9 @@ def test_a_backers_reasons_are_true_and_name_the_pledge_that_adds_most(generated
         for index, reasons in enumerate(lists):
             for reason in (reason for reason in reasons if reason.kind == "backed"):
                 assert reason.weight == pytest.approx(
-                    falls[reason.project_row][index], abs=1.1 * LEAST_WEIGHT
+                    falls[reason.project_row][index], abs=1.1 * LEAST_REASON
                 )
                 assert reason.weight == pytest.approx(
-                    max(fall[index] for fall in falls.values()), abs=1.1 * LEAST_WEIGHT
+                    max(fall[index] for fall in falls.values()), abs=1.1 * LEAST_REASON
                 )
     assert kinds == {"backed", "category", "creator", "place", "momentum"}
