@@ -97,5 +97,6 @@ def run_fold(plan: Plan, shard: tuple[int, Tuned]) -> FoldResults:
         )
         if shown is not None:
             logged[task].add(case, [*measured, metrics.measure(shown, -np.inf)])
+    context.clear()
     tasks, with_logs = ({task: one.result() for task, one in found.items()} for found in (every, logged))
     return FoldResults(tasks, with_logs, visit_counts(fold))

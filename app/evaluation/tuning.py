@@ -61,6 +61,7 @@ def _validate(plan: Plan, number: int) -> Gains:
         for name, grid in choices[task].items():
             found = np.array([metrics.ndcg(*rank(plan, context, task, case, name, one)) for one in grid])
             gains[task, name] = gains.get((task, name), 0.0) + found
+    context.clear()
     return gains
 
 

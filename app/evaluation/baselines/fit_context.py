@@ -26,10 +26,18 @@ class FitContext:
     _results: dict[object, Any] = field(default_factory=dict, init=False)
 
     def at(self, candidates: Candidates) -> "FitContext":
-        """The same fits, with the status of another moment."""
+        """The same fits, with the status of another moment. What was made for this one is dropped."""
         if candidates is self.candidates:
             return self
+        if self.start:
+            self._results.clear()
         return FitContext(self.past, candidates, self.params, self.start or self)
+
+    def clear(self) -> None:
+        """Results refer to their context, and the collector would leave such cycles until memory ran out."""
+        self._results.clear()
+        if self.start:
+            self.start.clear()
 
     def cached(self, fit: Callable[..., Fit], **settings: Any) -> Fit:
         """`fit(context, **settings)` at the fold's start, computed at the first call."""
