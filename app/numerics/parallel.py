@@ -107,7 +107,11 @@ def usable_cores() -> int:
 
 
 def limit_library_threads() -> None:
-    """BLAS, OpenMP and Arrow size their pools by this variable as they load, and know nothing of quotas."""
+    """Libraries size their pools by these variables as they load, and know nothing of quotas.
+
+    BLAS gets one thread: its callers already run side by side, and its idle threads spin on their cores.
+    """
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OMP_NUM_THREADS", str(usable_cores()))
 
 

@@ -61,9 +61,10 @@ def test_threads_keep_to_the_cpu_quota(tmp_path, monkeypatch, groups, files, cor
         assert engine.run("SELECT current_setting('threads')") == [(min(cores, 2),)]
 
 
-def test_blas_and_arrow_keep_to_the_cpu_quota(tmp_path):
+@pytest.mark.parametrize("cores", [1, 2])
+def test_arrow_keeps_to_the_cpu_quota_and_blas_to_one_thread(tmp_path, cores):
     (tmp_path / "own").write_text("0::/\n")
-    (tmp_path / "cpu.max").write_text("100000 100000\n")
+    (tmp_path / "cpu.max").write_text(f"{cores}00000 100000\n")
     program = """
 from pathlib import Path
 import app.cli.main
@@ -75,4 +76,4 @@ print(pyarrow.cpu_count(), *{pool["num_threads"] for pool in threadpoolctl.threa
 """
     environment = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     printed = subprocess.check_output([sys.executable, "-P", "-c", program], cwd=tmp_path, env=environment)
-    assert printed.split() == [b"1", b"1"]
+    assert printed.decode().split() == [str(min(cores, parallel.usable_cores())), "1"]
