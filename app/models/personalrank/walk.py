@@ -53,10 +53,10 @@ class GraphSystem:
 
 
 def of_several(edges: Edges) -> tuple[Offsets, Rows]:
-    """The `indptr` and `project_rows` of a `GraphSystem`."""
+    """The `indptr` and `project_rows` of a `GraphSystem`. Neighbours share a project, which stays cached."""
     lengths = np.diff(edges.indptr)
     several = np.flatnonzero(lengths > 1)
-    several = several[np.argsort(lengths[several], kind="stable")]
+    several = several[np.lexsort((edges.project_rows[edges.indptr[several]], lengths[several]))]
     rows = edges.project_rows[spans(edges.indptr, several.astype(np.int32))]
     return np.concatenate(([0], np.cumsum(lengths[several]))), rows
 

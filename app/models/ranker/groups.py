@@ -1,6 +1,7 @@
 """A group's features: its members' combined, and those of its own choices."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ def add_member_features(
     return known
 
 
-@kernel()
+@kernel(inline="always")
 def _leave_own_out(
     graph: Graph, weights: Floats, history: Rows, times: Doubles, home: int, scores: Floats, counts: Rows
 ) -> int:
@@ -115,9 +116,10 @@ def _add_members(
         np.zeros(count, np.int32),
         np.zeros(count, np.bool_),
     )
-    for member, home in enumerate(homes):
+    for member in range(len(homes)):
         edges, scores = slice(indptr[member], indptr[member + 1]), out[0]
         history, times = project_rows[edges], all_times[edges]
+        home: Any = np.int64(homes[member])  # the type that Python passes, or all is compiled twice
         for index in range(count):
             scores[index] = 0.0
         if not add_member_features(graph, weights, history, times, home, history, out, counts):
