@@ -21,7 +21,6 @@ from app.settings import Settings
 
 FIRST_SLICE_SECONDS = 60.0
 SHUTDOWN_SECONDS = 5
-GC_OBJECTS = 50_000  # at the default of 700, collecting takes twice as long as parsing a batch of events
 SWITCH_SECONDS = 0.0005  # how long the event loop waits for a thread that is making a large list
 
 
@@ -45,7 +44,6 @@ def tuned_app(settings: Settings, root_path: str) -> FastAPI:
     """For a process that does nothing but serve it."""
     app = create_app(settings, root_path=root_path)
     sys.setswitchinterval(SWITCH_SECONDS)
-    gc.set_threshold(GC_OBJECTS)
     return app
 
 

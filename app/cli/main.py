@@ -1,6 +1,5 @@
 """The entry point: gathers the commands, and turns expected failures into one line."""
 
-import gc
 import sys
 from typing import Annotated
 
@@ -8,10 +7,9 @@ import typer
 
 from app.cli import evaluate, export, files, maintenance, serving
 from app.domain.errors import CrowdRecError
+from app.numerics.memory import collect_rarely
 from app.numerics.parallel import limit_library_threads
 from app.services.signals import interrupt_on_sigterm
-
-GC_OBJECTS = 50_000  # at the default of 700, collecting takes a fifth of the time of importing the libraries
 
 cli = typer.Typer(
     help="Recommends open crowdfunding campaigns to backers and groups. "
@@ -42,7 +40,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(GC_OBJECTS)
+    collect_rarely()
     limit_library_threads()
     interrupt_on_sigterm()
     try:

@@ -1,10 +1,19 @@
-"""Handing memory back to the system between the steps of a large fit."""
+"""When memory is freed: fewer collections, and handing it back between the steps of a large fit."""
 
 import ctypes
+import gc
 import mmap
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from typing import Any
+
+GC_OBJECTS = 50_000  # at the default of 700, collecting takes twice as long as parsing a batch of events
+
+
+def collect_rarely() -> None:
+    """For a process of CrowdRec's own. What it has imported so far is never walked again."""
+    gc.set_threshold(GC_OBJECTS)
+    gc.freeze()
 
 
 def evict(*trees: Any) -> None:

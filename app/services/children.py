@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from app.domain.errors import CrowdRecError
+from app.numerics.memory import collect_rarely
 from app.services.deployment import Deployment
 from app.services.signals import interrupt_on_sigterm
 from app.settings import load_settings
@@ -93,6 +94,7 @@ def _end_with_parent() -> None:
 def run_as_child(work: Callable[[Deployment], None]) -> None:
     with suppress(KeyboardInterrupt):
         interrupt_on_sigterm()
+        collect_rarely()
         threading.Thread(target=_end_with_parent, daemon=True).start()
         try:
             settings = load_settings()
