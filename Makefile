@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+INSTALLER ?= $(BIN)/python -m pip install --quiet
+INSTALL := $(INSTALLER) --constraint constraints.txt --editable
 
 # Tests and benchmarks start hundreds of processes, and each would otherwise compile the source again.
 unexport PYTHONDONTWRITEBYTECODE

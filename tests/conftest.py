@@ -1,10 +1,12 @@
 import os
 import shutil
+from contextlib import closing
 
 import pytest
 from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
+from app.numerics.memory import collect_rarely
 from app.settings import Settings
 from app.store.sql.database import Database
 from app.store.sql.schema import migrate
@@ -36,6 +38,10 @@ def pytest_collection_modifyitems(items):
     items.sort(key=place)
 
 
+def pytest_collection_finish():
+    collect_rarely()
+
+
 def required(server):
     try:
         return server()
@@ -61,24 +67,50 @@ def redis_server():
         yield server
 
 
+def migrated(settings):
+    with closing(Database(settings)) as database:
+        migrate(database)
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    """A data folder with the schema, which is quicker to copy than to migrate."""
+    migrated(Settings(data_dir=(folder := tmp_path_factory.mktemp("template") / "data")))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres, tmp_path_factory):
+    migrated(
+        Settings(data_dir=tmp_path_factory.mktemp("template"), database_url=(url := postgres.new_database()))
+    )
+    return url.rpartition("/")[2]
+
+
 @pytest.fixture(params=["sqlite", "postgresql"])
 def settings(request, tmp_path):
-    """Settings for an empty deployment, on each database in turn."""
-    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    """For an empty deployment, on each database in turn. It has the schema only where a fixture opens it."""
+    fixture, url = request.getfixturevalue, None
+    is_opened = {"database", "either_service"} & set(request.fixturenames)
+    if request.param == "postgresql":
+        url = fixture("postgres").new_database(
+            f"TEMPLATE {fixture('postgres_template')}" if is_opened else ""
+        )
+    elif is_opened:
+        shutil.copytree(fixture("sqlite_template"), tmp_path / "data")
     return Settings(data_dir=tmp_path / "data", database_url=url, api_key="test-admin-key")
 
 
 @pytest.fixture
 def database(settings):
-    database = Database(settings)
-    migrate(database)
-    yield database
-    database.close()
+    with closing(Database(settings)) as database:
+        yield database
 
 
 @pytest.fixture
-def service(tmp_path):
+def service(sqlite_template, tmp_path):
     """An empty deployment on SQLite."""
+    shutil.copytree(sqlite_template, tmp_path / "data")
     with Service(Settings(data_dir=tmp_path / "data")) as service:
         yield service
 

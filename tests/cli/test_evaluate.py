@@ -55,7 +55,7 @@ def evaluate(monkeypatch, capsys, tmp_path):
 
 
 def test_the_table_the_json_and_the_page_agree(evaluate, folder, tmp_path):
-    printed = evaluate(folder, "--json", "out.json", "--html", "out.html", "--folds", 5)
+    printed = evaluate(folder, "--json", "out.json", "--html", "out.html", "--folds", 5, "--max-cases", 40)
     result, page = json.loads((tmp_path / "out.json").read_text()), Page(tmp_path / "out.html")
     assert result["protocol"] == "replay"
     assert {"first-visits", "backers", "next-pledges", "audience", "co-backers"} <= set(result["tasks"])

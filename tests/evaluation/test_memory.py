@@ -11,14 +11,19 @@ from app.numerics.parallel import Threads, silent
 from tests.evaluation.platforms import START
 
 
+def contexts():
+    return sum(type(one) is FitContext for one in gc.get_objects())
+
+
 def test_no_visit_or_fold_waits_for_the_collector_to_free_its_arrays():
     dataset = generate_platform(PlatformSize(600, 60, 30, 2_400, 10), 0, START)
     plan = make_plan(dataset, ModelParams(), Options(folds=1, max_cases=5))
     gc.collect()
     gc.disable()
+    held = contexts()  # by other tests' fixtures
     try:
         results = run_fold(plan, (plan.folds[0], tune(plan, Threads(1), silent).by_fold[0]))
         assert len(results.tasks["backers"].subjects) > 1
-        assert not [one for one in gc.get_objects() if type(one) is FitContext]
+        assert contexts() == held
     finally:
         gc.enable()

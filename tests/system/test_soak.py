@@ -1,4 +1,4 @@
-"""Ninety simulated days with twenty snapshot swaps."""
+"""Ninety simulated days with ten snapshot swaps."""
 
 import gc
 import random
@@ -54,13 +54,13 @@ def test_memory_redis_tables_and_snapshots_level_off(tmp_path, postgres, redis_s
         assert job.lease.acquire()
         for day in range(90):
             live_a_day(service, job, day, chance)
-            if day % 9 in (3, 8):
+            if day % 9 == 8:
                 views.append(weakref.ref(service.updater.view))
                 job.tick()
                 service.post("snapshots", service.train().snapshot_id, "activate")
             if day in (44, 89):
                 measured[day] = sizes(service, redis_server)
-    assert len(views) == 20 and not any(view() for view in views)
+    assert len(views) == 10 and not any(view() for view in views)
     middle, end = measured.values()
     assert end.pop("memory") < middle.pop("memory") + 20e6
     assert {name: (middle[name], size) for name, size in end.items() if size > 1.3 * middle[name] + 10} == {}

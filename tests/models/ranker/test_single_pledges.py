@@ -35,7 +35,9 @@ def test_lists_are_those_of_full_scoring(
     for number in range(600):
         backed = rows(random.integers(len(dataset.projects)))
         away = random.choice([np.nan, 0.001, 0.03, 0.5, 3.0, 40.0, 400.0]) * DAY
-        histories.append(History(UNKNOWN, backed, np.array([NOW - away]), dataset.backer_location[number]))
+        histories.append(
+            History(UNKNOWN, backed, np.array([NOW - away]), dataset.backer_location.item(number))
+        )
         dismissed = random.choice(candidates.project_rows, 40 * (number % 20 == 0))
         creator = dataset.projects.creator[random.choice(candidates.project_rows)]
         exclusions.append((np.append(backed, dismissed), creator if number % 20 == 1 else UNKNOWN))
