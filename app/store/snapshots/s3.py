@@ -1,7 +1,8 @@
 """Snapshots in an S3-compatible store, so that replicas share no disk."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
 from fnmatch import fnmatch
@@ -16,6 +17,7 @@ from app.store.scratch import scratch_folder
 from app.store.snapshots.array_files import MANIFEST, DamagedError, check_tree
 from app.store.snapshots.store import FOLDER_NAMES, SnapshotStore
 
+_TRANSFERS = 8  # at once: most of a snapshot's files are small, so their time is that of a round trip
 _CAUSES = {
     "InvalidAccessKeyId": "it does not know the access key; check AWS_ACCESS_KEY_ID",
     "SignatureDoesNotMatch": "the secret key is wrong; check AWS_SECRET_ACCESS_KEY",
@@ -51,6 +53,11 @@ def _translated() -> Iterator[None]:
         raise UnavailableError(f"the snapshot store is unavailable: {_cause(error)}") from error
 
 
+def _transfer(move: Callable[[str], object], names: Iterable[str]) -> None:
+    with ThreadPoolExecutor(_TRANSFERS) as pool:
+        list(pool.map(move, names))
+
+
 class S3SnapshotStore(SnapshotStore):
     """Files only pass through the disk: a mapped file can be removed, and its reader keeps the pages."""
 
@@ -77,18 +84,24 @@ class S3SnapshotStore(SnapshotStore):
 
     def save(self, folder: str, snapshot: Snapshot) -> None:
         with self._staging() as staging:
+
+            def upload(name: str) -> None:
+                self._store.put(f"{folder}/{name}", staging / folder / name)
+
             SnapshotStore(staging).save(folder, snapshot)
-            for path in sorted((staging / folder).iterdir(), key=lambda path: path.name == MANIFEST):
-                self._store.put(f"{folder}/{path.name}", path)
+            _transfer(upload, {path.name for path in (staging / folder).iterdir()} - {MANIFEST})
+            upload(MANIFEST)  # last, since it says that the snapshot is whole
 
     @contextmanager
     def _downloaded(self, folder: str, only: str | None = None) -> Iterator[Path]:
         with self._staging() as staging:
+
+            def download(name: str) -> None:
+                with (staging / folder / name).open("wb") as file:
+                    file.writelines(self._store.get(f"{folder}/{name}").stream())
+
             (staging / folder).mkdir()
-            for name in self._names(folder):
-                if only in (None, name):
-                    with (staging / folder / name).open("wb") as file:
-                        file.writelines(self._store.get(f"{folder}/{name}").stream())
+            _transfer(download, [name for name in self._names(folder) if only in (None, name)])
             yield staging
 
     def load(self, folder: str) -> Snapshot:
