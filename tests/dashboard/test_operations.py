@@ -95,9 +95,10 @@ def expect_figures_of(page, snapshot_id):
     expect(page.locator(".snapshot-id")).to_have_text([snapshot_id] * 3)
 
 
-def fits_the_screen(page):
-    return page.evaluate(
-        "[document.documentElement, ...document.querySelectorAll('.scrolls')]"
+def expect_to_fit_the_screen(page):
+    """A chart follows a change of width one frame later."""
+    page.wait_for_function(
+        "() => [document.documentElement, ...document.querySelectorAll('.scrolls')]"
         ".every(part => part.scrollWidth <= part.clientWidth)"
     )
 
@@ -172,7 +173,7 @@ def test_each_ending_of_a_refit_looks_different_and_keeps_its_cause_on_a_phone(p
         for part in (page.locator(f"#refit-progress .{tone}"), rows(page, "Recent refits").first):
             expect(part).to_contain_text(re.compile(".*".join(words), re.IGNORECASE))
         expect(rows(page, "Recent refits").first.locator("td").last).to_be_visible()
-        assert fits_the_screen(page)
+        expect_to_fit_the_screen(page)
 
     def run_out_of_memory(stage, _):
         if stage == "writing the snapshot":
@@ -268,7 +269,7 @@ def test_an_experiment_against_control_is_told_in_words_day_by_day(page, platfor
     page.set_viewport_size(PHONE)
     page.goto(link)
     expect(results).to_contain_text("It has stopped, after 2 d")
-    assert fits_the_screen(page)
+    expect_to_fit_the_screen(page)
 
 
 def test_a_read_key_is_told_why_it_can_press_nothing(page, platform):

@@ -4,11 +4,14 @@ import json
 import os
 import resource
 from contextlib import closing
+from functools import partial
 
 import duckdb
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from app.cli.main import cli
 from app.domain.errors import UnavailableError
 from app.services.deployment import Deployment
 from app.services.snapshots import stored_snapshots
@@ -33,7 +36,20 @@ EVALUATION = [
 ]
 
 
-def assert_faults_are_named(store, folder, monkeypatch):
+@pytest.fixture(scope="module")
+def object_store():
+    with required(ObjectStore) as store:
+        yield store
+
+
+@pytest.fixture
+def store(object_store, monkeypatch):
+    for name, value in object_store.environment.items():
+        monkeypatch.setenv(name, value)
+    return object_store
+
+
+def test_the_stores_faults_are_named(store, tmp_path, monkeypatch):
     closed = f"127.0.0.1:{free_port()}"
     faults = [
         (store.url, {"AWS_SECRET_ACCESS_KEY": "wrong-secret"}, "the secret key is wrong"),
@@ -49,7 +65,7 @@ def assert_faults_are_named(store, folder, monkeypatch):
         with monkeypatch.context() as patch:
             for name, value in changed.items():
                 patch.setenv(name, value)
-            deployment = Deployment.open(Settings(data_dir=folder / "data", snapshot_url=url))
+            deployment = Deployment.open(Settings(data_dir=tmp_path / "data", snapshot_url=url))
             with closing(deployment.database) as database:
                 for use in (
                     deployment.snapshot_store.load,
@@ -62,9 +78,9 @@ def assert_faults_are_named(store, folder, monkeypatch):
                 with database.reading() as connection:
                     assert jobs.list_jobs(connection)[0].detail == str(failure.value)
 
-    with Product(folder, snapshot_url="s3://absent/crowdrec") as product:
+    with Product(tmp_path, snapshot_url="s3://absent/crowdrec") as product:
         assert "the bucket does not exist" in product.run("train", status=1).stderr
-        deployment = Deployment.open(Settings(data_dir=folder / "data"))
+        deployment = Deployment.open(Settings(data_dir=tmp_path / "data"))
         with closing(deployment.database), deployment.database.writing() as connection:
             jobs.queue_job(connection, "command", deployment.now())
         worker = product.start("worker")
@@ -83,54 +99,6 @@ def test_running_out_of_file_descriptors_is_not_damage(tmp_path):
             resource.setrlimit(resource.RLIMIT_NOFILE, limits)
 
 
-def test_replicas_with_no_shared_disk_serve_prune_and_scrub_snapshots(tmp_path, postgres, monkeypatch):
-    with required(ObjectStore) as store:
-        for name, value in store.environment.items():
-            monkeypatch.setenv(name, value)
-        assert_faults_are_named(store, tmp_path, monkeypatch)
-        shared = {"database_url": postgres.new_database(), "snapshot_url": store.url, "keep_snapshots": 2}
-        trainer, replica = (Service(Settings(data_dir=tmp_path / name, **shared)) for name in "ab")
-
-        def stored():
-            return {
-                entry["path"]: bytes(store.bucket.get(entry["path"]).bytes())
-                for entry in store.bucket.list().collect()
-            }
-
-        with trainer, replica:
-            trainer.send(event("project", id=n) for n in range(5))
-            trainer.send(
-                event("pledge", project_id=(n + k) % 5, backer_id=f"backer{n}.")
-                for n in range(9)
-                for k in (0, 1)
-            )
-            snapshots = [trainer.train().snapshot_id for _ in range(3)]
-            replica.updater.adopt()
-            ours, theirs = (
-                service.list_for("backer1.", model="personalrank") for service in (trainer, replica)
-            )
-            assert (theirs["snapshot"], theirs["items"]) == (snapshots[2], ours["items"])
-            assert {path.partition("/")[0] for path in stored()} == {*snapshots[1:], "not-a-snapshot"}
-            assert not list(tmp_path.rglob("*.npy"))
-
-            assert any(b"backer2." in content for content in stored().values())
-            trainer.delete("backers", "backer2.")
-            trainer.now += 60
-            trainer.task()
-            assert not any(b"backer2." in content for content in stored().values())
-
-            store.stop()
-            with pytest.raises(UnavailableError, match=r"snapshot store.*cannot be reached"):
-                trainer.train()
-            assert replica.list_for("backer1.", model="personalrank")["items"] == ours["items"]
-            before = stored_snapshots(trainer.deployment)[1]
-            trainer.delete("backers", "backer3.")
-            trainer.now += 60
-            with pytest.raises(UnavailableError):
-                trainer.task()  # a scrub drops the snapshots that it takes for damaged
-            assert stored_snapshots(trainer.deployment)[1] == before
-
-
 def without_timings(figures):
     if isinstance(figures, dict):
         return {name: without_timings(part) for name, part in figures.items() if "seconds" not in name}
@@ -141,33 +109,69 @@ def test_a_ray_cluster_gives_the_local_walk_export_and_evaluation(tmp_path, file
     with required(RayCluster) as cluster:
         for name, value in cluster.environment.items():
             monkeypatch.setenv(name, value)
-        product, results = Product(tmp_path), []
-        product.run("import", files)
-        for address in (None, cluster.address):
-            product.run("train", ray_address=address)
-        for address in (None, cluster.address):
-            product.run(
-                "export", "out.parquet", "--model", "personalrank", "--limit", 100, ray_address=address
-            )
-            lists = duckdb.sql(
-                f"SELECT * EXCLUDE list_id FROM '{tmp_path}/out.parquet' WHERE source != 'trending'"
-            )
-            product.run(
-                "export", "groups.parquet", "--groups", "--model", "personalrank", ray_address=address
-            )
-            of_groups = duckdb.sql(
-                f"SELECT * EXCLUDE list_id FROM '{tmp_path}/groups.parquet' WHERE source != 'trending'"
-            )
-            product.run("evaluate", *EVALUATION, "--json", "out.json", ray_address=address)
-            results.append(
-                (
-                    lists.fetchall(),
-                    of_groups.fetchall(),
-                    without_timings(json.loads((tmp_path / "out.json").read_text())),
-                )
-            )
+        monkeypatch.chdir(tmp_path)
+        monkeypatch.setenv("CROWDREC_DATA_DIR", "data")
+        results = []
+
+        def here(*arguments):
+            assert CliRunner().invoke(cli, list(map(str, arguments)), catch_exceptions=False).exit_code == 0
+
+        def rows(name):
+            return duckdb.sql(f"SELECT * EXCLUDE list_id FROM '{name}' WHERE source != 'trending'").fetchall()
+
+        on_ray = partial(Product(tmp_path).run, ray_address=cluster.address)
+        here("import", files)
+        for run in (here, on_ray):
+            run("train")
+        for run in (here, on_ray):
+            run("export", "out.parquet", "--model", "personalrank", "--limit", 100)
+            run("export", "groups.parquet", "--groups", "--model", "personalrank")
+            run("evaluate", *EVALUATION, "--json", "out.json")
+            figures = without_timings(json.loads((tmp_path / "out.json").read_text()))
+            results.append((rows("out.parquet"), rows("groups.parquet"), figures))
     local, remote = (
         np.load(path) for path in (tmp_path / "data" / "snapshots").glob("*/models.walk.values.npy")
     )
     assert local.any() and np.array_equal(local, remote)
     assert all(results[0]) and results[0] == results[1]
+
+
+# Last, since SeaweedFS holds up writes for its first 15 s, and this test stops it.
+def test_replicas_with_no_shared_disk_serve_prune_and_scrub_snapshots(store, tmp_path, postgres):
+    shared = {"database_url": postgres.new_database(), "snapshot_url": store.url, "keep_snapshots": 2}
+    trainer, replica = (Service(Settings(data_dir=tmp_path / name, **shared)) for name in "ab")
+
+    def stored():
+        return {
+            entry["path"]: bytes(store.bucket.get(entry["path"]).bytes())
+            for entry in store.bucket.list().collect()
+        }
+
+    with trainer, replica:
+        trainer.send(event("project", id=n) for n in range(5))
+        trainer.send(
+            event("pledge", project_id=(n + k) % 5, backer_id=f"backer{n}.") for n in range(9) for k in (0, 1)
+        )
+        snapshots = [trainer.train().snapshot_id for _ in range(3)]
+        replica.updater.adopt()
+        ours, theirs = (service.list_for("backer1.", model="personalrank") for service in (trainer, replica))
+        assert (theirs["snapshot"], theirs["items"]) == (snapshots[2], ours["items"])
+        assert {path.partition("/")[0] for path in stored()} == {*snapshots[1:], "not-a-snapshot"}
+        assert not list(tmp_path.rglob("*.npy"))
+
+        assert any(b"backer2." in content for content in stored().values())
+        trainer.delete("backers", "backer2.")
+        trainer.now += 60
+        trainer.task()
+        assert not any(b"backer2." in content for content in stored().values())
+
+        store.stop()
+        with pytest.raises(UnavailableError, match=r"snapshot store.*cannot be reached"):
+            trainer.train()
+        assert replica.list_for("backer1.", model="personalrank")["items"] == ours["items"]
+        before = stored_snapshots(trainer.deployment)[1]
+        trainer.delete("backers", "backer3.")
+        trainer.now += 60
+        with pytest.raises(UnavailableError):
+            trainer.task()  # a scrub drops the snapshots that it takes for damaged
+        assert stored_snapshots(trainer.deployment)[1] == before

@@ -32,7 +32,6 @@ def site(postgres, files, tmp_path_factory):
         required(Redis) as redis,
         Product(tmp_path_factory.mktemp("site"), database_url=url, redis_url=redis.url) as product,
     ):
-        product.run("migrate")
         product.run("import", files)
         product.run("train")
         workers, apis = [product.start("worker") for _ in "ab"], [product.start("api") for _ in "ab"]

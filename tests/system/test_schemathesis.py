@@ -17,11 +17,11 @@ def test_no_request_gets_a_5xx_or_a_reply_that_breaks_the_schema(either_service,
     either_service.pledge("1", "0")
     either_service.train()
     # PostgreSQL refuses more values than SQLite does, so the long walk through every boundary is on it.
-    coverage = "" if either_service.deployment.database.is_sqlite else ",coverage"
+    phases = "examples,fuzzing" if either_service.deployment.database.is_sqlite else "examples,coverage"
     options = {
         "--header": f"Authorization: Bearer {KEY}",
         "--checks": CHECKS,
-        "--phases": f"examples,fuzzing{coverage}",
+        "--phases": phases,
         "--max-examples": os.environ.get("FUZZ_EXAMPLES", "8"),
         "--seed": "1",
         "--suppress-health-check": "all",

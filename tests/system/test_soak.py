@@ -8,11 +8,11 @@ import psutil
 from sqlalchemy import func, select
 
 from app.settings import Settings
-from app.store.sql import tables
+from app.store.sql import slices, tables
 from app.workers.status import StatusJob
 from tests.harness import DAY, Service, event
 
-SLICES_A_DAY = 8
+SLICES_A_DAY = 3
 TABLES = ("changes", "rewrites", "slices", "statuses", "status_points", "snapshots")
 
 
@@ -46,7 +46,8 @@ def sizes(service, redis):
     }
 
 
-def test_memory_redis_tables_and_snapshots_level_off(tmp_path, postgres, redis_server):
+def test_memory_redis_tables_and_snapshots_level_off(tmp_path, postgres, redis_server, monkeypatch):
+    monkeypatch.setattr(slices, "KEPT_SLICES", 100)  # reached before the first measurement
     settings = Settings(data_dir=tmp_path, database_url=postgres.new_database(), redis_url=redis_server.url)
     chance, views, measured = random.Random(0), [], {}
     with Service(settings) as service:
