@@ -87,17 +87,17 @@ def command_times(product: Product, commands: tuple[str, ...]) -> dict[str, str]
 
 def main() -> None:
     compile_kernels()
-    columns = {}
     for shape in sys.argv[1:] or LARGE:
+        columns = {}
         for name, size in (
             ("small", replace(SIZES["demo"], shape=LARGE[shape].shape)),
             ("large", LARGE[shape]),
         ):
             with generated(size) as product:
                 cells = command_times(product, BEFORE_SERVING) | request_times(product)
-                columns[f"{shape}, {name}"] = cells | command_times(product, AFTER_SERVING)
-    rows = [(work, *(column[work] for column in columns.values())) for work in next(iter(columns.values()))]
-    print_table("Routes and commands", [("Work", *columns), *rows])
+                columns[name] = cells | command_times(product, AFTER_SERVING)
+        rows = [(work, *(column[work] for column in columns.values())) for work in columns["large"]]
+        print_table(f"Routes and commands: {shape}", [("Work", *columns), *rows])
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import httpx
 import numpy as np
 import orjson
 
-from app.domain.rows import PledgeRow
 from app.domain.values import micros_at, to_iso
 from app.settings import Settings
 from app.store.sql import tables
@@ -41,9 +40,9 @@ def pledges(generator: random.Random, projects: list[str]) -> list[dict[str, Any
 def bare_upsert(database: Database, batches: Iterator[list[tuple[Any, ...]]]) -> None:
     """The driver's own executemany, with finished rows, in one transaction as durable as ours."""
     columns = [column.name for column in tables.pledges.columns]
-    slots = ", ".join(["?" if database.is_sqlite else "%s"] * len(columns))
+    names, slots = ", ".join(columns), ", ".join(["?" if database.is_sqlite else "%s"] * len(columns))
     changes = ", ".join(f"{name} = excluded.{name}" for name in columns[1:])
-    upsert = f"INSERT INTO pledges VALUES ({slots}) ON CONFLICT (id) DO UPDATE SET {changes}"
+    upsert = f"INSERT INTO pledges ({names}) VALUES ({slots}) ON CONFLICT (id) DO UPDATE SET {changes}"
     with database.writing() as connection:
         connection.connection.cursor().executemany(
             f"{upsert} WHERE excluded.updated_at > pledges.updated_at", next(batches)
@@ -53,11 +52,11 @@ def bare_upsert(database: Database, batches: Iterator[list[tuple[Any, ...]]]) ->
 def batch_ratio(name: str, product: Product, client: httpx.Client) -> Ratio:
     generator, now = random.Random(0), micros_at(time.time())
     projects = [item["project_id"] for item in client.get("/v1/trending?limit=1000").json()["items"]]
-    blank = dict.fromkeys(PledgeRow._fields) | {"state": "active"}
-    times = {"created_at": now, "updated_at": now}
+    blank = dict.fromkeys(tables.pledges.columns.keys()) | {"state": "active", "revision": 1}
+    times = dict.fromkeys(("created_at", "updated_at", "received_at", "counted_at"), now)
     rows = iter(
         [
-            [(*(blank | p | times).values(), now, 1, now) for p in pledges(generator, projects)]
+            [tuple((blank | p | times).values()) for p in pledges(generator, projects)]
             for _ in range(ROUNDS + 1)
         ]
     )
