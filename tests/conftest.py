@@ -7,6 +7,7 @@ from hypothesis import HealthCheck
 from hypothesis import settings as hypothesis_settings
 
 from app.numerics.memory import collect_rarely
+from app.services.open_files import raise_open_file_limit
 from app.settings import Settings
 from app.store.sql.database import Database
 from app.store.sql.schema import migrate
@@ -20,6 +21,7 @@ hypothesis_settings.load_profile("seeded")
 
 
 def pytest_configure():
+    raise_open_file_limit()  # a finished test's snapshots stay mapped until a collection
     # A developer's own deployment must never be what a test writes to.
     for name in [name for name in os.environ if name.startswith("CROWDREC_")]:
         del os.environ[name]

@@ -9,6 +9,7 @@ from app.cli import evaluate, export, files, maintenance, serving
 from app.domain.errors import CrowdRecError
 from app.numerics.memory import collect_rarely
 from app.numerics.parallel import limit_library_threads
+from app.services.open_files import raise_open_file_limit
 from app.services.signals import interrupt_on_sigterm
 
 cli = typer.Typer(
@@ -42,8 +43,11 @@ def _options(
 def main() -> None:
     collect_rarely()
     limit_library_threads()
-    interrupt_on_sigterm()
+    raise_open_file_limit()
     try:
-        cli()
+        with interrupt_on_sigterm():
+            cli()
+    except KeyboardInterrupt:  # just before or after the command, which typer does not catch
+        sys.exit(130)
     except (CrowdRecError, OSError) as error:
         sys.exit(f"crowdrec: {error}")

@@ -92,8 +92,7 @@ def _end_with_parent() -> None:
 
 
 def run_as_child(work: Callable[[Deployment], None]) -> None:
-    with suppress(KeyboardInterrupt):
-        interrupt_on_sigterm()
+    with suppress(KeyboardInterrupt), interrupt_on_sigterm():
         collect_rarely()
         threading.Thread(target=_end_with_parent, daemon=True).start()
         try:

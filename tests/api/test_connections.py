@@ -1,7 +1,7 @@
 """Clients that offer another protocol, stall, or come over either IP version."""
 
 import json
-import select
+import selectors
 import socket
 import subprocess
 import time
@@ -128,7 +128,10 @@ def test_uploads_that_overfill_the_budget_together_are_shed_only_until_the_rest_
     for size in [len(piece)] * (MAX_BODY_BYTES // len(piece) - 1) + [len(piece) - 2]:
         for upload in uploads:
             upload.sendall(piece[:size])
-    wait_until(lambda: len(select.select(uploads, [], [], 0)[0]) == 4)
+    with selectors.DefaultSelector() as answered:  # select() takes no descriptor over 1,023
+        for upload in uploads:
+            answered.register(upload, selectors.EVENT_READ)
+        wait_until(lambda: len(answered.select(0)) == 4)
     service.put("projects", "small")
     for upload in uploads:
         upload.sendall(b"{}")

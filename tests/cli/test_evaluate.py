@@ -1,5 +1,6 @@
 import json
 import re
+import signal
 import sys
 from html.parser import HTMLParser
 
@@ -51,7 +52,9 @@ def evaluate(monkeypatch, capsys, tmp_path):
             main()
         return stop.value.code or capsys.readouterr().out
 
-    return run
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    yield run
+    signal.signal(signal.SIGTERM, on_sigterm)
 
 
 def test_the_table_the_json_and_the_page_agree(evaluate, folder, tmp_path):
