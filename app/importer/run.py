@@ -37,7 +37,6 @@ __all__ = ["FileSummary", "ImportOptions", "ImportSummary", "import_paths", "und
 
 GC_OBJECTS = 200_000  # between collections, each of which walks a batch's rows and finds no cycle
 REJECTS_SHOWN = 10
-UNDO_ROWS = 10_000  # in a transaction
 IDS_COMPARED = 1_000  # of each file, with the stored pledges
 UNDONE = ("projects", "rewards", "backers", "groups", "memberships", "pledges", "interactions")
 _OVERLAP = {
@@ -112,8 +111,9 @@ def undo_import(deployment: Deployment) -> Counter[tuple[str, str]]:
     throttle = Throttle(deployment.database, deployment.now, dry_run=False)
     if not deployment.read(any_row, tables.import_writes.c.revision > 0):
         raise NotFoundError("there is no import to take back: only the last one can be, and only once")
-    done, step = Counter[tuple[str, str]](), partial(journal.undo_some, most=UNDO_ROWS)
-    while (some := throttle.write(step)) is not None:
+    done = Counter[tuple[str, str]]()
+    while (some := throttle.write(partial(journal.undo_some, most=throttle.rows()))) is not None:
+        throttle.took(some.total())
         done += some
     return done
 
@@ -256,7 +256,8 @@ class _Import:
                         settle_signs(columns, totals.currencies)
                     totals.add(file.kind.name, columns)
                     put = prepare(database, file, columns, are_derived, overlap)
-                    outcomes[-1].update(throttle.write(put, arrival, rows, file.kind.name in UNDONE))
+                    outcomes[-1].update(throttle.write(put, arrival, file.kind.name in UNDONE))
+                    throttle.took(rows)
         self.notes += [_OVERLAP[what].format(count) for what, count in overlap.items() if count]
         are_real = recorded and not has_placeholders  # a dump's placeholders are not real projects
         if are_real and not self.options.dry_run and self.deployment.read(placeholders.has_placeholders):

@@ -31,6 +31,7 @@ class Throttle:
         self._database, self._now, self._dry_run = database, now, dry_run
         self.import_id: int | None = None  # in the journal
         self._rows = FIRST_ROWS
+        self._room = 1.0  # how many times longer the last transaction might have taken
         self._revision: int | None = None
         self._shared_until = self._rest_until = 0.0
 
@@ -38,12 +39,13 @@ class Throttle:
         """How many rows the next transaction should take."""
         return self._rows
 
+    def took(self, rows: int) -> None:
+        """Size the next transaction by the last one, which wrote this many rows."""
+        if 2 * rows > self._rows:
+            self._rows = int(max(FEWEST_ROWS, min(rows * self._room, 4 * self._rows, MOST_ROWS)))
+
     def write(
-        self,
-        work: Callable[[Write], Result],
-        arrival: Arrival | None = None,
-        rows: int = 0,
-        undone: bool = True,
+        self, work: Callable[[Write], Result], arrival: Arrival | None = None, undone: bool = True
     ) -> Result:
         """Run `work` in one transaction, which a dry run rolls back, and an undo takes back if `undone`."""
         time.sleep(max(self._rest_until - time.monotonic(), 0))
@@ -53,7 +55,7 @@ class Throttle:
             if self._revision not in (None, write.revision - 1):
                 self._shared_until = began + SHARED_MEMORY_SECONDS
             self._revision = write.revision - self._dry_run
-            if self._database.is_sqlite and rows > FIRST_ROWS:
+            if self._database.is_sqlite and self._rows > FIRST_ROWS:
                 write.connection.exec_driver_sql(SQLITE_LARGE_CACHE)
             result = work(journaled(write, self.import_id) if undone and self.import_id else write)
             if self._dry_run:
@@ -62,7 +64,5 @@ class Throttle:
         held, shared = ended - began, ended < self._shared_until
         least_rest = min(held / 2, SQLITE_POLL_SECONDS) if self._database.is_sqlite else 0.0
         self._rest_until = ended + (max(least_rest, min(held, SHARED_SECONDS)) if shared else least_rest)
-        if 2 * rows > self._rows:
-            fitting = rows * (SHARED_SECONDS if shared else ALONE_SECONDS) / max(held, 1e-3)
-            self._rows = int(max(FEWEST_ROWS, min(fitting, 4 * self._rows, MOST_ROWS)))
+        self._room = (SHARED_SECONDS if shared else ALONE_SECONDS) / max(held, 1e-3)
         return result

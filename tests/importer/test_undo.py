@@ -1,13 +1,14 @@
 """Taking back an import, and counting a pledge once when it comes with and without its id."""
 
 import os
+from collections import Counter
 
 import pytest
 
 from app.domain.errors import NotFoundError
 from app.domain.records import Pledge, Project
 from app.exporter.dump import dump
-from app.importer import run, throttle
+from app.importer import throttle
 from app.importer.run import import_paths, undo_import
 from app.services.ingest import put_records
 from app.store.sql import privacy, tables
@@ -59,19 +60,30 @@ def put(importer, key, record):
 
 
 def test_everything_is_as_it_was(either, monkeypatch):
-    monkeypatch.setattr(run, "UNDO_ROWS", 1)
     monkeypatch.setattr(throttle, "FIRST_ROWS", 2)
     load(either, BEFORE)
     before = stored(either)
     load(either, WRONG)
     either.load("projects.csv", "id\ndry\n", dry_run=True)
     assert all(rows != before[name] for name, rows in stored(either).items())
+    for name in ("FEWEST_ROWS", "FIRST_ROWS", "MOST_ROWS"):
+        monkeypatch.setattr(throttle, name, 1)
     done = undo_import(either.deployment)
     assert stored(either) == before
     assert (done["pledges", "removed"], done["pledges", "restored"]) == (2, 2)
     assert either.rows("deletions") == either.rows("import_journal") == []
     with pytest.raises(NotFoundError, match="no import to take back"):
         undo_import(either.deployment)
+
+
+@pytest.mark.parametrize(("seconds", "sizes"), [(1e9, [8, 32, 60]), (0, [8] + [4] * 23)])
+def test_its_transactions_are_sized_as_an_imports_are(importer, monkeypatch, seconds, sizes):
+    importer.load("backers.csv", "id,location\n" + "".join(f"b{number},Oslo\n" for number in range(100)))
+    for name, value in {"FEWEST_ROWS": 4, "FIRST_ROWS": 8, "ALONE_SECONDS": seconds}.items():
+        monkeypatch.setattr(throttle, name, value)
+    undo_import(importer.deployment)
+    by_write = Counter(importer.rows("rewrites", "revision"))
+    assert [by_write[revision] for revision in sorted(by_write)] == sizes
 
 
 def test_later_writes_stay_and_the_erased_stay_erased(either):

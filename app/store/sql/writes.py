@@ -112,7 +112,7 @@ class Write:
             rewrites = tables.rewrites
             chosen = among(self.connection, rewrites.c.id, ids)
             self.connection.execute(delete(rewrites).where(rewrites.c.kind == kind, chosen))
-            insert_rows(self.connection, rewrites, [(kind, owner_id, self.revision) for owner_id in ids])
+            insert_rows(self.connection, rewrites, [(kind, key, self.revision) for key in sorted(ids)])
 
     def retire_pledges(self, old: Sequence[Any]) -> None:
         """Before stored pledges change: keep their old versions for the status job, and tell the views."""
