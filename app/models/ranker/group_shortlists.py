@@ -16,7 +16,7 @@ from app.models.ranker.shortlists import Retriever
 from app.models.text.subsets import sample_segment, segment_among
 from app.numerics.arrays import Mask, Rows, inverse_index
 
-CANDIDATES_PER_BEST, LEAST_BEST = 24, 2_500  # a mean over members flattens their lifts, so a group takes many
+CANDIDATES_PER_BEST, LEAST_BEST = 16, 2_500  # a mean over members flattens their lifts, so a group takes many
 SAMPLE = 4_096  # candidates, over which the members' text features take their means
 MOST_RETRIEVING = 16  # members. In a larger group, what none of them reaches is reached by too few to matter
 MOST_EXACT = 128  # members. The neutral scores of any others come from the nearest in size that are listed

@@ -17,7 +17,9 @@ from app.numerics.similarity_matrix import fetch_rows
 # Why a candidate is listed. One in the margin only just is, so those left out should score no more.
 REACHED, IN_MARGIN, BY_WORDS = range(3)
 BEST_OVERALL, BEST_OF_CODE, BEST_AT_HOME, BEST_OF_TERM = 96, 48, 192, 3  # each times the depth
-MOST_LOOKED_UP = 4  # of a history's latest projects, by their words
+BEST_OF_PAIR = 64  # likewise, of those that share both a project's category and its place
+MOST_LOOKED_UP = 4  # of a history's latest projects, by their words and by that pair
+BY_PLACE, THEIR_CATEGORIES = CODE_KINDS - 1, CODE_KINDS  # rows of `ranked`
 
 INDICES, SOURCES, SLOTS, COUNTS = range(4)  # the rows of `Scratch.by_candidate`
 INDEX_OF = CODE_KINDS  # the row of `Scratch.by_project` after those of the codes
@@ -59,6 +61,19 @@ def _add_best(listed: Rows, size: int, best_first: Rows, count: int) -> int:
 
 
 @kernel()
+def _in_category(ranked: Rows, first: int, stop: int, category: int, most: int) -> Rows:
+    """The best of those at one place."""
+    found, count = np.empty(most, np.int32), 0
+    for at in range(first, stop):
+        if ranked[THEIR_CATEGORIES, at] == category:
+            found[count] = ranked[BY_PLACE, at]
+            count += 1
+            if count == most:
+                break
+    return found[:count]
+
+
+@kernel()
 def retrieve(
     inputs: Inputs,
     ranked: Rows,
@@ -71,7 +86,8 @@ def retrieve(
 ) -> int:
     """List all that the history's rows and votes reach, and the best of its words, its codes and of all.
 
-    `ranked` is like the inputs' `orders`, but best first within a code; its last row has all, best first.
+    `ranked` is like the inputs' `orders`, but best first within a code. Two more rows have the category of
+    each entry in the places' row, and all the candidates, best first.
     """
     inputs, ranked, history, times, listed = borrowed((inputs, ranked, history, times, listed))
     walk, walk_indices, matrix, matrix_indices = inputs[:4]
@@ -97,9 +113,13 @@ def retrieve(
             size = add_listed(listed, size, index_of[alike[at] : alike[at] + 1], reached)
             if index >= 0:
                 listed[SOURCES, listed[SLOTS, index]] = BY_WORDS
+        category, place, count = categories[row], places[row], BEST_OF_PAIR * depth
+        if category >= 0 and 0 <= place < firsts.shape[1] - 1:
+            both = _in_category(ranked, firsts[-1, place], firsts[-1, place + 1], category, count)
+            size = add_listed(listed, size, both, reached)
 
     if 0 <= home < firsts.shape[1] - 1:
-        local = ranked[CODE_KINDS - 1, firsts[-1, home] : firsts[-1, home + 1]]
+        local = ranked[BY_PLACE, firsts[-1, home] : firsts[-1, home + 1]]
         size = _add_best(listed, size, local, BEST_AT_HOME * depth)
     for kind, codes in enumerate((categories, creators, places)):
         for row in history:
@@ -107,7 +127,7 @@ def retrieve(
             if 0 <= code < firsts.shape[1] - 1:
                 theirs = ranked[kind, firsts[kind, code] : firsts[kind, code + 1]]
                 size = _add_best(listed, size, theirs, BEST_OF_CODE * depth)
-    return _add_best(listed, size, ranked[CODE_KINDS], BEST_OVERALL * depth)
+    return _add_best(listed, size, ranked[-1], BEST_OVERALL * depth)
 
 
 @kernel()

@@ -109,7 +109,8 @@ class Retriever:
         lifted = usual + USUAL_LIFT * weights[layout.CODES] * columns[layout.COLD_GAIN]
         overall, within = (np.argsort(-key).astype(np.int32) for key in (usual, lifted))
         by_code = (codes[within] + 1 for codes in theirs)
-        self.ranked = np.array([*(within[stable_order(one, offsets_of(one, 0))] for one in by_code), overall])
+        orders = [within[stable_order(one, offsets_of(one, 0))] for one in by_code]
+        self.ranked = np.array([*orders, theirs[0][orders[-1]], overall])
 
         self.stride = -(-count // TEXT_SAMPLE)
         sampled = self._rows[:: self.stride].copy()

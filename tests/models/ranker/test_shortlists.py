@@ -91,6 +91,18 @@ def test_what_is_retrieved_gets_its_exact_score_and_holds_the_best(platform):
     assert np.median(sizes) < SIZE.open_projects / 6
 
 
+def test_what_shares_both_category_and_place_is_retrieved(platform):
+    dataset, bind = platform
+    retriever, projects, missed, wanted = bind(texts=False)._retriever, dataset.projects, set(), 0
+    rows = candidates_for(dataset).project_rows
+    for row in np.flatnonzero((projects.category >= 0) & (projects.location >= 0))[:300]:
+        same = (projects.category == projects.category[row]) & (projects.location == projects.location[row])
+        found, _ = retriever.reached_from(History(UNKNOWN, np.array([row], np.int32), np.zeros(1), UNKNOWN))
+        alike = np.flatnonzero(same[rows] & (rows != row))
+        missed, wanted = missed | set(alike) - set(found), wanted + len(alike)
+    assert not missed and wanted > 300
+
+
 def test_a_sample_stands_for_the_catalogue_in_text_features(platform, monkeypatch):
     monkeypatch.setattr(shortlists, "TEXT_SAMPLE", 500)
     dataset, bind = platform
