@@ -65,6 +65,13 @@ class Ratio:
     unit: str = "s"
 
 
+def of_rounds(work: str, ours: Sequence[float], peer: str, theirs: Sequence[float], target: float) -> Ratio:
+    """The medians of rounds that took turns. The label has the ratio's range."""
+    ratios = [other / own for own, other in zip(ours, theirs, strict=True)]
+    against = f"{peer} ({min(ratios):.2f}x to {max(ratios):.2f}x by round)"
+    return Ratio(work, median(ours), against, median(theirs), target)
+
+
 def print_ratios(title: str, ratios: Iterable[Ratio]) -> None:
     rows = [("Work", "CrowdRec", "Against", "Theirs", "Ratio", "Target")]
     for ratio in ratios:

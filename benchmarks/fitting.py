@@ -1,11 +1,15 @@
 """Whole `crowdrec train` and `crowdrec export` commands against implicit's ALS, on every core.
 
 The commands are timed from process start to exit, with their reading of SQL and writing of files. ALS is
-handed its matrix in memory, and is timed for `fit` or `recommend` alone.
+handed its matrix in memory, and is timed for `fit` or `recommend` alone. The two take turns.
 """
 
+import shutil
 import time
+from collections import defaultdict
+from contextlib import closing
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
@@ -19,11 +23,11 @@ from app.serving.batch import BatchContext, Block, lists_of
 from app.serving.history_store import NO_ROWS
 from app.serving.view import load_serving_snapshot, open_view
 from app.settings import Settings
-from benchmarks.common import PAPER, Ratio, open_candidates, platform, print_ratios, seconds
+from benchmarks.common import PAPER, Ratio, of_rounds, open_candidates, platform, print_ratios, seconds
 from benchmarks.deployed import SEED, compile_kernels, generated, timed
 
-EXPORT_TARGETS = {"personalrank": 4, "default": 4}
-ALS_BATCH = 10_000
+MODELS = "personalrank", "default"
+ROUNDS, ALS_BATCH = 5, 10_000
 
 
 def als_seconds(dataset: Dataset) -> tuple[float, float]:
@@ -48,8 +52,9 @@ def als_seconds(dataset: Dataset) -> tuple[float, float]:
     return fitting, min(seconds(partial(recommend, 1), partial(recommend, None), rounds=1, warm_up=False))
 
 
-def lists_in_memory(deployment: Deployment, model: str) -> float:
+def lists_in_memory(data: Path, model: str) -> float:
     """The export's own work from a loaded snapshot to arrays of lists, which is all that ALS is timed for."""
+    deployment = Deployment.open(Settings(data_dir=data))
     at = open_view(deployment, *load_serving_snapshot(deployment)).at(deployment.clock())
     shared, is_open = (
         BatchContext(at.state.scorers, at.state.selector),
@@ -66,35 +71,37 @@ def lists_in_memory(deployment: Deployment, model: str) -> float:
             >= PAPER.backers
         )
 
-    return seconds(run, rounds=3)[0]
+    with closing(deployment.database):
+        return seconds(run, rounds=1)[0]
 
 
 def main() -> None:
     compile_kernels()
-    fit, recommend = als_seconds(platform(PAPER, SEED))
+    dataset, fits, recommends, trains = platform(PAPER, SEED), [], [], []
+    exports: defaultdict[str, list[float]] = defaultdict(list)
     with generated(PAPER) as product:
         product.run("import", "files")
-        train = timed(product, "train")
-        ratios = [
-            Ratio("Whole `crowdrec train`", train.seconds, "implicit ALS fit", fit, 2),
-            Ratio("Its peak memory", train.gigabytes, "the limit", 4, 1, "GB"),
-        ]
-        deployment = Deployment.open(Settings(data_dir=product.folder / "data"))
-        peer = "implicit batch recommend"
-        for model, target in EXPORT_TARGETS.items():
-            whole = timed(product, "export", "lists.parquet", "--model", model).seconds
-            ratios.append(
-                Ratio(
-                    f"Export, {model}: lists in memory",
-                    lists_in_memory(deployment, model),
-                    peer,
-                    recommend,
-                    target,
-                )
-            )
-            ratios.append(
-                Ratio(f"Export, {model}: whole command, to Parquet", whole, peer, recommend, target)
-            )
+        data, imported = product.folder / "data", product.folder / "imported"
+        data.rename(imported)
+        for _ in range(ROUNDS):
+            shutil.rmtree(data, ignore_errors=True)
+            shutil.copytree(imported, data)
+            fit, recommend = als_seconds(dataset)
+            fits.append(fit)
+            recommends.append(recommend)
+            trains.append(timed(product, "train"))
+            for model in MODELS:
+                whole = timed(product, "export", "lists.parquet", "--model", model).seconds
+                exports[f"{model}: whole command, to Parquet"].append(whole)
+                exports[f"{model}: lists in memory"].append(lists_in_memory(data, model))
+    ratios = [
+        of_rounds("Whole `crowdrec train`", [one.seconds for one in trains], "implicit ALS fit", fits, 2),
+        Ratio("Its peak memory", max(one.gigabytes for one in trains), "the limit", 4, 1, "GB"),
+        *(
+            of_rounds(f"Export, {work}", ours, "implicit batch recommend", recommends, 4)
+            for work, ours in exports.items()
+        ),
+    ]
     print_ratios("Training and export", ratios)
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import httpx
 import psutil
 
-from benchmarks.common import PAPER, Ratio, print_ratios
+from benchmarks.common import PAPER, Ratio, of_rounds, print_ratios
 from benchmarks.deployed import SEED, trained
 from tests.processes import KEY
 from tests.servers import free_port, program, wait_until
@@ -118,11 +118,9 @@ def store_groups(client: httpx.Client) -> None:
 def compare(
     work: str, rounds: list[list[Load]], measure: str, target: float, against: str = "a constant route"
 ) -> Ratio:
-    """Medians of the rounds, each of which is ours and then theirs. The label has the ratio's range."""
+    """Each round is ours and then theirs."""
     ours, theirs = ([getattr(load, measure) for load in side] for side in zip(*rounds, strict=True))
-    ratios = [other / own for own, other in zip(ours, theirs, strict=True)]
-    peer = f"{against} ({min(ratios):.2f}x to {max(ratios):.2f}x by round)"
-    return Ratio(work, median(ours), peer, median(theirs), target)
+    return of_rounds(work, ours, against, theirs, target)
 
 
 def main() -> None:

@@ -95,7 +95,7 @@ class SimilarProjects:
         by_kind = zip(columns.codes, _codes(candidates.projects), METADATA_WEIGHTS.values(), strict=True)
         for theirs, codes, weight in by_kind:
             if (code := codes[project_row]) != UNKNOWN:
-                self.scores[np.flatnonzero(theirs == code)] += np.float32(weight)
+                self.scores += (theirs == code) * np.float32(weight)
         self.scores += columns.momentum * (self.scores > 0)
         self._text, self._backed, self._momentum = text, backed, columns.momentum
 
